@@ -1,0 +1,9 @@
+# Follows a source on a Jetson. decodebin picks nvv4l2decoder, which outranks the software decoders there.
+decodebin expose-all-streams=false caps="video/x-raw(ANY)"
+! video/x-raw(ANY)
+# All but two frames a second are dropped here, while they are still in device memory.
+! identity name=sampler
+! nvvidconv
+! video/x-raw,format=RGBA
+! videoflip video-direction=auto
+! appsink name=sink sync=false async=false max-buffers=1 enable-last-sample=false

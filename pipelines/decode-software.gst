@@ -1,0 +1,9 @@
+# Follows a source. Decodes on the CPU; raw video passes through.
+decodebin force-sw-decoders=true expose-all-streams=false caps="video/x-raw(ANY)"
+! video/x-raw
+# All but two frames a second are dropped here, before any conversion.
+! identity name=sampler
+! videoconvert
+! video/x-raw,format=RGBA
+! videoflip video-direction=auto
+! appsink name=sink sync=false async=false max-buffers=1 enable-last-sample=false

@@ -1,0 +1,2 @@
+# A video file. momentd sets `location`.
+filesrc name=source

@@ -1,0 +1,47 @@
+//! `momentd ask`
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+
+use super::{Question, print};
+use crate::config::Config;
+use crate::mqtt;
+use crate::name::Name;
+use crate::service::Request;
+use crate::time::{self, Nanos, Time};
+
+#[derive(clap::Args)]
+pub struct Options {
+    #[command(flatten)]
+    question: Question,
+    /// The device to ask [default: the one in the settings]
+    #[arg(long, value_name = "D")]
+    device: Option<Name>,
+    /// Search only this camera; may be repeated
+    #[arg(long, value_name = "C")]
+    camera: Vec<String>,
+    /// Search from this RFC 3339 time, or from a span ago such as 15m
+    #[arg(long, value_name = "T")]
+    since: Option<String>,
+    /// Search up to this time
+    #[arg(long, value_name = "T")]
+    until: Option<String>,
+    /// How long to wait for the answer
+    #[arg(long, value_name = "SPAN", default_value = "30s", value_parser = time::parse_span)]
+    timeout: Nanos,
+}
+
+pub fn run(config: &Config, options: Options, json: bool) -> Result<ExitCode> {
+    let cameras = Some(options.camera).filter(|cameras| !cameras.is_empty());
+    let request =
+        Request { cameras, since: options.since, until: options.until, ..options.question.request()? };
+    // Only to catch a mistyped time here. The device works the range out on its own clock.
+    request.range(Time::at(jiff::Timestamp::now().as_nanosecond() as Nanos))?;
+    let device = options.device.as_ref().unwrap_or(&config.device);
+    anyhow::ensure!(device.as_str() != "all", "the device name \"all\" is reserved");
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let (answer, payload) =
+        runtime.block_on(mqtt::ask(&config.mqtt, device, request, time::duration(options.timeout)))?;
+    Ok(print::answer_as(&answer, json.then_some(&payload)))
+}

@@ -1,0 +1,103 @@
+//! The command line. Each command has a file of its own.
+
+mod ask;
+mod eval;
+mod ground;
+mod print;
+mod progress;
+mod serve;
+mod setup;
+
+use std::io::IsTerminal;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{Args, Parser, Subcommand};
+use tracing_subscriber::EnvFilter;
+
+use crate::config::Config;
+use crate::name::Name;
+use crate::service::{Answer, Request};
+
+/// As grep's.
+const NO_MATCH: u8 = 1;
+const TROUBLE: u8 = 2;
+
+/// Ask a camera when something happened, and get the interval back.
+#[derive(Parser)]
+#[command(version, after_help = "Exit codes: 0 found or done, 1 no match, 2 error, time-out or no footage.")]
+struct Cli {
+    /// The settings file [default: /etc/momentd/momentd.toml, if it exists]
+    #[arg(long, global = true, env = "MOMENTD_CONFIG", value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// Print one JSON document on stdout
+    #[arg(long, global = true)]
+    json: bool,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Fetch and verify the encoder's weights and ONNX Runtime
+    Setup(setup::Options),
+    /// Answer a question about a video file, with no daemon
+    Ground(ground::Options),
+    /// Run the daemon
+    Serve,
+    /// Ask a daemon a question over MQTT
+    Ask(ask::Options),
+    /// Score the model, or a predictions file, against labels
+    Eval(eval::Options),
+}
+
+#[derive(Args)]
+struct Question {
+    /// What to look for, such as "a red car"
+    query: String,
+    /// The most moments to give [default: 20]
+    #[arg(long, value_name = "N")]
+    limit: Option<usize>,
+    /// Leave out moments under this confidence, from 0 to 1 [default: the model's]
+    #[arg(long, value_name = "X")]
+    min_confidence: Option<f64>,
+}
+
+impl Question {
+    fn request(self) -> Result<Request> {
+        let request = Request {
+            text: self.query,
+            limit: self.limit,
+            min_confidence: self.min_confidence,
+            ..Request::default()
+        };
+        request.check()?;
+        Ok(request)
+    }
+}
+
+fn start_logging(daemon: bool) {
+    // Libraries stay quiet: momentd reports their errors itself, with secrets removed.
+    let default = if daemon { "momentd=info" } else { "momentd=warn" };
+    let filter = EnvFilter::new(std::env::var("MOMENTD_LOG").unwrap_or(default.into()));
+    let logs =
+        tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr).with_target(false);
+    let logs = logs.with_ansi(std::io::stderr().is_terminal());
+    // This fails only if the program that embeds us has a subscriber already, and then that one serves.
+    let _ = if daemon { logs.try_init() } else { logs.without_time().try_init() };
+}
+
+/// Runs the command that the process's arguments name.
+pub fn run() -> ExitCode {
+    let Cli { config, json, command } = Cli::parse();
+    start_logging(matches!(command, Command::Serve));
+    let outcome = Config::load(config.as_deref()).and_then(|config| match command {
+        Command::Setup(options) => setup::run(&config, options, json),
+        Command::Ground(options) => ground::run(&config, options, json),
+        Command::Serve => serve::run(&config),
+        Command::Ask(options) => ask::run(&config, options, json),
+        Command::Eval(options) => eval::run(&config, options, json),
+    });
+    outcome.unwrap_or_else(|error| print::answer(&Answer::blank(Name::unique()).failed(error.into()), json))
+}

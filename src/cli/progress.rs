@@ -1,0 +1,25 @@
+//! Progress bars. They draw on stderr, and only on a terminal.
+
+use std::path::Path;
+
+use anyhow::Result;
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+
+use crate::service::{Video, VideoIndexer};
+use crate::time::SECOND;
+
+/// A bar that clears itself when dropped. `counts` is the template for how far it has come.
+pub fn bar(counts: &str) -> ProgressBar {
+    let style = ProgressStyle::with_template(&format!("{{msg:.40!}} {{wide_bar}} {counts}, {{eta}} left"))
+        .expect("a valid template");
+    ProgressBar::new(0).with_style(style).with_finish(ProgressFinish::AndClear)
+}
+
+pub fn open_video(indexer: &mut VideoIndexer, path: &Path) -> Result<Video> {
+    let bar = bar("{pos}/{len} s")
+        .with_message(format!("Indexing {}", path.file_name().unwrap_or_default().display()));
+    indexer.open(path, &|done, length| {
+        bar.set_length((length.unwrap_or(done) / SECOND).unsigned_abs());
+        bar.set_position((done / SECOND).unsigned_abs());
+    })
+}

@@ -1,0 +1,42 @@
+//! `momentd setup`
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use indicatif::ProgressBar;
+
+use super::{print, progress};
+use crate::config::Config;
+use crate::model::{Bundle, load_runtime};
+use crate::setup::{Progress, install};
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// Take the files from this folder, such as a copy of another machine's assets, and use no network
+    #[arg(long, value_name = "DIR")]
+    from: Option<PathBuf>,
+}
+
+impl Progress for ProgressBar {
+    fn advance(&self, name: &str, done: u64, total: u64) {
+        if self.message() != name {
+            self.suspend(|| eprintln!("Fetching {name} ({} MB)", total / 1_000_000));
+            self.set_message(name.to_owned());
+            self.set_length(total);
+            self.reset();
+        }
+        self.set_position(done);
+    }
+}
+
+pub fn run(config: &Config, options: Options, json: bool) -> Result<ExitCode> {
+    install(config, &Bundle::load(None)?, options.from.as_deref(), &progress::bar("{bytes}/{total_bytes}"))?;
+    load_runtime(config)?;
+    let folder = config.assets_dir.display();
+    print::line(&match json {
+        true => serde_json::json!({"status": "ok", "assets_dir": folder.to_string()}).to_string(),
+        false => format!("The encoder and ONNX Runtime are ready, in {folder}."),
+    });
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,147 @@
+//! Reads, merges and checks the settings.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use config::{File, FileFormat};
+
+use super::{Config, MOST_CAMERAS, Source};
+use crate::files;
+use crate::time::SECOND;
+
+const DEFAULT_FILE: &str = "/etc/momentd/momentd.toml";
+const PREFIX: &str = "MOMENTD_";
+const TOP_KEYS: [&str; 4] = ["device", "data_dir", "assets_dir", "cache_dir"];
+const TABLES: [&str; 4] = ["mqtt", "http", "inference", "retention"];
+/// Variables that the command line reads.
+const NOT_SETTINGS: [&str; 2] = ["config", "log"];
+const LEAST_BYTES_A_CAMERA: u64 = 1_000_000;
+
+/// The key that `MOMENTD_<variable>` sets. A table's name is followed by one underscore or two.
+fn key_of(variable: &str) -> Option<String> {
+    if TOP_KEYS.contains(&variable) {
+        return Some(variable.into());
+    }
+    if variable.starts_with("cameras__") {
+        return Some(variable.replace("__", "."));
+    }
+    let (table, key) = variable.split_once('_')?;
+    TABLES.contains(&table).then(|| format!("{table}.{}", key.trim_start_matches('_')))
+}
+
+/// The error without the lines and values that it quotes, which may hold a password.
+fn without_quotes(error: &config::ConfigError) -> anyhow::Error {
+    let mut text = error.to_string();
+    if let Some((value, expected)) = text.find("invalid type: string \"").zip(text.rfind(", expected")) {
+        text.replace_range(value..expected.max(value), "invalid type: a string");
+    }
+    let quotes =
+        |line: &&str| line.trim_start_matches(|c: char| c.is_ascii_digit() || c == ' ').starts_with('|');
+    anyhow!(text.lines().filter(|line| !quotes(line) && !line.is_empty()).collect::<Vec<_>>().join(": "))
+}
+
+impl Config {
+    /// Reads `file`, or the default file if there is one, and then the environment.
+    pub fn load(file: Option<&Path>) -> Result<Self> {
+        let file = file.or_else(|| Some(Path::new(DEFAULT_FILE)).filter(|path| path.exists()));
+        let variables = std::env::vars_os()
+            .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
+        match file {
+            Some(file) => {
+                let folder = std::path::absolute(file)?.parent().map(PathBuf::from).unwrap_or_default();
+                Self::parse(&files::read_text(file)?, &folder, variables)
+                    .with_context(|| format!("bad setting in {} or in a {PREFIX}* variable", file.display()))
+            }
+            None => Self::parse("", Path::new(""), variables)
+                .context(format!("bad setting in a {PREFIX}* variable")),
+        }
+    }
+
+    /// Relative paths count from `folder`.
+    pub(super) fn parse(
+        toml: &str,
+        folder: &Path,
+        variables: impl Iterator<Item = (String, String)>,
+    ) -> Result<Self> {
+        let mut builder = config::Config::builder().add_source(File::from_str(toml, FileFormat::Toml));
+        for (name, value) in variables {
+            let Some(variable) = name.strip_prefix(PREFIX).map(str::to_lowercase) else { continue };
+            match key_of(&variable) {
+                Some(key) => builder = builder.set_override(key, value).context(name)?,
+                None if NOT_SETTINGS.contains(&variable.as_str()) => {}
+                // Not an error: container platforms define such variables for a service named momentd.
+                None => tracing::warn!("{name} is not a setting, and is ignored"),
+            }
+        }
+        let merged = builder.build().and_then(config::Config::try_deserialize);
+        let mut config: Self = merged.map_err(|error| without_quotes(&error))?;
+        config.paths().for_each(|path| *path = folder.join(&*path));
+        config.check()?;
+        Ok(config)
+    }
+
+    fn paths(&mut self) -> impl Iterator<Item = &mut PathBuf> {
+        let mqtt = &mut self.mqtt;
+        let optional = [
+            &mut mqtt.password_file,
+            &mut mqtt.ca_file,
+            &mut mqtt.cert_file,
+            &mut mqtt.key_file,
+            &mut self.inference.runtime,
+        ];
+        let of_cameras = self.cameras.values_mut().filter_map(|camera| match &mut camera.source {
+            Source::File { path, .. } => Some(path),
+            Source::Rtsp { login, .. } => login.password_file.as_mut(),
+            _ => None,
+        });
+        let folders = [&mut self.data_dir, &mut self.assets_dir, &mut self.cache_dir];
+        folders.into_iter().chain(optional.into_iter().flatten()).chain(of_cameras)
+    }
+
+    fn check(&self) -> Result<()> {
+        let mqtt = &self.mqtt;
+        ensure!(self.device.as_str() != "all", "the device name \"all\" is reserved");
+        ensure!(self.cameras.len() <= MOST_CAMERAS, "there are more than {MOST_CAMERAS} cameras");
+        ensure!(!self.inference.providers.is_empty(), "inference.providers is empty");
+        ensure!(self.inference.threads <= 256, "inference.threads is above 256");
+        ensure!(
+            mqtt.topic_prefix.split('/').all(|level| level.parse::<crate::name::Name>().is_ok()),
+            "mqtt.topic_prefix must be names of letters, digits, _ or -, joined by /"
+        );
+        ensure!(
+            mqtt.listen.ip().is_loopback(),
+            "mqtt.listen must be a loopback address, as the embedded broker has no passwords; to reach momentd \
+             from other machines, run a broker and set mqtt.url"
+        );
+        ensure!(
+            mqtt.cert_file.is_some() == mqtt.key_file.is_some(),
+            "mqtt.cert_file and mqtt.key_file go together"
+        );
+        ensure!(
+            mqtt.url.as_ref().is_some_and(|url| url.tls)
+                || (mqtt.ca_file.is_none() && mqtt.cert_file.is_none()),
+            "mqtt.ca_file and mqtt.cert_file need an mqtts:// URL"
+        );
+        let named = mqtt.username.is_some() || mqtt.url.as_ref().is_some_and(|url| url.username.is_some());
+        ensure!(named || mqtt.password_file.is_none(), "mqtt.password_file needs mqtt.username");
+        ensure!(
+            mqtt.url.is_some() || !named,
+            "mqtt.username needs mqtt.url: the embedded broker has no passwords"
+        );
+
+        let least = LEAST_BYTES_A_CAMERA * self.cameras.len().max(1) as u64;
+        ensure!(
+            self.retention(None).max_bytes >= least,
+            "retention.max_bytes must be at least 1MB for each camera"
+        );
+        for camera in self.cameras.values().map(Some).chain([None]) {
+            let retention = self.retention(camera);
+            ensure!(
+                retention.max_bytes >= LEAST_BYTES_A_CAMERA,
+                "a camera's retention.max_bytes must be at least 1MB"
+            );
+            ensure!(retention.index >= SECOND, "retention.index must be at least 1s");
+        }
+        Ok(())
+    }
+}

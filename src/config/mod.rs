@@ -1,0 +1,161 @@
+//! The settings: a TOML file, overridden by `MOMENTD_*` variables.
+
+mod load;
+mod source;
+#[cfg(test)]
+mod tests;
+mod values;
+
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+use std::path::PathBuf;
+
+use serde::Deserialize;
+
+pub use source::Source;
+pub use values::{BrokerUrl, Decoder, Precision, Provider};
+#[cfg(test)]
+pub use {source::Login, values::Secret};
+
+use crate::name::Name;
+use crate::store::Retention;
+use crate::time::{Nanos, SECOND};
+use values::{Length, Size};
+
+const DAY: Nanos = 86_400 * SECOND;
+pub const MOST_CAMERAS: usize = 64;
+
+#[derive(Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Config {
+    pub device: Name,
+    /// The rings and the clock log.
+    pub data_dir: PathBuf,
+    /// What `momentd setup` fetches.
+    pub assets_dir: PathBuf,
+    /// What can be made again: embeddings of files, and TensorRT engines.
+    pub cache_dir: PathBuf,
+    pub mqtt: Mqtt,
+    pub http: Option<Http>,
+    pub inference: Inference,
+    retention: RetentionKeys,
+    pub cameras: BTreeMap<Name, Camera>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Mqtt {
+    /// `None` for the embedded broker.
+    pub url: Option<BrokerUrl>,
+    /// The embedded broker's address.
+    pub listen: SocketAddr,
+    pub username: Option<String>,
+    pub password_file: Option<PathBuf>,
+    pub ca_file: Option<PathBuf>,
+    pub cert_file: Option<PathBuf>,
+    pub key_file: Option<PathBuf>,
+    pub client_id: Option<String>,
+    pub topic_prefix: String,
+}
+
+/// Reserved: these keys are checked, but there is no HTTP server.
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Http {
+    #[serde(rename = "listen")]
+    _listen: Option<SocketAddr>,
+    #[serde(rename = "public_url")]
+    _public_url: Option<String>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Inference {
+    /// The ONNX Runtime library, in place of the one that `momentd setup` fetches.
+    pub runtime: Option<PathBuf>,
+    #[serde(deserialize_with = "values::list")]
+    pub providers: Vec<Provider>,
+    pub precision: Precision,
+    /// For each model; 0 for one a core.
+    pub threads: usize,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct RetentionKeys {
+    index: Option<Length>,
+    pictures: Option<Length>,
+    max_bytes: Option<Size>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(try_from = "source::CameraKeys")]
+pub struct Camera {
+    pub source: Source,
+    pub decoder: Decoder,
+    /// Whether unchanged frames skip the encoder.
+    pub gate: bool,
+    pub first_frame_timeout: Nanos,
+    pub stall_timeout: Nanos,
+    retention: RetentionKeys,
+}
+
+impl Config {
+    /// The limits for `camera`, or those for the whole device.
+    pub fn retention(&self, camera: Option<&Camera>) -> Retention {
+        let keys = || camera.map(|camera| &camera.retention).into_iter().chain([&self.retention]);
+        Retention {
+            index: keys().find_map(|keys| keys.index).map_or(14 * DAY, |length| length.0),
+            pictures: keys().find_map(|keys| keys.pictures).map_or(3 * DAY, |length| length.0),
+            max_bytes: keys().find_map(|keys| keys.max_bytes).map_or(20_000_000_000, |size| size.0),
+        }
+    }
+}
+
+/// momentd's folder under an XDG base directory.
+fn xdg(variable: &str, under_home: &str) -> PathBuf {
+    let base = std::env::var_os(variable).map(PathBuf::from).filter(|path| path.is_absolute());
+    base.unwrap_or_else(|| std::env::home_dir().unwrap_or_default().join(under_home)).join("momentd")
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
+        let data = xdg("XDG_DATA_HOME", ".local/share");
+        let root = rustix::process::geteuid().is_root();
+        Self {
+            device: Name::resembling(host.split('.').next().unwrap_or_default()),
+            data_dir: if root { "/var/lib/momentd".into() } else { data.join("data") },
+            assets_dir: data.join("assets"),
+            cache_dir: xdg("XDG_CACHE_HOME", ".cache"),
+            mqtt: Mqtt::default(),
+            http: None,
+            inference: Inference::default(),
+            retention: RetentionKeys::default(),
+            cameras: BTreeMap::new(),
+        }
+    }
+}
+
+impl Default for Mqtt {
+    fn default() -> Self {
+        Self {
+            url: None,
+            listen: ([127, 0, 0, 1], 1883).into(),
+            username: None,
+            password_file: None,
+            ca_file: None,
+            cert_file: None,
+            key_file: None,
+            client_id: None,
+            topic_prefix: "momentd".into(),
+        }
+    }
+}
+
+impl Default for Inference {
+    fn default() -> Self {
+        let providers = vec![Provider::TensorRt, Provider::Cuda, Provider::Cpu];
+        Self { runtime: None, providers, precision: Precision::Auto, threads: 0 }
+    }
+}

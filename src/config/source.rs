@@ -1,0 +1,121 @@
+//! What a `[cameras.NAME]` table means.
+
+use std::path::PathBuf;
+
+use serde::Deserialize;
+
+use super::values::{Decoder, Length, Secret, parse_url, take_login};
+use super::{Camera, RetentionKeys};
+use crate::time::SECOND;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Login {
+    pub username: Option<String>,
+    pub password: Option<Secret>,
+    pub password_file: Option<PathBuf>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Source {
+    File {
+        path: PathBuf,
+        realtime: bool,
+    },
+    /// The URL has no login in it, but its path and query may still hold a token.
+    Rtsp {
+        url: Secret,
+        login: Login,
+    },
+    V4l2 {
+        device: String,
+    },
+    Csi {
+        sensor: u8,
+    },
+    /// A GStreamer description that yields video, raw or compressed.
+    Pipeline(Secret),
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a table with a `source` key")]
+pub(super) struct CameraKeys {
+    source: Option<String>,
+    pipeline: Option<Secret>,
+    realtime: Option<bool>,
+    username: Option<String>,
+    password: Option<Secret>,
+    password_file: Option<PathBuf>,
+    decoder: Option<Decoder>,
+    gate: Option<bool>,
+    first_frame_timeout: Option<Length>,
+    stall_timeout: Option<Length>,
+    #[serde(default)]
+    retention: RetentionKeys,
+}
+
+fn parse(text: &str, realtime: bool, keys: Login) -> Result<Source, String> {
+    let Some((scheme, rest)) = text.split_once("://") else {
+        return match text {
+            "" => Err("`source` is empty".into()),
+            device if device.starts_with("/dev/video") || device.starts_with("/dev/v4l/") => {
+                Ok(Source::V4l2 { device: device.into() })
+            }
+            path => Ok(Source::File { path: path.into(), realtime }),
+        };
+    };
+    match scheme.to_lowercase().as_str() {
+        "rtsp" | "rtsps" => {
+            let mut url = parse_url(text)?;
+            let (username, password) = take_login(&mut url);
+            let login =
+                Login { username: keys.username.or(username), password: keys.password.or(password), ..keys };
+            Ok(Source::Rtsp { url: Secret(url.into()), login })
+        }
+        "csi" => rest
+            .parse()
+            .map(|sensor| Source::Csi { sensor })
+            .map_err(|_| "write a CSI camera as csi://0".into()),
+        "file" => {
+            let path = url::Url::parse(text).ok().and_then(|url| url.to_file_path().ok());
+            path.map(|path| Source::File { path, realtime })
+                .ok_or_else(|| "the file:// URL is not a local path".into())
+        }
+        _ => {
+            Err("`source` must be a file, rtsp://…, /dev/videoN or csi://N; for anything else use `pipeline`"
+                .into())
+        }
+    }
+}
+
+impl TryFrom<CameraKeys> for Camera {
+    type Error = String;
+
+    fn try_from(keys: CameraKeys) -> Result<Self, String> {
+        let login =
+            Login { username: keys.username, password: keys.password, password_file: keys.password_file };
+        let has_login = login != Login::default();
+        let source = match (keys.source, keys.pipeline) {
+            (Some(source), None) => parse(source.trim(), keys.realtime.unwrap_or(false), login)?,
+            (None, Some(pipeline)) => Source::Pipeline(pipeline),
+            _ => return Err("a camera needs either `source` or `pipeline`".into()),
+        };
+        if keys.realtime.is_some() && !matches!(source, Source::File { .. }) {
+            return Err("`realtime` applies only to a file".into());
+        }
+        if has_login && !matches!(source, Source::Rtsp { .. }) {
+            return Err("`username` and `password` apply only to an RTSP camera".into());
+        }
+        let timeout = |key: Option<Length>, default| match key.map_or(default * SECOND, |length| length.0) {
+            timeout if timeout < SECOND => Err("a timeout must be at least 1s"),
+            timeout => Ok(timeout),
+        };
+        Ok(Self {
+            source,
+            decoder: keys.decoder.unwrap_or(Decoder::Auto),
+            gate: keys.gate.unwrap_or(true),
+            first_frame_timeout: timeout(keys.first_frame_timeout, 45)?,
+            stall_timeout: timeout(keys.stall_timeout, 10)?,
+            retention: keys.retention,
+        })
+    }
+}

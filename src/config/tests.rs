@@ -1,0 +1,115 @@
+use std::path::Path;
+
+use proptest::prelude::*;
+
+use super::*;
+
+fn parse(toml: &str, variables: &[(&str, &str)]) -> Result<Config, String> {
+    let variables = variables.iter().map(|(name, value)| (name.to_string(), value.to_string()));
+    Config::parse(toml, Path::new("/etc/site"), variables).map_err(|error| format!("{error:#}"))
+}
+
+fn source(keys: &str) -> Result<Source, String> {
+    Ok(parse(&format!("[cameras.Gate]\n{keys}"), &[])?.cameras[&Name::resembling("Gate")].source.clone())
+}
+
+#[test]
+fn the_documented_example_loads() {
+    let page = include_str!("../../docs/configuration.md");
+    let example = page.split("```toml").nth(1).unwrap().split("```").next().unwrap();
+    let config = parse(example, &[]).unwrap();
+    assert_eq!((config.device.as_str(), config.cameras.len()), ("shop-1", 2));
+}
+
+#[test]
+fn a_file_saved_on_windows_reads_like_a_clean_one() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(
+        &file,
+        "\u{feff}[cameras.a]\r\n\r\nsource = \"RTSP://127.0.0.1/1\"\r\ndecoder = \"Software\"\r\n",
+    )
+    .unwrap();
+    let camera = Config::load(Some(file.path())).unwrap().cameras.pop_first().unwrap().1;
+    assert!(matches!(camera.source, Source::Rtsp { .. }) && camera.decoder == Decoder::Software);
+}
+
+#[test]
+fn variables_override_the_file() {
+    let variables = [
+        ("MOMENTD_DEVICE", "b"),
+        ("MOMENTD_DATA_DIR", "/data"),
+        ("MOMENTD_MQTT_TOPIC_PREFIX", "site/one"),
+        ("MOMENTD_MQTT__URL", "mqtts://127.0.0.1"),
+        ("MOMENTD_INFERENCE_PROVIDERS", "cuda, CPU"),
+        ("MOMENTD_INFERENCE_THREADS", "3"),
+        ("MOMENTD_CAMERAS__GATE__SOURCE", "csi://1"),
+        ("MOMENTD_SERVICE_PORT", "1"),
+    ];
+    let config = parse("device = 'a'\n[cameras.gate]\nsource = 'a.mp4'", &variables).unwrap();
+    assert_eq!((config.device.as_str(), config.data_dir.to_str()), ("b", Some("/data")));
+    assert_eq!((config.mqtt.topic_prefix.as_str(), config.mqtt.url.unwrap().port), ("site/one", 8883));
+    assert_eq!(
+        (config.inference.providers, config.inference.threads),
+        (vec![Provider::Cuda, Provider::Cpu], 3)
+    );
+    assert_eq!(config.cameras.values().next().unwrap().source, Source::Csi { sensor: 1 });
+}
+
+#[test]
+fn a_camera_overrides_the_devices_retention() {
+    let toml = "[retention]\nindex = '2d'\nmax_bytes = 5000000\n[cameras.a]\nsource = 'a'\nretention = { pictures = 0, max_bytes = '2 MiB' }";
+    let config = parse(toml, &[]).unwrap();
+    assert_eq!(config.retention(None), Retention { index: 2 * DAY, pictures: 3 * DAY, max_bytes: 5_000_000 });
+    assert_eq!(
+        config.retention(config.cameras.values().next()),
+        Retention { index: 2 * DAY, pictures: 0, max_bytes: 2 << 20 }
+    );
+}
+
+#[test]
+fn sources_are_told_apart() {
+    assert_eq!(
+        source("source = 'a.mp4'"),
+        Ok(Source::File { path: "/etc/site/a.mp4".into(), realtime: false })
+    );
+    assert_eq!(
+        source("source = 'file:///a%20b'\nrealtime = true"),
+        Ok(Source::File { path: "/a b".into(), realtime: true })
+    );
+    assert_eq!(source("source = '/dev/video2'"), Ok(Source::V4l2 { device: "/dev/video2".into() }));
+}
+
+#[test]
+fn each_mistake_is_named_and_no_password_is_quoted() {
+    for (toml, words) in [
+        ("devcie = 'a'", "unknown field `devcie`"),
+        ("[mqtt]\nport = 1", "unknown field `port`"),
+        ("[cameras.a]\nsource = 'a'\nrealtiem = true", "unknown field `realtiem`"),
+        ("[cameras.'a/b']\nsource = 'a'", "not a valid name"),
+        ("[cameras.a]\nrealtime = true", "either `source` or `pipeline`"),
+        ("device = 'all'", "reserved"),
+        ("[retention]\nindex = 14", "not a length of time"),
+        ("[retention]\nmax_bytes = 20", "at least 1MB"),
+        ("[mqtt]\nlisten = '0.0.0.0:1883'", "loopback"),
+        ("[mqtt]\nurl = 'mqtt://127.0.0.1'\nca_file = 'a'", "mqtts://"),
+        ("[mqtt]\nurl = 'tcp://me:hunter2@127.0.0.1'", "mqtt:// or mqtts://"),
+        ("[cameras.a]\nsource = 'rtsp://me:hunter2#@127.0.0.1/'", "percent-encode"),
+        ("[cameras.a]\nsource = 'rtsp://me:hunter2@127.0.0.1/", "line 2"),
+        ("[cameras]\na = 'rtsp://me:hunter2@127.0.0.1/'", "cameras.a"),
+    ] {
+        let error = parse(toml, &[]).unwrap_err();
+        assert!(error.contains(words) && !error.contains("hunter2"), "{toml}: {error}");
+    }
+}
+
+proptest! {
+    #![proptest_config(crate::testing::seeded(64))]
+
+    #[test]
+    fn any_password_survives_percent_encoding_and_leaves_the_url(password in "[ -~é]{1,20}") {
+        let encoded = percent_encoding::utf8_percent_encode(&password, percent_encoding::NON_ALPHANUMERIC);
+        let login = Login { username: Some("me".into()), password: Some(Secret(password.clone())), password_file: None };
+        let expected = Source::Rtsp { url: Secret("rtsp://127.0.0.1:8554/1".into()), login };
+        prop_assert_eq!(source(&format!("source = 'rtsp://me:{encoded}@127.0.0.1:8554/1'")), Ok(expected));
+    }
+}

@@ -1,0 +1,147 @@
+//! Setting values that need parsing.
+
+use std::fmt;
+
+use percent_encoding::percent_decode_str;
+use serde::{Deserialize, Deserializer, Serialize};
+use url::Url;
+
+use crate::time::{Nanos, parse_span};
+
+/// Text that must not reach a log.
+#[derive(Clone, PartialEq, Eq, Deserialize)]
+#[serde(transparent)]
+pub struct Secret(pub String);
+
+impl fmt::Debug for Secret {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("***")
+    }
+}
+
+/// An enum that is written as one word, in any letter case.
+macro_rules! words {
+    ($(#[$doc:meta])* $name:ident { $($variant:ident = $word:literal),+ }) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+        #[serde(try_from = "String")]
+        pub enum $name { $(#[serde(rename = $word)] $variant),+ }
+
+        impl TryFrom<String> for $name {
+            type Error = String;
+
+            fn try_from(text: String) -> Result<Self, String> {
+                match text.trim().to_lowercase().as_str() {
+                    $($word => Ok(Self::$variant),)+
+                    _ => Err(format!("{text:?} is not one of: {}", [$($word),+].join(", "))),
+                }
+            }
+        }
+
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str(match self { $(Self::$variant => $word),+ })
+            }
+        }
+    };
+}
+
+words! { Provider { TensorRt = "tensorrt", Cuda = "cuda", Cpu = "cpu" } }
+words! {
+    /// `Auto` tries fp16 on TensorRT and int8 on the CPU before fp32.
+    Precision { Auto = "auto", Fp32 = "fp32" }
+}
+words! { Decoder { Auto = "auto", Nvidia = "nvidia", Software = "software" } }
+
+/// An array, or one comma-separated string as a variable gives it.
+pub fn list<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Provider>, D::Error> {
+    #[derive(Deserialize)]
+    #[serde(untagged, expecting = "expected a list of words")]
+    enum Words {
+        Many(Vec<String>),
+        Joined(String),
+    }
+    let words = match Words::deserialize(deserializer)? {
+        Words::Many(words) => words,
+        Words::Joined(words) => words.split(',').map(str::to_owned).collect(),
+    };
+    words.into_iter().map(Provider::try_from).collect::<Result<_, _>>().map_err(serde::de::Error::custom)
+}
+
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Length(pub Nanos);
+
+impl TryFrom<String> for Length {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        match text.trim() {
+            "0" => Ok(Self(0)),
+            text if text.starts_with('-') => Err(format!("{text:?} is negative")),
+            text => parse_span(text).map(Self),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Size(pub u64);
+
+impl TryFrom<String> for Size {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        let size = text.trim().parse::<bytesize::ByteSize>();
+        size.map(|size| Self(size.as_u64()))
+            .map_err(|_| format!("{text:?} is not a size such as 500MB or 20GiB"))
+    }
+}
+
+/// Takes the user name and password out of `url`.
+pub fn take_login(url: &mut Url) -> (Option<String>, Option<Secret>) {
+    let decode = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
+    let username = Some(decode(url.username())).filter(|name| !name.is_empty());
+    let password = url.password().map(|password| Secret(decode(password)));
+    // These fail only for a URL with no host, which has no login either.
+    let _ = (url.set_username(""), url.set_password(None));
+    (username, password)
+}
+
+/// Parses a URL without ever quoting it, as it may hold a password.
+pub fn parse_url(text: &str) -> Result<Url, String> {
+    const HINT: &str = "percent-encode any @ # % / ? in the password, or give it in password_file";
+    let url = Url::parse(text.trim()).map_err(|error| format!("the URL is not valid ({error}); {HINT}"))?;
+    if url.fragment().is_some() {
+        return Err(format!("the URL holds a #; {HINT}"));
+    }
+    url.host().ok_or("the URL names no host")?;
+    Ok(url)
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(try_from = "String")]
+pub struct BrokerUrl {
+    pub host: String,
+    pub port: u16,
+    pub tls: bool,
+    pub username: Option<String>,
+    pub password: Option<Secret>,
+}
+
+impl TryFrom<String> for BrokerUrl {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        const SCHEMES: &str = "the URL must start with mqtt:// or mqtts://";
+        let mut url = if text.contains("://") { parse_url(&text)? } else { return Err(SCHEMES.into()) };
+        let (tls, default_port) = match url.scheme() {
+            "mqtt" => (false, 1883),
+            "mqtts" => (true, 8883),
+            _ => return Err(SCHEMES.into()),
+        };
+        let (username, password) = take_login(&mut url);
+        let host = url.host_str().unwrap_or_default().to_owned();
+        Ok(Self { host, port: url.port().unwrap_or(default_port), tls, username, password })
+    }
+}

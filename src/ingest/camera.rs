@@ -1,0 +1,195 @@
+//! One camera's thread: connects, records, and reconnects until told to stop.
+
+use std::time::Duration;
+
+use anyhow::Result;
+
+use super::capture::{Capture, Event, Sample};
+use super::file::{FileJob, check_readable, fingerprint, index_file};
+use super::indexer::{Indexer, Input};
+use super::pipeline;
+use super::sampler::coverage;
+use super::status::State;
+use crate::config::{Camera, Decoder, Source};
+use crate::name::Name;
+use crate::store::{Reason, Timebase};
+use crate::sync::Stop;
+use crate::time::{self, BootTime, Nanos, SECOND};
+
+const FIRST_RETRY: Nanos = SECOND / 2;
+const LONGEST_RETRY: Nanos = 15 * SECOND;
+/// A connection that lasted this long starts the back-off afresh.
+const STEADY: Nanos = 10 * SECOND;
+/// With more frames than this waiting, changed ones go unexamined until the camera has caught up.
+const LONGEST_BACKLOG: usize = 6;
+
+/// Why a stream is no longer being read.
+enum Outcome {
+    Stopped,
+    Finished,
+    Stalled(String),
+    Failed(String),
+}
+
+struct Recorder<'a> {
+    name: &'a Name,
+    camera: &'a Camera,
+    indexer: Indexer,
+    boot: u32,
+    stop: &'a Stop,
+}
+
+/// Records until the source is finished or `stop` is requested.
+pub fn record(name: &Name, camera: &Camera, indexer: Indexer, boot: u32, stop: &Stop) {
+    let mut recorder = Recorder { name, camera, indexer, boot, stop };
+    recorder.run();
+    if let Err(error) = recorder.indexer.writer.seal() {
+        tracing::error!(camera = %name, "{error:#}");
+    }
+}
+
+impl Recorder<'_> {
+    fn run(&mut self) {
+        let mut retry = FIRST_RETRY;
+        loop {
+            let started = time::uptime();
+            let (state, reason, error) =
+                match self.attempt().unwrap_or_else(|error| Outcome::Failed(format!("{error:#}"))) {
+                    Outcome::Stopped => return,
+                    Outcome::Finished => return self.enter(State::Finished, None),
+                    Outcome::Stalled(error) => (State::Stalled, Reason::Stalled, error),
+                    Outcome::Failed(error) => (State::Error, Reason::CameraDown, error),
+                };
+            self.enter(state, Some(error));
+            self.indexer.writer.interrupt(reason);
+            retry =
+                if time::uptime() - started > STEADY { FIRST_RETRY } else { (2 * retry).min(LONGEST_RETRY) };
+            // The jitter keeps the cameras behind one switch from all calling at once.
+            if !self.stop.sleep(time::duration(fastrand::i64(retry * 3 / 4..=retry))) {
+                return;
+            }
+            self.indexer.status.update(|status| status.reconnects += 1);
+        }
+    }
+
+    /// Logs only changes, so that a camera which is down for days does not fill the journal.
+    fn enter(&self, state: State, error: Option<String>) {
+        if self.indexer.status.enter(state, error.clone()) {
+            match error {
+                Some(error) => tracing::warn!(camera = %self.name, "{error}"),
+                None => tracing::info!(camera = %self.name, "{}", format!("{state:?}").to_lowercase()),
+            }
+        }
+    }
+
+    fn attempt(&mut self) -> Result<Outcome> {
+        let (source, decoder) = (&self.camera.source, self.camera.decoder);
+        match source {
+            Source::File { path, realtime: false } => {
+                let placed = BootTime { boot: self.boot, uptime: time::uptime() };
+                let status = self.indexer.status.clone();
+                let progress = |done, length: Option<Nanos>| {
+                    status.update(|status| status.remaining = length.unwrap_or(done) - done)
+                };
+                let job = FileJob {
+                    path,
+                    sha256: &fingerprint(path)?,
+                    decoder,
+                    placed,
+                    stop: self.stop,
+                    progress: &progress,
+                };
+                index_file(&mut self.indexer, &job)?;
+                return Ok(if self.stop.requested() { Outcome::Stopped } else { Outcome::Finished });
+            }
+            Source::File { path, .. } => check_readable(path)?,
+            _ => {}
+        }
+        let decoders = pipeline::decoders(source, decoder)?;
+        let (last, preferred) = decoders.split_last().expect("there is always a decoder");
+        for &decoder in preferred {
+            let frames = self.indexer.status.get().frames;
+            match self.stream(decoder) {
+                Ok(Outcome::Failed(_)) | Err(_) if self.indexer.status.get().frames == frames => {}
+                outcome => return outcome,
+            }
+        }
+        self.stream(*last)
+    }
+
+    fn stream(&mut self, decoder: Decoder) -> Result<Outcome> {
+        let capture = Capture::start(&self.camera.source, decoder, self.indexer.scaler())?;
+        let outcome = self.read(&capture, decoder);
+        // Before the pipeline is torn down, which a dead camera can hold up.
+        match outcome {
+            Ok(Outcome::Stopped) => self.indexer.writer.seal()?,
+            _ => self.indexer.writer.rest(time::uptime())?,
+        }
+        outcome
+    }
+
+    fn read(&mut self, capture: &Capture, decoder: Decoder) -> Result<Outcome> {
+        let (mut heard, mut next_slot) = (time::uptime(), None);
+        let is_file = matches!(self.camera.source, Source::File { .. });
+        while !self.stop.requested() {
+            match capture.next(Duration::from_millis(200)) {
+                Event::Frame(sample, waiting) => {
+                    if next_slot.replace(sample.pick.slot + 1).is_none() {
+                        self.indexer.status.update(|status| status.decoder = Some(decoder));
+                    } else if sample.after_overflow {
+                        self.indexer.writer.interrupt(Reason::Overload);
+                    }
+                    // A full disk or a failed frame is no reason to hang up on the camera.
+                    match self.add(sample, waiting > LONGEST_BACKLOG, is_file) {
+                        Ok(()) => self.enter(State::Streaming, None),
+                        Err(error) => self.enter(State::Error, Some(format!("{error:#}"))),
+                    }
+                    heard = time::uptime();
+                }
+                Event::Quiet => {
+                    self.indexer.writer.sync_if_due()?;
+                    let timeout = if next_slot.is_some() {
+                        self.camera.stall_timeout
+                    } else {
+                        self.camera.first_frame_timeout
+                    };
+                    if time::uptime() - heard > timeout {
+                        return Ok(Outcome::Stalled(format!(
+                            "no frame came for {} s",
+                            time::seconds(timeout)
+                        )));
+                    }
+                }
+                Event::Ended(ending) => {
+                    return Ok(match (ending.error, &self.camera.source) {
+                        (error, Source::File { path, .. }) if next_slot.is_none() => {
+                            let cause = error.as_deref().unwrap_or("it has no frames");
+                            Outcome::Failed(format!(
+                                "{} is not a video that can be decoded: {cause}",
+                                path.display()
+                            ))
+                        }
+                        (Some(error), _) => Outcome::Failed(error),
+                        (None, Source::File { .. }) => Outcome::Finished,
+                        (None, _) => Outcome::Failed("the camera ended the stream".into()),
+                    });
+                }
+            }
+        }
+        Ok(Outcome::Stopped)
+    }
+
+    fn add(&mut self, sample: Sample, late: bool, is_file: bool) -> Result<()> {
+        let Sample { frame, pick, began, after_overflow } = sample;
+        let timebase = Timebase::Boot { boot: self.boot, file_start_ns: is_file.then_some(began) };
+        // After an overflow, the frame that these slots showed is one of those dropped.
+        for slot in pick.held.clone().filter(|_| !after_overflow) {
+            self.indexer.add(&timebase, coverage(slot).placed(began), Input::SameFrame, false)?;
+        }
+        if pick.held.end < pick.slot {
+            self.indexer.writer.interrupt(Reason::NoFrames);
+        }
+        let input = if late { Input::LateFrame(frame) } else { Input::Frame(frame) };
+        self.indexer.add(&timebase, coverage(pick.slot).placed(began), input, false)
+    }
+}

@@ -1,0 +1,218 @@
+//! Runs one pipeline, and hands its sampled frames over through a queue of fixed size.
+
+use std::ops::Range;
+use std::sync::{Arc, Condvar, Mutex, PoisonError};
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow};
+use gstreamer::{self as gst, prelude::*};
+use gstreamer_app::{AppSink, AppSinkCallbacks};
+
+use super::frame::{Frame, Scaler};
+use super::pipeline::{self, Redactor};
+use super::sampler::{Pick, Sampler};
+use super::timing::{FileTiming, LiveTiming};
+use crate::config::{Decoder, Source};
+use crate::sync::lock;
+use crate::time::{self, Nanos, Stream, Time};
+
+const QUEUE: usize = 12;
+
+pub struct Sample {
+    pub frame: Frame,
+    pub pick: Pick,
+    /// The uptime of the stream's first frame.
+    pub began: Time<Stream>,
+    /// Frames just before this one were dropped from a full queue.
+    pub after_overflow: bool,
+}
+
+/// How a stream ended.
+pub struct Ending {
+    pub error: Option<String>,
+    /// Slots that the last frame still covers.
+    pub held: Range<i64>,
+    /// When the last frame ends, from the first.
+    pub length: Nanos,
+}
+
+pub enum Event {
+    /// A frame, and how many more are waiting behind it.
+    Frame(Sample, usize),
+    Quiet,
+    Ended(Ending),
+}
+
+enum Timing {
+    File(FileTiming),
+    Live(LiveTiming),
+}
+
+/// The state of the streaming thread.
+struct Selector {
+    timing: Timing,
+    sampler: Sampler,
+    began: Option<Time<Stream>>,
+    /// The frame now on its way from the sampler to the sink, which share one thread.
+    picked: Option<Pick>,
+}
+
+impl Selector {
+    fn offer(&mut self, buffer: &gst::BufferRef) -> bool {
+        let nanos =
+            |time: Option<gst::ClockTime>| time.and_then(|time| Nanos::try_from(time.nseconds()).ok());
+        let (timestamp, duration, now) = (nanos(buffer.pts()), nanos(buffer.duration()), time::uptime());
+        let began = *self.began.get_or_insert(now);
+        let time = match &mut self.timing {
+            Timing::File(timing) => timing.time(timestamp, duration),
+            Timing::Live(timing) => timing.time(timestamp, now) - began,
+        };
+        self.picked = self.sampler.offer(time, duration);
+        self.picked.is_some()
+    }
+}
+
+#[derive(Default)]
+struct Queue {
+    samples: heapless::Deque<Sample, QUEUE>,
+    /// Set when the stream ends, with the error if there was one.
+    ended: Option<Option<String>>,
+}
+
+#[derive(Default)]
+struct Shared {
+    queue: Mutex<Queue>,
+    changed: Condvar,
+}
+
+impl Shared {
+    /// With `wait`, blocks while the queue is full. Otherwise drops the oldest frame.
+    fn push(&self, sample: Sample, wait: bool) {
+        let full = |queue: &mut Queue| wait && queue.samples.is_full() && queue.ended.is_none();
+        let mut queue =
+            self.changed.wait_while(lock(&self.queue), full).unwrap_or_else(PoisonError::into_inner);
+        if queue.samples.is_full() {
+            queue.samples.pop_front();
+            queue.samples.front_mut().into_iter().for_each(|next| next.after_overflow = true);
+        }
+        queue.samples.push_back(sample).ok().expect("there is room");
+        self.changed.notify_all();
+    }
+
+    fn end(&self, error: Option<String>) {
+        lock(&self.queue).ended.get_or_insert(error);
+        self.changed.notify_all();
+    }
+}
+
+pub struct Capture {
+    pipeline: gst::Pipeline,
+    shared: Arc<Shared>,
+    selector: Arc<Mutex<Selector>>,
+}
+
+/// GStreamer's message, and the last line of its detail, which often holds the real cause.
+fn describe(error: &gst::message::Error, redactor: &Redactor) -> String {
+    let message = error.error().message().trim_end_matches('.').replace('\n', " ");
+    let detail =
+        error.debug().and_then(|debug| Some(debug.split_once('\n')?.1.lines().last()?.trim().to_owned()));
+    redactor.clean(&match detail {
+        Some(detail) if !detail.is_empty() => format!("{message} ({})", detail.trim_end_matches('.')),
+        _ => message,
+    })
+}
+
+impl Capture {
+    pub fn start(source: &Source, decoder: Decoder, mut scaler: Scaler) -> Result<Self> {
+        let (pipeline, redactor) = pipeline::build(source, decoder)?;
+        let (timing, full_speed) = match source {
+            Source::File { realtime, .. } => (Timing::File(FileTiming::default()), !realtime),
+            _ => (Timing::Live(LiveTiming::default()), false),
+        };
+        let selector =
+            Arc::new(Mutex::new(Selector { timing, sampler: Sampler::default(), began: None, picked: None }));
+        let capture = Self { pipeline, shared: Arc::default(), selector };
+        let element =
+            |name| capture.pipeline.by_name(name).with_context(|| format!("the pipeline has no {name}"));
+
+        let sampler = element("sampler")?;
+        // A source that is not live plays in real time, unless it is a file to be indexed at full speed.
+        sampler.set_property(
+            "sync",
+            matches!(source, Source::File { realtime: true, .. } | Source::Pipeline(_)),
+        );
+        let selector = capture.selector.clone();
+        sampler.static_pad("src").context("the sampler has no output")?.add_probe(
+            gst::PadProbeType::BUFFER,
+            move |_, info| match info.buffer().is_some_and(|buffer| lock(&selector).offer(buffer)) {
+                true => gst::PadProbeReturn::Ok,
+                false => gst::PadProbeReturn::Drop,
+            },
+        );
+
+        let (selector, shared) = (capture.selector.clone(), capture.shared.clone());
+        let on_sample = move |sink: &AppSink| {
+            let sample = sink.pull_sample().map_err(|_| gst::FlowError::Flushing)?;
+            let picked = {
+                let mut selector = lock(&selector);
+                selector.picked.take().zip(selector.began)
+            };
+            let frame = scaler.scale(&sample).map_err(|error| {
+                shared.end(Some(format!("{error:#}")));
+                gst::FlowError::Error
+            })?;
+            if let Some((pick, began)) = picked {
+                shared.push(Sample { frame, pick, began, after_overflow: false }, full_speed);
+            }
+            Ok(gst::FlowSuccess::Ok)
+        };
+        let sink =
+            element("sink")?.downcast::<AppSink>().map_err(|_| anyhow!("the sink is not an appsink"))?;
+        sink.set_callbacks(AppSinkCallbacks::builder().new_sample(on_sample).build());
+
+        let shared = capture.shared.clone();
+        capture.pipeline.bus().context("the pipeline has no bus")?.set_sync_handler(move |_, message| {
+            match message.view() {
+                gst::MessageView::Eos(_) => shared.end(None),
+                gst::MessageView::Error(error) => shared.end(Some(describe(error, &redactor))),
+                _ => {}
+            }
+            gst::BusSyncReply::Drop
+        });
+        if capture.pipeline.set_state(gst::State::Playing).is_err() {
+            capture.shared.end(Some("the pipeline did not start".into()));
+        }
+        Ok(capture)
+    }
+
+    /// The next frame, or the stream's end once all its frames are taken.
+    pub fn next(&self, timeout: Duration) -> Event {
+        let idle = |queue: &mut Queue| queue.samples.is_empty() && queue.ended.is_none();
+        let waited = self.shared.changed.wait_timeout_while(lock(&self.shared.queue), timeout, idle);
+        let mut queue = waited.unwrap_or_else(PoisonError::into_inner).0;
+        self.shared.changed.notify_all();
+        match (queue.samples.pop_front(), queue.ended.clone()) {
+            (Some(sample), _) => Event::Frame(sample, queue.samples.len()),
+            (None, Some(error)) => {
+                let (held, length) = lock(&self.selector).sampler.finish();
+                Event::Ended(Ending { error, held, length })
+            }
+            (None, None) => Event::Quiet,
+        }
+    }
+
+    /// The length that a file claims to have.
+    pub fn duration(&self) -> Option<Nanos> {
+        Nanos::try_from(self.pipeline.query_duration::<gst::ClockTime>()?.nseconds()).ok()
+    }
+}
+
+impl Drop for Capture {
+    fn drop(&mut self) {
+        // Frees a streaming thread that waits for room, or the state change would wait for it for ever.
+        self.shared.end(None);
+        if self.pipeline.set_state(gst::State::Null).is_err() {
+            tracing::warn!("a pipeline did not shut down cleanly");
+        }
+    }
+}

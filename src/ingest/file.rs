@@ -1,0 +1,190 @@
+//! Indexes a file at full speed, once, carrying on from where an earlier run stopped.
+
+use std::fs;
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+
+use super::capture::{Capture, Ending, Event};
+use super::indexer::{Indexer, Input};
+use super::pipeline;
+use super::sampler::coverage;
+use super::status::State;
+use crate::config::{Decoder, Source};
+use crate::files;
+use crate::store::{Reason, Ring, Segment, Space, Tick, Timebase};
+use crate::sync::Stop;
+use crate::time::{BootTime, Nanos, SECOND, Span, Stream, TICK, Time};
+
+/// A decoder that gives nothing for this long is stuck.
+const PATIENCE: Duration = Duration::from_secs(60);
+/// Containers often claim a little more than their video track holds.
+const DURATION_SLACK: Nanos = 3 * SECOND / 2;
+
+pub struct FileJob<'a> {
+    pub path: &'a Path,
+    pub sha256: &'a str,
+    pub decoder: Decoder,
+    /// When the file is shown as starting, unless an earlier run chose.
+    pub placed: BootTime,
+    pub stop: &'a Stop,
+    /// Told how much is indexed, and how long the file claims to be.
+    pub progress: &'a dyn Fn(Nanos, Option<Nanos>),
+}
+
+pub fn check_readable(path: &Path) -> Result<()> {
+    let file = fs::metadata(path).with_context(|| format!("cannot open {}", path.display()))?;
+    ensure!(file.is_file(), "{} is not a file", path.display());
+    ensure!(file.len() > 0, "{} is empty", path.display());
+    Ok(())
+}
+
+/// The SHA-256 by which a file's index is found again.
+pub fn fingerprint(path: &Path) -> Result<String> {
+    check_readable(path)?;
+    files::sha256_of_file(path)
+}
+
+fn indexes(segment: &Segment, content: &str, space: &Space) -> bool {
+    matches!(&segment.header.timebase, Timebase::Media { sha256, .. } if sha256 == content)
+        && segment.header.space == *space
+}
+
+/// A damaged index of a file is made again, since the file is still there.
+fn is_intact(ring: &Ring, sha256: &str, space: &Space) -> bool {
+    let damaged =
+        |segment: &Segment| indexes(segment, sha256, space) && segment.ticks().iter().any(Tick::damaged);
+    ring.damaged().is_empty() && !ring.segments().iter().any(|segment| damaged(segment))
+}
+
+/// Whether `ring` holds the file up to its end.
+pub fn is_indexed(ring: &Ring, sha256: &str, space: &Space) -> bool {
+    is_intact(ring, sha256, space)
+        && ring.segments().iter().any(|segment| {
+            indexes(segment, sha256, space) && segment.last().is_some_and(|tick| tick.last_of_file)
+        })
+}
+
+/// Indexes what is missing of the file. Returns early, with no error, if told to stop.
+pub fn index_file(indexer: &mut Indexer, job: &FileJob) -> Result<()> {
+    let (ring, space) = (indexer.writer.ring(), indexer.writer.space());
+    let intact = is_intact(ring, job.sha256, space);
+    ring.discard_damaged(u64::MAX)?;
+    let mut resume = (Timebase::Media { sha256: job.sha256.into(), placed: job.placed }, Time::ZERO);
+    for segment in ring.segments() {
+        if intact && indexes(&segment, job.sha256, space) {
+            resume = (segment.header.timebase.clone(), segment.last().map_or(resume.1, |tick| tick.span.end));
+        } else if matches!(segment.header.timebase, Timebase::Media { .. }) {
+            tracing::info!(
+                "the stored index does not fit {} any more, and is made again",
+                job.path.display()
+            );
+            ring.remove(segment.sequence)?;
+        }
+    }
+    if is_indexed(ring, job.sha256, space) {
+        return Ok(());
+    }
+
+    let source = Source::File { path: job.path.into(), realtime: false };
+    let mut outcome = Err(anyhow!("there is no decoder"));
+    for decoder in pipeline::decoders(&source, job.decoder)? {
+        indexer.status.update(|status| status.decoder = Some(decoder));
+        outcome = Capture::start(&source, decoder, indexer.scaler()).and_then(|capture| {
+            Pass { indexer, timebase: &resume.0, done: resume.1, pending: None }.run(&capture, job)
+        });
+        if outcome.is_ok() {
+            break;
+        }
+    }
+    indexer.writer.seal().and(outcome)
+}
+
+struct Pass<'a> {
+    indexer: &'a mut Indexer,
+    timebase: &'a Timebase,
+    /// Everything before this is stored already.
+    done: Time<Stream>,
+    /// A tick waits for its successor, since the last one must end where the file does.
+    pending: Option<(Span<Stream>, Input)>,
+}
+
+impl Pass<'_> {
+    fn flush(&mut self, last_of_file: bool) -> Result<()> {
+        match self.pending.take() {
+            Some((span, input)) if span.end > self.done => {
+                self.indexer.add(self.timebase, span, input, last_of_file)
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn push(&mut self, span: Span<Stream>, input: Input) -> Result<()> {
+        // A resumed run starts from the newest frame that it skipped, so that held ticks have one to share.
+        let skipped =
+            self.pending.take_if(|(before, _)| before.end <= self.done && matches!(input, Input::SameFrame));
+        let end = self.pending.as_ref().map(|(before, _)| before.end);
+        self.flush(false)?;
+        if end.is_some_and(|end| end < span.start) {
+            self.indexer.writer.interrupt(Reason::NoFrames);
+        }
+        self.pending = Some((span, skipped.map_or(input, |(_, frame)| frame)));
+        Ok(())
+    }
+
+    fn run(mut self, capture: &Capture, job: &FileJob) -> Result<()> {
+        let (mut claimed, mut heard) = (None, Instant::now());
+        while !job.stop.requested() {
+            match capture.next(Duration::from_millis(200)) {
+                Event::Frame(sample, _) => {
+                    self.indexer.status.enter(State::Streaming, None);
+                    claimed = capture.duration().or(claimed);
+                    sample
+                        .pick
+                        .held
+                        .clone()
+                        .try_for_each(|slot| self.push(coverage(slot), Input::SameFrame))?;
+                    self.push(coverage(sample.pick.slot), Input::Frame(sample.frame))?;
+                    (job.progress)(sample.pick.slot.saturating_mul(TICK), claimed);
+                    heard = Instant::now();
+                }
+                Event::Quiet if heard.elapsed() > PATIENCE => {
+                    bail!("cannot read {}: the decoder gave no frame for {PATIENCE:?}", job.path.display())
+                }
+                Event::Quiet => {}
+                Event::Ended(ending) => return self.finish(ending, claimed, job.path),
+            }
+        }
+        Ok(())
+    }
+
+    fn finish(mut self, ending: Ending, claimed: Option<Nanos>, path: &Path) -> Result<()> {
+        let path = path.display();
+        if self.pending.is_none() {
+            bail!(
+                "{path} is not a video that can be decoded: {}",
+                ending.error.as_deref().unwrap_or("it has no frames")
+            );
+        }
+        ensure!(ending.length > 0, "{path} is a still picture, not a video");
+        ending.held.clone().try_for_each(|slot| self.push(coverage(slot), Input::SameFrame))?;
+        let (last, _) = self.pending.as_mut().expect("checked above");
+        last.end = Time::at(ending.length).max(last.start + TICK / 10);
+        let end = last.end;
+
+        let missing = claimed.map(Time::at).filter(|claimed| *claimed > end + DURATION_SLACK);
+        if missing.is_some() || ending.error.is_some() {
+            let cause = ending.error.as_deref().unwrap_or("its video ends early");
+            tracing::warn!(
+                "only the first {:.1} s of {path} could be read: {cause}",
+                crate::time::seconds(end.nanos())
+            );
+            self.push(
+                Span { start: end, end: missing.unwrap_or(end + TICK) },
+                Input::Nothing(Reason::Unreadable),
+            )?;
+        }
+        self.flush(true)
+    }
+}

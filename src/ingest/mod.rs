@@ -1,0 +1,17 @@
+//! From a camera or a file to ticks in a ring: decode, sample, gate, encode.
+
+mod camera;
+mod capture;
+mod file;
+mod frame;
+mod gate;
+mod indexer;
+mod pipeline;
+mod sampler;
+mod status;
+mod timing;
+
+pub use camera::record;
+pub use file::{FileJob, check_readable, fingerprint, index_file, is_indexed};
+pub use indexer::Indexer;
+pub use status::{CameraStatus, State, Status};

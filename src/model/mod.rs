@@ -1,0 +1,50 @@
+//! The models, on ONNX Runtime: the image encoder, the text encoder and the TimePLE head.
+
+mod bundle;
+mod head;
+mod provider;
+mod runner;
+mod runtime;
+mod text;
+mod vision;
+
+use anyhow::{Result, ensure};
+
+pub use bundle::{Bundle, Download};
+pub use head::Head;
+pub use provider::Placement;
+pub use runtime::{installed_runtime, load_runtime};
+pub use text::{Text, TooManyTokens};
+pub use vision::Vision;
+
+/// Checks an encoder's output against the bundle's reference.
+fn check_embedding(got: &[f32], expected: &[f32], least_cosine: f32) -> Result<()> {
+    ensure!(got.len() == expected.len(), "its output has {} values, not {}", got.len(), expected.len());
+    let cosine: f32 = got.iter().zip(expected).map(|(a, b)| a * b).sum();
+    ensure!(
+        cosine >= least_cosine,
+        "its output has cosine {cosine:.4} to the reference, under {least_cosine}"
+    );
+    check_unit(got)
+}
+
+/// Catches NaN, infinity and zeroes.
+fn check_unit(embedding: &[f32]) -> Result<()> {
+    let length = embedding.iter().map(|x| x * x).sum::<f32>().sqrt();
+    ensure!((length - 1.0).abs() < 0.02, "the encoder gave a vector of length {length}, not 1");
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::check_embedding;
+
+    #[test]
+    fn drifted_broken_and_scaled_outputs_fail_the_reference() {
+        let expected = [0.6, 0.8];
+        assert!(check_embedding(&[0.61, 0.79], &expected, 0.99).is_ok());
+        for wrong in [&[0.8, 0.6][..], &[f32::NAN, 0.8], &[0.0, 0.0], &[6.0, 8.0], &[1.0]] {
+            assert!(check_embedding(wrong, &expected, 0.99).is_err(), "{wrong:?}");
+        }
+    }
+}

@@ -1,0 +1,50 @@
+//! Loads the ONNX Runtime library, once for the process.
+
+use std::error::Error;
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use ort::environment::Environment;
+
+use crate::config::Config;
+use crate::sync::lock;
+
+/// Where `momentd setup` puts the library.
+pub fn installed_runtime(assets_dir: &Path) -> PathBuf {
+    assets_dir.join("runtime/libonnxruntime.so")
+}
+
+pub fn load_runtime(config: &Config) -> Result<&'static Environment> {
+    // ort allows one environment in a process's life.
+    static LOADED: Mutex<Option<&'static Environment>> = Mutex::new(None);
+    let mut loaded = lock(&LOADED);
+    if let Some(environment) = *loaded {
+        return Ok(environment);
+    }
+    let from_variable =
+        || std::env::var_os("ORT_DYLIB_PATH").filter(|path| !path.is_empty()).map(PathBuf::from);
+    let (path, fix) = match (&config.inference.runtime, from_variable()) {
+        (Some(path), _) => (path.clone(), "correct inference.runtime"),
+        (None, Some(path)) => (path, "correct ORT_DYLIB_PATH"),
+        (None, None) => {
+            (installed_runtime(&config.assets_dir), "run `momentd setup`, or set inference.runtime")
+        }
+    };
+    ensure!(path.is_file(), "ONNX Runtime is missing: there is no {}; {fix}", path.display());
+    let builder = ort::init_from(std::path::absolute(&path)?).map_err(|error| {
+        // The loader's own words, such as a missing dependency, are two levels down.
+        let cause = match &error {
+            ort::LoadDynamicError::Dlopen { error, .. } => error.source().map(ToString::to_string),
+            _ => None,
+        };
+        anyhow!(
+            "cannot load ONNX Runtime from {}: {}; {fix}",
+            path.display(),
+            cause.unwrap_or(error.to_string())
+        )
+    })?;
+    let environment =
+        builder.with_name("momentd").with_telemetry(false).build().context("cannot start ONNX Runtime")?;
+    Ok(loaded.insert(Box::leak(Box::new(environment))))
+}

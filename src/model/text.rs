@@ -1,0 +1,105 @@
+//! The text encoder, with its tokenizer and token table.
+
+use std::fs::File;
+use std::path::Path;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use memmap2::Mmap;
+use ndarray::Array3;
+use tokenizers::Tokenizer;
+
+use super::bundle::{Bundle, TextInput};
+use super::provider::{self, Placement};
+use super::runner::Runner;
+use super::{check_embedding, check_unit};
+use crate::config::Config;
+use crate::sync::both;
+
+/// Cutting a query short would answer another question, so it is refused.
+#[derive(Debug, thiserror::Error)]
+#[error("the query is too long: it has {tokens} tokens, and the model reads at most {limit}")]
+pub struct TooManyTokens {
+    tokens: usize,
+    limit: usize,
+}
+
+struct TokenTable {
+    /// The whole weights file. Only the rows of tokens that are used are ever paged in.
+    weights: Mmap,
+    input: TextInput,
+    dimensions: usize,
+}
+
+impl TokenTable {
+    fn encode(&self, runner: &Runner, tokens: &[u32]) -> Result<Vec<f32>> {
+        let row_bytes = self.dimensions * size_of::<f32>();
+        let mut rows = Vec::with_capacity(tokens.len() * self.dimensions);
+        for &token in tokens {
+            let start = self.input.table_offset + token as usize * row_bytes;
+            let row =
+                self.weights.get(start..start + row_bytes).context("a token lies outside the weights")?;
+            rows.extend(row.chunks_exact(4).map(bytemuck::pod_read_unaligned::<f32>));
+        }
+        let rows = Array3::from_shape_vec((1, tokens.len(), self.dimensions), rows)?;
+        let [embedding] = runner.run(vec![("tokens", rows.into_dyn())], ["embedding"])?;
+        Ok(embedding)
+    }
+}
+
+fn load_tokenizer(path: &Path) -> Result<Tokenizer> {
+    let mut tokenizer = Tokenizer::from_file(path)
+        .map_err(|error| anyhow!("cannot read {} ({error}): run `momentd setup`", path.display()))?;
+    // "<eos>" in a query is text, not a control token.
+    tokenizer.set_encode_special_tokens(true);
+    Ok(tokenizer)
+}
+
+pub struct Text {
+    tokenizer: Tokenizer,
+    table: TokenTable,
+    runner: Runner,
+    pub placement: Placement,
+}
+
+impl Text {
+    pub fn load(config: &Config, bundle: &Bundle) -> Result<Self> {
+        let (encoder, references) = (&bundle.manifest.encoder, &bundle.reference.texts);
+        let tokenizer_path = bundle.installed(&config.assets_dir, &encoder.tokenizer)?;
+        let file = File::open(bundle.installed(&config.assets_dir, &encoder.weights)?)?;
+        // SAFETY: `momentd setup` replaces the file by renaming, and never writes to it in place.
+        let weights = unsafe { Mmap::map(&file)? };
+        let table = TokenTable { weights, input: encoder.text.clone(), dimensions: encoder.dimensions };
+        let check = |runner: &Runner| {
+            references.iter().try_for_each(|reference| {
+                let embedding = table.encode(runner, &reference.tokens)?;
+                check_embedding(&embedding, &reference.embedding, bundle.manifest.thresholds.reference_cosine)
+            })
+        };
+        let (tokenizer, placed) =
+            both(|| load_tokenizer(&tokenizer_path), || provider::place(config, bundle, "text", check));
+        let (runner, placement) = placed?;
+        let text = Self { tokenizer: tokenizer?, table, runner, placement };
+        for reference in references {
+            let same = text.tokens(&reference.text)? == reference.tokens;
+            ensure!(same, "the tokenizer does not give the bundle's tokens for {:?}", reference.text);
+        }
+        Ok(text)
+    }
+
+    /// Fails with [`TooManyTokens`] if `text` does not fit.
+    pub fn tokens(&self, text: &str) -> Result<Vec<u32>> {
+        // The encoder was trained on lower-case text, and its tokenizer does not fold case.
+        let text = text.to_lowercase().split_whitespace().collect::<Vec<_>>().join(" ");
+        let ids = self.tokenizer.encode_fast(text, true).map_err(|error| anyhow!(error))?.get_ids().to_vec();
+        let limit = self.table.input.tokens;
+        ensure!(ids.len() <= limit, TooManyTokens { tokens: ids.len(), limit });
+        Ok(ids)
+    }
+
+    /// The unit embedding of `text`.
+    pub fn encode(&self, text: &str) -> Result<Vec<f32>> {
+        let embedding = self.table.encode(&self.runner, &self.tokens(text)?)?;
+        check_unit(&embedding)?;
+        Ok(embedding)
+    }
+}

@@ -1,0 +1,94 @@
+//! Connection options from the settings: address, login and TLS.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use rumqttc::v5::mqttbytes::v5::ConnectReturnCode;
+use rumqttc::v5::{ConnectionError, MqttOptions};
+use rumqttc::{NetworkOptions, TlsConfiguration, Transport};
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::{ClientConfig, RootCertStore};
+
+use crate::config::Mqtt;
+use crate::files;
+
+/// Far above the largest request, so that an oversized one still arrives and gets its error. The broker
+/// discards what is larger still, so no message can force a reconnect.
+pub const MOST_PACKET_BYTES: u32 = 16 << 20;
+
+fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>> {
+    let pem = files::read_text(path)?;
+    let found: Vec<_> = CertificateDer::pem_slice_iter(pem.as_bytes())
+        .collect::<Result<_, _>>()
+        .with_context(|| format!("{} is not valid PEM", path.display()))?;
+    ensure!(!found.is_empty(), "{} holds no PEM certificate", path.display());
+    Ok(found)
+}
+
+fn tls(settings: &Mqtt) -> Result<ClientConfig> {
+    let mut roots = RootCertStore::empty();
+    roots.add_parsable_certificates(match &settings.ca_file {
+        Some(path) => certificates(path)?,
+        None => rustls_native_certs::load_native_certs().certs,
+    });
+    ensure!(!roots.is_empty(), "there is no CA certificate to check the broker with: set mqtt.ca_file");
+    let builder =
+        ClientConfig::builder_with_provider(Arc::new(rustls::crypto::aws_lc_rs::default_provider()))
+            .with_safe_default_protocol_versions()?
+            .with_root_certificates(roots);
+    let (Some(cert_file), Some(key_file)) = (&settings.cert_file, &settings.key_file) else {
+        return Ok(builder.with_no_client_auth());
+    };
+    // The parser's error is left out, as it may quote the key.
+    let key = PrivateKeyDer::from_pem_slice(files::read_text(key_file)?.as_bytes()).ok();
+    let key = key.with_context(|| format!("{} holds no PEM private key", key_file.display()))?;
+    builder
+        .with_client_auth_cert(certificates(cert_file)?, key)
+        .context("cannot use mqtt.cert_file with mqtt.key_file")
+}
+
+pub fn options(settings: &Mqtt, client_id: &str) -> Result<MqttOptions> {
+    let embedded = match settings.listen.ip() {
+        std::net::IpAddr::V6(ip) => format!("[{ip}]"),
+        ip => ip.to_string(),
+    };
+    let url = settings.url.as_ref();
+    let (host, port) = url.map_or((&embedded, settings.listen.port()), |url| (&url.host, url.port));
+    let mut options = MqttOptions::new(client_id, host, port);
+    let mut network = NetworkOptions::new();
+    network.set_tcp_nodelay(true);
+    options
+        .set_keep_alive(Duration::from_secs(15))
+        .set_connection_timeout(10)
+        .set_clean_start(true)
+        .set_network_options(network)
+        .set_max_packet_size(Some(MOST_PACKET_BYTES));
+    if let Some(username) = settings.username.as_ref().or(url.and_then(|url| url.username.as_ref())) {
+        let from_file = settings.password_file.as_deref().map(files::read_secret).transpose()?;
+        options.set_credentials(
+            username,
+            from_file.or(url.and_then(|url| Some(url.password.clone()?.0))).unwrap_or_default(),
+        );
+    }
+    if url.is_some_and(|url| url.tls) {
+        options.set_transport(Transport::tls_with_config(TlsConfiguration::Rustls(Arc::new(tls(settings)?))));
+    }
+    Ok(options)
+}
+
+/// Says which broker failed and how.
+pub fn explain(options: &MqttOptions, error: &ConnectionError) -> String {
+    use ConnectReturnCode::{BadUserNamePassword, NotAuthorized};
+    let (host, port) = options.broker_address();
+    match error {
+        ConnectionError::ConnectionRefused(NotAuthorized | BadUserNamePassword) => {
+            format!(
+                "the broker at {host}:{port} refused the login: check mqtt.username and mqtt.password_file"
+            )
+        }
+        error => format!("no connection to the broker at {host}:{port}: {error}"),
+    }
+}

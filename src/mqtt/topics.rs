@@ -1,0 +1,86 @@
+//! The topic names of one device.
+
+use crate::name::{Name, excerpt};
+use crate::service::{Code, Problem};
+
+#[derive(Clone)]
+pub struct Topics {
+    prefix: String,
+    device: Name,
+}
+
+impl Topics {
+    pub fn new(prefix: &str, device: &Name) -> Self {
+        Self { prefix: prefix.into(), device: device.clone() }
+    }
+
+    fn own(&self, leaf: &str) -> String {
+        format!("{}/{}/{leaf}", self.prefix, self.device)
+    }
+
+    pub fn query(&self) -> String {
+        self.own("query")
+    }
+
+    pub fn fleet_query(&self) -> String {
+        format!("{}/all/query", self.prefix)
+    }
+
+    pub fn answer(&self, id: &Name) -> String {
+        self.own(&format!("answer/{id}"))
+    }
+
+    pub fn status(&self) -> String {
+        self.own("status")
+    }
+
+    pub fn availability(&self) -> String {
+        self.own("availability")
+    }
+
+    /// A client chooses its response topic, but the daemon publishes there with its own rights. So under the
+    /// prefix only `answer` topics will do: any other is, or may become, a command or a device's state.
+    pub fn check_response_topic(&self, topic: &str) -> Result<(), Problem> {
+        let under_prefix = topic.strip_prefix(&self.prefix).and_then(|rest| rest.strip_prefix('/'));
+        let fault = if topic.is_empty() || topic.len() > 512 || topic.split('/').count() > 32 {
+            "is empty or too long"
+        } else if topic.starts_with('$') || topic.contains(['+', '#']) || topic.contains(is_forbidden) {
+            "holds a wildcard or a reserved character"
+        } else if under_prefix.is_some_and(|rest| rest.split('/').nth(1) != Some("answer")) {
+            "is one of momentd's own"
+        } else {
+            return Ok(());
+        };
+        Err(Problem::new(Code::BadResponseTopic, format!("the response topic {:?} {fault}", excerpt(topic))))
+    }
+}
+
+/// Control characters and non-characters, for which a broker may drop the connection (MQTT 5, 1.5.4).
+fn is_forbidden(c: char) -> bool {
+    c.is_control() || ('\u{fdd0}'..='\u{fdef}').contains(&c) || u32::from(c) & 0xfffe == 0xfffe
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn response_topics_cannot_reach_commands_or_state() {
+        let topics = Topics::new("momentd", &Name::resembling("shop"));
+        for topic in ["app/reply", "momentd/shop/answer/x", "momentd-clients/1"] {
+            assert_eq!(topics.check_response_topic(topic), Ok(()), "{topic}");
+        }
+        for topic in [
+            "",
+            "a/#",
+            "a/+/b",
+            "$SYS/x",
+            "a\n",
+            "momentd/all/query",
+            "momentd/other/query",
+            "momentd/shop/status",
+        ] {
+            assert!(topics.check_response_topic(topic).is_err(), "{topic}");
+        }
+    }
+}

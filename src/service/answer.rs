@@ -1,0 +1,150 @@
+//! The one answer type that every transport gives.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize, Serializer};
+
+use crate::name::Name;
+use crate::store::Reason;
+use crate::time::{Span, Time, Wall, seconds};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Code {
+    InvalidJson,
+    InvalidRequest,
+    PayloadTooLarge,
+    EmptyQuery,
+    QueryTooLong,
+    UnknownCamera,
+    InvalidTime,
+    BadResponseTopic,
+    Expired,
+    Busy,
+    Offline,
+    Timeout,
+    /// Anything else, and codes from a newer daemon.
+    #[serde(other)]
+    Failed,
+}
+
+/// An error that a client can act on.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
+#[error("{message}")]
+pub struct Problem {
+    pub code: Code,
+    pub message: String,
+}
+
+impl Problem {
+    pub fn new(code: Code, message: impl Into<String>) -> Self {
+        Self { code, message: message.into() }
+    }
+}
+
+impl From<anyhow::Error> for Problem {
+    fn from(error: anyhow::Error) -> Self {
+        Self::new(
+            error.downcast_ref::<Self>().map_or(Code::Failed, |problem| problem.code),
+            format!("{error:#}"),
+        )
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum AnswerStatus {
+    Ok,
+    NoMatch,
+    NoFootage,
+    Error,
+}
+
+/// Always with three decimals, so that times sort as text.
+pub fn in_milliseconds<S: Serializer>(time: &Timestamp, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_str(&format_args!("{time:.3}"))
+}
+
+/// Some time on one camera.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Stretch {
+    pub camera: Name,
+    #[serde(serialize_with = "in_milliseconds")]
+    pub start: Timestamp,
+    #[serde(serialize_with = "in_milliseconds")]
+    pub end: Timestamp,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub start_s: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub end_s: Option<f64>,
+}
+
+impl Stretch {
+    pub(super) fn new(camera: &Name, span: Span<Wall>, file_start: Option<Time<Wall>>) -> Self {
+        let offset =
+            |time: Time<Wall>| file_start.map(|start| (seconds(time - start) * 1000.0).round() / 1000.0);
+        let (start, end) = (span.start.timestamp(), span.end.timestamp());
+        Self { camera: camera.clone(), start, end, start_s: offset(span.start), end_s: offset(span.end) }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Moment {
+    #[serde(flatten)]
+    pub stretch: Stretch,
+    pub confidence: f64,
+    /// The moment was already under way where the footage searched begins.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub open_start: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub open_end: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Gap {
+    #[serde(flatten)]
+    pub stretch: Stretch,
+    pub reason: Reason,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Answer {
+    pub id: Name,
+    pub answer_id: Name,
+    pub device: Option<Name>,
+    pub text: String,
+    pub status: AnswerStatus,
+    pub model: Option<Name>,
+    pub took_ms: u64,
+    pub complete: bool,
+    pub truncated: bool,
+    pub moments: Vec<Moment>,
+    pub coverage: Vec<Stretch>,
+    pub gaps: Vec<Gap>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<Problem>,
+}
+
+impl Answer {
+    /// An answer that has searched nothing yet.
+    pub fn blank(id: Name) -> Self {
+        Self {
+            id,
+            answer_id: Name::unique(),
+            device: None,
+            text: String::new(),
+            status: AnswerStatus::NoFootage,
+            model: None,
+            took_ms: 0,
+            complete: false,
+            truncated: false,
+            moments: Vec::new(),
+            coverage: Vec::new(),
+            gaps: Vec::new(),
+            error: None,
+        }
+    }
+
+    pub fn failed(self, problem: Problem) -> Self {
+        Self { status: AnswerStatus::Error, error: Some(problem), ..self }
+    }
+}

@@ -1,0 +1,229 @@
+//! The one request type, and how it is read from a payload.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::answer::{Code, Problem};
+use crate::name::{Name, excerpt};
+use crate::time::{Span, Time, Wall};
+
+const MOST_PAYLOAD_BYTES: usize = 16 * 1024;
+const MOST_CHARACTERS: usize = 512;
+pub const MOST_MOMENTS: usize = 500;
+const DEFAULT_MOMENTS: usize = 20;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Request {
+    /// Any JSON, since an id that is of no use is replaced and not refused.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub id: Option<Value>,
+    pub text: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cameras: Option<Vec<String>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub since: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub until: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub limit: Option<usize>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub min_confidence: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub expires_at: Option<String>,
+}
+
+fn unwrapped(payload: &[u8]) -> &[u8] {
+    payload.strip_prefix("\u{feff}".as_bytes()).unwrap_or(payload).trim_ascii()
+}
+
+fn time(field: &str, text: &Option<String>, now: Time<Wall>) -> Result<Option<Time<Wall>>, Problem> {
+    let parse = |text| {
+        Time::parse(text, now).map_err(|error| Problem::new(Code::InvalidTime, format!("{field}: {error}")))
+    };
+    text.as_deref().map(parse).transpose()
+}
+
+impl Request {
+    /// The id to answer a payload under, even if the rest of it is wrong; a new one if it has none that will do.
+    pub fn id_in(payload: &[u8]) -> Name {
+        #[derive(Deserialize)]
+        struct Envelope<'a> {
+            #[serde(borrow)]
+            id: &'a serde_json::value::RawValue,
+        }
+        let payload = Some(unwrapped(payload)).filter(|payload| payload.starts_with(b"{"));
+        let id = payload
+            .and_then(|payload| serde_json::from_slice::<Envelope>(payload).ok())
+            .map(|envelope| envelope.id.get());
+        let number = || id.filter(|id| id.parse::<i64>().is_ok())?.parse().ok();
+        id.and_then(|id| serde_json::from_str(id).ok()).or_else(number).unwrap_or_else(Name::unique)
+    }
+
+    /// Reads a JSON object, or plain text that is the query itself.
+    pub fn parse(payload: &[u8]) -> Result<Self, Problem> {
+        if payload.len() > MOST_PAYLOAD_BYTES {
+            let message = format!(
+                "the request is too large: it has {} bytes, and the limit is {MOST_PAYLOAD_BYTES}",
+                payload.len()
+            );
+            return Err(Problem::new(Code::PayloadTooLarge, message));
+        }
+        let text = std::str::from_utf8(unwrapped(payload))
+            .ok()
+            .filter(|text| !text.contains('\0'))
+            .ok_or(Problem::new(Code::InvalidRequest, "the request is not UTF-8 text"))?;
+        let plain = |text: &str| Ok(Self { text: text.into(), ..Self::default() });
+        match serde_json::from_str::<Value>(text) {
+            Ok(Value::String(text)) => plain(&text),
+            Ok(object @ Value::Object(_)) => serde_path_to_error::deserialize(object).map_err(|error| {
+                let message = if error.path().iter().len() == 0 {
+                    error.inner().to_string()
+                } else {
+                    error.to_string()
+                };
+                Problem::new(Code::InvalidRequest, message.chars().take(400).collect::<String>())
+            }),
+            Ok(Value::Array(_) | Value::Null) => {
+                Err(Problem::new(Code::InvalidRequest, "the request must be a JSON object or plain text"))
+            }
+            Err(error) if text.starts_with(['{', '[']) => {
+                Err(Problem::new(Code::InvalidJson, format!("malformed JSON: {error}")))
+            }
+            _ => plain(text),
+        }
+    }
+
+    /// Checks all that can be checked without footage or a model.
+    pub fn check(&self) -> Result<(), Problem> {
+        let characters = self.text.chars().count();
+        let invalid = |message: String| Err(Problem::new(Code::InvalidRequest, message));
+        if self.text.trim().is_empty() {
+            Err(Problem::new(Code::EmptyQuery, "the query is empty"))
+        } else if characters > MOST_CHARACTERS {
+            let message = format!(
+                "the query is too long: it has {characters} characters, and the limit is {MOST_CHARACTERS}"
+            );
+            Err(Problem::new(Code::QueryTooLong, message))
+        } else if !(1..=MOST_MOMENTS).contains(&self.limit()) {
+            invalid(format!("limit must be from 1 to {MOST_MOMENTS}"))
+        } else if self.min_confidence.is_some_and(|confidence| !(0.0..=1.0).contains(&confidence)) {
+            invalid("min_confidence must be from 0 to 1".into())
+        } else {
+            Ok(())
+        }
+    }
+
+    pub fn limit(&self) -> usize {
+        self.limit.unwrap_or(DEFAULT_MOMENTS)
+    }
+
+    /// The time to search. A side that was left out is unbounded.
+    pub fn range(&self, now: Time<Wall>) -> Result<Span<Wall>, Problem> {
+        let start = time("since", &self.since, now)?.unwrap_or(Time::MIN);
+        let end = time("until", &self.until, now)?.unwrap_or(Time::MAX);
+        if start >= end {
+            return Err(Problem::new(Code::InvalidTime, "since must be before until"));
+        }
+        Ok(Span { start, end })
+    }
+
+    /// Fails once the request has expired. A span, such as `30s`, counts from when it was `received`.
+    pub fn check_fresh(&self, received: Time<Wall>, now: Time<Wall>) -> Result<(), Problem> {
+        let Some(text) = &self.expires_at else { return Ok(()) };
+        let deadline = match crate::time::parse_span(text) {
+            Ok(span) => Some(received + span),
+            Err(_) => time("expires_at", &self.expires_at, now)?,
+        };
+        match deadline {
+            Some(deadline) if deadline < now => {
+                Err(Problem::new(Code::Expired, format!("the request expired at {}", excerpt(text))))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::time::SECOND;
+
+    fn refusal(payload: &[u8]) -> Problem {
+        Request::parse(payload)
+            .and_then(|request| request.check().and(request.range(Time::ZERO)))
+            .unwrap_err()
+    }
+
+    #[test]
+    fn plain_quoted_and_saved_payloads_read_alike() {
+        for payload in
+            ["a red car", " a red car\r\n", "\"a red car\"", "\u{feff}\r\n{\"text\": \"a red car\"}\r\n"]
+        {
+            assert_eq!(Request::parse(payload.as_bytes()).unwrap().text, "a red car");
+        }
+    }
+
+    #[test]
+    fn each_refusal_names_its_cause() {
+        let (long, deep) = ("x".repeat(513), "[".repeat(5000));
+        for (payload, code, words) in [
+            (&b"{\"text\": \"a"[..], Code::InvalidJson, "malformed JSON"),
+            (deep.as_bytes(), Code::InvalidJson, "recursion limit"),
+            (br#"{"text": "a", "camera": "gate"}"#, Code::InvalidRequest, "unknown field `camera`"),
+            (br#"{"text": "a", "limit": "5"}"#, Code::InvalidRequest, "limit: invalid type"),
+            (br#"{"text": "a", "limit": 0}"#, Code::InvalidRequest, "limit"),
+            (br#"{"text": "a", "min_confidence": 50}"#, Code::InvalidRequest, "min_confidence"),
+            (br#"{"id": "q"}"#, Code::InvalidRequest, "missing field `text`"),
+            (br#"["a"]"#, Code::InvalidRequest, "object"),
+            (b"\xff\xfea\0", Code::InvalidRequest, "UTF-8"),
+            (b" \n", Code::EmptyQuery, "empty"),
+            (long.as_bytes(), Code::QueryTooLong, "513 characters"),
+            (&[b'x'; MOST_PAYLOAD_BYTES + 1], Code::PayloadTooLarge, "16385 bytes"),
+            (br#"{"text": "a", "since": "soon"}"#, Code::InvalidTime, "since: \"soon\""),
+            (br#"{"text": "a", "since": "1m", "until": "2m"}"#, Code::InvalidTime, "before"),
+        ] {
+            let problem = refusal(payload);
+            assert!(problem.code == code && problem.message.contains(words), "{problem:?} lacks {words}");
+        }
+    }
+
+    #[test]
+    fn a_usable_id_survives_a_bad_request_and_no_other_reaches_a_topic() {
+        assert_eq!(Request::id_in(br#"{"id": "q1", "bogus": 1}"#).as_str(), "q1");
+        assert_eq!(Request::id_in(br#"{"id": 7}"#).as_str(), "7");
+        for payload in [r#"{"id": "a/#"}"#, r#"{"id": ""}"#, r#"{"id": null}"#, r#"["q1"]"#, "text"] {
+            assert_eq!(Request::id_in(payload.as_bytes()).as_str().len(), 22, "{payload}");
+        }
+    }
+
+    #[test]
+    fn expiry_is_a_time_or_a_wait() {
+        let fresh = |expires_at: &str| {
+            let request = Request { expires_at: Some(expires_at.into()), ..Request::default() };
+            request.check_fresh(Time::at(10 * SECOND), Time::at(20 * SECOND)).is_ok()
+        };
+        assert_eq!(
+            ["1970-01-01T00:00:19Z", "1970-01-01T00:00:21Z", "9s", "11s"].map(fresh),
+            [false, true, false, true]
+        );
+    }
+
+    proptest! {
+        #![proptest_config(crate::testing::seeded(256))]
+
+        #[test]
+        fn any_text_survives_as_json(text in "\\PC{0,200}", limit in prop::option::of(1_usize..500)) {
+            let request = Request { text, limit, ..Request::default() };
+            prop_assert_eq!(Request::parse(&serde_json::to_vec(&request).unwrap()), Ok(request));
+        }
+
+        #[test]
+        fn a_cut_off_object_is_never_taken_for_a_query(cut in 1_usize..42) {
+            let payload = br#"{"id": "q1", "text": "a car", "limit": 20}"#;
+            prop_assert_eq!(refusal(&payload[..cut]).code, Code::InvalidJson);
+        }
+    }
+}

@@ -1,0 +1,15 @@
+//! The rings: each camera's ticks, embeddings and pictures, in append-only segments.
+
+mod format;
+mod retention;
+mod ring;
+mod segment;
+#[cfg(test)]
+mod tests;
+mod writer;
+
+pub use format::{Content, Reason, Space, Tick, Timebase};
+pub use retention::{Kept, Retention, enforce};
+pub use ring::{Ring, claim};
+pub use segment::Segment;
+pub use writer::{Entry, SegmentLimits, Writer};

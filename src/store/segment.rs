@@ -1,0 +1,137 @@
+//! Reads one segment through a memory map. Holding it keeps it readable, even after it expires.
+
+use std::fs::{self, File};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use anyhow::{Context, Result};
+use memmap2::Mmap;
+
+use super::format::{Content, HEADER_BYTES, Header, Place, Reason, TICK_BYTES, Tick, Timebase};
+use crate::sync::lock;
+use crate::time::{BootTime, Span, Stream};
+
+pub const INDEX: &str = "index";
+pub const PICTURES: &str = "pictures";
+
+/// The rows found damaged among the ticks checked so far. Each row is checked once, when first searched.
+#[derive(Default)]
+struct Checked {
+    ticks: usize,
+    bad_rows: Vec<u32>,
+}
+
+pub struct Segment {
+    pub sequence: u64,
+    pub header: Header,
+    path: PathBuf,
+    map: Mmap,
+    /// How many ticks are complete. The writer only touches what lies beyond them.
+    len: AtomicUsize,
+    checked: Mutex<Checked>,
+}
+
+impl Segment {
+    /// `None` if the header is damaged beyond use.
+    pub fn open(path: &Path, sequence: u64) -> Result<Option<Self>> {
+        let cannot = || format!("cannot open {}", path.display());
+        let file = File::open(path).with_context(cannot)?;
+        // SAFETY: the ring's lock keeps other processes out, and this one never changes or cuts off the bytes
+        // of a tick or row once it has been published.
+        let map = unsafe { Mmap::map(&file) }.with_context(cannot)?;
+        let Some(header) = Header::decode(&map).with_context(cannot)? else { return Ok(None) };
+        let slots = header.capacity.min(map.len().saturating_sub(HEADER_BYTES) / TICK_BYTES);
+        let segment =
+            Self { sequence, header, path: path.into(), map, len: 0.into(), checked: Mutex::default() };
+        segment.publish((0..slots).rfind(|index| segment.tick(*index).is_some()).map_or(0, |last| last + 1));
+        Ok(Some(segment))
+    }
+
+    pub(super) fn publish(&self, len: usize) {
+        self.len.store(len, Ordering::Release);
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.len.load(Ordering::Acquire)
+    }
+
+    fn tick(&self, index: usize) -> Option<Tick> {
+        let offset = self.header.tick_offset(index);
+        Tick::decode(&self.map[offset..offset + TICK_BYTES], self.header.salt, index)
+    }
+
+    pub fn first(&self) -> Option<Tick> {
+        (0..self.len()).find_map(|index| self.tick(index))
+    }
+
+    pub fn last(&self) -> Option<Tick> {
+        (0..self.len()).rev().find_map(|index| self.tick(index))
+    }
+
+    pub fn span(&self) -> Option<Span<Stream>> {
+        Some(Span { start: self.first()?.span.start, end: self.last()?.span.end })
+    }
+
+    /// When the newest footage in the segment came in.
+    pub fn recorded(&self) -> Option<BootTime> {
+        match self.header.timebase {
+            Timebase::Boot { boot, .. } => Some(BootTime { boot, uptime: self.last()?.span.end }),
+            Timebase::Media { placed, .. } => Some(placed),
+        }
+    }
+
+    /// The intact ticks, in order. One whose embedding is damaged comes back as unexamined.
+    pub fn ticks(&self) -> Vec<Tick> {
+        let mut checked = lock(&self.checked);
+        let len = self.len();
+        let (mut ticks, mut lost, mut last_row) = (Vec::with_capacity(len), false, None);
+        for index in 0..len {
+            let Some(mut tick) = self.tick(index) else {
+                lost = true;
+                continue;
+            };
+            if std::mem::take(&mut lost) {
+                tick.gap_before = Reason::Damaged;
+            }
+            if let Some(place) = tick.place() {
+                if last_row.replace(place.row) != Some(place.row)
+                    && index >= checked.ticks
+                    && !self.intact(place)
+                {
+                    checked.bad_rows.push(place.row);
+                }
+                if checked.bad_rows.binary_search(&place.row).is_ok() {
+                    tick.content = Content::Unexamined(Reason::Damaged);
+                }
+            }
+            ticks.push(tick);
+        }
+        checked.ticks = len;
+        ticks
+    }
+
+    fn row_bytes(&self, place: Place) -> Option<&[u8]> {
+        let row = place.row as usize;
+        self.map.get(self.header.row_offset(row)..self.header.row_offset(row + 1))
+    }
+
+    fn intact(&self, place: Place) -> bool {
+        self.row_bytes(place).is_some_and(|row| crc32fast::hash(row) == place.row_checksum)
+    }
+
+    /// The row of a place that came from [`Self::ticks`].
+    pub fn row(&self, place: Place) -> &[i8] {
+        bytemuck::cast_slice(self.row_bytes(place).expect("ticks() checked the row"))
+    }
+
+    pub fn file(&self, kind: &str) -> PathBuf {
+        self.path.with_extension(kind)
+    }
+
+    /// The disk space that one of the segment's files takes.
+    pub fn bytes(&self, kind: &str) -> u64 {
+        fs::metadata(self.file(kind)).map_or(0, |file| file.blocks() * 512)
+    }
+}

@@ -1,0 +1,231 @@
+use std::fs;
+use std::path::Path;
+use std::sync::Arc;
+
+use proptest::prelude::*;
+
+use super::format::{HEADER_BYTES, Header, TICK_BYTES, quantise};
+use super::segment::{INDEX, PICTURES};
+use super::*;
+use crate::time::{BootTime, Mapping, Nanos, SECOND, Span, Stream, SystemClock, TICK, Time, Timeline};
+
+const LIVE: Timebase = Timebase::Boot { boot: 1, file_start_ns: None };
+/// Eight ticks a segment.
+const SMALL: SegmentLimits = SegmentLimits { length: 4 * SECOND, bytes: 1 << 20 };
+
+fn space() -> Space {
+    Space { encoder: "test".into(), preprocessing: "none".into(), dimensions: 4 }
+}
+
+fn span(tick: i64) -> Span<Stream> {
+    Span { start: Time::at(tick * TICK), end: Time::at((tick + 1) * TICK) }
+}
+
+/// Writes one tick a letter, from tick `first`: encoded, held, unexamined, or a dot for a gap. An encoded
+/// frame carries its tick's number.
+fn write(ring: &Arc<Ring>, timebase: &Timebase, first: i64, story: &str) -> Writer {
+    let mut writer = Writer::new(ring.clone(), "gate", space(), SMALL);
+    for (tick, letter) in (first..).zip(story.chars()) {
+        let embedding = [tick as f32, 127.0, 0.0, -5.0];
+        let entry = match letter {
+            'e' => Entry::Encoded { embedding: &embedding, picture: vec![tick as u8; 5000] },
+            'h' => Entry::Held,
+            'u' => Entry::Unexamined(Reason::Overload),
+            _ => {
+                writer.interrupt(Reason::Stalled);
+                continue;
+            }
+        };
+        writer.append(timebase, span(tick), entry, false).unwrap();
+    }
+    writer
+}
+
+/// Each tick's number, and that of the frame it shows.
+fn read(ring: &Ring) -> Vec<(i64, Option<i8>)> {
+    let of = |segment: &Arc<Segment>| -> Vec<_> {
+        let shown =
+            |tick: &Tick| (tick.span.start.nanos() / TICK, tick.place().map(|place| segment.row(place)[0]));
+        segment.ticks().iter().map(shown).collect()
+    };
+    ring.segments().iter().flat_map(of).collect()
+}
+
+fn expected(story: &str) -> Vec<(i64, Option<i8>)> {
+    let ticks = story.char_indices().filter(|(_, letter)| *letter != '.');
+    ticks
+        .map(|(tick, letter)| {
+            (tick as i64, story[..=tick].rfind('e').filter(|_| letter != 'u').map(|frame| frame as i8))
+        })
+        .collect()
+}
+
+fn ring_with(story: &str) -> (tempfile::TempDir, Arc<Ring>) {
+    let folder = tempfile::tempdir().unwrap();
+    let ring = Ring::open(folder.path()).unwrap();
+    write(&ring, &LIVE, 0, story).seal().unwrap();
+    (folder, ring)
+}
+
+/// The mapping of a machine whose first boot ran for `length`, followed by a boot that has run for `uptime()`.
+fn mapping_after(length: Nanos) -> (Mapping, Nanos) {
+    let log = tempfile::NamedTempFile::new().unwrap();
+    let end = BootTime { boot: 1, uptime: Time::at(length) };
+    let mapping = Timeline::open(log.path(), Arc::new(SystemClock), &[end]).unwrap().mapping();
+    let uptime = mapping.current().uptime.nanos();
+    (mapping, uptime)
+}
+
+fn kept(ring: &Ring, kind: &str) -> Vec<u64> {
+    ring.segments()
+        .iter()
+        .filter(|segment| segment.file(kind).exists())
+        .map(|segment| segment.sequence)
+        .collect()
+}
+
+#[test]
+fn a_format_1_ring_still_opens() {
+    let folder = tempfile::tempdir().unwrap();
+    for file in
+        fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/data/ring-1")).unwrap().flatten()
+    {
+        fs::copy(file.path(), folder.path().join(file.file_name())).unwrap();
+    }
+    let ring = Ring::open(folder.path()).unwrap();
+    assert_eq!(read(&ring), expected("ehu..ehhhe"));
+    let first = &ring.segments()[0];
+    assert_eq!((&first.header.space, &first.header.timebase), (&space(), &LIVE));
+    let ticks = first.ticks();
+    assert_eq!(
+        (ticks[2].content, ticks[3].gap_before),
+        (Content::Unexamined(Reason::Overload), Reason::Stalled)
+    );
+    let place = ticks[4].place().unwrap();
+    let picture = &fs::read(first.file(PICTURES)).unwrap()[place.picture_offset as usize..]
+        [..place.picture_bytes as usize];
+    assert_eq!(
+        (picture, place.picture_checksum, place.scale),
+        (&[5; 5000][..], crc32fast::hash(picture), 1.0)
+    );
+}
+
+#[test]
+fn a_newer_format_is_refused_and_left_alone() {
+    let (folder, ring) = ring_with("e");
+    let path = ring.segments()[0].file(INDEX);
+    let mut bytes = fs::read(&path).unwrap();
+    bytes[8] = 2;
+    let checksum = crc32fast::hash(&bytes[..2044]).to_le_bytes();
+    bytes[2044..2048].copy_from_slice(&checksum);
+    fs::write(&path, &bytes).unwrap();
+    assert!(format!("{:#}", Ring::open(folder.path()).err().unwrap()).contains("ring format 2"));
+    assert_eq!(fs::read(&path).unwrap(), bytes);
+}
+
+#[test]
+fn a_restart_after_a_crash_keeps_the_ticks_and_says_why_time_is_missing() {
+    let folder = tempfile::tempdir().unwrap();
+    drop(write(&Ring::open(folder.path()).unwrap(), &LIVE, 0, "ehe"));
+    let ring = Ring::open(folder.path()).unwrap();
+    write(&ring, &LIVE, 6, "e");
+    assert_eq!(read(&ring), expected("ehe...e"));
+    assert_eq!(ring.segments()[1].ticks()[0].gap_before, Reason::DaemonStopped);
+}
+
+#[test]
+fn ticks_that_go_back_in_time_are_not_stored() {
+    let (_folder, ring) = ring_with("eee");
+    write(&ring, &LIVE, 1, "eee");
+    assert_eq!(read(&ring), expected("eeee"));
+}
+
+#[test]
+fn a_folder_has_one_owner() {
+    let folder = tempfile::tempdir().unwrap();
+    let first = claim(folder.path(), false).unwrap();
+    assert!(claim(folder.path(), false).unwrap_err().to_string().contains("another momentd"));
+    drop(first);
+    assert!(claim(folder.path(), false).is_ok());
+}
+
+#[test]
+fn pictures_expire_before_the_index_and_a_reader_keeps_its_segment() {
+    let (_folder, ring) = ring_with(&"e".repeat(32));
+    let (pinned, (mapping, uptime)) = (ring.segments()[0].clone(), mapping_after(16 * SECOND));
+    let retention =
+        Retention { index: uptime + 10 * SECOND, pictures: uptime + 2 * SECOND, max_bytes: u64::MAX };
+    enforce(&[(ring.clone(), retention)], u64::MAX, &mapping).unwrap();
+    assert_eq!((kept(&ring, INDEX), kept(&ring, PICTURES)), (vec![1, 2, 3], vec![3]));
+    assert!(!pinned.file(INDEX).exists());
+    assert_eq!(pinned.row(pinned.ticks()[7].place().unwrap())[0], 7);
+}
+
+#[test]
+fn the_budget_takes_the_oldest_pictures_first_and_never_the_open_segment() {
+    let folder = tempfile::tempdir().unwrap();
+    let ring = Ring::open(folder.path()).unwrap();
+    let _open = write(&ring, &LIVE, 0, &"e".repeat(32));
+    let used =
+        || ring.segments().iter().map(|segment| segment.bytes(INDEX) + segment.bytes(PICTURES)).sum::<u64>();
+    let rings = [(ring.clone(), Retention { index: Nanos::MAX, pictures: Nanos::MAX, max_bytes: u64::MAX })];
+    enforce(&rings, used() - 1, &mapping_after(16 * SECOND).0).unwrap();
+    assert_eq!((kept(&ring, INDEX), kept(&ring, PICTURES)), (vec![0, 1, 2, 3], vec![1, 2, 3]));
+    enforce(&rings, 0, &mapping_after(16 * SECOND).0).unwrap();
+    assert_eq!((kept(&ring, INDEX), kept(&ring, PICTURES)), (vec![3], vec![3]));
+}
+
+#[test]
+fn a_files_index_does_not_age() {
+    let folder = tempfile::tempdir().unwrap();
+    let ring = Ring::open(folder.path()).unwrap();
+    let media = Timebase::Media { sha256: "0".into(), placed: BootTime { boot: 1, uptime: Time::ZERO } };
+    write(&ring, &media, 0, "ee").seal().unwrap();
+    let retention = Retention { index: SECOND, pictures: SECOND, max_bytes: u64::MAX };
+    enforce(&[(ring.clone(), retention)], u64::MAX, &mapping_after(99 * SECOND).0).unwrap();
+    assert_eq!((kept(&ring, INDEX), kept(&ring, PICTURES)), (vec![0], vec![]));
+}
+
+proptest! {
+    #![proptest_config(crate::testing::seeded(48))]
+
+    #[test]
+    fn what_is_written_reads_back_and_each_segment_stands_alone(story in "e[ehhu.]{0,40}") {
+        let (folder, ring) = ring_with(&story);
+        prop_assert_eq!(read(&ring), expected(&story));
+        prop_assert_eq!(read(&Ring::open(folder.path()).unwrap()), expected(&story));
+        for segment in ring.segments() {
+            let first = segment.ticks().into_iter().find(|tick| tick.place().is_some());
+            prop_assert!(first.is_none_or(|tick| matches!(tick.content, Content::Encoded(_))));
+        }
+    }
+
+    #[test]
+    fn a_flipped_bit_or_a_cut_never_gives_a_wrong_frame(
+        story in "e[ehu]{7}",
+        at in prop_oneof![0..HEADER_BYTES, HEADER_BYTES..HEADER_BYTES + 8 * TICK_BYTES, HEADER_BYTES + 8 * TICK_BYTES..4640],
+        bit in prop::option::weighted(0.8, 0..8),
+    ) {
+        let (folder, ring) = ring_with(&story);
+        let path = ring.segments()[0].file(INDEX);
+        drop(ring);
+        let mut bytes = fs::read(&path).unwrap();
+        let at = at.min(bytes.len() - 1);
+        match bit {
+            Some(bit) => bytes[at] ^= 1_u8 << bit,
+            None => bytes.truncate(at),
+        }
+        fs::write(&path, &bytes).unwrap();
+        let (ring, clean) = (Ring::open(folder.path()).unwrap(), expected(&story));
+        let found = read(&ring);
+        prop_assert!(found.iter().all(|tick| tick.1.is_none() || clean.contains(tick)));
+        prop_assert_eq!(found == clean, bit.is_some() && at < HEADER_BYTES, "only the header has a spare copy");
+        prop_assert_eq!(ring.damaged().is_empty(), Header::decode(&bytes).unwrap().is_some());
+    }
+
+    #[test]
+    fn a_stored_embedding_is_within_half_a_step(embedding in prop::collection::vec(-1.0_f32..1.0, 768)) {
+        let (codes, scale) = quantise(&embedding);
+        prop_assert!(codes.iter().zip(&embedding).all(|(code, x)| (f32::from(*code) * scale - x).abs() <= 0.501 * scale));
+    }
+}

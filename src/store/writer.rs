@@ -1,0 +1,260 @@
+//! Appends ticks to a ring, starting a new segment when one is full.
+//!
+//! Writes go through the file and never through the map, so a full disk is an error and not a SIGBUS. A
+//! segment is never reopened for writing.
+
+use std::fs::{self, File};
+use std::os::unix::fs::FileExt;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use rustix::fs::{FallocateFlags, fallocate};
+
+use super::format::{Content, Header, Place, Reason, Space, TICK_BYTES, Tick, Timebase, quantise};
+use super::ring::Ring;
+use super::segment::{INDEX, PICTURES, Segment};
+use crate::time::{Nanos, SECOND, Span, Stream, TICK, Time};
+
+const SYNC_EVERY: Duration = Duration::from_secs(4);
+
+/// The most that one segment holds. A ring expires a segment at a time, so a small ring needs small ones.
+#[derive(Clone, Copy, Debug)]
+pub struct SegmentLimits {
+    pub length: Nanos,
+    pub bytes: u64,
+}
+
+impl SegmentLimits {
+    pub const LARGEST: Self = Self { length: 3600 * SECOND, bytes: 256 << 20 };
+}
+
+/// What the encoder made of one tick.
+pub enum Entry<'a> {
+    Encoded {
+        embedding: &'a [f32],
+        picture: Vec<u8>,
+    },
+    /// The same as the last encoded entry.
+    Held,
+    Unexamined(Reason),
+}
+
+struct Frame {
+    codes: Vec<i8>,
+    scale: f32,
+    picture: Vec<u8>,
+}
+
+struct Active {
+    segment: Arc<Segment>,
+    index: File,
+    pictures: File,
+    start: Time<Stream>,
+    rows: usize,
+    picture_bytes: u32,
+    /// Where this segment holds the last encoded frame, if it does.
+    last_place: Option<Place>,
+    unsynced_since: Option<Instant>,
+}
+
+pub struct Writer {
+    ring: Arc<Ring>,
+    camera: String,
+    space: Space,
+    limits: SegmentLimits,
+    active: Option<Active>,
+    last_frame: Option<Frame>,
+    gap_before: Option<Reason>,
+}
+
+impl Writer {
+    pub fn new(ring: Arc<Ring>, camera: &str, space: Space, limits: SegmentLimits) -> Self {
+        let gap_before = ring.newest().map(|_| Reason::DaemonStopped);
+        Self { ring, camera: camera.into(), space, limits, active: None, last_frame: None, gap_before }
+    }
+
+    pub fn ring(&self) -> &Ring {
+        &self.ring
+    }
+
+    pub fn space(&self) -> &Space {
+        &self.space
+    }
+
+    /// Says why footage stops here. The first reason given stands for the whole gap.
+    pub fn interrupt(&mut self, reason: Reason) {
+        self.gap_before.get_or_insert(reason);
+    }
+
+    /// Appends a tick. What overlaps earlier ticks is cut off, so that the ring stays in order.
+    pub fn append(
+        &mut self,
+        timebase: &Timebase,
+        mut span: Span<Stream>,
+        entry: Entry,
+        last_of_file: bool,
+    ) -> Result<()> {
+        let unexamined = match entry {
+            Entry::Encoded { embedding, picture } => {
+                let (codes, scale) = quantise(embedding);
+                self.last_frame = Some(Frame { codes, scale, picture });
+                self.active.iter_mut().for_each(|active| active.last_place = None);
+                None
+            }
+            Entry::Held => self.last_frame.is_none().then_some(Reason::EncoderError),
+            Entry::Unexamined(reason) => Some(reason),
+        };
+        let newest = self.ring.newest().filter(|segment| segment.header.timebase == *timebase);
+        if let Some(last) = newest.and_then(|segment| segment.last()) {
+            span.start = span.start.max(last.span.end);
+        }
+        if span.length() <= 0 {
+            return Ok(());
+        }
+        let written = self.write(timebase, span, unexamined, last_of_file);
+        if written.is_err() {
+            self.interrupt(Reason::StorageError);
+        }
+        written.with_context(|| format!("cannot write to {}", self.ring.folder().display()))
+    }
+
+    fn write(
+        &mut self,
+        timebase: &Timebase,
+        span: Span<Stream>,
+        unexamined: Option<Reason>,
+        last_of_file: bool,
+    ) -> Result<()> {
+        if self.active.as_ref().is_some_and(|active| !self.has_room(active, timebase, span.start)) {
+            self.seal()?;
+        }
+        let active = match self.active.take() {
+            Some(active) => active,
+            None => self.begin(timebase, span.start)?,
+        };
+        let active = self.active.insert(active);
+        let content = match (unexamined, active.last_place) {
+            (Some(reason), _) => Content::Unexamined(reason),
+            (None, Some(place)) => Content::Held(place),
+            // Also a held frame at the start of a segment, so that each segment stands alone.
+            (None, None) => {
+                Content::Encoded(active.store(self.last_frame.as_ref().expect("append checked"))?)
+            }
+        };
+        let (header, index) = (&active.segment.header, active.segment.len());
+        let tick =
+            Tick { span, content, gap_before: self.gap_before.unwrap_or(Reason::NotRecorded), last_of_file };
+        active.index.write_all_at(&tick.encode(header.salt, index), header.tick_offset(index) as u64)?;
+        active.segment.publish(index + 1);
+        active.unsynced_since.get_or_insert_with(Instant::now);
+        self.gap_before = None;
+        self.sync_if_due()
+    }
+
+    fn has_room(&self, active: &Active, timebase: &Timebase, start: Time<Stream>) -> bool {
+        let header = &active.segment.header;
+        header.timebase == *timebase
+            && active.segment.len() < header.capacity
+            && start - active.start < self.limits.length
+            && u64::from(active.picture_bytes) < self.limits.bytes / 2
+    }
+
+    fn begin(&self, timebase: &Timebase, start: Time<Stream>) -> Result<Active> {
+        let affordable = self.limits.bytes as usize / 2 / (TICK_BYTES + self.space.dimensions);
+        let header = Header {
+            camera: self.camera.clone(),
+            zone: None,
+            space: self.space.clone(),
+            timebase: timebase.clone(),
+            capacity: affordable.min((self.limits.length / TICK) as usize).max(1),
+            salt: fastrand::u32(..),
+        };
+        let sequence = self.ring.next_sequence();
+        let (draft, path) = (self.ring.folder().join("draft"), self.ring.path(sequence, INDEX));
+        let index = File::create(&draft)?;
+        let size = header.row_offset(header.capacity);
+        match fallocate(&index, FallocateFlags::empty(), 0, size as u64) {
+            Err(rustix::io::Errno::OPNOTSUPP) => index.write_all_at(&vec![0; size], 0)?,
+            other => other.map_err(std::io::Error::from)?,
+        }
+        index.write_all_at(&header.encode()?, 0)?;
+        index.sync_all()?;
+        fs::rename(&draft, &path)?;
+        let pictures = File::create(self.ring.path(sequence, PICTURES))?;
+        File::open(self.ring.folder())?.sync_all()?;
+        let segment = Arc::new(Segment::open(&path, sequence)?.context("a new segment did not read back")?);
+        self.ring.begin(segment.clone());
+        Ok(Active {
+            segment,
+            index,
+            pictures,
+            start,
+            rows: 0,
+            picture_bytes: 0,
+            last_place: None,
+            unsynced_since: None,
+        })
+    }
+
+    /// Flushes what has waited long enough. Call it when no ticks come, too.
+    pub fn sync_if_due(&mut self) -> Result<()> {
+        match &mut self.active {
+            Some(active) if active.unsynced_since.is_some_and(|since| since.elapsed() >= SYNC_EVERY) => {
+                active.sync()
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Flushes, and closes the segment if it has stood open for its whole length, so that it can expire.
+    pub fn rest(&mut self, now: Time<Stream>) -> Result<()> {
+        match &mut self.active {
+            Some(active) if now - active.start >= self.limits.length => self.seal(),
+            Some(active) if active.unsynced_since.is_some() => active.sync(),
+            _ => Ok(()),
+        }
+    }
+
+    /// Flushes and closes the segment, giving back the room that it did not use.
+    pub fn seal(&mut self) -> Result<()> {
+        let Some(mut active) = self.active.take() else { return Ok(()) };
+        self.ring.end();
+        active.index.set_len(active.segment.header.row_offset(active.rows) as u64)?;
+        active.sync()
+    }
+}
+
+impl Active {
+    fn store(&mut self, frame: &Frame) -> Result<Place> {
+        let row: &[u8] = bytemuck::cast_slice(&frame.codes);
+        self.index.write_all_at(row, self.segment.header.row_offset(self.rows) as u64)?;
+        // The index has its room already, so a full disk costs the picture but not the frame.
+        let stored = self.pictures.write_all_at(&frame.picture, self.picture_bytes.into());
+        let picture = match stored {
+            Ok(()) => &frame.picture[..],
+            Err(error) => {
+                tracing::warn!(camera = self.segment.header.camera, "a picture was not stored: {error}");
+                &[]
+            }
+        };
+        let place = Place {
+            row: self.rows as u32,
+            scale: frame.scale,
+            row_checksum: crc32fast::hash(row),
+            picture_checksum: crc32fast::hash(picture),
+            picture_offset: self.picture_bytes,
+            picture_bytes: picture.len() as u32,
+        };
+        self.rows += 1;
+        self.picture_bytes += place.picture_bytes;
+        self.last_place = Some(place);
+        Ok(place)
+    }
+
+    fn sync(&mut self) -> Result<()> {
+        self.unsynced_since = None;
+        self.pictures.sync_data()?;
+        Ok(self.index.sync_data()?)
+    }
+}
