@@ -1,0 +1,6 @@
+"""Trains and exports model bundles for momentd."""
+
+import os
+
+# Recent ONNX Runtime builds report to their maker unless this is set before they load.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"

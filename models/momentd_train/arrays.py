@@ -1,0 +1,19 @@
+"""Array types and helpers that the whole package shares."""
+
+import numpy as np
+import numpy.typing as npt
+
+Floats = npt.NDArray[np.float32]
+Flags = npt.NDArray[np.bool_]
+
+
+def unit(vectors: npt.ArrayLike) -> Floats:
+    """Scales the last axis to length one."""
+    array = np.asarray(vectors, dtype=np.float32)
+    return array / np.linalg.norm(array, axis=-1, keepdims=True)
+
+
+def runs(flags: Flags) -> list[tuple[int, int]]:
+    """The half-open index ranges over which `flags` is true."""
+    edges = np.flatnonzero(np.diff(flags.astype(np.int8), prepend=0, append=0))
+    return [(int(start), int(end)) for start, end in edges.reshape(-1, 2)]

@@ -1,0 +1,1 @@
+"""Writes the bundles that the daemon loads."""

@@ -1,0 +1,97 @@
+"""Exports a head, with the encoders' graphs and a manifest, as a bundle folder."""
+
+import hashlib
+import io
+import json
+import warnings
+from pathlib import Path
+
+import onnx
+import torch
+
+from momentd_train.bundle import reference
+from momentd_train.encoder import checkpoint, graphs
+from momentd_train.stages.validate import MIN_CONFIDENCE
+from momentd_train.timeple.geometry import GRID
+from momentd_train.timeple.head import MAX_FRAMES, Grounding, Head, even_anchors
+
+FORMAT = 1
+SCAN_FLOOR = 0.04
+REFERENCE_COSINE = 0.985
+
+
+def head_graph(head: Head) -> bytes:
+    frames = 8
+    inputs = {
+        "embeddings": torch.zeros(1, frames, checkpoint.WIDTH),
+        "query": torch.zeros(1, checkpoint.WIDTH),
+        "context": torch.zeros(1, 2),
+        "anchors": even_anchors(frames),
+        "learned": torch.tensor(1.0),
+    }
+    file = io.BytesIO()
+    with warnings.catch_warnings():
+        # The tracing exporter is deprecated, but it writes opset 17 directly, as the encoders' graphs are.
+        warnings.simplefilter("ignore", DeprecationWarning)
+        warnings.filterwarnings("ignore", "Constant folding")
+        torch.onnx.export(
+            head,
+            tuple(inputs.values()),
+            file,  # type: ignore[arg-type]
+            input_names=list(inputs),
+            output_names=list(Grounding._fields),
+            dynamic_axes={"embeddings": {1: "frames"}, "anchors": {0: "frames"}, "inside": {1: "frames"}},
+            opset_version=graphs.OPSET,
+            dynamo=False,
+        )
+    onnx.checker.check_model(file.getvalue())
+    return file.getvalue()
+
+
+def _download(name: str) -> dict[str, str | int]:
+    path = checkpoint.fetch(name)
+    with path.open("rb") as file:
+        return {
+            "name": name,
+            "bytes": path.stat().st_size,
+            "sha256": hashlib.file_digest(file, "sha256").hexdigest(),
+        }
+
+
+def write(head: Head, name: str, folder: Path) -> None:
+    head = head.cpu().eval()
+    table = checkpoint.tensors(checkpoint.fetch(checkpoint.WEIGHTS))
+    files = {"head.onnx": head_graph(head), **reference.files(head)}
+    for model, build in (("vision", graphs.vision_graph), ("text", graphs.text_graph)):
+        for suffix, int8 in (("", False), ("-int8", True)):
+            files[f"{model}{suffix}.onnx"] = build(table, checkpoint.WEIGHTS, int8).SerializeToString()
+    manifest = {
+        "format": FORMAT,
+        "name": name,
+        "slot": "base",
+        "encoder": {
+            "repository": checkpoint.REPOSITORY,
+            "revision": checkpoint.REVISION,
+            "weights": _download(checkpoint.WEIGHTS),
+            "tokenizer": _download(checkpoint.TOKENIZER),
+            "dimensions": checkpoint.WIDTH,
+            "image": {"size": checkpoint.IMAGE_SIZE, "resize": "squash-bilinear", "mean": 0.5, "std": 0.5},
+            "text": {"tokens": checkpoint.TEXT_TOKENS, "table_offset": table[checkpoint.TOKEN_TABLE].offset},
+        },
+        "codec": {
+            "grid": GRID,
+            "sigma": head.codec.sigma,
+            "alpha": head.codec.alpha,
+            "max_frames": MAX_FRAMES,
+        },
+        "thresholds": {
+            "min_confidence": MIN_CONFIDENCE,
+            "scan_floor": SCAN_FLOOR,
+            "reference_cosine": REFERENCE_COSINE,
+        },
+        "files": {file: hashlib.sha256(content).hexdigest() for file, content in sorted(files.items())},
+    }
+    folder.mkdir(parents=True, exist_ok=True)
+    # The manifest goes last: until then its hashes mark the folder as incomplete.
+    for file, content in {**files, "manifest.json": json.dumps(manifest, indent=2).encode() + b"\n"}.items():
+        (folder / file).write_bytes(content)

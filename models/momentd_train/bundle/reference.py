@@ -1,0 +1,68 @@
+"""A bundle's reference inputs, and what they must give. The daemon checks every provider against them."""
+
+import json
+
+import numpy as np
+import torch
+from PIL import Image, ImageDraw, ImageFilter
+
+from momentd_train.arrays import Floats, unit
+from momentd_train.data.example import whole
+from momentd_train.encoder.checkpoint import IMAGE_SIZE
+from momentd_train.encoder.runtime import Encoders
+from momentd_train.stages import sft
+from momentd_train.timeple.head import Head
+from momentd_train.timeple.modes import decode
+
+TEXTS = ("a red ball on the grass", "Ein  FAHRRAD, 自転車 <eos> 🚲")
+# The ticks of the reference window at which the ball is there.
+WINDOW_TICKS, BALL_TICKS = 24, (*range(4, 9), *range(15, 21))
+
+
+def _picture(ball: bool) -> Image.Image:
+    """A house in a field, with or without a red ball."""
+    image = Image.new("RGB", (IMAGE_SIZE, IMAGE_SIZE), (150, 190, 230))
+    draw = ImageDraw.Draw(image)
+    draw.rectangle((0, 120, IMAGE_SIZE, IMAGE_SIZE), (70, 130, 60))
+    draw.rectangle((130, 70, 200, 130), (220, 210, 190))
+    draw.polygon([(120, 70), (165, 35), (210, 70)], (90, 70, 60))
+    draw.rectangle((155, 95, 175, 130), (60, 50, 50))
+    if ball:
+        for ring in range(50):
+            draw.circle(
+                (80 - ring * 0.3, 150 - ring * 0.3), 55 - ring, (150 + 2 * ring, 15 + ring, 15 + ring)
+            )
+    return image.filter(ImageFilter.GaussianBlur(0.7))
+
+
+def _rounded(values: Floats) -> list[float]:
+    return [round(float(value), 6) for value in values]
+
+
+def files(head: Head) -> dict[str, bytes]:
+    encoders = Encoders(int8=False)
+    pictures = [_picture(ball=False), _picture(ball=True)]
+    seen, said = encoders.images(pictures), encoders.texts(TEXTS)
+
+    ball = np.isin(np.arange(WINDOW_TICKS), BALL_TICKS).astype(int)
+    window = unit(seen[ball] + np.random.default_rng(0).normal(0, 0.003, (WINDOW_TICKS, seen.shape[1])))
+    example = whole(window, said[0], [])
+    with torch.no_grad():
+        modes = decode(*sft.run(head, [example]), head.codec.alpha)[:2]
+    reference = {
+        "pictures": [_rounded(embedding) for embedding in seen],
+        "texts": [
+            {"text": text, "tokens": encoders.tokens(text), "embedding": _rounded(embedding)}
+            for text, embedding in zip(TEXTS, said, strict=True)
+        ],
+        "window": {
+            "query": example.query.tolist(),
+            "context": example.context.tolist(),
+            "modes": [[mode.start, mode.end, mode.confidence] for mode in modes],
+        },
+    }
+    return {
+        "reference.json": json.dumps(reference, separators=(",", ":")).encode() + b"\n",
+        "reference-pictures.rgb": b"".join(picture.tobytes() for picture in pictures),
+        "reference-window.f32": window.astype("<f4").tobytes(),
+    }

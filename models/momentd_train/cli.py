@@ -1,0 +1,123 @@
+"""The `momentd-train` command."""
+
+import argparse
+import dataclasses
+import json
+import math
+import re
+import subprocess
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from momentd_train import recipe
+from momentd_train.bundle import checkpoint, export
+from momentd_train.data import corpus
+from momentd_train.recipe import Recipe
+from momentd_train.stages import pretrain, validate
+
+RECIPE_HELP = {
+    "seed": "seeds the scenes, the timelines and the weights",
+    "scenes": "how many scenes to render",
+    "sigma": "the width of the soft target",
+    "alpha": "the reach of refinement",
+    "geometry_steps": "steps of geometry pretraining",
+    "frozen_steps": "steps of SFT with the codec frozen",
+    "free_steps": "steps of SFT with the codec free",
+    "caution": "taken off the presence logit after training",
+}
+
+
+def _at_least(kind: Callable[[str], float], least: float) -> Callable[[str], float]:
+    def number(text: str) -> float:
+        if not least <= (value := kind(text)) < math.inf:
+            raise argparse.ArgumentTypeError(f"must be at least {least}")
+        return value
+
+    return number
+
+
+def _name(text: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", text):
+        raise argparse.ArgumentTypeError("use 1 to 64 letters, digits, _ or -")
+    return text
+
+
+def _train(arguments: argparse.Namespace) -> dict[str, Any]:
+    settings = Recipe(**{key: getattr(arguments, key) for key in RECIPE_HELP})
+    if arguments.device == "cuda" and not torch.cuda.is_available():
+        raise ValueError("PyTorch sees no CUDA device")
+    arguments.out.mkdir(parents=True, exist_ok=True)  # fails now, not after the training
+    scenes = corpus.build(arguments.work, settings.scenes, settings.seed)
+    codec = recipe.train_codec(settings, torch.device(arguments.device))
+    geometry_miou = pretrain.reconstruction(codec)
+    head = recipe.train_head(settings, codec, scenes)
+    checkpoint.save(head, settings, arguments.out)
+    export.write(head, arguments.name, arguments.out)
+    return {"bundle": str(arguments.out), "geometry_miou": round(geometry_miou, 4)}
+
+
+def _export(arguments: argparse.Namespace) -> dict[str, Any]:
+    export.write(checkpoint.load(arguments.bundle)[0], arguments.name, arguments.bundle)
+    return {"bundle": str(arguments.bundle)}
+
+
+def _validate(arguments: argparse.Namespace) -> dict[str, Any]:
+    head, settings = checkpoint.load(arguments.bundle)
+    scenes = corpus.build(arguments.work, settings.scenes, settings.seed)
+    return validate.report(head, recipe.validation_sets(scenes, arguments.work, arguments.captioned))
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="momentd-train", description="Train and export bundles for momentd."
+    )
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    def command(
+        name: str, run: Callable[[argparse.Namespace], object], summary: str
+    ) -> argparse.ArgumentParser:
+        added = commands.add_parser(
+            name, help=summary, description=summary, formatter_class=argparse.ArgumentDefaultsHelpFormatter
+        )
+        added.set_defaults(run=run)
+        return added
+
+    train = command("train", _train, "Render scenes, pretrain the codec, run both SFT stages, and export.")
+    train.add_argument("--out", type=Path, required=True, metavar="DIR", help="where the bundle goes")
+    train.add_argument("--device", choices=["cpu", "cuda"], default="cpu", help="where to train")
+    for field in dataclasses.fields(Recipe):
+        kind = int if isinstance(field.default, int) else float
+        least = {"scenes": 1, "sigma": 0.001}.get(field.name, 0)
+        flag = f"--{field.name.replace('_', '-')}"
+        train.add_argument(
+            flag, type=_at_least(kind, least), default=field.default, help=RECIPE_HELP[field.name]
+        )
+    again = command("export", _export, "Write a bundle's graphs and manifest again from its checkpoint.")
+    check = command("validate", _validate, "Score a bundle's head on the validation sets.")
+    check.add_argument(
+        "--captioned", type=Path, metavar="DIR", help="clips with a captions.jsonl, for a third set"
+    )
+    for each in (again, check):
+        each.add_argument("bundle", type=Path, help="a folder that `train` wrote")
+    for each in (train, again):
+        each.add_argument("--name", type=_name, default="default-1", help="the model's name in answers")
+    for each in (train, check):
+        each.add_argument("--work", type=Path, default=Path("work"), metavar="DIR", help="caches slow steps")
+    return parser
+
+
+def main(argv: list[str] | None = None) -> int:
+    arguments = _parser().parse_args(argv)
+    # The head is too small to gain from threads, and one thread always sums in the same order.
+    torch.set_num_threads(1)
+    torch.set_flush_denormal(True)
+    try:
+        print(json.dumps(arguments.run(arguments), indent=2))
+    except (OSError, ValueError, FloatingPointError, subprocess.CalledProcessError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 2
+    return 0

@@ -1,0 +1,1 @@
+"""The frozen SigLIP2 encoders, as weightless ONNX graphs."""

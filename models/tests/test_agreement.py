@@ -1,0 +1,66 @@
+"""Rust and Python on the same video. Tokens are compared each time the daemon loads a bundle."""
+
+import json
+
+import av
+import numpy as np
+import pytest
+from conftest import DEFAULT, SAMPLE
+
+from momentd_train.bundle import checkpoint
+from momentd_train.data import video
+from momentd_train.data.example import whole
+from momentd_train.encoder.runtime import Encoders
+from momentd_train.stages import validate
+
+QUERY = "A Hand"
+
+
+def stored_embeddings(path):
+    """Reads a segment as docs/storage.md describes it."""
+    data = path.read_bytes()
+    header = json.loads(data[12:2044])
+    record = np.dtype(
+        {
+            "names": ["row", "scale", "kind"],
+            "formats": ["<u4", "<f4", "u1"],
+            "offsets": [16, 20, 40],
+            "itemsize": 64,
+        }
+    )
+    ticks = np.frombuffer(data, record, header["capacity"], 4096)
+    ticks = ticks[ticks["kind"] > 0]
+    rows = np.frombuffer(data, np.int8, offset=4096 + 64 * header["capacity"]).reshape(
+        -1, header["dimensions"]
+    )
+    return rows[ticks["row"]] * ticks["scale"][:, None]
+
+
+@pytest.fixture
+def clip(tmp_path):
+    """The last 15 s of the sample at a steady 2 FPS, without loss, so that both sides see the same pixels."""
+    path = tmp_path / "clip.mov"
+    with av.open(str(path), "w") as container:
+        stream = container.add_stream("png", rate=2)
+        stream.width, stream.height, stream.pix_fmt = 320, 240, "rgb24"
+        for image in list(video.sample(SAMPLE))[-30:]:
+            container.mux(stream.encode(av.VideoFrame.from_image(image)))
+        container.mux(stream.encode())
+    return path
+
+
+def test_embeddings_and_intervals_agree(ground, clip, tmp_path):
+    answer = ground("--no-gate", clip, QUERY, MOMENTD_INFERENCE_PRECISION="fp32")
+    encoders = Encoders(int8=False)
+    embeddings = encoders.images(video.sample(clip))
+    (segment,) = tmp_path.glob("videos/*/*.index")
+    assert np.sum(stored_embeddings(segment) * embeddings, axis=1).min() >= 0.998
+
+    best = validate.with_head(checkpoint.load(DEFAULT)[0], learned=1)(
+        whole(embeddings, encoders.texts([QUERY])[0], [])
+    )[0]
+    moment = answer["moments"][0]
+    # A tick is centred on its frame, so the window starts a quarter of a second before the first one.
+    assert moment["start_s"] == pytest.approx(best.start * 15 - 0.25, abs=0.05)
+    assert moment["end_s"] == pytest.approx(best.end * 15, abs=0.3)
+    assert moment["confidence"] == pytest.approx(best.confidence, abs=0.02)

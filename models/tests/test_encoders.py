@@ -1,0 +1,35 @@
+"""The weightless graphs, against the publisher's model in transformers."""
+
+from itertools import islice
+
+import numpy as np
+import pytest
+import torch
+from conftest import SAMPLE
+from transformers import AutoModel, AutoProcessor
+
+from momentd_train.arrays import unit
+from momentd_train.data import video
+from momentd_train.encoder.checkpoint import REPOSITORY, REVISION
+from momentd_train.encoder.runtime import Encoders
+
+TEXTS = ["a red car", "quelqu'un prend une bouteille", "有人摔倒了"]
+
+
+@pytest.fixture(scope="module")
+def published():
+    frames = list(islice(video.sample(SAMPLE), 0, None, 18))
+    processor = AutoProcessor.from_pretrained(REPOSITORY, revision=REVISION, use_fast=True)
+    inputs = processor(images=frames, text=TEXTS, padding="max_length", max_length=64, return_tensors="pt")
+    with torch.no_grad():
+        outputs = AutoModel.from_pretrained(REPOSITORY, revision=REVISION)(**inputs)
+    return frames, inputs["input_ids"].tolist(), unit(outputs.image_embeds), unit(outputs.text_embeds)
+
+
+@pytest.mark.parametrize(("int8", "least"), [(False, 0.9999), (True, 0.99)])
+def test_graphs_match_transformers(published, int8, least):
+    frames, tokens, images, texts = published
+    encoders = Encoders(int8)
+    assert [encoders.tokens(text.upper()) for text in TEXTS] == tokens
+    assert np.sum(encoders.images(frames) * images, axis=1).min() >= least
+    assert np.sum(encoders.texts(TEXTS) * texts, axis=1).min() >= least
