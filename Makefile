@@ -1,0 +1,51 @@
+MOMENTD := $(or $(CARGO_TARGET_DIR),target)/release/momentd
+SAMPLE := .tools/samples/tree.avi
+UV := .tools/uv/bin/uv
+PYTHON_TOOL := $(UV) run --locked --project models
+
+# These reach recipes through the environment and unexpanded, so that quotes and $ in them stay text.
+override VIDEO := $(value VIDEO)
+override QUERY := $(value QUERY)
+override FOOTAGE := $(if $(value FOOTAGE),$(shell realpath -- '$(subst ','\'',$(value FOOTAGE))'))
+export VIDEO QUERY FOOTAGE
+
+.PHONY: build setup demo test test-packages lint bench model
+.NOTPARALLEL:
+
+build:
+	scripts/packages.sh build
+	cargo build --release --locked
+
+setup: build
+	$(MOMENTD) setup
+
+demo: setup $(if $(VIDEO),,$(SAMPLE))
+	@scripts/demo.sh $(MOMENTD) "$${VIDEO:-$(SAMPLE)}" $(if $(QUERY),"$$QUERY",$(if $(VIDEO),"a person","a hand" "a dog"))
+
+# Tests run one at a time: each daemon needs the cores that a device would give it.
+test: test-packages setup $(SAMPLE) $(UV)
+	cargo test --release --locked -- --test-threads=1 $(if $(FOOTAGE),--include-ignored)
+	$(PYTHON_TOOL) pytest models
+
+lint: test-packages $(UV)
+	cargo fmt --check
+	cargo clippy --release --locked --all-targets -- -D warnings
+	$(PYTHON_TOOL) ruff format --check .
+	$(PYTHON_TOOL) ruff check .
+	$(PYTHON_TOOL) mypy --config-file models/pyproject.toml models/momentd_train benches
+
+bench: setup $(UV)
+	$(PYTHON_TOOL) python benches/indexing.py --momentd $(MOMENTD) "$${FOOTAGE:?name the footage folder}/fixed-camera"
+
+model: $(UV)
+	$(PYTHON_TOOL) momentd-train train --work models/work --out models/default
+
+test-packages:
+	scripts/packages.sh test
+
+$(SAMPLE):
+	scripts/sample.sh $@
+
+$(UV): | test-packages
+	python3 -m venv .tools/uv
+	.tools/uv/bin/pip install --quiet uv==0.13.15

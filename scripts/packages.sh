@@ -1,0 +1,27 @@
+#!/usr/bin/env bash
+# Installs the system packages that are missing: `build` to build and run momentd, `test` to test it too.
+set -euo pipefail
+
+packages=(
+    ca-certificates g++ pkg-config libgstreamer1.0-dev libgstreamer-plugins-base1.0-dev
+    gstreamer1.0-plugins-base gstreamer1.0-plugins-good gstreamer1.0-plugins-bad gstreamer1.0-libav
+)
+if [ "${1:?say build or test}" = test ]; then
+    packages+=(gstreamer1.0-plugins-ugly libgstrtspserver-1.0-dev mosquitto mosquitto-clients openssl python3-venv)
+fi
+
+if ! command -v dpkg-query >/dev/null; then
+    echo "This is not Debian or Ubuntu. Make sure that the equivalents of these are installed: ${packages[*]}" >&2
+    exit 0
+fi
+missing=()
+for package in "${packages[@]}"; do
+    [ "$(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null)" = installed ] || missing+=("$package")
+done
+[ ${#missing[@]} -gt 0 ] || exit 0
+
+echo "Installing ${missing[*]}" >&2
+root=()
+[ "$(id -u)" = 0 ] || root=(sudo)
+"${root[@]}" apt-get update -qq
+"${root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}"

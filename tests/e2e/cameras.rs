@@ -1,0 +1,139 @@
+//! Live cameras, and several at once.
+
+use std::fs;
+
+use serde_json::{Value, json};
+
+use crate::support::broker::open_broker;
+use crate::support::clips::{self, BALL, BALL_TIME, LENGTH};
+use crate::support::rtsp::{Cable, Camera};
+use crate::support::{Site, assert_near, from_start, offsets, wait_for};
+
+fn count(status: &Value, camera: &str, what: &str) -> u64 {
+    status["cameras"][camera][what].as_u64().unwrap_or(0)
+}
+
+fn has_gap(answer: &Value, reason: &str) -> bool {
+    answer["gaps"].as_array().unwrap().iter().any(|gap| gap["reason"] == reason)
+}
+
+#[test]
+fn an_rtsp_camera_is_recorded_through_a_stall_and_its_password_stays_secret() {
+    let site = Site::new();
+    clips::write_mp4(&site.path("field.mp4"));
+    let camera = Camera::start(&site.path("field.mp4"), Some(("me", "p@ss#%/(")));
+    let cable = Cable::to(&camera);
+    let cameras = format!(
+        "[cameras.gate]\nsource = 'rtsp://me:p%40ss%23%25%2F(@127.0.0.1:{}/stream'\nstall_timeout = '3s'\nfirst_frame_timeout = '5s'\n\
+         [cameras.locked]\nsource = 'rtsp://me:hunter2@127.0.0.1:{}/stream?token=hunter3'",
+        cable.port, camera.port
+    );
+    let (_broker, client, _) = open_broker(&site, &cameras);
+    let mut daemon = site.serve();
+    let status = client.wait_for_status(|status| count(status, "gate", "frames") >= 20);
+    let answer = client.ask(json!({"text": BALL, "cameras": ["gate"]}).to_string());
+    assert_near(from_start(&answer, &answer["moments"][0]), BALL_TIME, 0.6);
+    assert!(answer["moments"][0]["start_s"].is_null());
+    assert_eq!(status["cameras"]["locked"]["state"], "error");
+
+    // The stream ends and is played again, so it is under way once more when the cable goes quiet.
+    client.wait_for_status(|status| {
+        count(status, "gate", "reconnects") > 0 && status["cameras"]["gate"]["state"] == "streaming"
+    });
+    cable.set_quiet(true);
+    client.wait_for_camera("gate", "stalled");
+    cable.set_quiet(false);
+    client.wait_for_camera("gate", "streaming");
+    let answer = client.ask(BALL);
+    assert!(
+        has_gap(&answer, "stalled") && has_gap(&answer, "camera_down") && answer["complete"] == false,
+        "{answer}"
+    );
+
+    assert!(daemon.terminate());
+    let said = client.heard("momentd").into_iter().fold(site.log(), |said, message| said + &message.payload);
+    assert!(["p@ss", "p%40ss", "hunter2", "hunter3"].iter().all(|secret| !said.contains(secret)), "{said}");
+}
+
+#[test]
+fn an_overloaded_encoder_is_shared_and_what_it_skips_is_reported() {
+    let site = Site::new();
+    let names: Vec<String> = (0..24).map(|n| format!("c{n}")).collect();
+    let source =
+        "pipeline = 'videotestsrc is-live=true ! video/x-raw,width=64,height=64,framerate=2/1'\ngate = false";
+    let cameras: String = names.iter().map(|name| format!("[cameras.{name}]\n{source}\n")).collect();
+    // 48 frames a second in fp32 need about 1.7 TFLOPS, which no single core has.
+    let (_broker, client, _) =
+        open_broker(&site, &format!("[inference]\nthreads = 1\nprecision = 'fp32'\n{cameras}"));
+    let _daemon = site.serve();
+    let status = client.wait_for_status(|status| {
+        names.iter().all(|name| count(status, name, "unexamined") > 0 && count(status, name, "encoded") > 1)
+    });
+    let encoded: Vec<u64> = names.iter().map(|name| count(&status, name, "encoded")).collect();
+    assert!(encoded.iter().max().unwrap() - encoded.iter().min().unwrap() <= 2, "{encoded:?}");
+    assert!(status["cameras"]["c0"]["fps"].as_f64().unwrap() < 2.0, "{status}");
+    let answer = client.ask(json!({"text": BALL, "cameras": ["c0"]}).to_string());
+    assert!(has_gap(&answer, "overload") && answer["complete"] == false, "{answer}");
+}
+
+#[test]
+fn broken_cameras_leave_the_others_alone_and_old_footage_expires() {
+    let site = Site::new();
+    fs::write(site.path("notes.mp4"), "These are notes, not a video.\n".repeat(50)).unwrap();
+    let cameras = "[cameras.notes]\nsource = 'notes.mp4'\n[cameras.typo]\npipeline = 'videotestsauce'\n\
+                   [cameras.bars]\npipeline = 'videotestsrc pattern=smpte75'\nretention.index = '3s'";
+    let (_broker, client, _) = open_broker(&site, cameras);
+    let _daemon = site.serve();
+    for (camera, words) in [("notes", "is not a video"), ("typo", "no element \"videotestsauce\"")] {
+        let status = client.wait_for_camera(camera, "error");
+        assert!(status["cameras"][camera]["error"].as_str().unwrap().contains(words), "{status}");
+    }
+    let pictures = site.path("data/rings/bars/000000000000.pictures");
+    wait_for("a JPEG", || fs::read(&pictures).ok().filter(|bytes| bytes.starts_with(&[0xff, 0xd8])));
+    wait_for("the first segment to expire", || (!pictures.exists()).then_some(()));
+    let answer = client.ask(json!({"text": "a yellow bus", "cameras": ["bars"]}).to_string());
+    assert!(answer["status"] == "no_match" && answer["complete"] == true, "{answer}");
+    let answer = client.ask(json!({"text": BALL, "cameras": ["typo"]}).to_string());
+    assert!(answer["status"] == "no_footage" && has_gap(&answer, "camera_down"), "{answer}");
+}
+
+#[test]
+fn a_file_is_indexed_once_across_restarts_and_again_when_it_changes() {
+    let site = Site::new();
+    clips::write_mp4(&site.path("field.mp4"));
+    let (_broker, client, _) = open_broker(&site, "[cameras.field]\nsource = 'field.mp4'\ngate = false");
+    let run_until = |ready: &dyn Fn()| {
+        let mut daemon = site.serve();
+        client.wait_for_availability("online");
+        ready();
+        let answer = client.ask(BALL);
+        assert!(daemon.terminate());
+        client.wait_for_availability("offline");
+        answer
+    };
+    let finished = || {
+        site.wait_for_log("finished");
+        client.wait_for_camera("field", "finished");
+    };
+    let pictures = site.path("data/rings/field/000000000000.pictures");
+    let early = run_until(&|| {
+        wait_for("a frame", || fs::metadata(&pictures).is_ok_and(|file| file.len() > 0).then_some(()))
+    });
+    assert!(early["complete"] == true || has_gap(&early, "indexing"), "{early}");
+
+    let resumed = run_until(&finished);
+    assert_near(offsets(&resumed["coverage"][0]), [0.0, LENGTH], 0.01);
+    assert_near(offsets(&resumed["moments"][0]), BALL_TIME, 0.5);
+    let files = || fs::read_dir(site.path("data/rings/field")).unwrap().count();
+    let before = files();
+    assert_near(offsets(&run_until(&finished)["moments"][0]), offsets(&resumed["moments"][0]), 0.001);
+    assert_eq!(files(), before);
+
+    clips::launch(&format!(
+        "videotestsrc num-buffers=30 ! jpegenc ! qtmux ! filesink location={}",
+        site.path("field.mp4").display()
+    ));
+    let replaced = run_until(&finished);
+    assert_near(offsets(&replaced["coverage"][0]), [0.0, 1.0], 0.01);
+    assert_eq!(replaced["status"], "no_match");
+}

@@ -1,0 +1,183 @@
+//! `ground`, `eval` and `setup`, with no daemon.
+
+use std::fs;
+
+use crate::support::clips::{self, BALL, BALL_TIME, H264, LENGTH};
+use crate::support::{Site, assert_error, assert_near, offsets};
+
+const SAMPLE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/.tools/samples/tree.avi");
+
+#[test]
+fn real_footage_gives_its_moment_and_no_other() {
+    let site = Site::new();
+    let (code, answer) = site.json(&["ground", SAMPLE, "A hand"]);
+    assert_eq!((code, answer["moments"].as_array().unwrap().len()), (0, 1), "{answer}");
+    assert_near(offsets(&answer["moments"][0]), [23.3, 29.6], 1.0);
+    assert!(answer["moments"][0]["open_end"] == true && answer["complete"] == true, "{answer}");
+
+    let output = site.run(&["ground", SAMPLE, "a fire engine"]);
+    assert_eq!(
+        (output.status.code(), &output.stdout[..]),
+        (Some(1), &b"No match for \"a fire engine\".\n"[..])
+    );
+}
+
+#[test]
+fn embeddings_are_cached_by_content_and_made_again_if_damaged() {
+    let site = Site::new();
+    clips::write_mp4(&site.path("a.mp4"));
+    fs::copy(site.path("a.mp4"), site.path("b ! \"c\".mp4")).unwrap();
+    let encodes = |name: &str| {
+        let output =
+            site.command(&["ground", name, BALL]).env("MOMENTD_LOG", "momentd=info").output().unwrap();
+        assert!(output.status.success(), "{output:?}");
+        String::from_utf8_lossy(&output.stderr).contains("the vision encoder runs")
+    };
+    assert_eq!([encodes("b ! \"c\".mp4"), encodes("a.mp4")], [true, false]);
+
+    let index = fs::read_dir(site.path("cache/videos"))
+        .unwrap()
+        .next()
+        .unwrap()
+        .unwrap()
+        .path()
+        .join("000000000000.index");
+    let mut bytes = fs::read(&index).unwrap();
+    *bytes.last_mut().unwrap() ^= 1;
+    fs::write(index, bytes).unwrap();
+    assert!(encodes("a.mp4"));
+}
+
+#[test]
+fn every_common_encoding_gives_the_same_answer() {
+    let site = Site::new();
+    let audio_first = "queue ! mux.video_0 audiotestsrc num-buffers=516 ! queue ! matroskamux name=mux";
+    let encodings = [
+        ("h264.mp4", format!("{H264} ! mp4mux")),
+        ("h265.mkv", "x265enc option-string=log-level=none ! h265parse ! matroskamux".into()),
+        ("mjpeg.avi", "jpegenc ! avimux".into()),
+        ("stream.ts", format!("{H264} ! mpegtsmux")),
+        ("audio.mkv", format!("{H264} ! {audio_first}")),
+        ("odd.mkv", "videoscale ! video/x-raw,width=427,height=241 ! jpegenc ! matroskamux".into()),
+        ("slow.mp4", format!("videorate ! video/x-raw,framerate=1/1 ! {H264} ! mp4mux")),
+        (
+            "turned.mp4",
+            format!(
+                "videoflip method=counterclockwise ! taginject tags=image-orientation=rotate-90 ! {H264} ! mp4mux"
+            ),
+        ),
+    ];
+    let mut labels = String::new();
+    for (name, encoding) in &encodings {
+        clips::write(&site.path(name), encoding);
+        labels += &format!(
+            "{}\n",
+            serde_json::json!({"qid": name, "query": BALL, "vid": name, "relevant_windows": [BALL_TIME]})
+        );
+    }
+    fs::write(site.path("labels.jsonl"), labels).unwrap();
+    let (_, scores) = site.json(&["eval", "labels.jsonl"]);
+    for method in [&scores, &scores["zeroed"], &scores["baseline"]] {
+        assert!(
+            method["r1_07"] == 100.0 && method["f1_05"] == 100.0 && method["miou"].as_f64().unwrap() > 90.0,
+            "{scores}"
+        );
+    }
+}
+
+#[test]
+fn a_truncated_file_is_searched_as_far_as_it_goes_and_says_so() {
+    let site = Site::new();
+    clips::write(&site.path("whole.mov"), "jpegenc ! qtmux faststart=true");
+    let bytes = fs::read(site.path("whole.mov")).unwrap();
+    fs::write(site.path("cut.mov"), &bytes[..bytes.len() * 3 / 4]).unwrap();
+    let (_, answer) = site.json(&["ground", "cut.mov", BALL]);
+    assert_near(offsets(&answer["moments"][0]), BALL_TIME, 0.5);
+    assert!(answer["complete"] == false && answer["gaps"][0]["reason"] == "unreadable", "{answer}");
+    assert_near(offsets(&answer["gaps"][0]), [9.0, LENGTH], 0.6);
+}
+
+#[test]
+fn bad_input_gets_an_error_that_names_the_cause() {
+    let site = Site::new();
+    fs::write(site.path("empty.mp4"), "").unwrap();
+    fs::write(site.path("notes.mp4"), "These are notes, not a video.\n".repeat(50)).unwrap();
+    for (name, source) in [
+        ("sound.wav", "audiotestsrc num-buffers=9 ! wavenc"),
+        ("still.png", "videotestsrc num-buffers=1 ! pngenc"),
+    ] {
+        clips::launch(&format!("{source} ! filesink location={}", site.path(name).display()));
+    }
+    let (characters, tokens) = ("a".repeat(513), "1 ".repeat(60));
+    for (video, query, code, words) in [
+        ("missing.mp4", BALL, "failed", "cannot open missing.mp4: No such file"),
+        (".", BALL, "failed", "is not a file"),
+        ("empty.mp4", BALL, "failed", "empty.mp4 is empty"),
+        ("notes.mp4", BALL, "failed", "notes.mp4 is not a video"),
+        ("sound.wav", BALL, "failed", "sound.wav is not a video"),
+        ("still.png", BALL, "failed", "still picture"),
+        (SAMPLE, " ", "empty_query", "empty"),
+        (SAMPLE, &characters, "query_too_long", "513 characters"),
+        (SAMPLE, &tokens, "query_too_long", "tokens"),
+    ] {
+        let (exit, answer) = site.json(&["ground", video, query]);
+        assert_error(&answer, code, words);
+        assert_eq!(exit, 2);
+    }
+}
+
+#[test]
+fn a_bad_installation_gets_an_error_that_names_the_fix() {
+    let site = Site::new();
+    fs::write(
+        site.path("fake.so"),
+        "not a library, though long enough to have a header of some kind or another",
+    )
+    .unwrap();
+    for (settings, words) in [
+        ("camreas = 1", "unknown field `camreas`"),
+        ("assets_dir = 'nothing'", "run `momentd setup`"),
+        ("[inference]\nruntime = 'gone.so'", "ONNX Runtime is missing"),
+        ("[inference]\nruntime = 'fake.so'", "invalid ELF header"),
+        (
+            "[inference]\nproviders = ['tensorrt', 'cuda']",
+            "cuda fp32: this ONNX Runtime was built without it",
+        ),
+    ] {
+        site.configure(settings);
+        assert_error(&site.json(&["ground", SAMPLE, BALL]).1, "failed", words);
+    }
+}
+
+#[test]
+fn setup_works_from_a_copy_of_another_machines_assets() {
+    let site = Site::new();
+    let (_, installed) = site.json(&["setup"]);
+    site.configure("assets_dir = 'assets'");
+    assert_eq!(site.json(&["setup", "--from", installed["assets_dir"].as_str().unwrap()]).0, 0);
+    clips::write_mp4(&site.path("a.mp4"));
+    assert_near(offsets(&site.json(&["ground", "a.mp4", BALL]).1["moments"][0]), BALL_TIME, 0.5);
+}
+
+#[test]
+fn a_predictions_file_is_scored_without_a_model() {
+    let site = Site::new();
+    site.configure("assets_dir = 'nothing'");
+    let label = |qid, windows| {
+        format!(r#"{{"qid": {qid}, "query": "a", "vid": "v", "relevant_windows": {windows}}}"#)
+    };
+    fs::write(site.path("labels.jsonl"), [label(1, "[[0, 8]]"), label(2, "[]")].join("\n")).unwrap();
+    fs::write(
+        site.path("mine.jsonl"),
+        r#"{"qid": 1, "pred_relevant_windows": [[20, 30, 0.6], [2, 8, 0.9]]}"#,
+    )
+    .unwrap();
+    let (code, scores) = site.json(&["eval", "labels.jsonl", "--predictions", "mine.jsonl"]);
+    assert!(
+        code == 0
+            && scores["miou"] == 75.0
+            && scores["absent_rejected"] == 100.0
+            && scores["miou_long"].is_null(),
+        "{scores}"
+    );
+}

@@ -1,0 +1,43 @@
+//! Accuracy on the labelled footage, which is not part of the repository.
+
+use std::path::PathBuf;
+
+use crate::support::broker::open_broker;
+use crate::support::rtsp::Camera;
+use crate::support::{Site, assert_near, from_start, offsets};
+
+const RED_CAR: [f64; 2] = [15.3, 19.0];
+
+fn fixed_camera(name: &str) -> PathBuf {
+    PathBuf::from(std::env::var_os("FOOTAGE").expect("FOOTAGE must name the footage folder"))
+        .join("fixed-camera")
+        .join(name)
+}
+
+#[test]
+#[ignore = "needs FOOTAGE"]
+fn the_head_is_at_least_level_with_the_baseline() {
+    let site = Site::new();
+    let (_, scores) = site.json(&["eval", fixed_camera("labels.jsonl").to_str().unwrap()]);
+    println!("{scores}");
+    assert!(scores["miou"].as_f64().unwrap() >= 78.0, "{scores}");
+
+    let cars = fixed_camera("cars.mp4");
+    let (_, answer) = site.json(&["ground", cars.to_str().unwrap(), "a red car"]);
+    assert_near(offsets(&answer["moments"][0]), RED_CAR, 0.6);
+    assert_eq!(site.json(&["ground", cars.to_str().unwrap(), "a yellow bus"]).1["status"], "no_match");
+}
+
+#[test]
+#[ignore = "needs FOOTAGE"]
+fn the_red_car_is_found_over_rtsp_and_mosquitto() {
+    let (site, camera) = (Site::new(), Camera::start(&fixed_camera("cars.mp4"), None));
+    let (_broker, client, _) =
+        open_broker(&site, &format!("[cameras.road]\nsource = 'rtsp://127.0.0.1:{}/stream'", camera.port));
+    let _daemon = site.serve();
+    client.wait_for_status(|status| status["cameras"]["road"]["frames"].as_u64() >= Some(58));
+    let answer = client.ask("a red car");
+    println!("{answer}");
+    assert_near(from_start(&answer, &answer["moments"][0]), RED_CAR, 0.6);
+    assert_eq!(client.ask("a yellow bus")["status"], "no_match");
+}

@@ -1,0 +1,141 @@
+//! What the tests share.
+
+pub mod broker;
+pub mod clips;
+pub mod rtsp;
+
+use std::fs::{self, File};
+use std::net::TcpListener;
+use std::path::PathBuf;
+use std::process::{Child, Command, Output};
+use std::time::{Duration, Instant};
+
+use rustix::process::{Pid, Signal, kill_process};
+use serde_json::Value;
+
+/// Only a bound on a hang: no test depends on how fast the machine is.
+const PATIENCE: Duration = Duration::from_secs(180);
+
+#[track_caller]
+pub fn wait_for<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
+    let started = Instant::now();
+    loop {
+        if let Some(found) = probe() {
+            return found;
+        }
+        assert!(started.elapsed() < PATIENCE, "gave up waiting for {what}");
+        std::thread::sleep(Duration::from_millis(100));
+    }
+}
+
+pub fn free_port() -> u16 {
+    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
+}
+
+/// Killed when dropped.
+pub struct Process(pub Child);
+
+impl Process {
+    /// Sends SIGTERM, and says whether the process then exited with success.
+    pub fn terminate(&mut self) -> bool {
+        kill_process(Pid::from_child(&self.0), Signal::TERM).unwrap();
+        wait_for("an exit", || self.0.try_wait().unwrap()).success()
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        let _ = (self.0.kill(), self.0.wait());
+    }
+}
+
+/// A device in a folder of its own.
+pub struct Site(tempfile::TempDir);
+
+impl Site {
+    pub fn new() -> Self {
+        let site = Self(tempfile::tempdir().unwrap());
+        site.configure("");
+        site
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    pub fn configure(&self, toml: &str) {
+        fs::write(
+            self.path("momentd.toml"),
+            format!("device = 'shop'\ndata_dir = 'data'\ncache_dir = 'cache'\n{toml}"),
+        )
+        .unwrap();
+    }
+
+    pub fn command(&self, arguments: &[&str]) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_momentd"));
+        command.current_dir(&self.0).args(arguments).args(["--config", "momentd.toml"]);
+        command
+    }
+
+    pub fn run(&self, arguments: &[&str]) -> Output {
+        self.command(arguments).output().unwrap()
+    }
+
+    /// The exit code and the JSON document.
+    pub fn json(&self, arguments: &[&str]) -> (i32, Value) {
+        let output = self.command(arguments).arg("--json").output().unwrap();
+        let document =
+            serde_json::from_slice(&output.stdout).unwrap_or_else(|_| panic!("no JSON in {output:?}"));
+        (output.status.code().unwrap(), document)
+    }
+
+    pub fn serve(&self) -> Process {
+        Process(self.command(&["serve"]).stderr(File::create(self.path("log")).unwrap()).spawn().unwrap())
+    }
+
+    pub fn log(&self) -> String {
+        fs::read_to_string(self.path("log")).unwrap_or_default()
+    }
+
+    #[track_caller]
+    pub fn wait_for_log(&self, words: &str) {
+        wait_for(words, || self.log().contains(words).then_some(()));
+    }
+}
+
+impl Drop for Site {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            eprintln!("the daemon's log:\n{}", self.log());
+        }
+    }
+}
+
+pub fn offsets(stretch: &Value) -> [f64; 2] {
+    ["start_s", "end_s"].map(|key| stretch[key].as_f64().unwrap_or_else(|| panic!("no {key} in {stretch}")))
+}
+
+/// A stretch in seconds from the start of an answer's coverage.
+pub fn from_start(answer: &Value, stretch: &Value) -> [f64; 2] {
+    let time = |value: &Value| {
+        value.as_str().unwrap_or_else(|| panic!("{answer}")).parse::<jiff::Timestamp>().unwrap()
+    };
+    ["start", "end"]
+        .map(|key| time(&stretch[key]).duration_since(time(&answer["coverage"][0]["start"])).as_secs_f64())
+}
+
+#[track_caller]
+pub fn assert_near(found: [f64; 2], expected: [f64; 2], tolerance: f64) {
+    assert!(
+        (0..2).all(|side| (found[side] - expected[side]).abs() <= tolerance),
+        "{found:?} is not near {expected:?}"
+    );
+}
+
+#[track_caller]
+pub fn assert_error(answer: &Value, code: &str, words: &str) {
+    let error = &answer["error"];
+    let named =
+        error["code"] == code && error["message"].as_str().is_some_and(|message| message.contains(words));
+    assert!(answer["status"] == "error" && named, "expected {code} and {words:?} in {answer}");
+}

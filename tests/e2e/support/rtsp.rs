@@ -1,0 +1,92 @@
+//! An RTSP camera on loopback, and a cable to it that can be made to go quiet.
+
+use std::io::{Read, Write};
+use std::net::{Shutdown, TcpListener, TcpStream};
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread;
+
+use gstreamer::{self as gst, glib};
+use gstreamer_rtsp_server::{self as server, prelude::*};
+
+/// Plays an H.264 MP4 file from its start to each client, at `/stream`.
+pub struct Camera {
+    pub port: u16,
+    main_loop: glib::MainLoop,
+}
+
+impl Camera {
+    pub fn start(video: &Path, login: Option<(&str, &str)>) -> Self {
+        gst::init().unwrap();
+        let (rtsp, factory, context) =
+            (server::RTSPServer::new(), server::RTSPMediaFactory::new(), glib::MainContext::new());
+        rtsp.set_address("127.0.0.1");
+        rtsp.set_service("0");
+        factory.set_launch(&format!(
+            "( filesrc location=\"{}\" ! qtdemux ! h264parse ! rtph264pay name=pay0 )",
+            video.display()
+        ));
+        if let Some((user, password)) = login {
+            let auth = server::RTSPAuth::new();
+            let token =
+                server::RTSPToken::builder().field(server::RTSP_TOKEN_MEDIA_FACTORY_ROLE, "viewer").build();
+            auth.add_basic(server::RTSPAuth::make_basic(user, password).as_str(), &token);
+            rtsp.set_auth(Some(&auth));
+            let role = gst::Structure::builder("viewer")
+                .field(server::RTSP_PERM_MEDIA_FACTORY_ACCESS, true)
+                .field(server::RTSP_PERM_MEDIA_FACTORY_CONSTRUCT, true);
+            factory.add_role_from_structure(&role.build());
+        }
+        rtsp.mount_points().unwrap().add_factory("/stream", factory);
+        rtsp.attach(Some(&context)).unwrap();
+        let camera =
+            Self { port: rtsp.bound_port() as u16, main_loop: glib::MainLoop::new(Some(&context), false) };
+        let main_loop = camera.main_loop.clone();
+        thread::spawn(move || main_loop.run());
+        camera
+    }
+}
+
+impl Drop for Camera {
+    fn drop(&mut self) {
+        self.main_loop.quit();
+    }
+}
+
+pub struct Cable {
+    pub port: u16,
+    quiet: Arc<AtomicBool>,
+}
+
+impl Cable {
+    pub fn to(camera: &Camera) -> Self {
+        let (listener, far_end) = (TcpListener::bind("127.0.0.1:0").unwrap(), camera.port);
+        let cable = Self { port: listener.local_addr().unwrap().port(), quiet: Arc::default() };
+        let quiet = cable.quiet.clone();
+        thread::spawn(move || {
+            for near in listener.incoming().map_while(Result::ok) {
+                let Ok(far) = TcpStream::connect(("127.0.0.1", far_end)) else { return };
+                for (mut from, mut to) in [(near.try_clone().unwrap(), far.try_clone().unwrap()), (far, near)]
+                {
+                    let quiet = quiet.clone();
+                    thread::spawn(move || {
+                        let mut block = [0; 16_384];
+                        while let Ok(read @ 1..) = from.read(&mut block) {
+                            if !quiet.load(Ordering::Relaxed) && to.write_all(&block[..read]).is_err() {
+                                break;
+                            }
+                        }
+                        let _ = to.shutdown(Shutdown::Both);
+                    });
+                }
+            }
+        });
+        cable
+    }
+
+    /// While quiet, connections stay up but nothing gets through.
+    pub fn set_quiet(&self, quiet: bool) {
+        self.quiet.store(quiet, Ordering::Relaxed);
+    }
+}
