@@ -25,7 +25,7 @@ class Recipe:
     geometry_steps: int = 2000
     frozen_steps: int = 4000
     free_steps: int = 500
-    # Most training windows hold their event, and most of a camera's day does not. Chosen on the validation sets.
+    # Most training windows hold their event, and most of a camera's day does not.
     caution: float = 1.5
 
 

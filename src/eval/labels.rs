@@ -15,7 +15,7 @@ use crate::grounding::Interval;
 
 const VIDEO_EXTENSIONS: [&str; 10] = ["mp4", "m4v", "mkv", "mov", "avi", "webm", "ts", "mpg", "mpeg", "flv"];
 
-/// 7 and "7" are one id.
+/// 7, 7.0 and "7" are one id.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
 #[serde(try_from = "Value")]
 pub struct Id(pub String);
@@ -26,7 +26,7 @@ impl TryFrom<Value> for Id {
     fn try_from(value: Value) -> Result<Self, Self::Error> {
         match value {
             Value::String(text) => Ok(Self(text)),
-            Value::Number(number) => Ok(Self(number.to_string())),
+            Value::Number(number) => Ok(Self(number.to_string().trim_end_matches(".0").into())),
             _ => Err("expected a number or a string"),
         }
     }
@@ -167,8 +167,8 @@ mod tests {
     #[test]
     fn a_file_saved_on_windows_reads_like_a_clean_one() {
         let labels =
-            read(&format!("\u{feff}{LINE}\r\n\r\n{}\r\n \r\n", LINE.replace(": 1,", ": \"b\","))).unwrap();
-        assert_eq!(labels.len(), 2);
+            read(&format!("\u{feff}{LINE}\r\n\r\n{}\r\n \r\n", LINE.replace(": 1,", ": 20.0,"))).unwrap();
+        assert_eq!((labels.len(), labels[1].qid.0.as_str()), (2, "20"));
         assert_eq!(labels[1].windows(), [Interval { start: 1.0, end: 2.5 }]);
     }
 

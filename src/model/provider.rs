@@ -154,8 +154,18 @@ pub fn place(
     });
     let (runner, placement) =
         chosen.map_err(|error| error.context(format!("cannot load the {model} encoder")))?;
+    release_free_memory();
     report(model, &placement);
     Ok((runner, placement))
+}
+
+/// Deriving int8 weights takes several times their size for a moment, which glibc would keep for good.
+fn release_free_memory() {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: malloc_trim has no preconditions.
+    unsafe {
+        libc::malloc_trim(0);
+    }
 }
 
 fn report(model: &str, placement: &Placement) {

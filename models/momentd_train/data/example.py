@@ -18,7 +18,7 @@ class Example:
 
 def smoothed(similarity: Floats) -> Floats:
     padded = np.pad(similarity, 1, mode="edge")
-    return (padded[:-2] + padded[1:-1] + padded[2:]) / np.float32(3)
+    return ((padded[:-2] + padded[1:-1] + padded[2:]) / 3).astype(np.float32)
 
 
 def context_of(similarity: Floats) -> Floats:

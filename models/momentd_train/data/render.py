@@ -113,22 +113,22 @@ class Camera:
         picture = actor.picture(rng.uniform(0.3, 0.95) * SIZE[1])
         spot = (0.25 + 0.5 * rng.random(2)) * SIZE
 
-        def beyond_edge() -> np.ndarray:
-            point, axis = spot.copy(), int(rng.random() < 0.3)
-            reach = picture.size[axis] / 2
-            point[axis] = -reach if rng.random() < 0.5 else SIZE[axis] + reach
-            return point
+        def crossing() -> list[np.ndarray]:
+            """Where the actor is as it comes over an edge: first a sliver of it, at last most or all of it."""
+            axis, far_side = int(rng.random() < 0.3), rng.random() < 0.5
+            half_way = [rng.uniform(0.3, 0.7)] if rng.random() < 0.6 else []
+            points = []
+            for share in [rng.uniform(0.06, 0.3), *half_way, rng.uniform(0.6, 1.2)]:
+                point, depth = spot.copy(), (share - 0.5) * picture.size[axis]
+                point[axis] = SIZE[axis] - depth if far_side else depth
+                points.append(point)
+            return points
 
-        def steps() -> np.ndarray:
-            count = rng.integers(1, 4)
-            return (np.arange(count) + rng.uniform(0.15, 1.0)) / (count + 0.5)
-
-        entry, way_out = beyond_edge(), beyond_edge()
-        path = [(ENTERING, entry + (spot - entry) * t) for t in steps()]
-        path += [(LINGERING, spot + rng.normal(0, 14, 2)) for _ in range(5)]
-        path += [(LEAVING, way_out + (spot - way_out) * t) for t in steps()[::-1]]
+        path = [(ENTERING, point) for point in crossing()]
+        path += [(LINGERING, spot + rng.normal(0, 14, 2)) for _ in range(4)]
+        path += [(LEAVING, point) for point in crossing()[::-1]]
         for phase, centre in path:
-            pose = picture.resize(tuple(int(side * rng.uniform(0.85, 1.15)) for side in picture.size))
+            pose = picture.resize([int(side * rng.uniform(0.85, 1.15)) for side in picture.size])
             pose = pose.rotate(rng.normal(0, 8), Image.Resampling.BILINEAR, expand=True)
             if rng.random() < 0.3:
                 pose = ImageOps.mirror(pose)

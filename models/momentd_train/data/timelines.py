@@ -28,6 +28,7 @@ class _Timeline:
         self.truth: dict[str, Flags] = {}
         self.busy = np.zeros(ticks, bool)
         self.scenery: list[str] = []
+        self.vagueness = 0.0
 
     def add(self, vectors: Floats, at: int, weights: np.ndarray) -> None:
         placed = np.zeros((self.ticks, len(vectors)), np.float32)
@@ -78,8 +79,10 @@ class Composer:
         """Weights over the visit's shots for a stay of about `ticks`."""
         shots = np.eye(len(visit.phases))
         entering, lingering, leaving = (shots[visit.phases == phase] for phase in range(3))
-        if ticks < 6:
-            entering, leaving = entering[self.rng.random(len(entering)) < 0.4], leaving[-1:][: ticks // 3]
+        if ticks < 6 or self.rng.random() < 0.3:  # a quick visitor is caught less often on its way
+            entering, leaving = (
+                way[self.rng.random(len(way)) < min(0.6, ticks / 10)] for way in (entering, leaving)
+            )
         elif ticks > 20 and self.rng.random() < 0.4:
             entering, leaving = entering.repeat(2, 0), leaving.repeat(2, 0)
         middle = self._blend(
@@ -87,32 +90,38 @@ class Composer:
         )
         return np.concatenate([entering, middle @ lingering, leaving])
 
+    def _visit(
+        self, timeline: _Timeline, scene: Scene, visit: Visit, at: int, stay: int, strength: float
+    ) -> int:
+        """Adds one stay, and gives its length."""
+        rng, empty = self.rng, scene.idle.mean(0)
+        weights = self._stay(visit, stay)
+        seen = weights @ visit.visible >= VISIBLE_ENOUGH
+        # At times a visitor turns away, and looks more like someone else than like the empty scene.
+        other = scene.visits[rng.integers(len(scene.visits))].embeddings.mean(0, keepdims=True)
+        vague = (timeline.vagueness * (1 + self._wander(len(weights), 1, self._between(2, 8)))).clip(0, 0.6)
+        timeline.add(visit.embeddings - empty, at, weights * strength * (1 - vague))
+        timeline.add(other - empty, at, seen[:, None] * strength * vague)
+        # No two stays of one visitor look quite the same.
+        self._wobble(timeline, at, seen[:, None] * rng.normal(0, 0.4 * strength, (1, 2)))
+        timeline.mark(visit.names, at, seen)
+        timeline.busy[at : at + len(seen)] |= seen[: timeline.ticks - at]
+        return len(weights)
+
     def _visitors(self, timeline: _Timeline, scene: Scene, pool: int, strength: float) -> None:
         rng, ticks = self.rng, timeline.ticks
-        stay = self._between(3, 70 * pool) if rng.random() < 0.9 else ticks * rng.uniform(0.3, 1.2)
-        pause = max(stay * self._between(0.1, 4), ticks / 14 - stay, 1.5)
-        visits = [
-            scene.visits[i] for i in rng.permutation(len(scene.visits))[: rng.choice([1, 1, 2, 3, 4, 5, 7])]
-        ]
-        at, empty = int(min(pause, ticks * 0.7) * rng.random()), scene.idle.mean(0)
-        vagueness = rng.uniform(0, 0.3) * (rng.random() < 0.5)
+        usual = self._between(3, 70 * pool) if rng.random() < 0.9 else ticks * rng.uniform(0.3, 1.2)
+        pause = max(usual * self._between(0.1, 4), ticks / 14 - usual, 1.5)
+        visits = [scene.visits[i] for i in rng.permutation(len(scene.visits))]
+        regulars = rng.choice([1, 1, 2, 3, 4, 5, 7])
+        at = int(min(pause, ticks * 0.7) * rng.random())
         while at < ticks:
-            visit = visits[rng.integers(len(visits))]
-            weights = self._stay(visit, round(stay * self._between(0.5, 2)))
-            seen = weights @ visit.visible >= VISIBLE_ENOUGH
-            weights = weights * strength * rng.uniform(0.8, 1.1)
-            # At times a visitor turns away, and looks more like someone else than like the empty scene.
-            other = scene.visits[rng.integers(len(scene.visits))]
-            vague = (vagueness * (1 + self._wander(len(weights), 1, self._between(2, 8)))).clip(0, 0.6)
-            timeline.add(visit.embeddings - empty, at, weights * (1 - vague))
-            timeline.add(
-                other.embeddings.mean(0, keepdims=True) - empty, at, seen[:, None] * strength * vague
-            )
-            # No two stays of one visitor look quite the same.
-            self._wobble(timeline, at, seen[:, None] * rng.normal(0, 0.4 * strength, (1, 2)))
-            timeline.mark(visit.names, at, seen)
-            timeline.busy[at : at + len(seen)] |= seen[: ticks - at]
-            at += len(weights)
+            stay, force = round(usual * self._between(0.5, 2)), strength * rng.uniform(0.8, 1.1)
+            if rng.random() < 0.12:  # with a companion, who comes a little sooner or later
+                force *= 0.75
+                beside = int(np.clip(at + rng.integers(-3, 4), 0, ticks - 1))
+                self._visit(timeline, scene, visits[rng.integers(len(visits))], beside, stay, force)
+            at += self._visit(timeline, scene, visits[rng.integers(regulars)], at, stay, force)
             if at < ticks and rng.random() < 0.2:  # the visitor leaves something changed
                 self._wobble(timeline, at, np.full((ticks - at, 1), rng.uniform(0.2, 0.7)))
             at += 0 if rng.random() < 0.07 else round(pause * self._between(0.4, 2.5))
@@ -121,9 +130,10 @@ class Composer:
         rng, timeline = self.rng, _Timeline(ticks)
         scene = self.corpus.scenes[rng.integers(len(self.corpus.scenes))]
         timeline.add(scene.idle, 0, self._blend(ticks, len(scene.idle), self._between(5, 400)))
-        strength = 1.0 if rng.random() < 0.5 else rng.uniform(0.25, 1.0)
+        timeline.vagueness = rng.uniform(0, 0.3) * (rng.random() < 0.5)
+        strength = 1.0 if rng.random() < 0.5 else rng.uniform(0.35, 1.0)
         self._visitors(timeline, scene, pool, strength)
-        if rng.random() < 0.3:
+        if rng.random() < 0.15:
             self._visitors(timeline, scene, pool, strength * rng.uniform(0.4, 0.9))
         # Asked about "a car" in a car park, a user means the ones that come and go, if any do.
         timeline.scenery = [name for name in scene.fixture if name not in timeline.truth]
@@ -168,11 +178,12 @@ class Composer:
             query = unit(
                 (1 - vagueness) * query + vagueness * phrase(rng.choice(self.kin[self.corpus.family[name]]))
             )
-        if rng.random() < 0.5:
+        if rng.random() < 0.65:
             # Words that are true of the scene lift every frame alike, and leave less contrast for the rest.
+            # Words that clash with it do the opposite.
             frames = embeddings[rng.integers(len(embeddings), size=24)]
             lift = np.linalg.solve(frames @ frames.T + 0.05 * np.eye(24), np.ones(24)) @ frames
-            share = rng.uniform(0.1, 0.75)
+            share = rng.uniform(0.1, 0.75) if rng.random() < 0.75 else rng.uniform(-0.6, 0)
             query = ((1 - share) * query + share * rng.uniform(0.05, 0.12) * lift).astype(np.float32)
         return query
 

@@ -5,6 +5,7 @@ The int8 graph derives its quantised weights with ordinary operators, which ONNX
 """
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -52,23 +53,23 @@ class _Builder:
         self.initializers[name] = numpy_helper.from_array(array, name)
         return name
 
-    def weight(self, name: str, third: int | None = None) -> str:
-        """A checkpoint tensor, or one third of a packed query-key-value tensor."""
-        tensor = self.table[name]
-        if third is not None:
-            length = tensor.length // 3
-            tensor = Tensor((tensor.shape[0] // 3, *tensor.shape[1:]), tensor.offset + third * length, length)
-            name = f"{name}.{third}"
+    def external(self, name: str, tensor: Tensor) -> str:
         proto = TensorProto(name=name, data_type=TensorProto.FLOAT, dims=tensor.shape)
         proto.data_location = TensorProto.EXTERNAL
-        for key, value in (
-            ("location", self.weights_name),
-            ("offset", tensor.offset),
-            ("length", tensor.length),
-        ):
+        place = {"location": self.weights_name, "offset": tensor.offset, "length": tensor.length}
+        for key, value in place.items():
             proto.external_data.add(key=key, value=str(value))
         self.initializers[name] = proto
         return name
+
+    def weight(self, name: str) -> str:
+        return self.external(name, self.table[name])
+
+    def third(self, name: str, index: int) -> str:
+        """One third of a packed query-key-value tensor."""
+        tensor = self.table[name]
+        shape, length = (tensor.shape[0] // 3, *tensor.shape[1:]), tensor.length // 3
+        return self.external(f"{name}.{index}", Tensor(shape, tensor.offset + index * length, length))
 
     def reshape(self, x: str, *shape: int) -> str:
         return self.op("Reshape", x, self.constant(shape, np.int64))
@@ -82,13 +83,30 @@ class _Builder:
     def dense(self, x: str, weight: str, bias: str) -> str:
         return self.op("Gemm", x, weight, bias, transB=1)
 
-    def rotate(self, x: str, width: int) -> str:
-        hadamard = np.ones((1, 1))
+    def rotate(self, blocks: str) -> str:
+        hadamard: np.ndarray = np.ones((1, 1))
         while len(hadamard) < ROTATION_BLOCK:
             hadamard = np.kron(hadamard, [[1, 1], [1, -1]])
         signs = np.random.default_rng(0).choice([-1, 1], (ROTATION_BLOCK, 1))
-        matrix = self.constant(signs * hadamard / math.sqrt(ROTATION_BLOCK))
-        return self.reshape(self.op("MatMul", self.reshape(x, -1, ROTATION_BLOCK), matrix), -1, width)
+        return self.op("MatMul", blocks, self.constant(signs * hadamard / math.sqrt(ROTATION_BLOCK)))
+
+    def quantised(self, name: str, rotated: bool) -> tuple[str, str]:
+        """A weight matrix in int8, transposed, and its step for each output channel.
+
+        ONNX Runtime holds every intermediate until folding ends, so only one here is a full-size float tensor.
+        """
+        tensor = self.table[name]
+        outputs, inputs = tensor.shape
+        weight = self.external(
+            name, replace(tensor, shape=(outputs, inputs // ROTATION_BLOCK, ROTATION_BLOCK))
+        )
+        weight = self.rotate(weight) if rotated else weight
+        high, low = (self.op(kind, weight, axes=[1, 2], keepdims=0) for kind in ("ReduceMax", "ReduceMin"))
+        step = self.op(
+            "Div", self.nonzero(self.op("Max", high, self.op("Neg", low))), self.constant(WEIGHT_LEVELS)
+        )
+        levels = self.op("QuantizeLinear", weight, step, self.constant(np.zeros(outputs), np.int8), axis=0)
+        return self.op("Transpose", self.reshape(levels, outputs, inputs)), step
 
     def project(self, x: str, name: str, rotated: bool = True, per_token: bool = False) -> str:
         """A layer's linear map; in the int8 graph, with weights scaled per output channel.
@@ -97,16 +115,12 @@ class _Builder:
         and weights by the same orthogonal matrix spreads them without changing the product. A few tokens do
         the same in each MLP's second layer, so there every token is scaled on its own.
         """
-        weight, bias = self.parameters(name)
         if not self.int8:
-            return self.dense(x, weight, bias)
+            return self.dense(x, *self.parameters(name))
+        quantised, bias = self.quantised(f"{name}.weight", rotated), self.weight(f"{name}.bias")
         if rotated:
-            width = self.table[weight].shape[1]
-            x, weight = self.rotate(x, width), self.rotate(weight, width)
-        peaks = self.nonzero(self.op("ReduceMax", self.op("Abs", weight), axes=[1]))
-        step = self.op("Div", peaks, self.constant(WEIGHT_LEVELS))
-        levels = self.op("Cast", self.op("Round", self.op("Div", weight, step)), to=TensorProto.INT8)
-        quantised = self.op("Transpose", levels), self.reshape(step, -1)
+            width = self.table[f"{name}.weight"].shape[1]
+            x = self.reshape(self.rotate(self.reshape(x, -1, ROTATION_BLOCK)), -1, width)
         if not per_token:
             return self.op("DynamicQuantizeMatMul", x, *quantised, "", bias, domain=CONTRIB)
         sizes = self.nonzero(self.op("ReduceL2", x, axes=[1]))
@@ -175,8 +189,8 @@ def vision_graph(table: dict[str, Tensor], weights_name: str, int8: bool) -> onn
     query, key, value = (
         b.dense(
             source,
-            b.weight(f"{head}.attention.in_proj_weight", third),
-            b.weight(f"{head}.attention.in_proj_bias", third),
+            b.third(f"{head}.attention.in_proj_weight", third),
+            b.third(f"{head}.attention.in_proj_bias", third),
         )
         for third, source in enumerate((b.reshape(b.weight(f"{head}.probe"), 1, WIDTH), x, x))
     )
