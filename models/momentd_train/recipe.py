@@ -22,9 +22,9 @@ class Recipe:
     scenes: int = 62
     sigma: float = 0.005
     alpha: float = 0.09
-    geometry_steps: int = 2000
-    frozen_steps: int = 4000
-    free_steps: int = 500
+    geometry_steps: int = 1000
+    frozen_steps: int = 3200
+    free_steps: int = 400
     # Most training windows hold their event, and most of a camera's day does not.
     caution: float = 1.5
 

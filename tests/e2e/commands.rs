@@ -86,6 +86,19 @@ fn every_common_encoding_gives_the_same_answer() {
 }
 
 #[test]
+fn half_an_hour_gives_each_event_whole_and_once() {
+    let site = Site::new();
+    clips::write_story(&site.path("long.mov"), "jpegenc ! qtmux", "1/2", &[49, 2, 100, 35, 114, 450, 150]);
+    let (_, answer) = site.json(&["ground", "long.mov", BALL]);
+    let mut found: Vec<_> = answer["moments"].as_array().unwrap().iter().map(offsets).collect();
+    found.sort_by(|a, b| a[0].total_cmp(&b[0]));
+    assert_eq!(found.len(), 3, "{answer}");
+    for (found, expected) in found.into_iter().zip([[98.0, 102.0], [302.0, 372.0], [600.0, 1500.0]]) {
+        assert_near(found, expected, 1.0);
+    }
+}
+
+#[test]
 fn a_truncated_file_is_searched_as_far_as_it_goes_and_says_so() {
     let site = Site::new();
     clips::write(&site.path("whole.mov"), "jpegenc ! qtmux faststart=true");

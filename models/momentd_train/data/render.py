@@ -114,7 +114,7 @@ class Camera:
         spot = (0.25 + 0.5 * rng.random(2)) * SIZE
 
         def crossing() -> list[np.ndarray]:
-            """Where the actor is as it comes over an edge: first a sliver of it, at last most or all of it."""
+            """Where the actor is as it comes over an edge: first a sliver of it, then most of it."""
             axis, far_side = int(rng.random() < 0.3), rng.random() < 0.5
             half_way = [rng.uniform(0.3, 0.7)] if rng.random() < 0.6 else []
             points = []

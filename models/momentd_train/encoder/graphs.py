@@ -93,7 +93,7 @@ class _Builder:
     def quantised(self, name: str, rotated: bool) -> tuple[str, str]:
         """A weight matrix in int8, transposed, and its step for each output channel.
 
-        ONNX Runtime holds every intermediate until folding ends, so only one here is a full-size float tensor.
+        ONNX Runtime holds every intermediate until folding ends, so only one is a full-size float tensor.
         """
         tensor = self.table[name]
         outputs, inputs = tensor.shape

@@ -25,12 +25,18 @@ pub fn launch(description: &str) {
 
 /// Writes the 10 FPS clip to `path` through `encoding`, a pipeline fragment that ends in a muxer.
 pub fn write(path: &Path, encoding: &str) {
+    write_story(path, encoding, "10/1", &[40, 40, 40]);
+}
+
+/// `frames` counts the frames without the ball, then with it, then without, and so on.
+pub fn write_story(path: &Path, encoding: &str, rate: &str, frames: &[usize]) {
     let pictures = include_bytes!("../../../models/default/reference-pictures.rgb");
-    let (field, ball) = pictures.split_at(pictures.len() / 2);
+    let parts = pictures.chunks(pictures.len() / 2).cycle().zip(frames);
     let raw = tempfile::NamedTempFile::new().unwrap();
-    std::fs::write(&raw, [field.repeat(40), ball.repeat(40), field.repeat(40)].concat()).unwrap();
+    std::fs::write(&raw, parts.map(|(picture, count)| picture.repeat(*count)).collect::<Vec<_>>().concat())
+        .unwrap();
     launch(&format!(
-        "filesrc location={} ! rawvideoparse format=rgb width=224 height=224 framerate=10/1 ! videoconvert \
+        "filesrc location={} ! rawvideoparse format=rgb width=224 height=224 framerate={rate} ! videoconvert \
          ! video/x-raw,format=I420 ! {encoding} ! filesink location=\"{}\"",
         raw.path().display(),
         path.display()
