@@ -235,13 +235,11 @@ mod tests {
         ring.segments()
     }
 
-    /// The length of each run, and each piece as (start, end, reason).
-    fn read(
-        story: &str,
-        encoder: &str,
-        range: Span<Wall>,
-        now: i64,
-    ) -> (Vec<usize>, Vec<(i64, i64, Option<Reason>)>) {
+    /// A piece's start and end in ticks, and why it is missing.
+    type Row = (i64, i64, Option<Reason>);
+
+    /// The length of each run, and each piece.
+    fn read(story: &str, encoder: &str, range: Span<Wall>, now: i64) -> (Vec<usize>, Vec<Row>) {
         let (camera, segments) = (Name::resembling("gate"), ring(story));
         let mut footage =
             Footage::gather(&camera, &segments, &[], &space(encoder), &Mapping::default(), range);
