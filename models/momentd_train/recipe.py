@@ -26,7 +26,7 @@ class Recipe:
     frozen_steps: int = 3200
     free_steps: int = 400
     # Most training windows hold their event, and most of a camera's day does not.
-    caution: float = 1.5
+    caution: float = 0.5
 
 
 def train_codec(recipe: Recipe, device: torch.device) -> Codec:
