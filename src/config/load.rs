@@ -73,16 +73,8 @@ impl Config {
                 None => tracing::warn!("{name} is not a setting, and is ignored"),
             }
         }
-        let merged = builder.build().map_err(|error| without_quotes(&error))?;
-        let mut config: Self = serde_path_to_error::deserialize(merged).map_err(|error| {
-            let (key, cause) = (error.path().to_string(), without_quotes(error.inner()));
-            // Only some of the library's messages name their key.
-            if key == "." || cause.to_string().contains(&format!("`{key}`")) {
-                cause
-            } else {
-                cause.context(key)
-            }
-        })?;
+        let merged = builder.build().and_then(config::Config::try_deserialize);
+        let mut config: Self = merged.map_err(|error| without_quotes(&error))?;
         config.paths().for_each(|path| *path = folder.join(&*path));
         config.check()?;
         Ok(config)

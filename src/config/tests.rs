@@ -88,7 +88,7 @@ fn each_mistake_is_named_and_no_password_is_quoted() {
         ("[cameras.'a/b']\nsource = 'a'", "not a valid name"),
         ("[cameras.a]\nrealtime = true", "either `source` or `pipeline`"),
         ("device = 'all'", "reserved"),
-        ("device = 'a.b'", "device: \"a.b\" is not a valid name"),
+        ("device = 'a.b'", "for key `device`"),
         ("[retention]\nindex = 14", "not a length of time"),
         ("[retention]\nmax_bytes = 20", "at least 1MB"),
         ("[mqtt]\nlisten = '0.0.0.0:1883'", "loopback"),
