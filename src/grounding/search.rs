@@ -23,6 +23,9 @@ const ZOOM: usize = 3;
 const WHOLE_BONUS: f64 = 0.25;
 /// Moments whose confidence is this share of the best are a near tie.
 const NEAR_TIE: f64 = 0.95;
+/// Two moments at most this many ticks apart are one, if the weaker has `JOIN_SHARE` of the other's confidence.
+const JOIN_GAP: f64 = 1.5;
+const JOIN_SHARE: f64 = 0.9;
 
 pub struct Found {
     /// Best first. Some are under the confidence asked for.
@@ -175,7 +178,7 @@ impl<H: Fn(&Window) -> Result<Grid>> Searcher<'_, H> {
     }
 }
 
-/// Keeps one sighting of each event, best first.
+/// Keeps one sighting of each event.
 fn merge(mut sightings: Vec<Sighting>) -> Vec<Sighting> {
     let rank = |s: &Sighting| s.mode.confidence + if s.followed { WHOLE_BONUS } else { 0.0 };
     sightings.sort_by(|a, b| rank(b).total_cmp(&rank(a)));
@@ -189,7 +192,29 @@ fn merge(mut sightings: Vec<Sighting>) -> Vec<Sighting> {
             None => kept.push(sighting),
         }
     }
-    kept.sort_by(|a, b| b.mode.confidence.total_cmp(&a.mode.confidence));
+    kept
+}
+
+/// Joins moments that a single weak frame has split.
+fn join(mut sightings: Vec<Sighting>) -> Vec<Sighting> {
+    sightings.sort_by(|a, b| a.mode.interval.start.total_cmp(&b.mode.interval.start));
+    let mut kept: Vec<Sighting> = Vec::new();
+    for sighting in sightings {
+        let next = sighting.mode;
+        let continues = |earlier: &&mut Sighting| {
+            let Mode { interval, confidence } = earlier.mode;
+            earlier.run == sighting.run
+                && next.interval.start - interval.end <= JOIN_GAP
+                && confidence.min(next.confidence) >= JOIN_SHARE * confidence.max(next.confidence)
+        };
+        match kept.iter_mut().find(continues) {
+            Some(Sighting { mode, .. }) => {
+                mode.interval.end = mode.interval.end.max(next.interval.end);
+                mode.confidence = mode.confidence.max(next.confidence);
+            }
+            None => kept.push(sighting),
+        }
+    }
     kept
 }
 
@@ -260,7 +285,9 @@ pub fn search(
         }
     }
 
-    let mut sightings = merge(sightings);
+    // The second merge drops any faint reading of the frame between two joined moments.
+    let mut sightings = merge(join(merge(sightings)));
+    sightings.sort_by(|a, b| b.mode.confidence.total_cmp(&a.mode.confidence));
     break_ties(&mut sightings, &curves);
     let candidate = |Sighting { run, mode, .. }| {
         let span = Span {
@@ -319,6 +346,14 @@ mod tests {
         assert!(few.cut_short);
         let all = search(&footage(30_000, &events), &QUERY, SETTINGS, 200, 0.5, perfect).unwrap();
         assert_eq!((in_ticks(&all).len(), all.cut_short), (100, false));
+    }
+
+    #[test]
+    fn one_weak_frame_does_not_split_a_moment_but_a_pause_does() {
+        let found =
+            search(&footage(60, &[5..15, 16..25, 28..40]), &QUERY, SETTINGS, 20, 0.5, perfect).unwrap();
+        let rounded: Vec<_> = in_ticks(&found).iter().map(|span| span.map(f64::round)).collect();
+        assert_eq!(rounded, [[5.0, 25.0], [28.0, 40.0]]);
     }
 
     #[test]

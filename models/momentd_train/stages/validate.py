@@ -15,6 +15,7 @@ from momentd_train.timeple.modes import Mode
 Method = Callable[[Example], list[Mode]]
 MIN_CONFIDENCE = 0.5
 NEAR_TIE = 0.95
+JOIN_GAP, JOIN_SHARE = 1.5, 0.9
 
 
 def baseline(example: Example) -> list[Mode]:
@@ -23,6 +24,20 @@ def baseline(example: Example) -> list[Mode]:
     above = curve >= curve.min() + evidence.BASELINE_LEVEL * np.ptp(curve)
     start, end = next(run for run in runs(above) if run[0] <= curve.argmax() < run[1])
     return [Mode(start / len(curve), end / len(curve), float(curve.max() >= evidence.BASELINE_PEAK))]
+
+
+def _join(found: list[Mode], frames: int) -> list[Mode]:
+    """As the daemon does: modes of like confidence that a single weak frame has split are one."""
+    kept: list[Mode] = []
+    for mode in sorted(found, key=lambda mode: mode.start):
+        for index, earlier in enumerate(kept):
+            weaker, stronger = sorted([mode.confidence, earlier.confidence])
+            if (mode.start - earlier.end) * frames <= JOIN_GAP and weaker >= JOIN_SHARE * stronger:
+                kept[index] = Mode(earlier.start, max(earlier.end, mode.end), stronger)
+                break
+        else:
+            kept.append(mode)
+    return sorted(kept, key=lambda mode: -mode.confidence)
 
 
 def _break_ties(found: list[Mode], example: Example) -> list[Mode]:
@@ -41,7 +56,8 @@ def _break_ties(found: list[Mode], example: Example) -> list[Mode]:
 def with_head(head: Head, learned: float) -> Method:
     @torch.no_grad()
     def method(example: Example) -> list[Mode]:
-        return _break_ties(modes.decode(*sft.run(head, [example], learned), head.codec.alpha), example)
+        found = modes.decode(*sft.run(head, [example], learned), head.codec.alpha)
+        return _break_ties(_join(found, len(example.embeddings)), example)
 
     return method
 
