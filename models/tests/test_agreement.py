@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from conftest import DEFAULT, SAMPLE
 
+from momentd_train.arrays import unit
 from momentd_train.bundle import checkpoint
 from momentd_train.data import video
 from momentd_train.data.example import whole
@@ -54,7 +55,7 @@ def test_embeddings_and_intervals_agree(ground, clip, tmp_path):
     encoders = Encoders(int8=False)
     embeddings = encoders.images(video.sample(clip))
     (segment,) = tmp_path.glob("videos/*/*.index")
-    assert np.sum(stored_embeddings(segment) * embeddings, axis=1).min() >= 0.998
+    assert np.sum(unit(stored_embeddings(segment)) * embeddings, axis=1).min() >= 0.998
 
     best = validate.with_head(checkpoint.load(DEFAULT)[0], learned=1)(
         whole(embeddings, encoders.texts([QUERY])[0], [])
