@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 from conftest import SAMPLE
-from transformers import AutoModel, AutoProcessor
+from transformers import AutoImageProcessor, AutoModel, AutoTokenizer
 
 from momentd_train.arrays import unit
 from momentd_train.data import video
@@ -19,8 +19,12 @@ TEXTS = ["a red car", "quelqu'un prend une bouteille", "有人摔倒了"]
 @pytest.fixture(scope="module")
 def published():
     frames = list(islice(video.sample(SAMPLE), 0, None, 18))
-    processor = AutoProcessor.from_pretrained(REPOSITORY, revision=REVISION, use_fast=True)
-    inputs = processor(images=frames, text=TEXTS, padding="max_length", max_length=64, return_tensors="pt")
+    processor = AutoImageProcessor.from_pretrained(REPOSITORY, revision=REVISION, use_fast=False)
+    tokenizer = AutoTokenizer.from_pretrained(REPOSITORY, revision=REVISION)
+    inputs = {
+        **processor(images=frames, return_tensors="pt"),
+        "input_ids": tokenizer(TEXTS, padding="max_length", max_length=64, return_tensors="pt")["input_ids"],
+    }
     with torch.no_grad():
         outputs = AutoModel.from_pretrained(REPOSITORY, revision=REVISION)(**inputs)
     return frames, inputs["input_ids"].tolist(), unit(outputs.image_embeds), unit(outputs.text_embeds)
