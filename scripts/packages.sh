@@ -3,11 +3,13 @@
 set -euo pipefail
 
 packages=(
-    ca-certificates g++ pkg-config libgstreamer1.0-dev libgstreamer-plugins-base1.0-dev
+    ca-certificates tzdata g++ pkg-config libgstreamer1.0-dev libgstreamer-plugins-base1.0-dev
     gstreamer1.0-plugins-base gstreamer1.0-plugins-good gstreamer1.0-plugins-bad gstreamer1.0-libav
 )
 if [ "${1:?say build or test}" = test ]; then
-    packages+=(gstreamer1.0-plugins-ugly libgstrtspserver-1.0-dev mosquitto mosquitto-clients openssl python3-venv)
+    packages+=(
+        gstreamer1.0-plugins-ugly gstreamer1.0-x libgstrtspserver-1.0-dev mosquitto mosquitto-clients openssl python3-venv
+    )
 fi
 
 if ! command -v dpkg-query >/dev/null; then

@@ -5,6 +5,7 @@
 //! Footage flows from `ingest` through `model` into `store`. A question flows from `cli` or `mqtt` through
 //! `service` to `grounding`. Imports point only that way.
 
+mod bench;
 mod cli;
 mod config;
 mod eval;
@@ -14,6 +15,7 @@ mod ingest;
 mod model;
 mod mqtt;
 mod name;
+mod question;
 mod service;
 mod setup;
 mod store;

@@ -15,10 +15,13 @@ import torch
 
 from momentd_train import recipe
 from momentd_train.bundle import checkpoint, export
-from momentd_train.data import corpus
+from momentd_train.data import composed, corpus
+from momentd_train.data.library import Library
 from momentd_train.recipe import Recipe
-from momentd_train.stages import pretrain, validate
+from momentd_train.stages import calibrate, pretrain, validate
+from momentd_train.timeple.head import Head
 
+FOOTAGE_HELP = "the folder that holds captioned, falls and fights"
 RECIPE_HELP = {
     "seed": "seeds the scenes, the timelines and the weights",
     "scenes": "how many scenes to render",
@@ -28,6 +31,7 @@ RECIPE_HELP = {
     "frozen_steps": "steps of SFT with the codec frozen",
     "free_steps": "steps of SFT with the codec free",
     "caution": "taken off the presence logit after training",
+    "calibration_windows": "how many rendered windows calibrate the confidence",
 }
 
 
@@ -55,20 +59,45 @@ def _train(arguments: argparse.Namespace) -> dict[str, Any]:
     codec = recipe.train_codec(settings, torch.device(arguments.device))
     geometry_miou = pretrain.reconstruction(codec)
     head = recipe.train_head(settings, codec, scenes)
-    checkpoint.save(head, settings, arguments.out)
-    export.write(head, arguments.name, arguments.out)
+    _finish(head.cpu(), settings, arguments.out, arguments)
     return {"bundle": str(arguments.out), "geometry_miou": round(geometry_miou, 4)}
 
 
+def _finish(head: Head, settings: Recipe, folder: Path, arguments: argparse.Namespace) -> None:
+    scenes = corpus.build(arguments.work, settings.scenes, settings.seed)
+    sets = recipe.calibration_sets(settings, scenes, arguments.work, arguments.footage)
+    judge = calibrate.fit(head, sets, Library(arguments.work).texts)
+    checkpoint.save(head, judge, settings, folder)
+    export.write(head, judge, arguments.name, folder)
+
+
+def _calibrate(arguments: argparse.Namespace) -> dict[str, Any]:
+    head, _, settings = checkpoint.load(arguments.bundle)
+    _finish(head, settings, arguments.bundle, arguments)
+    return {"bundle": str(arguments.bundle)}
+
+
 def _export(arguments: argparse.Namespace) -> dict[str, Any]:
-    export.write(checkpoint.load(arguments.bundle)[0], arguments.name, arguments.bundle)
+    head, judge, _ = checkpoint.load(arguments.bundle)
+    export.write(head, judge, arguments.name, arguments.bundle)
     return {"bundle": str(arguments.bundle)}
 
 
 def _validate(arguments: argparse.Namespace) -> dict[str, Any]:
-    head, settings = checkpoint.load(arguments.bundle)
+    head, judge, settings = checkpoint.load(arguments.bundle)
     scenes = corpus.build(arguments.work, settings.scenes, settings.seed)
-    return validate.report(head, recipe.validation_sets(scenes, arguments.work, arguments.captioned))
+    return validate.report(head, judge, recipe.validation_sets(settings, scenes, arguments.work))
+
+
+def _compose(arguments: argparse.Namespace) -> dict[str, int]:
+    return composed.write(arguments.footage, arguments.out)
+
+
+def _footage(text: str) -> Path:
+    for name in ("captioned/captions.jsonl", "falls/labels.jsonl", "fights/labels.jsonl"):
+        if not Path(text, name).is_file():
+            raise argparse.ArgumentTypeError(f"there is no {name} in {text}")
+    return Path(text)
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -86,26 +115,29 @@ def _parser() -> argparse.ArgumentParser:
         added.set_defaults(run=run)
         return added
 
-    train = command("train", _train, "Render scenes, pretrain the codec, run both SFT stages, and export.")
+    train = command("train", _train, "Render scenes, pretrain the codec, run both SFT stages, calibrate and export.")
     train.add_argument("--out", type=Path, required=True, metavar="DIR", help="where the bundle goes")
     train.add_argument("--device", choices=["cpu", "cuda"], default="cpu", help="where to train")
     for field in dataclasses.fields(Recipe):
         kind = int if isinstance(field.default, int) else float
-        least = {"scenes": 1, "sigma": 0.001}.get(field.name, 0)
+        least = {"scenes": 1, "calibration_windows": 20, "sigma": 0.001}.get(field.name, 0)
         flag = f"--{field.name.replace('_', '-')}"
         train.add_argument(
             flag, type=_at_least(kind, least), default=field.default, help=RECIPE_HELP[field.name]
         )
     again = command("export", _export, "Write a bundle's graphs and manifest again from its checkpoint.")
     check = command("validate", _validate, "Score a bundle's head on the validation sets.")
-    check.add_argument(
-        "--captioned", type=Path, metavar="DIR", help="clips with a captions.jsonl, for a third set"
-    )
-    for each in (again, check):
+    refit = command("calibrate", _calibrate, "Fit a bundle's confidence again, and export it.")
+    compose = command("compose", _compose, "Write label files of long timelines, for momentd eval.")
+    compose.add_argument("footage", type=_footage, help=FOOTAGE_HELP)
+    compose.add_argument("--out", type=Path, required=True, metavar="DIR", help="where the label files go")
+    for each in (train, refit):
+        each.add_argument("--footage", type=_footage, metavar="DIR", help=f"{FOOTAGE_HELP}, to calibrate on")
+    for each in (again, check, refit):
         each.add_argument("bundle", type=Path, help="a folder that `train` wrote")
-    for each in (train, again):
+    for each in (train, again, refit):
         each.add_argument("--name", type=_name, default="default-1", help="the model's name in answers")
-    for each in (train, check):
+    for each in (train, check, refit):
         each.add_argument("--work", type=Path, default=Path("work"), metavar="DIR", help="caches slow steps")
     return parser
 

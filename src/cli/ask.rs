@@ -18,9 +18,15 @@ pub struct Options {
     /// The device to ask [default: the one in the settings]
     #[arg(long, value_name = "D")]
     device: Option<Name>,
+    /// Ask every device, and merge their answers
+    #[arg(long, conflicts_with = "device")]
+    all: bool,
     /// Search only this camera; may be repeated
     #[arg(long, value_name = "C")]
     camera: Vec<String>,
+    /// Search only this zone; may be repeated
+    #[arg(long, value_name = "Z")]
+    zone: Vec<String>,
     /// Search from this RFC 3339 time, or from a span ago such as 15m
     #[arg(long, value_name = "T")]
     since: Option<String>,
@@ -33,15 +39,22 @@ pub struct Options {
 }
 
 pub fn run(config: &Config, options: Options, json: bool) -> Result<ExitCode> {
-    let cameras = Some(options.camera).filter(|cameras| !cameras.is_empty());
+    let [cameras, zones] =
+        [options.camera, options.zone].map(|names| Some(names).filter(|names| !names.is_empty()));
     let request =
-        Request { cameras, since: options.since, until: options.until, ..options.question.request()? };
+        Request { cameras, zones, since: options.since, until: options.until, ..options.question.request()? };
     // Only to catch a mistyped time here. The device works the range out on its own clock.
-    request.range(Time::at(jiff::Timestamp::now().as_nanosecond() as Nanos))?;
-    let device = options.device.as_ref().unwrap_or(&config.device);
-    anyhow::ensure!(device.as_str() != "all", "the device name \"all\" is reserved");
+    request.range(Time::now())?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let (answer, payload) =
-        runtime.block_on(mqtt::ask(&config.mqtt, device, request, time::duration(options.timeout)))?;
+    let patience = time::duration(options.timeout);
+    if options.all {
+        return Ok(print::fleet_answer(
+            &runtime.block_on(mqtt::ask_all(&config.mqtt, &request, patience))?,
+            json,
+        ));
+    }
+    let device = options.device.as_ref().unwrap_or(&config.device);
+    anyhow::ensure!(device.as_str() != "all", "the device name \"all\" is reserved: use --all");
+    let (answer, payload) = runtime.block_on(mqtt::ask(&config.mqtt, device, &request, patience))?;
     Ok(print::answer_as(&answer, json.then_some(&payload)))
 }

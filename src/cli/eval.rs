@@ -4,135 +4,201 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
-use serde::Serialize;
+use serde_json::{Map, Value, json};
 
 use super::ground::ModelOptions;
 use super::{print, progress};
 use crate::config::Config;
-use crate::eval::{self, Label, Prediction, Scores};
+use crate::eval::{self, Column, Estimate, Label, Prediction};
 use crate::grounding::Interval;
 use crate::model::Bundle;
-use crate::service::{Answer, Engine, MOST_MOMENTS, Method, Request, VideoIndexer};
+use crate::service::{Code, Engine, MOST_MOMENTS, Method, Request, Video, VideoIndexer};
+use crate::time::{Time, nanos};
+use crate::{files, ingest};
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// Labels in the QVHighlights layout: qid, query, vid and relevant_windows on each line
+    /// Labels in the layout of QVHighlights, Charades-STA or ActivityNet Captions
     labels: PathBuf,
     /// The folder of videos [default: the labels' folder]
     #[arg(long, value_name = "DIR")]
     videos: Option<PathBuf>,
+    /// Leave out queries whose video is missing
+    #[arg(long)]
+    skip_missing: bool,
     /// Score this file and not the model: qid and pred_relevant_windows on each line
     #[arg(long, value_name = "FILE", conflicts_with = "method")]
     predictions: Option<PathBuf>,
-    /// Score only this method [default: the head, with the others beside it]
+    /// Score only this method; may be repeated [default: the head, with the others beside it]
     #[arg(long)]
-    method: Option<Method>,
+    method: Vec<Method>,
+    /// Score each method at the confidence that finds this share of the present queries, and not at its default
+    #[arg(long, value_name = "PERCENT", value_parser = clap::value_parser!(u8).range(1..=100))]
+    at_found: Option<u8>,
+    /// Also write a report that shows the worst misses with their frames
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
     #[command(flatten)]
     model: ModelOptions,
 }
 
-#[derive(Serialize)]
-struct Report {
-    method: String,
-    queries: usize,
-    #[serde(flatten)]
-    scores: Scores,
-    /// The other methods' scores, by name.
-    #[serde(flatten)]
-    beside: BTreeMap<String, Scores>,
-}
-
-fn predictions(answer: Answer) -> Vec<Prediction> {
-    let moments = answer.moments.into_iter().filter_map(|moment| {
-        let interval = Interval { start: moment.stretch.start_s?, end: moment.stretch.end_s? };
-        Some(Prediction { interval, confidence: moment.confidence })
-    });
-    moments.collect()
-}
-
-fn score_model(
-    config: &Config,
-    options: &Options,
-    bundle: &Bundle,
-    labels: &[Label],
-) -> Result<Vec<(String, Scores)>> {
-    let beside_labels = options.labels.parent().filter(|folder| !folder.as_os_str().is_empty());
-    let folder = options.videos.as_deref().or(beside_labels).unwrap_or(Path::new("."));
-    let mut by_video: BTreeMap<&str, Vec<&Label>> = BTreeMap::new();
-    labels.iter().for_each(|label| by_video.entry(&label.vid.0).or_default().push(label));
-    let paths: Vec<PathBuf> =
-        by_video.keys().map(|vid| eval::find_video(folder, vid)).collect::<Result<_>>()?;
-    let engine = Engine::load(config, bundle)?;
-    let request = |label: &Label| Request {
-        text: label.query.clone(),
-        limit: Some(MOST_MOMENTS),
-        ..Request::default()
-    };
-    for label in labels {
-        engine.check(&request(label)).with_context(|| format!("qid {}", label.qid.0))?;
+impl Options {
+    fn video(&self, vid: &str) -> Result<PathBuf> {
+        let beside_labels = self.labels.parent().filter(|folder| !folder.as_os_str().is_empty());
+        eval::find_video(self.videos.as_deref().or(beside_labels).unwrap_or(Path::new(".")), vid)
     }
 
-    let methods = options.method.as_ref().map_or(Method::value_variants(), std::slice::from_ref);
-    let mut results = vec![Vec::new(); methods.len()];
-    let mut indexer = VideoIndexer::new(config, bundle, !options.model.no_gate);
-    for (path, labels) in paths.iter().zip(by_video.values()) {
-        let video = progress::open_video(&mut indexer, path)?;
-        for label in labels {
-            for (method, results) in methods.iter().zip(&mut results) {
-                // Exactly what a user gets; failing that, the best candidate whatever its confidence.
-                let mut found = predictions(video.answer(&engine, &request(label), *method)?);
-                if found.is_empty() {
-                    let anything = Request { min_confidence: Some(0.0), limit: Some(1), ..request(label) };
-                    found = predictions(video.answer(&engine, &anything, *method)?);
-                    found.iter_mut().for_each(|prediction| prediction.confidence = 0.0);
+    fn column(&self, name: String, labels: &[Label], predictions: &[Vec<Prediction>], least: f64) -> Column {
+        Column::new(name, labels, predictions, least, self.at_found.map(f64::from))
+    }
+
+    /// A report without its frames is still of use, so a video that cannot be read only costs those.
+    fn stills(&self, label: &Label, times: &[f64]) -> Vec<Vec<u8>> {
+        let (mut pictures, mut start) = (vec![Vec::new(); times.len()], 0.0);
+        for clip in &label.clips {
+            let end = start + clip.seconds.unwrap_or(f64::INFINITY);
+            let own: Vec<usize> =
+                (0..times.len()).filter(|index| (start..end).contains(&times[*index])).collect();
+            if !own.is_empty() {
+                let offsets: Vec<_> =
+                    own.iter().map(|index| Time::at(nanos(times[*index] - start))).collect();
+                match self.video(&clip.vid.0).and_then(|path| ingest::stills(&path, &offsets)) {
+                    Ok(jpegs) => own.into_iter().zip(jpegs).for_each(|(index, jpeg)| pictures[index] = jpeg),
+                    Err(error) => {
+                        tracing::warn!("qid {} has no frames in the report: {error:#}", label.qid.0)
+                    }
                 }
-                results.push((label.windows(), found));
+            }
+            start = end;
+        }
+        pictures
+    }
+}
+
+/// `None` for a query that is too long for the model, which then counts as unanswered.
+fn request(engine: &Engine, label: &Label) -> Result<Option<Request>> {
+    let mut request = Request { text: label.query.clone(), limit: Some(MOST_MOMENTS), ..Request::default() };
+    // A caption may hold what only looks like a question about a time.
+    request.verbatim = engine.check(&request).is_err().then_some(true);
+    match engine.check(&request) {
+        Err(problem) if problem.code == Code::QueryTooLong => {
+            tracing::warn!("qid {} counts as unanswered: {problem}", label.qid.0);
+            Ok(None)
+        }
+        checked => checked.map(|()| Some(request)).with_context(|| format!("qid {}", label.qid.0)),
+    }
+}
+
+fn score_model(config: &Config, options: &Options, bundle: &Bundle, labels: &[Label]) -> Result<Vec<Column>> {
+    let mut paths = BTreeMap::new();
+    for vid in labels.iter().flat_map(|label| &label.clips).map(|clip| &clip.vid.0) {
+        if !paths.contains_key(vid) {
+            paths.insert(vid, options.video(vid)?);
+        }
+    }
+    let engine = Engine::load(config, bundle)?;
+    let requests: Vec<_> = labels.iter().map(|label| request(&engine, label)).collect::<Result<_>>()?;
+    let mut indexer = VideoIndexer::new(config, bundle);
+    let open = |(vid, path): (_, &PathBuf)| Ok((vid, options.model.open(&mut indexer, path)?));
+    let videos: BTreeMap<_, Video> =
+        paths.iter().map(|(vid, path)| (*vid, path)).map(open).collect::<Result<_>>()?;
+
+    let chosen = |method: &&Method| options.method.is_empty() || options.method.contains(method);
+    let methods: Vec<Method> = Method::value_variants().iter().filter(chosen).copied().collect();
+    let mut results = vec![vec![Vec::new(); labels.len()]; methods.len()];
+    let bar = progress::bar("{pos}/{len}").with_message("Answering");
+    bar.set_length(labels.len() as u64);
+    for (index, (label, request)) in bar.wrap_iter(labels.iter().zip(requests).enumerate()) {
+        let parts = label.clips.iter().filter_map(|clip| Some((&videos[&clip.vid.0], nanos(clip.seconds?))));
+        let (joined, Some(request)) = (Video::joined(parts), request) else { continue };
+        let video = joined.as_ref().unwrap_or(&videos[&label.clips[0].vid.0]);
+        for (method, results) in methods.iter().zip(&mut results) {
+            for moment in video.candidates(&engine, &request, *method)? {
+                let interval = moment
+                    .stretch
+                    .start_s
+                    .zip(moment.stretch.end_s)
+                    .map(|(start, end)| Interval { start, end });
+                results[index]
+                    .extend(interval.map(|interval| Prediction { interval, confidence: moment.confidence }));
             }
         }
     }
-    let name = |method: &Method| format!("{method:?}").to_lowercase();
-    Ok(methods
-        .iter()
-        .zip(results)
-        .map(|(method, results)| (name(method), eval::score(&results, engine.min_confidence)))
-        .collect())
+    let column = |(method, results): (&Method, Vec<_>)| {
+        options.column(format!("{method:?}").to_lowercase(), labels, &results, engine.min_confidence(*method))
+    };
+    Ok(methods.iter().zip(results).map(column).collect())
 }
 
-fn table(columns: &[(String, Scores)]) -> String {
-    let mut text = columns.iter().fold(" ".repeat(16), |text, (name, _)| format!("{text}{name:>13}"));
-    for (row, (metric, _)) in columns[0].1.rows().into_iter().enumerate() {
-        text += &format!("\n{metric:16}");
-        for (_, scores) in columns {
-            text +=
-                &format!("{:>13}", scores.rows()[row].1.map_or("-".into(), |value| format!("{value:.1}")));
-        }
+fn table(columns: &[(&str, &[Estimate])]) -> String {
+    let mut text = columns.iter().fold(" ".repeat(16), |text, (name, _)| format!("{text}{name:>26}"));
+    for (row, score) in columns[0].1.iter().enumerate() {
+        text += &format!("\n{:16}", score.name);
+        columns.iter().for_each(|(_, scores)| text += &format!("{:>26}", scores[row].describe()));
     }
     text
 }
 
+fn scores_json(scores: &[Estimate]) -> Value {
+    let each = |of: fn(&Estimate) -> Value| {
+        Map::from_iter(scores.iter().map(|score| (score.name.clone(), of(score))))
+    };
+    let mut object = Value::from(each(|score| json!(score.value)));
+    object["intervals"] = each(|score| json!(score.interval)).into();
+    object
+}
+
 pub fn run(config: &Config, options: Options, json: bool) -> Result<ExitCode> {
-    let labels = eval::read_labels(&options.labels)?;
+    let mut labels = eval::read_labels(&options.labels)?;
+    if options.skip_missing {
+        let all = labels.len();
+        labels.retain(|label| label.clips.iter().all(|clip| options.video(&clip.vid.0).is_ok()));
+        ensure!(!labels.is_empty(), "none of the videos is there; see --videos");
+        if labels.len() < all {
+            tracing::warn!(
+                "{} of {all} queries are left out, as their videos are missing",
+                all - labels.len()
+            );
+        }
+    }
+    if let Some(folder) = options.html.as_deref().and_then(Path::parent) {
+        // Fails now, and not after the work.
+        files::create_dir(folder)?;
+    }
     let bundle = Bundle::load(options.model.bundle.as_deref())?;
-    let mut columns = match &options.predictions {
+    let columns = match &options.predictions {
         Some(path) => {
-            let queries: Vec<_> =
-                labels.iter().map(Label::windows).zip(eval::read_predictions(path, &labels)?).collect();
-            vec![("predictions".into(), eval::score(&queries, bundle.manifest.thresholds.min_confidence))]
+            let (predictions, least) =
+                (eval::read_predictions(path, &labels)?, bundle.manifest.thresholds.min_confidence);
+            vec![options.column("predictions".into(), &labels, &predictions, least)]
         }
         None => score_model(config, &options, &bundle, &labels)?,
     };
+    let baseline = columns[1..].iter().find(|column| column.name == "baseline");
+    let gain = baseline.map(|baseline| eval::estimate(&columns[0].outcomes, Some(&baseline.outcomes)));
+    if let Some(path) = &options.html {
+        let title = options.labels.file_name().unwrap_or_default().to_string_lossy();
+        let page = eval::report(&title, &labels, &columns, &|label, times| options.stills(label, times));
+        std::fs::write(path, page).with_context(|| format!("cannot write {}", path.display()))?;
+    }
     if json {
-        let (method, scores) = columns.remove(0);
-        print::line(&print::to_json(&Report {
-            method,
-            queries: labels.len(),
-            scores,
-            beside: columns.into_iter().collect(),
-        }));
+        let object = |column: &Column| {
+            let mut object = scores_json(&column.scores);
+            object["min_confidence"] = column.min_confidence.into();
+            object
+        };
+        let mut report = object(&columns[0]);
+        (report["method"], report["queries"]) = (json!(columns[0].name), labels.len().into());
+        columns[1..].iter().for_each(|column| report[&column.name] = object(column));
+        gain.iter().for_each(|gain| report["gain"] = scores_json(gain));
+        print::line(&report.to_string());
     } else {
-        print::line(&table(&columns));
+        let named = columns.iter().map(|column| (column.name.as_str(), &column.scores[..]));
+        print::line(&table(&Vec::from_iter(
+            named.chain(gain.as_deref().map(|gain| ("gain on baseline", gain))),
+        )));
     }
     Ok(ExitCode::SUCCESS)
 }

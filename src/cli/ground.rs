@@ -1,15 +1,15 @@
 //! `momentd ground`
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::Result;
 
 use super::{Question, print, progress};
-use crate::config::Config;
-use crate::ingest::check_readable;
+use crate::config::{Config, Crop};
+use crate::ingest::{View, check_readable};
 use crate::model::Bundle;
-use crate::service::{Engine, Method, VideoIndexer};
+use crate::service::{Engine, Video, VideoIndexer};
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -28,7 +28,17 @@ pub struct ModelOptions {
     pub bundle: Option<PathBuf>,
     /// Encode every sampled frame, even those that have not changed
     #[arg(long)]
-    pub no_gate: bool,
+    no_gate: bool,
+    /// Look only at this part of the picture, as a zone does: four shares from 0 to 1
+    #[arg(long, value_name = "LEFT,TOP,RIGHT,BOTTOM")]
+    crop: Option<Crop>,
+}
+
+impl ModelOptions {
+    pub fn open(&self, indexer: &mut VideoIndexer, path: &Path) -> Result<Video> {
+        let view = View { crop: self.crop.unwrap_or(Crop::WHOLE), gate: !self.no_gate, pictures: false };
+        progress::indexing(path, |progress| indexer.open(path, view, progress))
+    }
 }
 
 pub fn run(config: &Config, options: Options, json: bool) -> Result<ExitCode> {
@@ -37,9 +47,6 @@ pub fn run(config: &Config, options: Options, json: bool) -> Result<ExitCode> {
     let bundle = Bundle::load(options.model.bundle.as_deref())?;
     let engine = Engine::load(config, &bundle)?;
     engine.check(&request)?;
-    let video = progress::open_video(
-        &mut VideoIndexer::new(config, &bundle, !options.model.no_gate),
-        &options.video,
-    )?;
-    Ok(print::answer(&video.answer(&engine, &request, Method::Head)?, json))
+    let video = options.model.open(&mut VideoIndexer::new(config, &bundle), &options.video)?;
+    Ok(print::answer(&video.answer(&engine, &request)?, json))
 }

@@ -1,8 +1,10 @@
 //! The command line. Each command has a file of its own.
 
 mod ask;
+mod bench;
 mod eval;
 mod ground;
+mod import;
 mod print;
 mod progress;
 mod serve;
@@ -48,13 +50,17 @@ enum Command {
     Serve,
     /// Ask a daemon a question over MQTT
     Ask(ask::Options),
+    /// Index recordings at their real times, so that the daemon searches them too
+    Import(import::Options),
+    /// Measure how fast this machine indexes and searches
+    Bench(bench::Options),
     /// Score the model, or a predictions file, against labels
     Eval(eval::Options),
 }
 
 #[derive(Args)]
 struct Question {
-    /// What to look for, such as "a red car"
+    /// What to look for, such as "a red car" or "anyone at the till in the last hour"
     query: String,
     /// The most moments to give [default: 20]
     #[arg(long, value_name = "N")]
@@ -62,6 +68,9 @@ struct Question {
     /// Leave out moments under this confidence, from 0 to 1 [default: the model's]
     #[arg(long, value_name = "X")]
     min_confidence: Option<f64>,
+    /// Take the query as it is, with no time or question words read from it
+    #[arg(long)]
+    verbatim: bool,
 }
 
 impl Question {
@@ -70,6 +79,7 @@ impl Question {
             text: self.query,
             limit: self.limit,
             min_confidence: self.min_confidence,
+            verbatim: self.verbatim.then_some(true),
             ..Request::default()
         };
         request.check()?;
@@ -97,6 +107,8 @@ pub fn run() -> ExitCode {
         Command::Ground(options) => ground::run(&config, options, json),
         Command::Serve => serve::run(&config),
         Command::Ask(options) => ask::run(&config, options, json),
+        Command::Import(options) => import::run(&config, options, json),
+        Command::Bench(options) => bench::run(config, options, json),
         Command::Eval(options) => eval::run(&config, options, json),
     });
     outcome.unwrap_or_else(|error| print::answer(&Answer::blank(Name::unique()).failed(error.into()), json))

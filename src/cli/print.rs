@@ -3,11 +3,13 @@
 use std::io::Write;
 use std::process::ExitCode;
 
+use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use serde::Serialize;
 
 use super::{NO_MATCH, TROUBLE};
-use crate::service::{Answer, AnswerStatus, Stretch};
+use crate::name::Name;
+use crate::service::{Answer, AnswerStatus, FleetAnswer, Searched, Stretch};
 
 /// Prints a line on stdout. A reader that has gone away, as `head` does, is no error.
 pub fn line(text: &str) {
@@ -18,17 +20,48 @@ pub fn to_json(value: &impl Serialize) -> String {
     serde_json::to_string(value).expect("plain data")
 }
 
-fn place(stretch: &Stretch) -> String {
-    if let Some((start, end)) = stretch.start_s.zip(stretch.end_s) {
-        return format!("{}  {start:.1} s to {end:.1} s", stretch.camera);
-    }
-    let [start, end] = [stretch.start, stretch.end].map(|time| time.to_zoned_datetime(TimeZone::system()));
-    let date = if start.date() == end.date() { String::new() } else { end.strftime("%F ").to_string() };
-    format!("{}  {} to {date}{}", stretch.camera, start.strftime("%F %T%.1f"), end.strftime("%T%.1f %Z"))
+fn local(time: Timestamp, zone: &TimeZone, format: &str) -> String {
+    time.to_zoned_datetime(zone.clone()).strftime(format).to_string()
 }
 
+pub fn local_span(start: Timestamp, end: Timestamp, zone: &TimeZone) -> String {
+    let date = if local(start, zone, "%F") == local(end, zone, "%F") {
+        String::new()
+    } else {
+        local(end, zone, "%F ")
+    };
+    format!("{} to {date}{}", local(start, zone, "%F %T%.1f"), local(end, zone, "%T%.1f %Z"))
+}
+
+fn place(stretch: &Stretch, zone: &TimeZone) -> String {
+    let names = [stretch.device.as_ref(), Some(&stretch.camera), stretch.zone.as_ref()];
+    let name = names.into_iter().flatten().map(Name::as_str).collect::<Vec<_>>().join("/");
+    match stretch.start_s.zip(stretch.end_s) {
+        Some((start, end)) => format!("{name}  {start:.1} s to {end:.1} s"),
+        None => format!("{name}  {}", local_span(stretch.start, stretch.end, zone)),
+    }
+}
+
+fn understood(searched: &Searched, zone: &TimeZone) -> String {
+    let side = |word: &str, time: Option<Timestamp>| {
+        time.map(|time| format!(" {word} {}", local(time, zone, "%F %T %Z"))).unwrap_or_default()
+    };
+    let range = side("from", searched.since) + &side("until", searched.until);
+    format!(
+        "Looked for {:?}{}.",
+        searched.text,
+        if range.is_empty() { " in all the footage" } else { &range }
+    )
+}
+
+/// Times are in the device's zone, in which the question was read.
 fn describe(answer: &Answer) -> Vec<String> {
-    let mut lines = Vec::new();
+    let zone = answer.searched.as_ref().and_then(|searched| TimeZone::get(searched.time_zone.as_ref()?).ok());
+    let zone = &zone.unwrap_or_else(TimeZone::system);
+    let news =
+        |searched: &&Searched| searched.text != answer.text || searched.since.or(searched.until).is_some();
+    let mut lines =
+        Vec::from_iter(answer.searched.as_ref().filter(news).map(|searched| understood(searched, zone)));
     for moment in &answer.moments {
         let note = match (moment.open_start, moment.open_end) {
             (false, false) => "",
@@ -36,7 +69,7 @@ fn describe(answer: &Answer) -> Vec<String> {
             (false, true) => "  (to the end of the footage)",
             (true, true) => "  (throughout the footage)",
         };
-        lines.push(format!("{}  confidence {:.2}{note}", place(&moment.stretch), moment.confidence));
+        lines.push(format!("{}  confidence {:.2}{note}", place(&moment.stretch, zone), moment.confidence));
     }
     match answer.status {
         AnswerStatus::NoMatch => lines.push(format!("No match for {:?}.", answer.text)),
@@ -51,13 +84,21 @@ fn describe(answer: &Answer) -> Vec<String> {
         answer
             .gaps
             .iter()
-            .map(|gap| format!("Not searched: {}  ({})", place(&gap.stretch), reason(&gap.reason))),
+            .map(|gap| format!("Not searched: {}  ({})", place(&gap.stretch, zone), reason(&gap.reason))),
     );
     lines
 }
 
 pub fn answer(answer: &Answer, json: bool) -> ExitCode {
     answer_as(answer, json.then(|| to_json(answer)).as_deref())
+}
+
+pub fn fleet_answer(fleet: &FleetAnswer, json: bool) -> ExitCode {
+    let code = answer_as(&fleet.answer, json.then(|| to_json(fleet)).as_deref());
+    for silent in fleet.unanswered.iter().filter(|_| !json) {
+        line(&format!("Not searched: {}  ({})", silent.device, silent.error.message.escape_debug()));
+    }
+    code
 }
 
 /// Prints `json` if given, or else the answer in words. An error goes to stderr either way.

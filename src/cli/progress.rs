@@ -2,10 +2,9 @@
 
 use std::path::Path;
 
-use anyhow::Result;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
-use crate::service::{Video, VideoIndexer};
+use crate::service::Progress;
 use crate::time::SECOND;
 
 /// A bar that clears itself when dropped. `counts` is the template for how far it has come.
@@ -15,10 +14,11 @@ pub fn bar(counts: &str) -> ProgressBar {
     ProgressBar::new(0).with_style(style).with_finish(ProgressFinish::AndClear)
 }
 
-pub fn open_video(indexer: &mut VideoIndexer, path: &Path) -> Result<Video> {
+/// Runs `work` under a bar for the file at `path`.
+pub fn indexing<T>(path: &Path, work: impl FnOnce(Progress) -> T) -> T {
     let bar = bar("{pos}/{len} s")
         .with_message(format!("Indexing {}", path.file_name().unwrap_or_default().display()));
-    indexer.open(path, &|done, length| {
+    work(&|done, length| {
         bar.set_length((length.unwrap_or(done) / SECOND).unsigned_abs());
         bar.set_position((done / SECOND).unsigned_abs());
     })

@@ -11,7 +11,7 @@ use crate::time::SECOND;
 
 const DEFAULT_FILE: &str = "/etc/momentd/momentd.toml";
 const PREFIX: &str = "MOMENTD_";
-const TOP_KEYS: [&str; 4] = ["device", "data_dir", "assets_dir", "cache_dir"];
+const TOP_KEYS: [&str; 5] = ["device", "time_zone", "data_dir", "assets_dir", "cache_dir"];
 const TABLES: [&str; 4] = ["mqtt", "http", "inference", "retention"];
 /// Variables that the command line reads.
 const NOT_SETTINGS: [&str; 2] = ["config", "log"];

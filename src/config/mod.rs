@@ -5,15 +5,18 @@ mod source;
 #[cfg(test)]
 mod tests;
 mod values;
+mod zone;
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
+use jiff::tz::TimeZone;
 use serde::Deserialize;
 
 pub use source::Source;
 pub use values::{BrokerUrl, Decoder, Precision, Provider};
+pub use zone::{Crop, MOST_ZONES};
 #[cfg(test)]
 pub use {source::Login, values::Secret};
 
@@ -29,12 +32,17 @@ pub const MOST_CAMERAS: usize = 64;
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
     pub device: Name,
-    /// The rings and the clock log.
+    /// In which "yesterday" and "2pm" are meant.
+    #[serde(deserialize_with = "values::time_zone")]
+    pub time_zone: TimeZone,
+    /// The rings, the imports and the clock log.
     pub data_dir: PathBuf,
     /// What `momentd setup` fetches.
     pub assets_dir: PathBuf,
     /// What can be made again: embeddings of files, and TensorRT engines.
     pub cache_dir: PathBuf,
+    #[serde(skip)]
+    video_cache: Option<PathBuf>,
     pub mqtt: Mqtt,
     pub http: Option<Http>,
     pub inference: Inference,
@@ -95,12 +103,24 @@ pub struct Camera {
     pub decoder: Decoder,
     /// Whether unchanged frames skip the encoder.
     pub gate: bool,
+    pub zones: BTreeMap<Name, Crop>,
     pub first_frame_timeout: Nanos,
     pub stall_timeout: Nanos,
     retention: RetentionKeys,
 }
 
 impl Config {
+    /// Keeps only what says how models run, and puts all that is stored in `folder`.
+    pub fn isolate(&mut self, folder: &Path) {
+        (self.data_dir, self.video_cache) = (folder.join("data"), Some(folder.join("videos")));
+        (self.cameras, self.retention) = Default::default();
+    }
+
+    /// Where `ground` and `eval` keep embeddings.
+    pub fn video_cache(&self) -> PathBuf {
+        self.video_cache.clone().unwrap_or_else(|| self.cache_dir.join("videos"))
+    }
+
     /// The limits for `camera`, or those for the whole device.
     pub fn retention(&self, camera: Option<&Camera>) -> Retention {
         let keys = || camera.map(|camera| &camera.retention).into_iter().chain([&self.retention]);
@@ -125,9 +145,11 @@ impl Default for Config {
         let root = rustix::process::geteuid().is_root();
         Self {
             device: Name::resembling(host.split('.').next().unwrap_or_default()),
+            time_zone: TimeZone::system(),
             data_dir: if root { "/var/lib/momentd".into() } else { data.join("data") },
             assets_dir: data.join("assets"),
             cache_dir: xdg("XDG_CACHE_HOME", ".cache"),
+            video_cache: None,
             mqtt: Mqtt::default(),
             http: None,
             inference: Inference::default(),

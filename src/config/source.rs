@@ -1,11 +1,13 @@
 //! What a `[cameras.NAME]` table means.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use serde::Deserialize;
 
 use super::values::{Decoder, Length, Secret, parse_url, take_login};
-use super::{Camera, RetentionKeys};
+use super::{Camera, Crop, MOST_ZONES, RetentionKeys};
+use crate::name::Name;
 use crate::time::SECOND;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -47,6 +49,8 @@ pub(super) struct CameraKeys {
     password_file: Option<PathBuf>,
     decoder: Option<Decoder>,
     gate: Option<bool>,
+    #[serde(default)]
+    zones: BTreeMap<Name, Crop>,
     first_frame_timeout: Option<Length>,
     stall_timeout: Option<Length>,
     #[serde(default)]
@@ -105,6 +109,9 @@ impl TryFrom<CameraKeys> for Camera {
         if has_login && !matches!(source, Source::Rtsp { .. }) {
             return Err("`username` and `password` apply only to an RTSP camera".into());
         }
+        if keys.zones.len() > MOST_ZONES {
+            return Err(format!("a camera has at most {MOST_ZONES} zones"));
+        }
         let timeout = |key: Option<Length>, default| match key.map_or(default * SECOND, |length| length.0) {
             timeout if timeout < SECOND => Err("a timeout must be at least 1s"),
             timeout => Ok(timeout),
@@ -113,6 +120,7 @@ impl TryFrom<CameraKeys> for Camera {
             source,
             decoder: keys.decoder.unwrap_or(Decoder::Auto),
             gate: keys.gate.unwrap_or(true),
+            zones: keys.zones,
             first_frame_timeout: timeout(keys.first_frame_timeout, 45)?,
             stall_timeout: timeout(keys.stall_timeout, 10)?,
             retention: keys.retention,

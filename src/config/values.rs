@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use jiff::tz::TimeZone;
 use percent_encoding::percent_decode_str;
 use serde::{Deserialize, Deserializer, Serialize};
 use url::Url;
@@ -66,6 +67,15 @@ pub fn list<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Provider>,
         Words::Joined(words) => words.split(',').map(str::to_owned).collect(),
     };
     words.into_iter().map(Provider::try_from).collect::<Result<_, _>>().map_err(serde::de::Error::custom)
+}
+
+pub fn time_zone<'de, D: Deserializer<'de>>(deserializer: D) -> Result<TimeZone, D::Error> {
+    let name = String::deserialize(deserializer)?;
+    TimeZone::get(name.trim()).map_err(|_| {
+        serde::de::Error::custom(format!(
+            "{name:?} is not a time zone that tzdata knows, such as Europe/Berlin"
+        ))
+    })
 }
 
 #[derive(Clone, Copy, Debug, Deserialize)]

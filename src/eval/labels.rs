@@ -1,7 +1,6 @@
-//! Reads label and prediction files: one JSON object a line.
+//! Reads label and prediction files, and finds the videos that they name.
 
 use std::collections::BTreeMap;
-use std::fs;
 use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -9,6 +8,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+use super::benchmarks;
 use super::metrics::Prediction;
 use crate::files;
 use crate::grounding::Interval;
@@ -64,18 +64,46 @@ impl TryFrom<[f64; 3]> for ScoredWindow {
     }
 }
 
+pub struct Clip {
+    pub vid: Id,
+    /// How much of it is played; `None` for a video that stands alone.
+    pub seconds: Option<f64>,
+}
+
 #[derive(Deserialize)]
+#[serde(try_from = "LabelLine")]
 pub struct Label {
     pub qid: Id,
     pub query: String,
-    pub vid: Id,
+    /// One video, or several that are played one after another.
+    pub clips: Vec<Clip>,
+    /// In seconds. None means that the event does not occur.
+    pub windows: Vec<Interval>,
+}
+
+#[derive(Deserialize)]
+struct LabelLine {
+    qid: Id,
+    query: String,
+    vid: Option<Id>,
+    clips: Option<Vec<(Id, f64)>>,
     relevant_windows: Vec<TrueWindow>,
 }
 
-impl Label {
-    /// In seconds. None means that the event does not occur.
-    pub fn windows(&self) -> Vec<Interval> {
-        self.relevant_windows.iter().map(|window| window.0).collect()
+impl TryFrom<LabelLine> for Label {
+    type Error = &'static str;
+
+    fn try_from(line: LabelLine) -> Result<Self, Self::Error> {
+        let clips = match (line.vid, line.clips) {
+            (Some(vid), _) => vec![Clip { vid, seconds: None }],
+            (None, Some(clips)) if !clips.is_empty() && clips.iter().all(|clip| clip.1 > 0.0) => {
+                clips.into_iter().map(|(vid, seconds)| Clip { vid, seconds: Some(seconds) }).collect()
+            }
+            (None, Some(_)) => return Err("`clips` needs at least one clip, and each a length above 0"),
+            (None, None) => return Err("missing field `vid`"),
+        };
+        let windows = line.relevant_windows.into_iter().map(|window| window.0).collect();
+        Ok(Self { qid: line.qid, query: line.query, clips, windows })
     }
 }
 
@@ -85,14 +113,16 @@ struct PredictionLine {
     pred_relevant_windows: Vec<ScoredWindow>,
 }
 
-fn read_lines<T: DeserializeOwned>(path: &Path, id: impl Fn(&T) -> &Id) -> Result<Vec<T>> {
+/// The lines that are not blank, with their numbers.
+fn lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
+    // Files that were joined have a byte-order mark at each seam.
+    let trimmed = text.lines().map(|line| line.trim_start_matches('\u{feff}').trim());
+    (1..).zip(trimmed).filter(|(_, line)| !line.is_empty())
+}
+
+fn read_lines<T: DeserializeOwned>(path: &Path, text: &str, id: impl Fn(&T) -> &Id) -> Result<Vec<T>> {
     let (mut rows, mut lines_of) = (Vec::new(), BTreeMap::new());
-    for (number, line) in (1..).zip(files::read_text(path)?.lines()) {
-        // Files that were joined have a byte-order mark at each seam.
-        let line = line.trim_start_matches('\u{feff}').trim();
-        if line.is_empty() {
-            continue;
-        }
+    for (number, line) in lines(text) {
         let place = || format!("{}, line {number}", path.display());
         let value: Value =
             serde_json::from_str(line).with_context(|| format!("{}: malformed JSON", place()))?;
@@ -107,13 +137,26 @@ fn read_lines<T: DeserializeOwned>(path: &Path, id: impl Fn(&T) -> &Id) -> Resul
     Ok(rows)
 }
 
+/// The layout is told from the content.
 pub fn read_labels(path: &Path) -> Result<Vec<Label>> {
-    read_lines(path, |label: &Label| &label.qid)
+    let text = files::read_text(path)?;
+    let by_video =
+        |json: &Value| json.as_object().is_some_and(|videos| videos.values().all(Value::is_object));
+    let labels = match serde_json::from_str(&text).ok().filter(by_video) {
+        Some(json) => benchmarks::activitynet(json),
+        None if !text.trim_start().starts_with('{') && text.contains("##") => {
+            benchmarks::charades(lines(&text))
+        }
+        None => return read_lines(path, &text, |label: &Label| &label.qid),
+    };
+    let labels = labels.with_context(|| path.display().to_string())?;
+    ensure!(!labels.is_empty(), "{} has no query", path.display());
+    Ok(labels)
 }
 
 /// The predictions for each label, in the labels' order. A label with no line has none.
 pub fn read_predictions(path: &Path, labels: &[Label]) -> Result<Vec<Vec<Prediction>>> {
-    let lines = read_lines(path, |line: &PredictionLine| &line.qid)?;
+    let lines = read_lines(path, &files::read_text(path)?, |line: &PredictionLine| &line.qid)?;
     let mut by_id: BTreeMap<_, _> =
         lines.into_iter().map(|line| (line.qid, line.pred_relevant_windows)).collect();
     let found: Vec<_> = labels.iter().map(|label| by_id.remove(&label.qid)).collect();
@@ -137,22 +180,24 @@ pub fn find_video(folder: &Path, vid: &str) -> Result<PathBuf> {
         Path::new(vid).components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir));
     ensure!(inside && !vid.is_empty(), "vid {vid:?} is not a name inside the videos folder");
     let named = folder.join(vid);
-    let siblings = fs::read_dir(named.parent().unwrap_or(folder))
-        .into_iter()
-        .flatten()
-        .flatten()
-        .map(|entry| entry.path());
+    let siblings = files::entries(named.parent().unwrap_or(folder)).map(|entry| entry.path());
     let is_video = |path: &Path| {
         VIDEO_EXTENSIONS.iter().any(|known| path.extension().is_some_and(|e| e.eq_ignore_ascii_case(known)))
     };
     let with_extension =
         || siblings.filter(|path| path.file_stem() == named.file_name() && is_video(path)).min();
-    let found = Some(named.clone()).filter(|path| path.is_file()).or_else(with_extension);
+    // The likely names first, as a benchmark's folder is slow to list. ActivityNet's files may lack its "v_".
+    let stems = [Some(vid), vid.strip_prefix("v_").filter(|rest| !rest.contains('/'))].into_iter().flatten();
+    let likely =
+        stems.flat_map(|stem| VIDEO_EXTENSIONS.map(|extension| folder.join(format!("{stem}.{extension}"))));
+    let found = [named.clone()].into_iter().chain(likely).find(|path| path.is_file()).or_else(with_extension);
     found.with_context(|| format!("there is no video named {vid:?} in {}; see --videos", folder.display()))
 }
 
 #[cfg(test)]
 mod tests {
+    use std::fs;
+
     use super::*;
 
     const LINE: &str =
@@ -169,7 +214,23 @@ mod tests {
         let labels =
             read(&format!("\u{feff}{LINE}\r\n\r\n{}\r\n \r\n", LINE.replace(": 1,", ": 20.0,"))).unwrap();
         assert_eq!((labels.len(), labels[1].qid.0.as_str()), (2, "20"));
-        assert_eq!(labels[1].windows(), [Interval { start: 1.0, end: 2.5 }]);
+        assert_eq!(labels[1].windows, [Interval { start: 1.0, end: 2.5 }]);
+    }
+
+    #[test]
+    fn charades_and_activitynet_files_are_told_by_their_content() {
+        let summary = |text: &str| -> Vec<String> {
+            let line =
+                |l: &Label| format!("{} {} {} {}", l.qid.0, l.clips[0].vid.0, l.windows[0].end, l.query);
+            read(text).unwrap().iter().map(line).collect()
+        };
+        let charades =
+            "\u{feff}AB12 0.0 6.9##a person sits.\r\n\r\nCD34 9 2##inverted\r\nCD34 1 2.5##a ## b\r\n";
+        assert_eq!(summary(charades), ["1 AB12 6.9 a person sits.", "4 CD34 2.5 a ## b"]);
+        let activitynet = "{\"v_a\": {\"duration\": 9,\r\n \"timestamps\": [[0, 2], [3, 4]], \"sentences\": [\"A\", \" B\"]}}";
+        assert_eq!(summary(activitynet), ["v_a:0 v_a 2 A", "v_a:1 v_a 4 B"]);
+        assert!(read("AB12 0 1##a\nAB12 0##b").err().unwrap().contains("line 2"));
+        assert!(read(&activitynet.replace(", [3, 4]", "")).err().unwrap().contains("1 timestamps and 2"));
     }
 
     #[test]

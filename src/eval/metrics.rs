@@ -1,8 +1,10 @@
 //! The scores that `momentd eval` reports.
 
-use serde::Serialize;
-
 use crate::grounding::Interval;
+
+/// Keeps a value that is exactly on a threshold from falling under it by rounding.
+const SLACK: f64 = 1e-9;
+pub const BINS: usize = 10;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Prediction {
@@ -10,52 +12,28 @@ pub struct Prediction {
     pub confidence: f64,
 }
 
-/// Percentages; `None` where nothing applies.
-#[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct Scores {
-    pub miou: Option<f64>,
-    pub r1_03: Option<f64>,
-    pub r1_05: Option<f64>,
-    pub r1_07: Option<f64>,
-    pub miou_short: Option<f64>,
-    pub miou_medium: Option<f64>,
-    pub miou_long: Option<f64>,
-    pub present_answered: Option<f64>,
-    pub absent_rejected: Option<f64>,
-    pub f1_05: Option<f64>,
+/// How one query went.
+#[derive(Clone, Debug)]
+pub struct Outcome {
+    pub truth: Vec<Interval>,
+    /// Best first.
+    pub predictions: Vec<Prediction>,
+    /// For each prediction, its IoU with the true window that fits it best.
+    pub ious: Vec<f64>,
+    /// How many of the predictions a user gets, and how many of those match a true window one to one.
+    pub returned: usize,
+    matched: usize,
+    /// The length of the true window that fits the first prediction best.
+    length: f64,
+    /// The confidence of the best prediction that shows the event, even if only a part of it.
+    pub finding: Option<f64>,
 }
 
-impl Scores {
-    pub fn rows(&self) -> [(&'static str, Option<f64>); 10] {
-        [
-            ("miou", self.miou),
-            ("r1_03", self.r1_03),
-            ("r1_05", self.r1_05),
-            ("r1_07", self.r1_07),
-            ("miou_short", self.miou_short),
-            ("miou_medium", self.miou_medium),
-            ("miou_long", self.miou_long),
-            ("present_answered", self.present_answered),
-            ("absent_rejected", self.absent_rejected),
-            ("f1_05", self.f1_05),
-        ]
-    }
-}
-
-/// Keeps a value that is exactly on a threshold from falling under it by rounding.
-const SLACK: f64 = 1e-9;
-
-fn percent(part: f64, whole: usize) -> Option<f64> {
-    (whole > 0).then(|| (part / whole as f64 * 1e4).round() / 100.0)
-}
-
-fn mean(values: impl Iterator<Item = f64>) -> Option<f64> {
-    let (sum, count) = values.fold((0.0, 0), |(sum, count), value| (sum + value, count + 1));
-    percent(sum, count)
-}
+/// Each score by name. All but `ece` are percentages; `None` where nothing applies.
+pub type Scores = Vec<(String, Option<f64>)>;
 
 /// The size of the largest one-to-one matching at IoU 0.5, by augmenting paths.
-fn matched(returned: &[Interval], truth: &[Interval]) -> usize {
+fn matched(returned: &[Prediction], truth: &[Interval]) -> usize {
     fn assign(index: usize, fits: &[Vec<usize>], owner: &mut [Option<usize>], seen: &mut [bool]) -> bool {
         fits[index].iter().any(|&window| {
             let free = !std::mem::replace(&mut seen[window], true)
@@ -66,65 +44,148 @@ fn matched(returned: &[Interval], truth: &[Interval]) -> usize {
             free
         })
     }
-    let fitting = |moment: &Interval| {
-        (0..truth.len()).filter(|&window| moment.iou(truth[window]) >= 0.5 - SLACK).collect()
+    let fitting = |moment: &Prediction| {
+        (0..truth.len()).filter(|&window| moment.interval.iou(truth[window]) >= 0.5 - SLACK).collect()
     };
     let (fits, mut owner): (Vec<Vec<usize>>, _) =
         (returned.iter().map(fitting).collect(), vec![None; truth.len()]);
     (0..fits.len()).filter(|&index| assign(index, &fits, &mut owner, &mut vec![false; truth.len()])).count()
 }
 
-/// Scores each query's predictions against its true windows.
-pub fn score(queries: &[(Vec<Interval>, Vec<Prediction>)], min_confidence: f64) -> Scores {
-    let (mut fits, mut answered, mut rejected) = (Vec::new(), Vec::new(), Vec::new());
-    let (mut hits, mut windows) = (0, 0);
-    for (truth, predictions) in queries {
-        let returned: Vec<Interval> =
-            predictions.iter().filter(|p| p.confidence >= min_confidence).map(|p| p.interval).collect();
-        hits += matched(&returned, truth);
-        windows += returned.len() + truth.len();
-        // `min_by` keeps the first of equals.
-        let best = predictions.iter().min_by(|a, b| b.confidence.total_cmp(&a.confidence));
-        let fit = |window: &Interval| (best.map_or(0.0, |best| best.interval.iou(*window)), window.length());
-        match truth.iter().map(fit).min_by(|a, b| b.0.total_cmp(&a.0)) {
-            Some(fit) => {
-                fits.push(fit);
-                answered.push(f64::from(!returned.is_empty()));
-            }
-            None => rejected.push(f64::from(returned.is_empty())),
+impl Outcome {
+    pub fn new(truth: Vec<Interval>, mut predictions: Vec<Prediction>, min_confidence: f64) -> Self {
+        predictions.sort_by(|a, b| b.confidence.total_cmp(&a.confidence));
+        let returned = predictions.partition_point(|p| p.confidence >= min_confidence);
+        let iou = |p: &Prediction| truth.iter().map(|window| p.interval.iou(*window)).fold(0.0, f64::max);
+        let fit = |window: &&Interval| predictions.first().map_or(0.0, |best| best.interval.iou(**window));
+        let shows = |p: &&Prediction| {
+            let mostly_in =
+                |window: &Interval| p.interval.overlap(*window) >= p.interval.length() / 2.0 - SLACK;
+            truth.iter().any(mostly_in)
+        };
+        Self {
+            ious: predictions.iter().map(iou).collect(),
+            returned,
+            matched: matched(&predictions[..returned], &truth),
+            // `min_by` keeps the first of equals.
+            length: truth
+                .iter()
+                .min_by(|a, b| fit(b).total_cmp(&fit(a)))
+                .map_or(0.0, |window| window.length()),
+            finding: predictions.iter().find(shows).map(|p| p.confidence),
+            truth,
+            predictions,
         }
     }
-    let recall = |threshold: f64| mean(fits.iter().map(|(iou, _)| f64::from(*iou >= threshold - SLACK)));
-    let lasting = |above: f64, up_to: f64| {
-        mean(fits.iter().filter(|(_, s)| above + SLACK < *s && *s <= up_to + SLACK).map(|fit| fit.0))
-    };
-    Scores {
-        miou: lasting(-1.0, f64::INFINITY),
-        r1_03: recall(0.3),
-        r1_05: recall(0.5),
-        r1_07: recall(0.7),
-        miou_short: lasting(-1.0, 10.0),
-        miou_medium: lasting(10.0, 30.0),
-        miou_long: lasting(30.0, f64::INFINITY),
-        present_answered: mean(answered.into_iter()),
-        absent_rejected: mean(rejected.into_iter()),
-        f1_05: percent(2.0 * hits as f64, windows),
+
+    pub fn present(&self) -> bool {
+        !self.truth.is_empty()
+    }
+
+    /// The best IoU among the first `count` predictions.
+    pub fn iou(&self, count: usize) -> f64 {
+        self.ious.iter().take(count).copied().fold(0.0, f64::max)
+    }
+
+    pub fn confidence(&self) -> f64 {
+        self.predictions.first().map_or(0.0, |best| best.confidence.clamp(0.0, 1.0))
+    }
+
+    fn found(&self) -> bool {
+        let last_returned = self.predictions[..self.returned].last();
+        self.finding.zip(last_returned).is_some_and(|(finding, last)| finding >= last.confidence)
     }
 }
 
+pub fn rounded(value: f64) -> f64 {
+    (value * 1e4).round() / 1e4
+}
+
+fn percent(part: f64, whole: usize) -> Option<f64> {
+    (whole > 0).then(|| (part / whole as f64 * 1e4).round() / 100.0)
+}
+
+fn mean(values: impl Iterator<Item = f64>) -> Option<f64> {
+    let (sum, count) = values.fold((0.0, 0), |(sum, count), value| (sum + value, count + 1));
+    percent(sum, count)
+}
+
+/// The queries whose best candidate has about one confidence.
+#[derive(Clone, Copy, Default)]
+pub struct Bin {
+    pub queries: usize,
+    /// The sum of their confidences, and how many are right at IoU 0.5.
+    pub confidence: f64,
+    pub right: f64,
+}
+
+pub fn reliability(outcomes: &[&Outcome]) -> [Bin; BINS] {
+    let mut bins = [Bin::default(); BINS];
+    for outcome in outcomes {
+        let bin = &mut bins[((outcome.confidence() * BINS as f64) as usize).min(BINS - 1)];
+        bin.queries += 1;
+        bin.confidence += outcome.confidence();
+        bin.right += f64::from(outcome.iou(1) >= 0.5 - SLACK);
+    }
+    bins
+}
+
+pub fn score(outcomes: &[&Outcome]) -> Scores {
+    let present = || outcomes.iter().filter(|outcome| outcome.present());
+    let lasting = |above: f64, up_to: f64| {
+        mean(present().filter(|o| above + SLACK < o.length && o.length <= up_to + SLACK).map(|o| o.iou(1)))
+    };
+    let mut scores = vec![("miou".to_owned(), lasting(-1.0, f64::INFINITY))];
+    for count in [1, 5, 10] {
+        for tenths in [3, 5, 7] {
+            let reached = |o: &&Outcome| f64::from(o.iou(count) >= f64::from(tenths) / 10.0 - SLACK);
+            scores.push((format!("r{count}_0{tenths}"), mean(present().map(reached))));
+        }
+    }
+    let (hits, windows) =
+        outcomes.iter().fold((0, 0), |(hits, all), o| (hits + o.matched, all + o.returned + o.truth.len()));
+    let error: f64 = reliability(outcomes).iter().map(|bin| (bin.confidence - bin.right).abs()).sum();
+    let rest = [
+        ("miou_short", lasting(-1.0, 10.0)),
+        ("miou_medium", lasting(10.0, 30.0)),
+        ("miou_long", lasting(30.0, f64::INFINITY)),
+        ("present_answered", mean(present().map(|o| f64::from(o.returned > 0)))),
+        ("present_found", mean(present().map(|o| f64::from(o.found())))),
+        (
+            "absent_rejected",
+            mean(outcomes.iter().filter(|o| !o.present()).map(|o| f64::from(o.returned == 0))),
+        ),
+        ("f1_05", percent(2.0 * hits as f64, windows)),
+        ("ece", (!outcomes.is_empty()).then(|| rounded(error / outcomes.len() as f64))),
+    ];
+    scores.extend(rest.map(|(name, value)| (name.to_owned(), value)));
+    scores
+}
+
+/// The highest confidence at which `percent` of the present queries are found; 0 if so many never are.
+pub fn confidence_that_finds(outcomes: &[Outcome], percent: f64) -> f64 {
+    let mut findings: Vec<f64> =
+        outcomes.iter().filter(|o| o.present()).map(|o| o.finding.unwrap_or(0.0)).collect();
+    findings.sort_by(|a, b| b.total_cmp(a));
+    let needed = (findings.len() as f64 * percent / 100.0 - SLACK).ceil() as usize;
+    findings.get(needed.saturating_sub(1)).copied().unwrap_or(0.0)
+}
+
 #[cfg(test)]
-mod tests {
+pub(super) mod tests {
     use super::*;
 
-    fn query(truth: &[[f64; 2]], predictions: &[[f64; 3]]) -> (Vec<Interval>, Vec<Prediction>) {
+    pub fn query(truth: &[[f64; 2]], predictions: &[[f64; 3]]) -> Outcome {
         let prediction = |&[start, end, confidence]: &[f64; 3]| Prediction {
             interval: Interval { start, end },
             confidence,
         };
-        (
-            truth.iter().map(|&[start, end]| Interval { start, end }).collect(),
-            predictions.iter().map(prediction).collect(),
-        )
+        let truth = truth.iter().map(|&[start, end]| Interval { start, end }).collect();
+        Outcome::new(truth, predictions.iter().map(prediction).collect(), 0.5)
+    }
+
+    fn scored(outcomes: &[Outcome], name: &str) -> Option<f64> {
+        score(&Vec::from_iter(outcomes)).into_iter().find(|score| score.0 == name).unwrap().1
     }
 
     #[test]
@@ -133,30 +194,44 @@ mod tests {
             query(&[[0.0, 10.0], [20.0, 40.0]], &[[0.0, 10.0, 0.6], [20.0, 30.0, 0.9], [50.0, 60.0, 0.7]]),
             query(&[[0.0, 4.0]], &[[0.0, 3.0, 0.1]]),
             query(&[], &[[1.0, 2.0, 0.8]]),
-            query(&[], &[[1.0, 2.0, 0.2]]),
+            query(&[], &[[1.0, 2.0, 0.15]]),
         ];
-        let expected = Scores {
-            miou: Some(62.5),
-            r1_03: Some(100.0),
-            r1_05: Some(100.0),
-            r1_07: Some(50.0),
-            miou_short: Some(75.0),
-            miou_medium: Some(50.0),
-            miou_long: None,
-            present_answered: Some(50.0),
-            absent_rejected: Some(50.0),
-            f1_05: Some(57.14),
-        };
-        assert_eq!(score(&queries, 0.5), expected);
+        for (name, expected) in [
+            ("miou", Some(62.5)),
+            ("r1_03", Some(100.0)),
+            ("r1_05", Some(100.0)),
+            ("r1_07", Some(50.0)),
+            ("r5_07", Some(100.0)),
+            ("miou_short", Some(75.0)),
+            ("miou_medium", Some(50.0)),
+            ("miou_long", None),
+            ("present_answered", Some(50.0)),
+            ("present_found", Some(50.0)),
+            ("absent_rejected", Some(50.0)),
+            ("f1_05", Some(57.14)),
+            ("ece", Some(rounded((0.1 + 0.8 + 0.75) / 4.0))),
+        ] {
+            assert_eq!(scored(&queries, name), expected, "{name}");
+        }
+        assert_eq!([50.0, 51.0].map(|percent| confidence_that_finds(&queries, percent)), [0.9, 0.1]);
+    }
+
+    #[test]
+    fn a_wrong_moment_answers_a_query_but_does_not_find_it() {
+        let queries = [query(&[[0.0, 9.0]], &[[20.0, 30.0, 0.9], [1.0, 2.0, 0.4]])];
+        assert_eq!(
+            ["present_answered", "present_found"].map(|name| scored(&queries, name)),
+            [Some(100.0), Some(0.0)]
+        );
     }
 
     #[test]
     fn matching_is_one_to_one_and_as_large_as_can_be() {
         assert_eq!(
-            score(&[query(&[[0.0, 4.0]], &[[0.0, 4.0, 1.0], [0.0, 4.0, 1.0]])], 0.5).f1_05,
+            scored(&[query(&[[0.0, 4.0]], &[[0.0, 4.0, 1.0], [0.0, 4.0, 1.0]])], "f1_05"),
             Some(66.67)
         );
         let overlapping = query(&[[0.0, 6.0], [3.0, 9.0]], &[[1.0, 8.0, 0.9], [0.0, 4.0, 0.8]]);
-        assert_eq!(score(&[overlapping], 0.5).f1_05, Some(100.0));
+        assert_eq!(scored(&[overlapping], "f1_05"), Some(100.0));
     }
 }

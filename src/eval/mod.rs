@@ -1,7 +1,42 @@
-//! Scores predictions against labels in the QVHighlights layout.
+//! Scores predictions against labels.
 
+mod benchmarks;
+mod bootstrap;
 mod labels;
 mod metrics;
+mod report;
 
+pub use bootstrap::{Estimate, estimate};
 pub use labels::{Label, find_video, read_labels, read_predictions};
-pub use metrics::{Prediction, Scores, score};
+pub use metrics::Prediction;
+pub use report::report;
+
+use metrics::{Outcome, confidence_that_finds};
+
+/// One method's results.
+pub struct Column {
+    pub name: String,
+    pub min_confidence: f64,
+    pub outcomes: Vec<Outcome>,
+    pub scores: Vec<Estimate>,
+}
+
+impl Column {
+    /// With `found`, scores at the confidence that finds that percentage of the present queries.
+    pub fn new(
+        name: String,
+        labels: &[Label],
+        predictions: &[Vec<Prediction>],
+        min_confidence: f64,
+        found: Option<f64>,
+    ) -> Self {
+        let at = |least| -> Vec<Outcome> {
+            let outcome =
+                |(label, own): (&Label, &Vec<_>)| Outcome::new(label.windows.clone(), own.clone(), least);
+            labels.iter().zip(predictions).map(outcome).collect()
+        };
+        let min_confidence = found.map_or(min_confidence, |percent| confidence_that_finds(&at(0.0), percent));
+        let outcomes = at(min_confidence);
+        Self { name, min_confidence, scores: estimate(&outcomes, None), outcomes }
+    }
+}

@@ -1,17 +1,24 @@
-//! From embeddings and a query to intervals. Pure maths: the head is passed in as a function.
+//! From embeddings and a query to intervals. Pure maths: the head and the judge are passed in as functions.
 
 mod baseline;
+mod case;
+mod dot;
 mod geometry;
+mod merge;
 mod modes;
 mod scan;
 mod search;
+mod tiles;
 
 use ndarray::Array2;
 
 pub use baseline::baseline;
+pub use case::Case;
+pub use dot::instructions;
 pub use geometry::{GRID, Interval};
-pub use modes::{Grid, modes};
-pub use search::{Found, search};
+pub use modes::Grid;
+pub use scan::curve;
+pub use search::{Found, Wanted, search};
 
 use crate::time::{Span, Wall};
 
@@ -20,7 +27,6 @@ use crate::time::{Span, Wall};
 pub struct Settings {
     pub alpha: f64,
     pub max_frames: usize,
-    pub scan_floor: f32,
 }
 
 /// One tick of footage. Its embedding is `codes` times `scale`.
@@ -29,6 +35,13 @@ pub struct Frame<'a> {
     pub span: Span<Wall>,
     pub codes: &'a [i8],
     pub scale: f32,
+}
+
+impl Frame<'_> {
+    /// Whether `next` shares this frame's embedding.
+    fn is_held_in(&self, next: &Self) -> bool {
+        std::ptr::eq(self.codes, next.codes) && self.scale == next.scale
+    }
 }
 
 /// What the head reads at once.

@@ -15,7 +15,7 @@ const FULL_SHARE: f64 = 0.25;
 const LEAST_MASS: f64 = 1e-4;
 const MOST_MODES: usize = 24;
 /// All cells lighter than this weigh too little together to move a mode.
-const NEGLIGIBLE: f64 = 1e-11;
+const NEGLIGIBLE: f64 = 1e-9;
 
 /// The head's output for one window.
 pub struct Grid {
@@ -52,6 +52,10 @@ impl Grid {
 pub struct Mode {
     pub interval: Interval,
     pub confidence: f64,
+    /// The mean probability that its frames are part of the event.
+    pub inside: f64,
+    /// Its window's logit.
+    pub presence: f32,
 }
 
 struct Cell {
@@ -66,7 +70,9 @@ pub fn sigmoid(logit: f32) -> f64 {
 
 fn softmax(logits: &[f32]) -> Vec<Cell> {
     let top = logits.iter().copied().fold(f32::MIN, f32::max);
-    let weights: Vec<f64> = logits.iter().map(|logit| f64::from((logit - top).exp())).collect();
+    // Most cells are far under the top, and their exponentials would be most of the work.
+    let weight = |logit: &f32| if logit - top > -25.0 { f64::from((logit - top).exp()) } else { 0.0 };
+    let weights: Vec<f64> = logits.iter().map(weight).collect();
     let total: f64 = weights.iter().sum();
     let heavy = weights.iter().enumerate().filter(|(_, weight)| **weight > NEGLIGIBLE * total);
     heavy
@@ -112,6 +118,8 @@ pub fn modes(grid: &Grid, anchors: &[Interval], alpha: f64) -> Vec<Mode> {
         Mode {
             interval,
             confidence: sigmoid(grid.presence) * inside * (mass / heaviest / FULL_SHARE).min(1.0),
+            inside,
+            presence: grid.presence,
         }
     };
     let mut modes: Vec<Mode> = found.iter().map(mode).collect();

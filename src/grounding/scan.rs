@@ -1,39 +1,69 @@
 //! The scan: every frame's similarity to the query.
 
 use super::Frame;
+use super::dot::dot;
 
-fn dot(codes: &[i8], query: &[f32]) -> f32 {
-    // Separate sums, so that the compiler may use vector instructions.
-    const LANES: usize = 16;
-    let ((codes, last_codes), (query, last_query)) = (codes.as_chunks::<LANES>(), query.as_chunks::<LANES>());
-    let mut sums = [0.0; LANES];
-    for (codes, query) in codes.iter().zip(query) {
-        for lane in 0..LANES {
-            sums[lane] += f32::from(codes[lane]) * query[lane];
-        }
-    }
-    sums.iter().sum::<f32>() + last_codes.iter().zip(last_query).map(|(c, q)| f32::from(*c) * q).sum::<f32>()
-}
-
-/// Each frame's similarity, averaged with its two neighbours'.
+/// Each frame's similarity, averaged with its two neighbours'. A held frame costs nothing.
 pub fn curve(frames: &[Frame], query: &[f32]) -> Vec<f32> {
-    let mut last: Option<(&[i8], f32)> = None;
-    let similarity = |frame: &Frame<'_>, last: Option<(&[i8], f32)>| match last {
-        Some((codes, similarity)) if std::ptr::eq(codes, frame.codes) => similarity,
-        _ => dot(frame.codes, query) * frame.scale,
-    };
-    let mut raw = Vec::with_capacity(frames.len());
-    for frame in frames {
-        let value = similarity(frame, last);
-        last = Some((frame.codes, value));
-        raw.push(value);
+    // As many levels as keep the sum within 32 bits.
+    let levels = (i32::MAX as usize / 128 / query.len().max(1)).min(i16::MAX as usize);
+    let step = query.iter().fold(f32::MIN_POSITIVE, |most, x| most.max(x.abs())) / levels as f32;
+    let query: Vec<i16> = query.iter().map(|x| (x / step).round() as i16).collect();
+    let mut curve = Vec::with_capacity(frames.len());
+    for same in frames.chunk_by(Frame::is_held_in) {
+        let similarity = dot(same[0].codes, &query) as f32 * step * same[0].scale;
+        curve.extend(std::iter::repeat_n(similarity, same.len()));
     }
-    (0..raw.len())
-        .map(|i| (raw[i.saturating_sub(1)] + raw[i] + raw[(i + 1).min(raw.len() - 1)]) / 3.0)
-        .collect()
+    let mut before = curve.first().copied().unwrap_or_default();
+    for index in 0..curve.len() {
+        let own = curve[index];
+        curve[index] = (before + own + curve.get(index + 1).unwrap_or(&own)) / 3.0;
+        before = own;
+    }
+    curve
 }
 
 /// The lowest and the highest value.
 pub fn extremes<'a>(values: impl IntoIterator<Item = &'a f32>) -> [f32; 2] {
     values.into_iter().fold([f32::MAX, f32::MIN], |[low, high], value| [low.min(*value), high.max(*value)])
+}
+
+/// At most `most` of the indices below `length`, evenly spaced.
+pub fn evenly(length: usize, most: usize) -> impl ExactSizeIterator<Item = usize> {
+    let count = length.min(most);
+    (0..count).map(move |index| (2 * index + 1) * length / (2 * count))
+}
+
+/// Adds to `sum` the mean embedding of `frames`, taken from at most `most` of them.
+pub fn add_mean(sum: &mut [f32], frames: &[Frame], most: usize) {
+    let chosen = evenly(frames.len(), most);
+    let share = 1.0 / chosen.len() as f32;
+    for Frame { codes, scale, .. } in chosen.map(|index| frames[index]) {
+        sum.iter_mut().zip(codes).for_each(|(sum, code)| *sum += f32::from(*code) * (scale * share));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::time::Span;
+
+    proptest! {
+        #![proptest_config(crate::testing::seeded(32))]
+
+        #[test]
+        fn the_integer_scan_matches_floating_point(
+            rows in prop::collection::vec(prop::collection::vec(any::<i8>(), 768), 3),
+            query in prop::collection::vec(-0.1_f32..0.1, 768),
+        ) {
+            let frames = [0, 1, 1, 2].map(|row| Frame { span: Span::ALWAYS, codes: &rows[row], scale: 1e-3 });
+            let exact = frames.map(|f| f.codes.iter().zip(&query).map(|(c, q)| f32::from(*c) * q * 1e-3).sum::<f32>());
+            for (index, got) in curve(&frames, &query).into_iter().enumerate() {
+                let wanted = (exact[index.saturating_sub(1)] + exact[index] + exact[(index + 1).min(3)]) / 3.0;
+                prop_assert!((got - wanted).abs() < 2e-5);
+            }
+        }
+    }
 }

@@ -7,25 +7,33 @@ use std::ops::Range;
 use anyhow::Result;
 use ndarray::Array2;
 
+use super::merge::{Sighting, merge};
 use super::modes::{Grid, Mode, modes};
-use super::{Candidate, Frame, Interval, Settings, Window, scan};
+use super::tiles::{Tile, tiles};
+use super::{Candidate, Case, Frame, Interval, Settings, Window, scan};
 use crate::time::{Span, Time, Wall};
 
-/// The most windows grounded for one camera, unless the caller wants more moments than that.
-const WINDOW_BUDGET: usize = 64;
-/// A search that runs out of budget may have missed moments if it found one within this many windows of the end.
-const RECENT: usize = 16;
+/// The search ends once this many windows in a row, best first, have added no match.
+const PATIENCE: usize = 6;
+/// A range with more tiles than this is long, and its windows are narrowed.
+const MANY_TILES: usize = 32;
+/// Beyond a window's first few modes, those under this confidence are dropped.
+const FEW_MODES: usize = 4;
+const FAINT: f64 = 1e-3;
+/// One of a window's first few modes is followed past its edge if the head has this confidence in it.
+const WORTH_FOLLOWING: f64 = 0.3;
 /// A moment that ends this many of the window's frames from its edge may go on beyond it.
 const NEAR_EDGE: f64 = 1.5;
-/// Each wider window pools this many times as many ticks into a frame.
+/// Each wider window pools this many times as many ticks into a frame, and reads at most `MOST_POOLED` of them.
 const ZOOM: usize = 3;
-/// In merging, a moment that was followed past its window outranks its fragments by this much.
-const WHOLE_BONUS: f64 = 0.25;
-/// Moments whose confidence is this share of the best are a near tie.
-const NEAR_TIE: f64 = 0.95;
-/// Two moments at most this many ticks apart are one, if the weaker has `JOIN_SHARE` of the other's confidence.
-const JOIN_GAP: f64 = 1.5;
-const JOIN_SHARE: f64 = 0.9;
+const MOST_POOLED: usize = 9;
+
+/// What the caller will keep, which steers the effort.
+#[derive(Clone, Copy)]
+pub struct Wanted {
+    pub limit: usize,
+    pub min_confidence: f64,
+}
 
 pub struct Found {
     /// Best first. Some are under the confidence asked for.
@@ -34,46 +42,12 @@ pub struct Found {
     pub cut_short: bool,
 }
 
-/// A window at full resolution. Windows overlap by half, and each answers for its core.
-struct Tile {
-    run: usize,
-    window: Range<usize>,
-    core: Interval,
-    peak: f32,
-}
-
-#[derive(Clone, Copy)]
-struct Sighting {
-    run: usize,
-    mode: Mode,
-    followed: bool,
-}
-
 struct Searcher<'a, H> {
     runs: &'a [Vec<Frame<'a>>],
     query: &'a [f32],
     context: [f32; 2],
     settings: Settings,
     head: H,
-}
-
-fn tiles(run: usize, curve: &[f32], width: usize) -> Vec<Tile> {
-    let spare = curve.len().saturating_sub(width);
-    let steps = spare.div_ceil(width / 2);
-    let start = |step: usize| spare * step / steps.max(1);
-    // Each core reaches halfway to the middle of the next window.
-    let border = |step: usize| match step {
-        0 => 0,
-        step if step > steps => curve.len(),
-        step => (start(step - 1) + start(step) + width) / 2,
-    };
-    let tile = |step: usize| Tile {
-        run,
-        window: start(step)..curve.len().min(start(step) + width),
-        core: Interval { start: border(step) as f64, end: border(step + 1) as f64 },
-        peak: scan::extremes(&curve[border(step)..border(step + 1)])[1],
-    };
-    (0..=steps).map(tile).collect()
 }
 
 fn time_at(frames: &[Frame], position: f64) -> Time<Wall> {
@@ -94,11 +68,7 @@ impl<H: Fn(&Window) -> Result<Grid>> Searcher<'_, H> {
         let mut embeddings = Array2::<f32>::zeros((groups.len(), self.query.len()));
         let mut anchors = Vec::new();
         for (index, (group, mut row)) in groups.zip(embeddings.rows_mut()).enumerate() {
-            for frame in group {
-                row.iter_mut()
-                    .zip(frame.codes)
-                    .for_each(|(sum, code)| *sum += f32::from(*code) * frame.scale);
-            }
+            scan::add_mean(row.as_slice_mut().expect("a whole row"), group, MOST_POOLED);
             let length = row.dot(&row).sqrt().max(f32::MIN_POSITIVE);
             row /= length;
             anchors.push(Interval {
@@ -108,9 +78,9 @@ impl<H: Fn(&Window) -> Result<Grid>> Searcher<'_, H> {
         }
         let input = Window { embeddings, anchors, query: self.query, context: self.context };
         let position = |share: f64| window.start as f64 + share * ticks;
-        let in_run = |Mode { interval, confidence }| Mode {
-            interval: Interval { start: position(interval.start), end: position(interval.end) },
-            confidence,
+        let in_run = |mode: Mode| Mode {
+            interval: Interval { start: position(mode.interval.start), end: position(mode.interval.end) },
+            ..mode
         };
         Ok(modes(&(self.head)(&input)?, &input.anchors, self.settings.alpha)
             .into_iter()
@@ -176,71 +146,43 @@ impl<H: Fn(&Window) -> Result<Grid>> Searcher<'_, H> {
         }
         Ok(if ends[0] < ends[1] { Interval { start: ends[0], end: ends[1] } } else { interval })
     }
-}
 
-/// Keeps one sighting of each event.
-fn merge(mut sightings: Vec<Sighting>) -> Vec<Sighting> {
-    let rank = |s: &Sighting| s.mode.confidence + if s.followed { WHOLE_BONUS } else { 0.0 };
-    sightings.sort_by(|a, b| rank(b).total_cmp(&rank(a)));
-    let mut kept: Vec<Sighting> = Vec::new();
-    for sighting in sightings {
-        match kept
-            .iter_mut()
-            .find(|k| k.run == sighting.run && k.mode.interval.collides(sighting.mode.interval))
-        {
-            Some(same) => same.mode.confidence = same.mode.confidence.max(sighting.mode.confidence),
-            None => kept.push(sighting),
-        }
-    }
-    kept
-}
-
-/// Joins moments that a single weak frame has split.
-fn join(mut sightings: Vec<Sighting>) -> Vec<Sighting> {
-    sightings.sort_by(|a, b| a.mode.interval.start.total_cmp(&b.mode.interval.start));
-    let mut kept: Vec<Sighting> = Vec::new();
-    for sighting in sightings {
-        let next = sighting.mode;
-        let continues = |earlier: &&mut Sighting| {
-            let Mode { interval, confidence } = earlier.mode;
-            earlier.run == sighting.run
-                && next.interval.start - interval.end <= JOIN_GAP
-                && confidence.min(next.confidence) >= JOIN_SHARE * confidence.max(next.confidence)
-        };
-        match kept.iter_mut().find(continues) {
-            Some(Sighting { mode, .. }) => {
-                mode.interval.end = mode.interval.end.max(next.interval.end);
-                mode.confidence = mode.confidence.max(next.confidence);
+    /// Adds to `sightings` what `window` shows in the core of `tile`.
+    fn sight(&self, tile: &Tile, window: &Range<usize>, sightings: &mut Vec<Sighting>) -> Result<()> {
+        for (place, mut mode) in self.ground(tile.run, window)?.into_iter().enumerate() {
+            // The very best reading counts wherever it lies, so that there is always a candidate.
+            let leads = sightings.is_empty();
+            let elsewhere =
+                mode.interval.overlap(tile.core()) <= 0.0 || known(sightings, tile, mode.interval);
+            if !leads && (elsewhere || (place >= FEW_MODES && mode.confidence < FAINT)) {
+                continue;
             }
-            None => kept.push(sighting),
+            let promising = leads || (place < FEW_MODES && mode.confidence >= WORTH_FOLLOWING);
+            let followed = promising && self.cuts(tile.run, window, mode.interval);
+            if followed {
+                mode.interval = self.follow(tile.run, mode.interval)?;
+            }
+            sightings.push(Sighting { run: tile.run, mode, followed });
         }
+        Ok(())
     }
-    kept
 }
 
-/// The head's confidence saturates, so it orders a near tie by chance. The higher peak of similarity is the
-/// better guess, and gets the higher of their confidences.
-fn break_ties(sightings: &mut [Sighting], curves: &[Vec<f32>]) {
-    let best = sightings.first().map_or(0.0, |sighting| sighting.mode.confidence);
-    let tied: Vec<f64> =
-        sightings.iter().map(|s| s.mode.confidence).take_while(|c| *c >= NEAR_TIE * best).collect();
-    let peak = |sighting: &Sighting| {
-        let (curve, Interval { start, end }) = (&curves[sighting.run], sighting.mode.interval);
-        let first = (start.round() as usize).min(curve.len() - 1);
-        scan::extremes(&curve[first..(end.round() as usize).clamp(first + 1, curve.len())])[1]
-    };
-    sightings[..tied.len()].sort_by(|a, b| peak(b).total_cmp(&peak(a)));
-    sightings.iter_mut().zip(tied).for_each(|(sighting, confidence)| sighting.mode.confidence = confidence);
+/// Whether `part` of the tile's run lies in a moment that was followed already.
+fn known(sightings: &[Sighting], tile: &Tile, part: Interval) -> bool {
+    sightings
+        .iter()
+        .any(|s| s.followed && s.run == tile.run && s.mode.interval.overlap(part) >= 0.9 * part.length())
 }
 
-/// Finds the moments in `runs`, none of which may be empty. `limit` and `min_confidence` only steer the effort.
+/// Finds the moments in `runs`, none of which may be empty.
 pub fn search(
     runs: &[Vec<Frame>],
     query: &[f32],
     settings: Settings,
-    limit: usize,
-    min_confidence: f64,
+    wanted: Wanted,
     head: impl Fn(&Window) -> Result<Grid>,
+    judge: impl Fn(&Case) -> Result<Vec<f32>>,
 ) -> Result<Found> {
     let curves: Vec<Vec<f32>> = runs.iter().map(|frames| scan::curve(frames, query)).collect();
     let searcher = Searcher { runs, query, context: scan::extremes(curves.iter().flatten()), settings, head };
@@ -248,55 +190,34 @@ pub fn search(
         curves.iter().enumerate().flat_map(|(run, curve)| tiles(run, curve, settings.max_frames)).collect();
     queue.sort_by(|a, b| b.peak.total_cmp(&a.peak));
 
-    let mut sightings: Vec<Sighting> = Vec::new();
-    let (mut grounded, mut last_match, mut cut_short) = (0, None, false);
-    for tile in queue {
-        let known = |sightings: &[Sighting], part: Interval| {
-            let holds = |s: &Sighting| {
-                s.followed && s.run == tile.run && s.mode.interval.overlap(part) >= 0.9 * part.length()
+    let (long, mut queue) = (queue.len() > MANY_TILES, queue.into_iter());
+    let (mut case, mut sightings) = (Case::new(runs, query, searcher.context), Vec::new());
+    let (mut candidates, mut matches) = (Vec::new(), 0);
+    loop {
+        // Rounds grow with the matches, so that merging and judging stay a small part of the work.
+        for _ in 0..PATIENCE.max(matches / 2).min(PATIENCE + wanted.limit - matches) {
+            let Some(tile) = queue.find(|tile| !known(&sightings, tile, tile.core())) else { break };
+            let window = if long { tile.narrowed(&curves[tile.run]) } else { tile.window.clone() };
+            searcher.sight(&tile, &window, &mut sightings)?;
+        }
+        let merged = merge(&sightings);
+        if !merged.is_empty() {
+            case.set(
+                &merged.iter().map(|s| (s.mode, &runs[s.run][..], &curves[s.run][..])).collect::<Vec<_>>(),
+            );
+            let candidate = |(Sighting { run, mode, .. }, confidence): (Sighting, f32)| {
+                let [start, end] = [mode.interval.start, mode.interval.end].map(|at| time_at(&runs[run], at));
+                Candidate { run, span: Span { start, end }, confidence: confidence.into() }
             };
-            sightings.iter().any(holds)
-        };
-        if known(&sightings, tile.core) {
-            continue;
+            candidates = merged.into_iter().zip(judge(&case)?).map(candidate).collect();
         }
-        if grounded >= RECENT && tile.peak < settings.scan_floor {
-            break;
-        }
-        if grounded >= WINDOW_BUDGET.max(2 * limit) {
-            cut_short = last_match.is_some_and(|at| grounded - at < RECENT);
-            break;
-        }
-        grounded += 1;
-        for (place, mut mode) in searcher.ground(tile.run, &tile.window)?.into_iter().enumerate() {
-            // The very best reading counts wherever it lies, so that there is always a candidate.
-            let leads = grounded == 1 && place == 0;
-            if !leads && (mode.interval.overlap(tile.core) <= 0.0 || known(&sightings, mode.interval)) {
-                continue;
-            }
-            let matches = mode.confidence >= min_confidence;
-            let followed =
-                (matches && place < 3 || leads) && searcher.cuts(tile.run, &tile.window, mode.interval);
-            if followed {
-                mode.interval = searcher.follow(tile.run, mode.interval)?;
-            }
-            last_match = if matches { Some(grounded) } else { last_match };
-            sightings.push(Sighting { run: tile.run, mode, followed });
+        let before = matches;
+        matches = candidates.iter().filter(|c| c.confidence >= wanted.min_confidence).count();
+        if matches <= before || matches > wanted.limit || queue.len() == 0 {
+            candidates.sort_by(|a, b| b.confidence.total_cmp(&a.confidence));
+            return Ok(Found { candidates, cut_short: matches > wanted.limit });
         }
     }
-
-    // The second merge drops any faint reading of the frame between two joined moments.
-    let mut sightings = merge(join(merge(sightings)));
-    sightings.sort_by(|a, b| b.mode.confidence.total_cmp(&a.mode.confidence));
-    break_ties(&mut sightings, &curves);
-    let candidate = |Sighting { run, mode, .. }| {
-        let span = Span {
-            start: time_at(&runs[run], mode.interval.start),
-            end: time_at(&runs[run], mode.interval.end),
-        };
-        Candidate { run, span, confidence: mode.confidence }
-    };
-    Ok(Found { candidates: sightings.into_iter().map(candidate).collect(), cut_short })
 }
 
 #[cfg(test)]
@@ -308,7 +229,7 @@ mod tests {
     use crate::grounding::modes::tests::grid_of;
     use crate::time::{TICK, seconds};
 
-    const SETTINGS: Settings = Settings { alpha: 0.09, max_frames: 200, scan_floor: 0.05 };
+    const SETTINGS: Settings = Settings { alpha: 0.09, max_frames: 200 };
     const QUERY: [f32; 2] = [1.0, 0.0];
 
     fn footage(ticks: usize, events: &[Range<usize>]) -> Vec<Vec<Frame<'static>>> {
@@ -331,6 +252,11 @@ mod tests {
         Ok(grid_of(&events, window.anchors.len()))
     }
 
+    fn find(runs: &[Vec<Frame>], limit: usize) -> Found {
+        let wanted = Wanted { limit, min_confidence: 0.5 };
+        search(runs, &QUERY, SETTINGS, wanted, perfect, |case| Ok(case.unjudged())).unwrap()
+    }
+
     fn in_ticks(found: &Found) -> Vec<[f64; 2]> {
         let matches = found.candidates.iter().filter(|c| c.confidence >= 0.5);
         let mut ticks: Vec<_> =
@@ -340,30 +266,27 @@ mod tests {
     }
 
     #[test]
-    fn running_out_of_windows_is_reported() {
+    fn a_search_goes_on_until_it_has_every_match_or_more_than_the_limit() {
         let events: Vec<_> = (0..100).map(|i| i * 300 + 50..i * 300 + 60).collect();
-        let few = search(&footage(30_000, &events), &QUERY, SETTINGS, 20, 0.5, perfect).unwrap();
-        assert!(few.cut_short);
-        let all = search(&footage(30_000, &events), &QUERY, SETTINGS, 200, 0.5, perfect).unwrap();
+        let few = find(&footage(30_000, &events), 20);
+        assert!(few.cut_short && in_ticks(&few).len() < 40);
+        let all = find(&footage(30_000, &events), 100);
         assert_eq!((in_ticks(&all).len(), all.cut_short), (100, false));
     }
 
     #[test]
     fn one_weak_frame_does_not_split_a_moment_but_a_pause_does() {
-        let found =
-            search(&footage(60, &[5..15, 16..25, 28..40]), &QUERY, SETTINGS, 20, 0.5, perfect).unwrap();
+        let found = find(&footage(60, &[5..15, 16..25, 28..40]), 20);
         let rounded: Vec<_> = in_ticks(&found).iter().map(|span| span.map(f64::round)).collect();
         assert_eq!(rounded, [[5.0, 25.0], [28.0, 40.0]]);
     }
 
     #[test]
-    fn a_near_tie_goes_to_the_higher_peak() {
-        for stronger in [5..15, 45..55] {
-            let mut runs = footage(60, &[5..15, 45..55]);
-            runs[0][stronger.clone()].iter_mut().for_each(|frame| frame.scale = 1.1);
-            let best = search(&runs, &QUERY, SETTINGS, 20, 0.5, perfect).unwrap().candidates[0];
-            assert_eq!((2.0 * seconds(best.span.start.nanos())).round() as usize, stronger.start);
-        }
+    fn the_judge_has_the_last_word() {
+        let (runs, wanted) = (footage(60, &[5..15, 40..55]), Wanted { limit: 20, min_confidence: 0.5 });
+        let by_length = |case: &Case| Ok(case.facts.column(3).iter().map(|ticks| ticks / 25.0).collect());
+        let found = in_ticks(&search(&runs, &QUERY, SETTINGS, wanted, perfect, by_length).unwrap());
+        assert_eq!(found.iter().map(|span| span.map(f64::round)).collect::<Vec<_>>(), [[40.0, 55.0]]);
     }
 
     #[test]
@@ -375,26 +298,18 @@ mod tests {
         #![proptest_config(crate::testing::seeded(32))]
 
         #[test]
-        fn cores_cover_a_run_exactly_once(length in 1_usize..3000) {
-            let tiles = tiles(0, &vec![0.0; length], 200);
-            prop_assert_eq!(tiles.iter().map(|tile| tile.core.length()).sum::<f64>(), length as f64);
-            for tile in tiles {
-                prop_assert!(tile.window.start as f64 <= tile.core.start && tile.core.end <= tile.window.end as f64);
-            }
-        }
-
-        #[test]
         fn events_come_back_whole_and_once_wherever_windows_fall(
             lead in 0_usize..400,
             lengths in [2_usize..20, 60..260, 500..3000],
             pause in 80_usize..300,
+            tail in prop_oneof![Just(0), Just(9000)],
         ) {
             let mut events = Vec::new();
             for length in lengths {
                 let start = events.last().map_or(lead, |last: &Range<usize>| last.end + pause);
                 events.push(start..start + length);
             }
-            let found = search(&footage(events[2].end + lead, &events), &QUERY, SETTINGS, 20, 0.5, perfect).unwrap();
+            let found = find(&footage(events[2].end + lead + tail, &events), 20);
             let found = in_ticks(&found);
             prop_assert_eq!(found.len(), 3, "{:?} for {:?}", found, events);
             for ([start, end], event) in found.iter().zip(&events) {

@@ -9,10 +9,10 @@ use super::file::{FileJob, check_readable, fingerprint, index_file};
 use super::indexer::{Indexer, Input};
 use super::pipeline;
 use super::sampler::coverage;
-use super::status::State;
+use super::status::{State, Status};
 use crate::config::{Camera, Decoder, Source};
 use crate::name::Name;
-use crate::store::{Reason, Timebase};
+use crate::store::{Reason, Timebase, Writer};
 use crate::sync::Stop;
 use crate::time::{self, BootTime, Nanos, SECOND};
 
@@ -34,16 +34,23 @@ enum Outcome {
 struct Recorder<'a> {
     name: &'a Name,
     camera: &'a Camera,
-    indexer: Indexer,
+    status: Status,
+    /// The whole picture's, then each zone's.
+    indexers: Vec<Indexer>,
     boot: u32,
     stop: &'a Stop,
 }
 
+/// Takes every step, so that one view's fault does not cost the others their footage, and gives the first error.
+fn all(steps: impl Iterator<Item = Result<()>>) -> Result<()> {
+    Vec::from_iter(steps).into_iter().collect()
+}
+
 /// Records until the source is finished or `stop` is requested.
-pub fn record(name: &Name, camera: &Camera, indexer: Indexer, boot: u32, stop: &Stop) {
-    let mut recorder = Recorder { name, camera, indexer, boot, stop };
+pub fn record(name: &Name, camera: &Camera, indexers: Vec<Indexer>, boot: u32, stop: &Stop) {
+    let mut recorder = Recorder { name, camera, status: indexers[0].status.clone(), indexers, boot, stop };
     recorder.run();
-    if let Err(error) = recorder.indexer.writer.seal() {
+    if let Err(error) = recorder.each(Writer::seal) {
         tracing::error!(camera = %name, "{error:#}");
     }
 }
@@ -61,20 +68,28 @@ impl Recorder<'_> {
                     Outcome::Failed(error) => (State::Error, Reason::CameraDown, error),
                 };
             self.enter(state, Some(error));
-            self.indexer.writer.interrupt(reason);
+            self.interrupt(reason);
             retry =
                 if time::uptime() - started > STEADY { FIRST_RETRY } else { (2 * retry).min(LONGEST_RETRY) };
             // The jitter keeps the cameras behind one switch from all calling at once.
             if !self.stop.sleep(time::duration(fastrand::i64(retry * 3 / 4..=retry))) {
                 return;
             }
-            self.indexer.status.update(|status| status.reconnects += 1);
+            self.status.update(|status| status.reconnects += 1);
         }
+    }
+
+    fn each(&mut self, step: impl Fn(&mut Writer) -> Result<()>) -> Result<()> {
+        all(self.indexers.iter_mut().map(|indexer| step(&mut indexer.writer)))
+    }
+
+    fn interrupt(&mut self, reason: Reason) {
+        self.indexers.iter_mut().for_each(|indexer| indexer.writer.interrupt(reason));
     }
 
     /// Logs only changes, so that a camera which is down for days does not fill the journal.
     fn enter(&self, state: State, error: Option<String>) {
-        if self.indexer.status.enter(state, error.clone()) {
+        if self.status.enter(state, error.clone()) {
             match error {
                 Some(error) => tracing::warn!(camera = %self.name, "{error}"),
                 None => tracing::info!(camera = %self.name, "{}", format!("{state:?}").to_lowercase()),
@@ -87,11 +102,11 @@ impl Recorder<'_> {
         match source {
             Source::File { path, realtime: false } => {
                 let placed = BootTime { boot: self.boot, uptime: time::uptime() };
-                let status = self.indexer.status.clone();
+                let status = self.status.clone();
                 let progress = |done, length: Option<Nanos>| {
                     status.update(|status| status.remaining = length.unwrap_or(done) - done)
                 };
-                let job = FileJob {
+                let mut job = FileJob {
                     path,
                     sha256: &fingerprint(path)?,
                     decoder,
@@ -99,7 +114,12 @@ impl Recorder<'_> {
                     stop: self.stop,
                     progress: &progress,
                 };
-                index_file(&mut self.indexer, &job)?;
+                for indexer in &mut self.indexers {
+                    index_file(indexer, &job)?;
+                    // Zones are dated as the whole picture is, whichever run indexed that.
+                    let newest = indexer.writer.ring().segments().pop();
+                    job.placed = newest.and_then(|segment| segment.recorded()).unwrap_or(job.placed);
+                }
                 return Ok(if self.stop.requested() { Outcome::Stopped } else { Outcome::Finished });
             }
             Source::File { path, .. } => check_readable(path)?,
@@ -108,9 +128,9 @@ impl Recorder<'_> {
         let decoders = pipeline::decoders(source, decoder)?;
         let (last, preferred) = decoders.split_last().expect("there is always a decoder");
         for &decoder in preferred {
-            let frames = self.indexer.status.get().frames;
+            let frames = self.status.get().counts.frames;
             match self.stream(decoder) {
-                Ok(Outcome::Failed(_)) | Err(_) if self.indexer.status.get().frames == frames => {}
+                Ok(Outcome::Failed(_)) | Err(_) if self.status.get().counts.frames == frames => {}
                 outcome => return outcome,
             }
         }
@@ -118,12 +138,12 @@ impl Recorder<'_> {
     }
 
     fn stream(&mut self, decoder: Decoder) -> Result<Outcome> {
-        let capture = Capture::start(&self.camera.source, decoder, self.indexer.scaler())?;
+        let capture = Capture::start(&self.camera.source, decoder, Indexer::scaler(&self.indexers))?;
         let outcome = self.read(&capture, decoder);
         // Before the pipeline is torn down, which a dead camera can hold up.
         match outcome {
-            Ok(Outcome::Stopped) => self.indexer.writer.seal()?,
-            _ => self.indexer.writer.rest(time::uptime())?,
+            Ok(Outcome::Stopped) => self.each(Writer::seal)?,
+            _ => self.each(|writer| writer.rest(time::uptime()))?,
         }
         outcome
     }
@@ -135,9 +155,9 @@ impl Recorder<'_> {
             match capture.next(Duration::from_millis(200)) {
                 Event::Frame(sample, waiting) => {
                     if next_slot.replace(sample.pick.slot + 1).is_none() {
-                        self.indexer.status.update(|status| status.decoder = Some(decoder));
+                        self.status.update(|status| status.decoder = Some(decoder));
                     } else if sample.after_overflow {
-                        self.indexer.writer.interrupt(Reason::Overload);
+                        self.interrupt(Reason::Overload);
                     }
                     // A full disk or a failed frame is no reason to hang up on the camera.
                     match self.add(sample, waiting > LONGEST_BACKLOG, is_file) {
@@ -147,7 +167,7 @@ impl Recorder<'_> {
                     heard = time::uptime();
                 }
                 Event::Quiet => {
-                    self.indexer.writer.sync_if_due()?;
+                    self.each(Writer::sync_if_due)?;
                     let timeout = if next_slot.is_some() {
                         self.camera.stall_timeout
                     } else {
@@ -180,16 +200,19 @@ impl Recorder<'_> {
     }
 
     fn add(&mut self, sample: Sample, late: bool, is_file: bool) -> Result<()> {
-        let Sample { frame, pick, began, after_overflow } = sample;
+        let Sample { frames, pick, began, after_overflow } = sample;
         let timebase = Timebase::Boot { boot: self.boot, file_start_ns: is_file.then_some(began) };
-        // After an overflow, the frame that these slots showed is one of those dropped.
-        for slot in pick.held.clone().filter(|_| !after_overflow) {
-            self.indexer.add(&timebase, coverage(slot).placed(began), Input::SameFrame, false)?;
-        }
-        if pick.held.end < pick.slot {
-            self.indexer.writer.interrupt(Reason::NoFrames);
-        }
-        let input = if late { Input::LateFrame(frame) } else { Input::Frame(frame) };
-        self.indexer.add(&timebase, coverage(pick.slot).placed(began), input, false)
+        let add = |indexer: &mut Indexer, frame| {
+            // After an overflow, the frame that these slots showed is one of those dropped.
+            for slot in pick.held.clone().filter(|_| !after_overflow) {
+                indexer.add(&timebase, coverage(slot).placed(began), Input::SameFrame, false)?;
+            }
+            if pick.held.end < pick.slot {
+                indexer.writer.interrupt(Reason::NoFrames);
+            }
+            let input = if late { Input::LateFrame(frame) } else { Input::Frame(frame) };
+            indexer.add(&timebase, coverage(pick.slot).placed(began), input, false)
+        };
+        all(self.indexers.iter_mut().zip(frames).map(|(indexer, frame)| add(indexer, frame)))
     }
 }

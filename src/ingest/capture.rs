@@ -8,7 +8,7 @@ use anyhow::{Context, Result, anyhow};
 use gstreamer::{self as gst, prelude::*};
 use gstreamer_app::{AppSink, AppSinkCallbacks};
 
-use super::frame::{Frame, Scaler};
+use super::frame::{Frames, Scaler};
 use super::pipeline::{self, Redactor};
 use super::sampler::{Pick, Sampler};
 use super::timing::{FileTiming, LiveTiming};
@@ -19,7 +19,7 @@ use crate::time::{self, Nanos, Stream, Time};
 const QUEUE: usize = 12;
 
 pub struct Sample {
-    pub frame: Frame,
+    pub frames: Frames,
     pub pick: Pick,
     /// The uptime of the stream's first frame.
     pub began: Time<Stream>,
@@ -157,12 +157,12 @@ impl Capture {
                 let mut selector = lock(&selector);
                 selector.picked.take().zip(selector.began)
             };
-            let frame = scaler.scale(&sample).map_err(|error| {
+            let frames = scaler.frames(&sample).map_err(|error| {
                 shared.end(Some(format!("{error:#}")));
                 gst::FlowError::Error
             })?;
             if let Some((pick, began)) = picked {
-                shared.push(Sample { frame, pick, began, after_overflow: false }, full_speed);
+                shared.push(Sample { frames, pick, began, after_overflow: false }, full_speed);
             }
             Ok(gst::FlowSuccess::Ok)
         };

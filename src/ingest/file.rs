@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::path::Path;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
@@ -13,12 +14,12 @@ use super::sampler::coverage;
 use super::status::State;
 use crate::config::{Decoder, Source};
 use crate::files;
-use crate::store::{Reason, Ring, Segment, Space, Tick, Timebase};
+use crate::store::{Reason, Segment, Tick, Timebase, Writer};
 use crate::sync::Stop;
 use crate::time::{BootTime, Nanos, SECOND, Span, Stream, TICK, Time};
 
 /// A decoder that gives nothing for this long is stuck.
-const PATIENCE: Duration = Duration::from_secs(60);
+pub(super) const PATIENCE: Duration = Duration::from_secs(60);
 /// Containers often claim a little more than their video track holds.
 const DURATION_SLACK: Nanos = 3 * SECOND / 2;
 
@@ -46,36 +47,37 @@ pub fn fingerprint(path: &Path) -> Result<String> {
     files::sha256_of_file(path)
 }
 
-fn indexes(segment: &Segment, content: &str, space: &Space) -> bool {
+fn indexes(writer: &Writer, segment: &Segment, content: &str) -> bool {
     matches!(&segment.header.timebase, Timebase::Media { sha256, .. } if sha256 == content)
-        && segment.header.space == *space
+        && writer.would_write(segment)
 }
 
-/// A damaged index of a file is made again, since the file is still there.
-fn is_intact(ring: &Ring, sha256: &str, space: &Space) -> bool {
-    let damaged =
-        |segment: &Segment| indexes(segment, sha256, space) && segment.ticks().iter().any(Tick::damaged);
-    ring.damaged().is_empty() && !ring.segments().iter().any(|segment| damaged(segment))
+/// The segments that hold the file's start. None if one is damaged: the file is still there to be read again.
+fn stored(writer: &Writer, sha256: &str) -> Vec<Arc<Segment>> {
+    let mut segments = writer.ring().segments();
+    segments.retain(|segment| indexes(writer, segment, sha256));
+    let intact = writer.ring().damaged().is_empty()
+        && !segments.iter().any(|segment| segment.ticks().iter().any(Tick::damaged));
+    if intact { segments } else { Vec::new() }
 }
 
-/// Whether `ring` holds the file up to its end.
-pub fn is_indexed(ring: &Ring, sha256: &str, space: &Space) -> bool {
-    is_intact(ring, sha256, space)
-        && ring.segments().iter().any(|segment| {
-            indexes(segment, sha256, space) && segment.last().is_some_and(|tick| tick.last_of_file)
-        })
+fn reach_the_end(segments: &[Arc<Segment>]) -> bool {
+    segments.last().and_then(|segment| segment.last()).is_some_and(|tick| tick.last_of_file)
+}
+
+/// Whether the writer's ring holds the file up to its end.
+pub fn is_indexed(writer: &Writer, sha256: &str) -> bool {
+    reach_the_end(&stored(writer, sha256))
 }
 
 /// Indexes what is missing of the file. Returns early, with no error, if told to stop.
 pub fn index_file(indexer: &mut Indexer, job: &FileJob) -> Result<()> {
-    let (ring, space) = (indexer.writer.ring(), indexer.writer.space());
-    let intact = is_intact(ring, job.sha256, space);
+    let (ring, kept) = (indexer.writer.ring(), stored(&indexer.writer, job.sha256));
     ring.discard_damaged(u64::MAX)?;
-    let mut resume = (Timebase::Media { sha256: job.sha256.into(), placed: job.placed }, Time::ZERO);
     for segment in ring.segments() {
-        if intact && indexes(&segment, job.sha256, space) {
-            resume = (segment.header.timebase.clone(), segment.last().map_or(resume.1, |tick| tick.span.end));
-        } else if matches!(segment.header.timebase, Timebase::Media { .. }) {
+        if matches!(segment.header.timebase, Timebase::Media { .. })
+            && !kept.iter().any(|kept| Arc::ptr_eq(kept, &segment))
+        {
             tracing::info!(
                 "the stored index does not fit {} any more, and is made again",
                 job.path.display()
@@ -83,17 +85,21 @@ pub fn index_file(indexer: &mut Indexer, job: &FileJob) -> Result<()> {
             ring.remove(segment.sequence)?;
         }
     }
-    if is_indexed(ring, job.sha256, space) {
+    if reach_the_end(&kept) {
         return Ok(());
     }
+    let resume = match kept.last() {
+        Some(last) => (last.header.timebase.clone(), last.last().map_or(Time::ZERO, |tick| tick.span.end)),
+        None => (Timebase::Media { sha256: job.sha256.into(), placed: job.placed }, Time::ZERO),
+    };
 
     let source = Source::File { path: job.path.into(), realtime: false };
     let mut outcome = Err(anyhow!("there is no decoder"));
     for decoder in pipeline::decoders(&source, job.decoder)? {
         indexer.status.update(|status| status.decoder = Some(decoder));
-        outcome = Capture::start(&source, decoder, indexer.scaler()).and_then(|capture| {
-            Pass { indexer, timebase: &resume.0, done: resume.1, pending: None }.run(&capture, job)
-        });
+        outcome = Capture::start(&source, decoder, Indexer::scaler(std::slice::from_ref(indexer))).and_then(
+            |capture| Pass { indexer, timebase: &resume.0, done: resume.1, pending: None }.run(&capture, job),
+        );
         if outcome.is_ok() {
             break;
         }
@@ -145,7 +151,7 @@ impl Pass<'_> {
                         .held
                         .clone()
                         .try_for_each(|slot| self.push(coverage(slot), Input::SameFrame))?;
-                    self.push(coverage(sample.pick.slot), Input::Frame(sample.frame))?;
+                    self.push(coverage(sample.pick.slot), Input::Frame(sample.frames[0].clone()))?;
                     (job.progress)(sample.pick.slot.saturating_mul(TICK), claimed);
                     heard = Instant::now();
                 }

@@ -1,44 +1,66 @@
-//! Gates, encodes and stores one camera's frames.
+//! Encodes and stores the frames of one view of a camera.
 
 use std::sync::Arc;
 
 use anyhow::Result;
 
-use super::frame::{Frame, Scaler};
-use super::gate::{Blocks, Gate};
+use super::frame::{Frame, Scaler, View};
 use super::status::Status;
+use crate::config::{Camera, Crop};
 use crate::model::Vision;
-use crate::store::{Entry, Reason, Timebase, Writer};
+use crate::store::{Entry, Reason, Retention, Timebase, Writer, Zone};
 use crate::time::{Span, Stream};
+
+/// One of the indexes that a camera gets.
+pub struct Indexing {
+    pub zone: Option<Zone>,
+    pub view: View,
+}
+
+impl Indexing {
+    /// The whole picture's, then each zone's. A camera that is not in the settings has the defaults.
+    pub fn of(camera: Option<&Camera>, retention: Retention) -> Vec<Self> {
+        let (gate, pictures) = (camera.is_none_or(|camera| camera.gate), retention.pictures > 0);
+        let zones = camera.into_iter().flat_map(|camera| &camera.zones).map(|(name, &crop)| Self {
+            zone: Some(Zone { name: name.clone(), crop: crop.millionths() }),
+            view: View { crop, gate, pictures },
+        });
+        [Self { zone: None, view: View { crop: Crop::WHOLE, gate, pictures } }]
+            .into_iter()
+            .chain(zones)
+            .collect()
+    }
+}
 
 pub struct Indexer {
     pub(super) writer: Writer,
     pub(super) status: Status,
     vision: Arc<Vision>,
-    /// `None` to encode every frame.
-    gate: Option<Gate>,
-    pictures: bool,
+    view: View,
+    /// The frame whose embedding held ticks share.
+    encoded: Option<Arc<Frame>>,
     /// Why the last frame was not examined, if it was not. A frame that stays on screen is no better known.
     unexamined: Option<Reason>,
 }
 
 /// What one tick has to go on.
 pub enum Input {
-    Frame(Frame),
+    Frame(Arc<Frame>),
     /// A frame that has waited so long that there is no time to encode it.
-    LateFrame(Frame),
+    LateFrame(Arc<Frame>),
     /// No new frame: the last one is still showing.
     SameFrame,
     Nothing(Reason),
 }
 
 impl Indexer {
-    pub fn new(writer: Writer, vision: Arc<Vision>, status: Status, gate: bool, pictures: bool) -> Self {
-        Self { writer, status, vision, gate: gate.then(Gate::default), pictures, unexamined: None }
+    pub fn new(writer: Writer, vision: Arc<Vision>, status: Status, view: View) -> Self {
+        Self { writer, status, vision, view, encoded: None, unexamined: None }
     }
 
-    pub(super) fn scaler(&self) -> Scaler {
-        Scaler::new(self.vision.size(), self.pictures)
+    /// What makes the frames for `indexers`, in their order.
+    pub(super) fn scaler(indexers: &[Self]) -> Scaler {
+        Scaler::new(indexers[0].vision.size(), indexers.iter().map(|indexer| indexer.view))
     }
 
     /// Stores one tick. If the encoder fails, the tick is stored as unexamined and the error returned.
@@ -51,45 +73,27 @@ impl Indexer {
     ) -> Result<()> {
         let embedding;
         let mut outcome = Ok(());
+        let known = |frame| self.encoded.as_ref().is_some_and(|encoded| Arc::ptr_eq(encoded, frame));
         let entry = match &input {
             Input::Nothing(reason) => Entry::Unexamined(*reason),
             Input::SameFrame => self.unexamined.map_or(Entry::Held, Entry::Unexamined),
-            Input::Frame(frame) | Input::LateFrame(frame) => {
-                let blocks = Blocks::of(&frame.square);
-                if self.gate.as_mut().is_some_and(|gate| !gate.changed(&blocks)) {
-                    Entry::Held
-                } else if matches!(input, Input::LateFrame(_)) {
-                    Entry::Unexamined(Reason::Overload)
-                } else {
-                    match self
-                        .vision
-                        .encode(&frame.square)
-                        .and_then(|embedding| Ok((embedding, frame.jpeg()?)))
-                    {
-                        Ok((encoded, picture)) => {
-                            embedding = encoded;
-                            if let Some(gate) = &mut self.gate {
-                                gate.encoded(blocks);
-                            }
-                            Entry::Encoded { embedding: &embedding, picture }
-                        }
-                        Err(error) => {
-                            outcome = Err(error.context("cannot encode a frame"));
-                            Entry::Unexamined(Reason::EncoderError)
-                        }
+            Input::Frame(frame) | Input::LateFrame(frame) if known(frame) => Entry::Held,
+            Input::LateFrame(_) => Entry::Unexamined(Reason::Overload),
+            Input::Frame(frame) => {
+                match self.vision.encode(&frame.square).and_then(|embedding| Ok((embedding, frame.jpeg()?))) {
+                    Ok((encoded, picture)) => {
+                        (embedding, self.encoded) = (encoded, Some(frame.clone()));
+                        Entry::Encoded { embedding: &embedding, picture }
+                    }
+                    Err(error) => {
+                        outcome = Err(error.context("cannot encode a frame"));
+                        Entry::Unexamined(Reason::EncoderError)
                     }
                 }
             }
         };
         self.unexamined = if let Entry::Unexamined(reason) = entry { Some(reason) } else { None };
-        self.status.update(|status| {
-            status.count(self.unexamined.is_none());
-            *match entry {
-                Entry::Encoded { .. } => &mut status.encoded,
-                Entry::Held => &mut status.held,
-                Entry::Unexamined(_) => &mut status.unexamined,
-            } += 1;
-        });
+        self.status.update(|status| status.count(self.writer.zone().map(|zone| &zone.name), &entry));
         self.writer.append(timebase, span, entry, last_of_file).and(outcome)
     }
 }

@@ -2,6 +2,7 @@
 
 mod camera;
 mod capture;
+mod cells;
 mod file;
 mod frame;
 mod gate;
@@ -9,9 +10,12 @@ mod indexer;
 mod pipeline;
 mod sampler;
 mod status;
+mod stills;
 mod timing;
 
 pub use camera::record;
 pub use file::{FileJob, check_readable, fingerprint, index_file, is_indexed};
-pub use indexer::Indexer;
+pub use frame::View;
+pub use indexer::{Indexer, Indexing};
 pub use status::{CameraStatus, State, Status};
+pub use stills::stills;

@@ -1,10 +1,13 @@
 //! What a camera's thread reports about itself.
 
+use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
 use serde::Serialize;
 
 use crate::config::Decoder;
+use crate::name::Name;
+use crate::store::Entry;
 use crate::sync::lock;
 use crate::time::{Nanos, SECOND, TICK};
 
@@ -22,14 +25,23 @@ pub enum State {
     Error,
 }
 
-/// Counts are of ticks since the daemon started.
+/// Ticks since the daemon started.
 #[derive(Clone, Debug, Default, Serialize)]
-pub struct CameraStatus {
-    pub state: State,
+pub struct Counts {
     pub frames: u64,
     pub encoded: u64,
     pub held: u64,
     pub unexamined: u64,
+}
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct CameraStatus {
+    pub state: State,
+    /// Of the whole picture.
+    #[serde(flatten)]
+    pub counts: Counts,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub zones: BTreeMap<Name, Counts>,
     /// Frames examined for each second of recent footage: 2 when the encoder keeps up.
     pub fps: f64,
     pub reconnects: u64,
@@ -41,10 +53,21 @@ pub struct CameraStatus {
 }
 
 impl CameraStatus {
-    pub(super) fn count(&mut self, examined: bool) {
-        self.frames += 1;
-        let rate = if examined { (SECOND / TICK) as f64 } else { 0.0 };
-        self.fps += (rate - self.fps) / self.frames.min(RATE_TICKS) as f64;
+    pub(super) fn count(&mut self, zone: Option<&Name>, entry: &Entry) {
+        let counts = match zone {
+            Some(zone) => self.zones.entry(zone.clone()).or_default(),
+            None => &mut self.counts,
+        };
+        counts.frames += 1;
+        *match entry {
+            Entry::Encoded { .. } => &mut counts.encoded,
+            Entry::Held => &mut counts.held,
+            Entry::Unexamined(_) => &mut counts.unexamined,
+        } += 1;
+        if zone.is_none() {
+            let rate = if matches!(entry, Entry::Unexamined(_)) { 0.0 } else { (SECOND / TICK) as f64 };
+            self.fps += (rate - self.fps) / self.counts.frames.min(RATE_TICKS) as f64;
+        }
     }
 }
 

@@ -24,13 +24,14 @@ macro_rules! built_in {
     ($($name:literal),+) => { [$(($name, include_bytes!(concat!("../../models/default/", $name)).as_slice())),+] };
 }
 
-static BUILT_IN: [(&str, &[u8]); 9] = built_in!(
+static BUILT_IN: [(&str, &[u8]); 10] = built_in!(
     "manifest.json",
     "vision.onnx",
     "vision-int8.onnx",
     "text.onnx",
     "text-int8.onnx",
     "head.onnx",
+    "judge.onnx",
     "reference.json",
     "reference-pictures.rgb",
     "reference-window.f32"
@@ -89,8 +90,6 @@ pub struct Codec {
 #[derive(Debug, Deserialize)]
 pub struct Thresholds {
     pub min_confidence: f64,
-    /// Windows whose similarity stays under this are not worth grounding.
-    scan_floor: f32,
     /// How near to the reference a provider's embeddings must be.
     pub reference_cosine: f32,
 }
@@ -113,9 +112,9 @@ pub struct ReferenceText {
 #[derive(Deserialize)]
 pub struct ReferenceWindow {
     pub query: Vec<f32>,
-    pub context: [f32; 2],
-    /// Start, end and confidence, best first.
+    /// Start, end and confidence, best first: by the head alone, and once judged.
     pub modes: Vec<[f64; 3]>,
+    pub moments: Vec<[f64; 3]>,
 }
 
 pub struct Bundle {
@@ -173,7 +172,8 @@ impl Bundle {
         ensure!(
             !reference.pictures.is_empty()
                 && !reference.texts.is_empty()
-                && !reference.window.modes.is_empty(),
+                && !reference.window.modes.is_empty()
+                && !reference.window.moments.is_empty(),
             "reference.json lacks an output for one of the models"
         );
         Ok(Self { manifest, reference, files })
@@ -193,8 +193,8 @@ impl Bundle {
     }
 
     pub fn settings(&self) -> Settings {
-        let Manifest { codec, thresholds, .. } = &self.manifest;
-        Settings { alpha: codec.alpha, max_frames: codec.max_frames, scan_floor: thresholds.scan_floor }
+        let codec = &self.manifest.codec;
+        Settings { alpha: codec.alpha, max_frames: codec.max_frames }
     }
 
     /// Where this bundle's encoder lives under `assets_dir`.

@@ -1,4 +1,4 @@
-//! The models, on ONNX Runtime: the image encoder, the text encoder and the TimePLE head.
+//! The models, on ONNX Runtime: the image encoder, the text encoder, the TimePLE head and its judge.
 
 mod bundle;
 mod head;

@@ -1,7 +1,9 @@
 //! The text encoder, with its tokenizer and token table.
 
+use std::collections::VecDeque;
 use std::fs::File;
 use std::path::Path;
+use std::sync::Mutex;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use memmap2::Mmap;
@@ -13,7 +15,9 @@ use super::provider::{self, Placement};
 use super::runner::Runner;
 use super::{check_embedding, check_unit};
 use crate::config::Config;
-use crate::sync::both;
+use crate::sync::{both, lock};
+
+const REMEMBERED: usize = 64;
 
 /// Cutting a query short would answer another question, so it is refused.
 #[derive(Debug, thiserror::Error)]
@@ -58,6 +62,8 @@ pub struct Text {
     tokenizer: Tokenizer,
     table: TokenTable,
     runner: Runner,
+    /// The tokens and embeddings of the latest texts.
+    recent: Mutex<VecDeque<(Vec<u32>, Vec<f32>)>>,
     pub placement: Placement,
 }
 
@@ -78,7 +84,7 @@ impl Text {
         let (tokenizer, placed) =
             both(|| load_tokenizer(&tokenizer_path), || provider::place(config, bundle, "text", check));
         let (runner, placement) = placed?;
-        let text = Self { tokenizer: tokenizer?, table, runner, placement };
+        let text = Self { tokenizer: tokenizer?, table, runner, recent: Mutex::default(), placement };
         for reference in references {
             let same = text.tokens(&reference.text)? == reference.tokens;
             ensure!(same, "the tokenizer does not give the bundle's tokens for {:?}", reference.text);
@@ -98,8 +104,15 @@ impl Text {
 
     /// The unit embedding of `text`.
     pub fn encode(&self, text: &str) -> Result<Vec<f32>> {
-        let embedding = self.table.encode(&self.runner, &self.tokens(text)?)?;
+        let tokens = self.tokens(text)?;
+        if let Some((_, embedding)) = lock(&self.recent).iter().find(|(known, _)| *known == tokens) {
+            return Ok(embedding.clone());
+        }
+        let embedding = self.table.encode(&self.runner, &tokens)?;
         check_unit(&embedding)?;
+        let mut recent = lock(&self.recent);
+        recent.truncate(REMEMBERED - 1);
+        recent.push_front((tokens, embedding.clone()));
         Ok(embedding)
     }
 }

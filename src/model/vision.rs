@@ -8,6 +8,9 @@ use super::provider::{self, Placement};
 use super::runner::Runner;
 use super::{check_embedding, check_unit};
 use crate::config::Config;
+use crate::sync::both;
+
+const NICENESS: i32 = 10;
 
 pub struct Vision {
     runner: Runner,
@@ -27,7 +30,19 @@ fn encode(runner: &Runner, input: &ImageInput, pixels: &[u8], step: usize) -> Re
 }
 
 impl Vision {
+    /// Its threads yield to all others, so that frames take neither a question's nor a decoder's time.
     pub fn load(config: &Config, bundle: &Bundle) -> Result<Self> {
+        // On Linux a priority belongs to one thread, and to those that it starts.
+        let load = || {
+            if let Err(error) = rustix::process::nice(NICENESS) {
+                tracing::debug!("the image encoder keeps its priority: {error}");
+            }
+            Self::place(config, bundle)
+        };
+        both(load, || ()).0
+    }
+
+    fn place(config: &Config, bundle: &Bundle) -> Result<Self> {
         let input = bundle.manifest.encoder.image.clone();
         let (pictures, expected) = (bundle.file("reference-pictures.rgb")?, &bundle.reference.pictures);
         ensure!(pictures.len() >= expected.len(), "the bundle's reference pictures are missing");

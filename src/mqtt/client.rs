@@ -1,73 +1,164 @@
-//! Asks a daemon one question.
+//! Asks one daemon, or all of them, one question.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use rumqttc::v5::mqttbytes::QoS;
 use rumqttc::v5::mqttbytes::v5::{Filter, Packet, PubAckReason, SubscribeReasonCode};
-use rumqttc::v5::{AsyncClient, Event};
+use rumqttc::v5::{AsyncClient, Event, EventLoop};
+use tokio::time::{Instant, timeout, timeout_at};
 
 use super::connect;
 use super::topics::Topics;
 use crate::config::Mqtt;
 use crate::name::Name;
-use crate::service::{Answer, Code, Problem, Request};
+use crate::service::{Answer, Code, FleetAnswer, Problem, Replies, Request};
+
+/// Nothing says that a broker has sent all its retained messages, so `ask_all` waits until they have paused this long.
+const ROLL_CALL: Duration = Duration::from_millis(700);
+
+enum Heard {
+    /// The broker has taken the question. With `false`, nothing is subscribed to it.
+    Sent(bool),
+    Answer(Name, String),
+    Online(Name, bool),
+}
+
+struct Exchange {
+    id: Name,
+    client: AsyncClient,
+    events: EventLoop,
+    topics: Topics,
+    query_topic: String,
+    payload: Vec<u8>,
+}
+
+impl Exchange {
+    fn new(settings: &Mqtt, topics: Topics, query_topic: String, request: &Request) -> Result<Self> {
+        let id = Name::unique();
+        let payload = serde_json::to_vec(&Request { id: Some(id.as_str().into()), ..request.clone() })?;
+        let (client, events) = AsyncClient::new(connect::options(settings, &format!("momentd-ask-{id}"))?, 8);
+        Ok(Self { id, client, events, topics, query_topic, payload })
+    }
+
+    async fn next(&mut self) -> Result<Heard> {
+        let (answers, availability) = (self.topics.answer(&self.id), self.topics.availability());
+        loop {
+            let event = self.events.poll().await;
+            let event = event.map_err(|error| {
+                Problem::new(Code::Offline, connect::explain(&self.events.options, &error))
+            })?;
+            let Event::Incoming(packet) = event else { continue };
+            match packet {
+                Packet::ConnAck(_) => {
+                    let filters = [&answers, &availability].map(|topic| Filter::new(topic, QoS::AtLeastOnce));
+                    self.client.try_subscribe_many(filters)?;
+                }
+                Packet::SubAck(ack) => {
+                    let granted = matches!(ack.return_codes.first(), Some(SubscribeReasonCode::Success(_)));
+                    ensure!(granted, "the broker does not let this user read {answers}");
+                    self.client.try_publish(
+                        &self.query_topic,
+                        QoS::AtLeastOnce,
+                        false,
+                        self.payload.clone(),
+                    )?;
+                }
+                Packet::PubAck(ack) if ack.reason == PubAckReason::NotAuthorized => {
+                    bail!("the broker does not let this user publish to {}", self.query_topic);
+                }
+                Packet::PubAck(ack) => {
+                    return Ok(Heard::Sent(ack.reason != PubAckReason::NoMatchingSubscribers));
+                }
+                Packet::Publish(message) => {
+                    let topic = String::from_utf8_lossy(&message.topic);
+                    let Some(device) = self.topics.device_in(&topic) else { continue };
+                    return Ok(match topic.ends_with("/availability") {
+                        true => Heard::Online(device, message.payload != "offline"),
+                        false => {
+                            Heard::Answer(device, String::from_utf8_lossy(&message.payload).into_owned())
+                        }
+                    });
+                }
+                _ => {}
+            }
+        }
+    }
+}
+
+fn offline(device: &Name) -> Problem {
+    Problem::new(Code::Offline, format!("device {device} is offline"))
+}
+
+fn late(device: &Name, patience: Duration) -> Problem {
+    Problem::new(Code::Timeout, format!("device {device} gave no answer within {patience:?}"))
+}
+
+fn read(payload: &str) -> Result<Answer> {
+    serde_json::from_str(payload).context("cannot read the device's answer")
+}
 
 /// Gives the answer, and its payload as it came, which may have fields that this version does not know.
 pub async fn ask(
     settings: &Mqtt,
     device: &Name,
-    request: Request,
+    request: &Request,
     patience: Duration,
 ) -> Result<(Answer, String)> {
-    let (id, topics) = (Name::unique(), Topics::new(&settings.topic_prefix, device));
-    let payload = serde_json::to_vec(&Request { id: Some(id.as_str().into()), ..request })?;
-    let (client, mut events) = AsyncClient::new(connect::options(settings, &format!("momentd-ask-{id}"))?, 8);
-    let (answer_topic, availability) = (topics.answer(&id), topics.availability());
-    let exchange = async {
+    let topics = Topics::new(&settings.topic_prefix, device);
+    let mut exchange = Exchange::new(settings, topics.clone(), topics.query(), request)?;
+    let wait = async {
         loop {
-            let event = events
-                .poll()
-                .await
-                .map_err(|error| Problem::new(Code::Offline, connect::explain(&events.options, &error)))?;
-            let Event::Incoming(packet) = event else { continue };
-            match packet {
-                Packet::ConnAck(_) => {
-                    client.try_subscribe_many(
-                        [&answer_topic, &availability].map(|topic| Filter::new(topic, QoS::AtLeastOnce)),
-                    )?;
+            match exchange.next().await? {
+                Heard::Answer(_, payload) => return Ok((read(&payload)?, payload)),
+                Heard::Online(_, false) => bail!(offline(device)),
+                Heard::Sent(false) => {
+                    let message = format!(
+                        "device {device} is offline or unknown: nothing listens on {}",
+                        topics.query()
+                    );
+                    bail!(Problem::new(Code::Offline, message));
                 }
-                Packet::SubAck(ack) => {
-                    let granted = matches!(ack.return_codes.first(), Some(SubscribeReasonCode::Success(_)));
-                    ensure!(granted, "the broker does not let this user read {answer_topic}");
-                    client.try_publish(topics.query(), QoS::AtLeastOnce, false, payload.clone())?;
-                }
-                Packet::PubAck(ack) if ack.reason == PubAckReason::NotAuthorized => {
-                    bail!("the broker does not let this user publish to {}", topics.query());
-                }
-                Packet::PubAck(ack) if ack.reason == PubAckReason::NoMatchingSubscribers => {
-                    bail!(Problem::new(
-                        Code::Offline,
-                        format!(
-                            "device {device} is offline or unknown: nothing listens on {}",
-                            topics.query()
-                        )
-                    ));
-                }
-                Packet::Publish(message) if message.topic == answer_topic => {
-                    let text = String::from_utf8_lossy(&message.payload).into_owned();
-                    return Ok((
-                        serde_json::from_str(&text).context("cannot read the device's answer")?,
-                        text,
-                    ));
-                }
-                Packet::Publish(message) if message.payload == "offline" => {
-                    bail!(Problem::new(Code::Offline, format!("device {device} is offline")));
-                }
-                _ => {}
+                Heard::Online(..) | Heard::Sent(_) => {}
             }
         }
     };
-    let late = || Problem::new(Code::Timeout, format!("device {device} gave no answer within {patience:?}"));
-    tokio::time::timeout(patience, exchange).await.map_err(|_| late())?
+    timeout(patience, wait).await.map_err(|_| late(device, patience))?
+}
+
+/// Waits until every device that the broker shows as online has answered, or for `patience`.
+pub async fn ask_all(settings: &Mqtt, request: &Request, patience: Duration) -> Result<FleetAnswer> {
+    let topics = Topics::of_any_device(&settings.topic_prefix);
+    let mut exchange = Exchange::new(settings, topics.clone(), topics.fleet_query(), request)?;
+    let (deadline, mut roll_called) = (Instant::now() + patience, None);
+    let (mut online, mut replies, mut lost) = (BTreeMap::new(), Replies::new(), None);
+    loop {
+        // With no device known, an ACL may be hiding their availability, so only the deadline ends the wait.
+        let all_in = !online.is_empty()
+            && online.iter().all(|(device, up): (_, &bool)| !up || replies.contains_key(device));
+        let until = roll_called.filter(|_| all_in).map_or(deadline, |called: Instant| called.min(deadline));
+        match timeout_at(until, exchange.next()).await {
+            Err(_) => break,
+            Ok(Err(error)) if replies.is_empty() => return Err(error),
+            Ok(Err(error)) => {
+                lost = Some(Problem::from(error));
+                break;
+            }
+            Ok(Ok(Heard::Answer(device, payload))) => {
+                drop(replies.insert(device, read(&payload).map_err(Into::into)))
+            }
+            Ok(Ok(Heard::Sent(_))) => roll_called = Some(Instant::now() + ROLL_CALL),
+            Ok(Ok(Heard::Online(device, up))) => {
+                online.insert(device, up);
+                roll_called = roll_called.map(|_| Instant::now() + ROLL_CALL);
+            }
+        }
+    }
+    for (device, up) in online {
+        let silence =
+            if up { lost.clone().unwrap_or_else(|| late(&device, patience)) } else { offline(&device) };
+        replies.entry(device).or_insert(Err(silence));
+    }
+    Ok(FleetAnswer::merge(exchange.id, request, replies))
 }

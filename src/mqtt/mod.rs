@@ -9,7 +9,7 @@ mod topics;
 
 #[cfg(feature = "broker")]
 pub use broker::start_broker;
-pub use client::ask;
+pub use client::{ask, ask_all};
 pub use server::Server;
 
 #[cfg(not(feature = "broker"))]

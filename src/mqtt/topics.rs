@@ -6,12 +6,22 @@ use crate::service::{Code, Problem};
 #[derive(Clone)]
 pub struct Topics {
     prefix: String,
-    device: Name,
+    device: String,
 }
 
 impl Topics {
     pub fn new(prefix: &str, device: &Name) -> Self {
-        Self { prefix: prefix.into(), device: device.clone() }
+        Self { prefix: prefix.into(), device: device.to_string() }
+    }
+
+    /// The topics of every device at once, to subscribe to.
+    pub fn of_any_device(prefix: &str) -> Self {
+        Self { prefix: prefix.into(), device: "+".into() }
+    }
+
+    /// The device that a topic belongs to.
+    pub fn device_in(&self, topic: &str) -> Option<Name> {
+        topic.strip_prefix(&self.prefix)?.split('/').nth(1)?.parse().ok()
     }
 
     fn own(&self, leaf: &str) -> String {

@@ -16,6 +16,7 @@ pub enum Code {
     EmptyQuery,
     QueryTooLong,
     UnknownCamera,
+    UnknownZone,
     InvalidTime,
     BadResponseTopic,
     Expired,
@@ -64,10 +65,33 @@ pub fn in_milliseconds<S: Serializer>(time: &Timestamp, serializer: S) -> Result
     serializer.collect_str(&format_args!("{time:.3}"))
 }
 
+fn bound<S: Serializer>(time: &Option<Timestamp>, serializer: S) -> Result<S::Ok, S::Error> {
+    match time {
+        Some(time) => in_milliseconds(time, serializer),
+        None => serializer.serialize_none(),
+    }
+}
+
+/// How the question was understood.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Searched {
+    pub text: String,
+    #[serde(serialize_with = "bound")]
+    pub since: Option<Timestamp>,
+    #[serde(serialize_with = "bound")]
+    pub until: Option<Timestamp>,
+    pub time_zone: Option<String>,
+}
+
 /// Some time on one camera.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Stretch {
+    /// Only in an answer that is merged from many devices.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub device: Option<Name>,
     pub camera: Name,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub zone: Option<Name>,
     #[serde(serialize_with = "in_milliseconds")]
     pub start: Timestamp,
     #[serde(serialize_with = "in_milliseconds")]
@@ -79,11 +103,24 @@ pub struct Stretch {
 }
 
 impl Stretch {
-    pub(super) fn new(camera: &Name, span: Span<Wall>, file_start: Option<Time<Wall>>) -> Self {
+    pub(super) fn new(
+        camera: &Name,
+        zone: Option<&Name>,
+        span: Span<Wall>,
+        file_start: Option<Time<Wall>>,
+    ) -> Self {
         let offset =
             |time: Time<Wall>| file_start.map(|start| (seconds(time - start) * 1000.0).round() / 1000.0);
         let (start, end) = (span.start.timestamp(), span.end.timestamp());
-        Self { camera: camera.clone(), start, end, start_s: offset(span.start), end_s: offset(span.end) }
+        Self {
+            device: None,
+            camera: camera.clone(),
+            zone: zone.cloned(),
+            start,
+            end,
+            start_s: offset(span.start),
+            end_s: offset(span.end),
+        }
     }
 }
 
@@ -112,6 +149,7 @@ pub struct Answer {
     pub answer_id: Name,
     pub device: Option<Name>,
     pub text: String,
+    pub searched: Option<Searched>,
     pub status: AnswerStatus,
     pub model: Option<Name>,
     pub took_ms: u64,
@@ -132,6 +170,7 @@ impl Answer {
             answer_id: Name::unique(),
             device: None,
             text: String::new(),
+            searched: None,
             status: AnswerStatus::NoFootage,
             model: None,
             took_ms: 0,
@@ -142,6 +181,18 @@ impl Answer {
             gaps: Vec::new(),
             error: None,
         }
+    }
+
+    /// Keeps the first `limit` moments, and sums up what was found and searched.
+    pub(super) fn conclude(&mut self, limit: usize) {
+        self.truncated |= self.moments.len() > limit;
+        self.moments.truncate(limit);
+        self.status = match (self.moments.is_empty(), self.coverage.is_empty()) {
+            (false, _) => AnswerStatus::Ok,
+            (true, false) => AnswerStatus::NoMatch,
+            (true, true) => AnswerStatus::NoFootage,
+        };
+        self.complete = self.gaps.is_empty() && !self.coverage.is_empty();
     }
 
     pub fn failed(self, problem: Problem) -> Self {

@@ -3,21 +3,22 @@
 use std::time::Instant;
 
 use anyhow::Result;
+use jiff::tz::TimeZone;
 
-use super::answer::{Answer, AnswerStatus, Code, Moment, Problem, Stretch};
+use super::answer::{Answer, Code, Gap, Moment, Problem, Searched, Stretch};
 use super::footage::Footage;
 use super::request::Request;
 use crate::config::Config;
-use crate::grounding::{self, Candidate, Found, Settings};
+use crate::grounding::{self, Candidate, Case, Found, Settings, Wanted, Window};
 use crate::model::{Bundle, Head, Placement, Text, TooManyTokens};
 use crate::name::Name;
-use crate::time::{Span, TICK};
+use crate::time::{Span, TICK, Time, Wall};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Method {
-    /// The TimePLE head
+    /// The TimePLE head, with calibrated confidence
     Head,
-    /// The head with its learned part zeroed
+    /// The head with its learned part zeroed, and no calibration
     Zeroed,
     /// A threshold on the similarity to the query
     Baseline,
@@ -26,7 +27,8 @@ pub enum Method {
 pub struct Engine {
     pub(super) device: Name,
     pub(super) model: Name,
-    pub min_confidence: f64,
+    time_zone: TimeZone,
+    min_confidence: f64,
     settings: Settings,
     text: Text,
     head: Head,
@@ -37,8 +39,9 @@ pub(super) struct Inquiry<'a> {
     engine: &'a Engine,
     method: Method,
     query: Vec<f32>,
-    limit: usize,
-    min_confidence: f64,
+    pub range: Span<Wall>,
+    wanted: Wanted,
+    keeps_all: bool,
     started: Instant,
     answer: Answer,
 }
@@ -48,6 +51,7 @@ impl Engine {
         Ok(Self {
             device: config.device.clone(),
             model: bundle.manifest.name.clone(),
+            time_zone: config.time_zone.clone(),
             min_confidence: bundle.manifest.thresholds.min_confidence,
             settings: bundle.settings(),
             head: Head::load(config, bundle)?,
@@ -59,6 +63,12 @@ impl Engine {
         &self.text.placement
     }
 
+    /// The confidence that a moment needs unless a request says otherwise.
+    pub fn min_confidence(&self, method: Method) -> f64 {
+        // The other methods pass one half exactly at their threshold.
+        if method == Method::Head { self.min_confidence } else { 0.5 }
+    }
+
     pub(super) fn blank(&self, id: Name, text: &str) -> Answer {
         Answer {
             device: Some(self.device.clone()),
@@ -68,29 +78,49 @@ impl Engine {
         }
     }
 
-    /// Fails as answering `request` would, but without needing footage.
+    /// Fails as answering `request` about a file would, but before the file is indexed.
     pub fn check(&self, request: &Request) -> Result<(), Problem> {
-        request.check()?;
-        self.text.tokens(&request.text).map(drop).map_err(|error| {
-            match error.downcast_ref::<TooManyTokens>() {
-                Some(too_many) => Problem::new(Code::QueryTooLong, too_many.to_string()),
-                None => error.into(),
-            }
-        })
+        let subject = request.read(None, &self.time_zone)?.subject;
+        self.text.tokens(&subject).map(drop).map_err(text_problem)
     }
 
-    pub(super) fn begin(&self, id: Name, request: &Request, method: Method) -> Result<Inquiry<'_>, Problem> {
-        let started = Instant::now();
-        self.check(request)?;
+    /// `now` is `None` for footage that has no date.
+    pub(super) fn begin(
+        &self,
+        id: Name,
+        request: &Request,
+        now: Option<Time<Wall>>,
+        method: Method,
+    ) -> Result<Inquiry<'_>, Problem> {
+        let (started, reading) = (Instant::now(), request.read(now, &self.time_zone)?);
+        let bound = |time: Time<Wall>| (Time::MIN < time && time < Time::MAX).then(|| time.timestamp());
+        let query = self.text.encode(&reading.subject).map_err(text_problem)?;
+        let searched = Searched {
+            text: reading.subject,
+            since: bound(reading.range.start),
+            until: bound(reading.range.end),
+            time_zone: now.and(self.time_zone.iana_name()).map(Into::into),
+        };
         Ok(Inquiry {
             engine: self,
             method,
-            query: self.text.encode(&request.text)?,
-            limit: request.limit(),
-            min_confidence: request.min_confidence.unwrap_or(self.min_confidence),
+            query,
+            range: reading.range,
+            wanted: Wanted {
+                limit: request.limit(),
+                min_confidence: request.min_confidence.unwrap_or(self.min_confidence(method)),
+            },
+            keeps_all: false,
             started,
-            answer: self.blank(id, &request.text),
+            answer: Answer { searched: Some(searched), ..self.blank(id, &request.text) },
         })
+    }
+}
+
+fn text_problem(error: anyhow::Error) -> Problem {
+    match error.downcast_ref::<TooManyTokens>() {
+        Some(too_many) => Problem::new(Code::QueryTooLong, too_many.to_string()),
+        None => error.into(),
     }
 }
 
@@ -103,27 +133,36 @@ fn moment(footage: &Footage, candidate: Candidate) -> Option<Moment> {
     let (open_start, open_end) = (span.start - searched.start < TICK / 2, searched.end - span.end < TICK / 2);
     span.start = if open_start { searched.start } else { span.start };
     span.end = if open_end { searched.end } else { span.end };
-    let stretch = Stretch::new(footage.camera, span, footage.file_starts[candidate.run]);
+    let stretch = Stretch::new(footage.camera, footage.zone, span, footage.file_starts[candidate.run]);
     Some(Moment { stretch, confidence: candidate.confidence, open_start, open_end })
 }
 
+/// Whether `weaker` is mostly `stronger` again, seen in a zone and in the whole picture.
+fn repeats(weaker: &Stretch, stronger: &Stretch) -> bool {
+    let shared = weaker.end.min(stronger.end).duration_since(weaker.start.max(stronger.start));
+    weaker.camera == stronger.camera
+        && weaker.zone.is_none() != stronger.zone.is_none()
+        && shared >= weaker.end.duration_since(weaker.start) / 2
+}
+
 impl Inquiry<'_> {
+    /// Also gives the moments under the confidence asked for, without searching any further for them.
+    pub fn keeping_all(self) -> Self {
+        Self { keeps_all: true, ..self }
+    }
+
     pub fn search(&mut self, footage: &Footage) -> Result<()> {
         let Found { candidates, cut_short } = match self.method {
             Method::Baseline => grounding::baseline(&footage.runs, &self.query),
             method => {
-                let head = |window: &grounding::Window| self.engine.head.run(window, method == Method::Head);
-                grounding::search(
-                    &footage.runs,
-                    &self.query,
-                    self.engine.settings,
-                    self.limit,
-                    self.min_confidence,
-                    head,
-                )?
+                let (model, learned) = (&self.engine.head, method == Method::Head);
+                let head = |window: &Window| model.run(window, learned);
+                let judge = |case: &Case| if learned { model.judge(case) } else { Ok(case.unjudged()) };
+                grounding::search(&footage.runs, &self.query, self.engine.settings, self.wanted, head, judge)?
             }
         };
-        let matches = candidates.into_iter().filter(|candidate| candidate.confidence >= self.min_confidence);
+        let matches =
+            candidates.into_iter().filter(|c| self.keeps_all || c.confidence >= self.wanted.min_confidence);
         let (coverage, gaps) = footage.account();
         self.answer.moments.extend(matches.filter_map(|candidate| moment(footage, candidate)));
         self.answer.coverage.extend(coverage);
@@ -132,22 +171,26 @@ impl Inquiry<'_> {
         Ok(())
     }
 
+    pub fn miss(&mut self, gap: Gap) {
+        self.answer.gaps.push(gap);
+    }
+
     pub fn finish(self) -> Answer {
         let mut answer = self.answer;
-        answer.moments.sort_by(|a, b| b.confidence.total_cmp(&a.confidence));
-        answer.truncated |= answer.moments.len() > self.limit;
-        answer.moments.truncate(self.limit);
-        // Rounded up, so that no moment shows less than the confidence asked for.
-        answer
-            .moments
-            .iter_mut()
-            .for_each(|moment| moment.confidence = (moment.confidence * 1000.0).ceil() / 1000.0);
-        answer.status = match (answer.moments.is_empty(), answer.coverage.is_empty()) {
-            (false, _) => AnswerStatus::Ok,
-            (true, false) => AnswerStatus::NoMatch,
-            (true, true) => AnswerStatus::NoFootage,
-        };
-        answer.complete = answer.gaps.is_empty() && !answer.coverage.is_empty();
+        let mut found = std::mem::take(&mut answer.moments);
+        found.sort_by(|a, b| b.confidence.total_cmp(&a.confidence));
+        for moment in found {
+            if !answer.moments.iter().any(|kept| repeats(&moment.stretch, &kept.stretch)) {
+                // Rounded up, so that no moment shows less than the confidence asked for.
+                answer
+                    .moments
+                    .push(Moment { confidence: (moment.confidence * 1000.0).ceil() / 1000.0, ..moment });
+            }
+            if answer.moments.len() > self.wanted.limit {
+                break;
+            }
+        }
+        answer.conclude(self.wanted.limit);
         answer.took_ms = self.started.elapsed().as_millis() as u64;
         answer
     }

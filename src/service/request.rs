@@ -1,10 +1,12 @@
 //! The one request type, and how it is read from a payload.
 
+use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::answer::{Code, Problem};
 use crate::name::{Name, excerpt};
+use crate::question::{self, Reading};
 use crate::time::{Span, Time, Wall};
 
 const MOST_PAYLOAD_BYTES: usize = 16 * 1024;
@@ -22,6 +24,8 @@ pub struct Request {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cameras: Option<Vec<String>>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    pub zones: Option<Vec<String>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub since: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub until: Option<String>,
@@ -31,6 +35,9 @@ pub struct Request {
     pub min_confidence: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub expires_at: Option<String>,
+    /// Takes the text as it is, with no time or question words read from it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub verbatim: Option<bool>,
 }
 
 fn unwrapped(payload: &[u8]) -> &[u8] {
@@ -118,7 +125,7 @@ impl Request {
         self.limit.unwrap_or(DEFAULT_MOMENTS)
     }
 
-    /// The time to search. A side that was left out is unbounded.
+    /// What `since` and `until` allow. A side that was left out is unbounded.
     pub fn range(&self, now: Time<Wall>) -> Result<Span<Wall>, Problem> {
         let start = time("since", &self.since, now)?.unwrap_or(Time::MIN);
         let end = time("until", &self.until, now)?.unwrap_or(Time::MAX);
@@ -126,6 +133,28 @@ impl Request {
             return Err(Problem::new(Code::InvalidTime, "since must be before until"));
         }
         Ok(Span { start, end })
+    }
+
+    /// What to look for, and when. With no `now`, the footage has no date, and all of it is searched.
+    pub fn read(&self, now: Option<Time<Wall>>, zone: &TimeZone) -> Result<Reading, Problem> {
+        self.check()?;
+        let Reading { subject, range } = match self.verbatim {
+            Some(true) => Reading { subject: self.text.trim().into(), range: Span::ALWAYS },
+            _ => question::read(&self.text, now.unwrap_or_else(Time::now), zone)
+                .map_err(|error| Problem::new(Code::InvalidTime, error))?,
+        };
+        if subject.is_empty() {
+            let message = "the question does not say what to look for: describe what would be seen";
+            return Err(Problem::new(Code::EmptyQuery, message));
+        }
+        let range = match now {
+            Some(now) => range.within(self.range(now)?).ok_or(Problem::new(
+                Code::InvalidTime,
+                "the time in the question lies outside since and until",
+            ))?,
+            None => Span::ALWAYS,
+        };
+        Ok(Reading { subject, range })
     }
 
     /// Fails once the request has expired. A span, such as `30s`, counts from when it was `received`.
@@ -153,7 +182,7 @@ mod tests {
 
     fn refusal(payload: &[u8]) -> Problem {
         Request::parse(payload)
-            .and_then(|request| request.check().and(request.range(Time::ZERO)))
+            .and_then(|request| request.read(Some(Time::ZERO), &TimeZone::UTC))
             .unwrap_err()
     }
 
@@ -184,10 +213,26 @@ mod tests {
             (&[b'x'; MOST_PAYLOAD_BYTES + 1], Code::PayloadTooLarge, "16385 bytes"),
             (br#"{"text": "a", "since": "soon"}"#, Code::InvalidTime, "since: \"soon\""),
             (br#"{"text": "a", "since": "1m", "until": "2m"}"#, Code::InvalidTime, "before"),
+            (br#"{"text": "a car yesterday", "since": "0s"}"#, Code::InvalidTime, "outside since"),
+            (b"what happened today?", Code::EmptyQuery, "what to look for"),
         ] {
             let problem = refusal(payload);
             assert!(problem.code == code && problem.message.contains(words), "{problem:?} lacks {words}");
         }
+    }
+
+    #[test]
+    fn a_time_in_the_text_narrows_the_range_unless_the_text_is_verbatim() {
+        let read = |verbatim| {
+            let (text, since) = ("a car in the last minute".into(), Some("1h".into()));
+            let request = Request { text, since, verbatim, ..Request::default() };
+            let Reading { subject, range } = request.read(Some(Time::ZERO), &TimeZone::UTC).unwrap();
+            (subject, range.start.nanos() / SECOND)
+        };
+        assert_eq!(
+            [None, Some(true)].map(read),
+            [("a car".into(), -60), ("a car in the last minute".into(), -3600)]
+        );
     }
 
     #[test]

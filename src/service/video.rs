@@ -6,91 +6,128 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-use super::answer::{Answer, Problem};
-use super::engine::{Engine, Method};
-use super::footage::Footage;
+use super::answer::{Answer, Moment, Problem};
+use super::engine::{Engine, Inquiry, Method};
+use super::footage::{Footage, Reel};
 use super::request::Request;
 use crate::config::{Config, Decoder};
-use crate::files;
-use crate::ingest::{self, FileJob, Indexer, Status};
+use crate::files::{self, entries};
+use crate::ingest::{self, FileJob, Indexer, Status, View};
 use crate::model::{Bundle, Vision};
 use crate::name::Name;
-use crate::store::{self, Ring, Segment, SegmentLimits, Space, Writer};
+use crate::store::{self, Ring, SegmentLimits, Space, Writer};
 use crate::sync::Stop;
-use crate::time::{Mapping, Nanos, Span};
+use crate::time::{Mapping, Nanos, Span, Time, Wall};
 
 /// The least recently used videos leave the cache once it is larger than this.
 const CACHE_BYTES: u64 = 2_000_000_000;
 
+/// Told how much of a file is indexed, and how long it claims to be.
+pub type Progress<'a> = &'a dyn Fn(Nanos, Option<Nanos>);
+
+/// One file, or several played one after another. It has no date, so it starts at the epoch.
+#[derive(Clone)]
 pub struct Video {
     name: Name,
     space: Space,
-    segments: Vec<Arc<Segment>>,
+    parts: Vec<(Reel, Span<Wall>)>,
 }
 
 impl Video {
-    pub fn answer(&self, engine: &Engine, request: &Request, method: Method) -> Result<Answer, Problem> {
-        let mut inquiry = engine.begin(Name::unique(), request, method)?;
-        // A file has no date of its own, so the empty mapping puts it at the epoch.
-        inquiry.search(&Footage::gather(
-            &self.name,
-            &self.segments,
-            &[],
-            &self.space,
-            &Mapping::default(),
-            Span::ALWAYS,
-        ))?;
+    /// Each video is one file, and is cut to the length beside it.
+    pub fn joined<'a>(videos: impl IntoIterator<Item = (&'a Self, Nanos)>) -> Option<Self> {
+        let (mut joined, mut start) = (None, Time::ZERO);
+        for (video, length) in videos {
+            let part = (video.parts[0].0.clone().dated(start), Span { start, end: start + length });
+            joined.get_or_insert_with(|| Self { parts: Vec::new(), ..video.clone() }).parts.push(part);
+            start = start + length;
+        }
+        joined
+    }
+
+    pub fn reel(&self) -> &Reel {
+        &self.parts[0].0
+    }
+
+    pub fn answer(&self, engine: &Engine, request: &Request) -> Result<Answer, Problem> {
+        self.search(engine.begin(Name::unique(), request, None, Method::Head)?)
+    }
+
+    /// The answer's moments, and after them those that the same search found too doubtful.
+    pub fn candidates(
+        &self,
+        engine: &Engine,
+        request: &Request,
+        method: Method,
+    ) -> Result<Vec<Moment>, Problem> {
+        Ok(self.search(engine.begin(Name::unique(), request, None, method)?.keeping_all())?.moments)
+    }
+
+    fn search(&self, mut inquiry: Inquiry) -> Result<Answer, Problem> {
+        let ((first, span), mapping) = (&self.parts[0], Mapping::default());
+        let mut footage = Footage::gather(&self.name, None, first, &self.space, &mapping, *span);
+        footage.range = Span::ALWAYS;
+        self.parts[1..].iter().for_each(|(reel, span)| footage.overlay(reel, *span, &self.space, &mapping));
+        footage.count_from_epoch();
+        inquiry.search(&footage)?;
         Ok(inquiry.finish())
     }
 }
 
 pub struct VideoIndexer<'a> {
-    config: &'a Config,
-    bundle: &'a Bundle,
-    gate: bool,
-    /// Loaded for the first video that is not in the cache.
+    pub(super) config: &'a Config,
+    pub(super) bundle: &'a Bundle,
+    /// Loaded for the first video that is not indexed already.
     vision: Option<Arc<Vision>>,
+    /// Counts the ticks of all the videos that it has indexed.
+    pub status: Status,
 }
 
 impl<'a> VideoIndexer<'a> {
-    pub fn new(config: &'a Config, bundle: &'a Bundle, gate: bool) -> Self {
-        Self { config, bundle, gate, vision: None }
+    pub fn new(config: &'a Config, bundle: &'a Bundle) -> Self {
+        Self { config, bundle, vision: None, status: Status::default() }
     }
 
-    pub fn open(&mut self, path: &Path, progress: &dyn Fn(Nanos, Option<Nanos>)) -> Result<Video> {
+    pub fn vision(&mut self) -> Result<Arc<Vision>> {
+        match &self.vision {
+            Some(vision) => Ok(vision.clone()),
+            None => Ok(self.vision.insert(Arc::new(Vision::load(self.config, self.bundle)?)).clone()),
+        }
+    }
+
+    /// Writes what the ring lacks of the file, and says whether that was anything.
+    pub(super) fn index(
+        &mut self,
+        writer: Writer,
+        view: View,
+        path: &Path,
+        sha256: &str,
+        progress: Progress,
+    ) -> Result<bool> {
+        if ingest::is_indexed(&writer, sha256) {
+            return Ok(false);
+        }
+        let (placed, stop) = (Mapping::default().current(), &Stop::default());
+        let job = FileJob { path, sha256, decoder: Decoder::Auto, placed, stop, progress };
+        ingest::index_file(&mut Indexer::new(writer, self.vision()?, self.status.clone(), view), &job)?;
+        Ok(true)
+    }
+
+    pub fn open(&mut self, path: &Path, view: View, progress: Progress) -> Result<Video> {
         let (sha256, space, inference) =
             (ingest::fingerprint(path)?, self.bundle.space(), &self.config.inference);
-        let made_by =
-            (env!("CARGO_PKG_VERSION"), &space, &inference.providers, inference.precision, self.gate);
-        let cache = self.config.cache_dir.join("videos");
+        let made_by = (env!("CARGO_PKG_VERSION"), &space, &inference.providers, inference.precision, view);
+        let cache = self.config.video_cache();
         let folder = cache.join(&files::sha256(format!("{sha256} {made_by:?}").as_bytes())[..32]);
         let _claim = store::claim(&folder, true)?;
         let ring = Ring::open(&folder)?;
         let name = Name::resembling(&path.file_stem().unwrap_or_default().to_string_lossy());
-        if !ingest::is_indexed(&ring, &sha256, &space) {
-            let vision = match &self.vision {
-                Some(vision) => vision.clone(),
-                None => self.vision.insert(Arc::new(Vision::load(self.config, self.bundle)?)).clone(),
-            };
-            let writer = Writer::new(ring.clone(), name.as_str(), space.clone(), SegmentLimits::LARGEST);
-            let placed = Mapping::default().current();
-            let job = FileJob {
-                path,
-                sha256: &sha256,
-                decoder: Decoder::Auto,
-                placed,
-                stop: &Stop::default(),
-                progress,
-            };
-            ingest::index_file(&mut Indexer::new(writer, vision, Status::default(), self.gate, false), &job)?;
+        let writer = Writer::new(ring.clone(), name.as_str(), space.clone(), SegmentLimits::LARGEST);
+        if self.index(writer, view, path, &sha256, progress)? {
             prune(&cache, CACHE_BYTES);
         }
-        Ok(Video { name, space, segments: ring.segments() })
+        Ok(Video { name, space, parts: vec![(Reel::of(&ring), Span::ALWAYS)] })
     }
-}
-
-fn entries(folder: &Path) -> impl Iterator<Item = fs::DirEntry> + use<> {
-    fs::read_dir(folder).into_iter().flatten().flatten()
 }
 
 /// Best effort: a cache that stays too large is no reason to fail a question.

@@ -4,6 +4,7 @@ use anyhow::{Result, bail, ensure};
 use bytemuck::{Pod, Zeroable};
 use serde::{Deserialize, Serialize};
 
+use crate::name::Name;
 use crate::time::{BootTime, Mapping, Span, Stream, Time, Wall};
 
 const _: () = assert!(cfg!(target_endian = "little"), "segments are little-endian");
@@ -52,10 +53,17 @@ impl Timebase {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Zone {
+    pub name: Name,
+    /// Left, top, right and bottom, in millionths of the picture.
+    pub crop: [u32; 4],
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Header {
     pub camera: String,
     /// The part of the picture that was encoded; `None` for all of it.
-    pub zone: Option<String>,
+    pub zone: Option<Zone>,
     #[serde(flatten)]
     pub space: Space,
     pub timebase: Timebase,
@@ -226,6 +234,12 @@ impl Tick {
 
     /// `None` for a slot that is unwritten, torn or damaged.
     pub fn decode(bytes: &[u8], salt: u32, index: usize) -> Option<Self> {
+        Self::decode_again(bytes)
+            .filter(|_| bytes[TICK_BYTES - 4..] == checksum(bytes, salt, index).to_le_bytes())
+    }
+
+    /// For a slot whose checksum has passed before.
+    pub fn decode_again(bytes: &[u8]) -> Option<Self> {
         let record: Record = bytemuck::pod_read_unaligned(bytes);
         let content = match record.kind {
             1 => Content::Encoded(record.place),
@@ -233,7 +247,7 @@ impl Tick {
             3 => Content::Unexamined(Reason::from_code(record.unexamined)),
             _ => return None,
         };
-        (record.checksum == checksum(bytes, salt, index)).then(|| Self {
+        Some(Self {
             span: Span { start: Time::at(record.start), end: Time::at(record.end) },
             content,
             gap_before: Reason::from_code(record.gap_before),

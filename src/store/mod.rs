@@ -1,6 +1,7 @@
 //! The rings: each camera's ticks, embeddings and pictures, in append-only segments.
 
 mod format;
+mod imports;
 mod retention;
 mod ring;
 mod segment;
@@ -8,7 +9,8 @@ mod segment;
 mod tests;
 mod writer;
 
-pub use format::{Content, Reason, Space, Tick, Timebase};
+pub use format::{Content, Reason, Space, Tick, Timebase, Zone, quantise};
+pub use imports::{ImportFolder, Imports, Shelf};
 pub use retention::{Kept, Retention, enforce};
 pub use ring::{Ring, claim};
 pub use segment::Segment;

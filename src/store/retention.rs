@@ -9,7 +9,7 @@ use super::ring::Ring;
 use super::segment::{INDEX, PICTURES, Segment};
 use super::writer::SegmentLimits;
 use crate::files;
-use crate::time::{Mapping, Nanos, SECOND};
+use crate::time::{BootTime, Mapping, Nanos, SECOND};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Retention {
@@ -19,50 +19,65 @@ pub struct Retention {
 }
 
 /// A ring and its limits.
-pub type Kept = (Arc<Ring>, Retention);
+#[derive(Clone)]
+pub struct Kept {
+    pub ring: Arc<Ring>,
+    pub retention: Retention,
+    /// For an import, when its age counts from.
+    pub imported: Option<BootTime>,
+}
+
+impl Kept {
+    fn age(&self, segment: &Segment, mapping: &Mapping) -> Nanos {
+        self.imported.or(segment.recorded()).map_or(Nanos::MAX, |time| mapping.age(time))
+    }
+}
 
 impl Retention {
     /// Segments small enough that expiring one takes a small share of the ring.
     pub fn segment_limits(&self, share_of_budget: u64) -> SegmentLimits {
         SegmentLimits {
             length: (self.index / 8).clamp(5 * SECOND, SegmentLimits::LARGEST.length),
-            bytes: (self.max_bytes.min(share_of_budget) / 8).min(SegmentLimits::LARGEST.bytes),
+            bytes: (share_of_budget / 8).min(SegmentLimits::LARGEST.bytes),
         }
     }
 }
 
-/// Applies each ring's own limits, then `budget` to them all.
-pub fn enforce(rings: &[Kept], budget: u64, mapping: &Mapping) -> Result<()> {
-    let age = |segment: &Segment| segment.recorded().map_or(Nanos::MAX, |time| mapping.age(time));
-    for (ring, retention) in rings {
-        for segment in ring.sealed() {
-            // A file is indexed once and is still there to be asked about, so its index does not age.
-            let ages = matches!(segment.header.timebase, Timebase::Boot { .. });
-            if ages && age(&segment) > retention.index {
-                ring.remove(segment.sequence)?;
-            } else if age(&segment) > retention.pictures {
-                files::remove_if_there(&segment.file(PICTURES))?;
+/// Applies each ring's own limits, then those of its camera, then `budget` to them all.
+pub fn enforce(cameras: &[Vec<Kept>], budget: u64, mapping: &Mapping) -> Result<()> {
+    for rings in cameras {
+        for kept in rings {
+            for segment in kept.ring.sealed() {
+                // A camera's file is indexed once and is still there to be asked about, so its index does not age.
+                let ages =
+                    kept.imported.is_some() || matches!(segment.header.timebase, Timebase::Boot { .. });
+                let age = kept.age(&segment, mapping);
+                if ages && age > kept.retention.index {
+                    kept.ring.remove(segment.sequence)?;
+                } else if age > kept.retention.pictures {
+                    files::remove_if_there(&segment.file(PICTURES))?;
+                }
             }
         }
-        if retention.max_bytes < budget {
-            fit(&[ring], retention.max_bytes, age)?;
+        if let Some(own) = rings.first().map(|kept| kept.retention.max_bytes).filter(|own| *own < budget) {
+            fit(rings, own, mapping)?;
         }
     }
-    fit(&rings.iter().map(|(ring, _)| ring).collect::<Vec<_>>(), budget, age)
+    fit(&cameras.concat(), budget, mapping)
 }
 
 /// Deletes the oldest pictures until `rings` fit in `budget`, and only then the oldest index.
-fn fit(rings: &[&Arc<Ring>], budget: u64, age: impl Fn(&Segment) -> Nanos) -> Result<()> {
-    let segments = rings.iter().flat_map(|ring| ring.segments());
+fn fit(rings: &[Kept], budget: u64, mapping: &Mapping) -> Result<()> {
+    let segments = rings.iter().flat_map(|kept| kept.ring.segments());
     let mut used: u64 = segments.map(|segment| segment.bytes(INDEX) + segment.bytes(PICTURES)).sum();
     if used <= budget {
         return Ok(());
     }
     let mut sealed: Vec<_> =
-        rings.iter().flat_map(|ring| ring.sealed().into_iter().map(move |s| (ring, s))).collect();
-    sealed.sort_by_cached_key(|(_, segment)| std::cmp::Reverse(age(segment)));
+        rings.iter().flat_map(|kept| kept.ring.sealed().into_iter().map(move |s| (kept, s))).collect();
+    sealed.sort_by_cached_key(|(kept, segment)| std::cmp::Reverse(kept.age(segment, mapping)));
     for kind in [PICTURES, INDEX] {
-        for (ring, segment) in &sealed {
+        for (Kept { ring, .. }, segment) in &sealed {
             if used <= budget {
                 return Ok(());
             }

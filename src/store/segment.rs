@@ -16,10 +16,11 @@ use crate::time::{BootTime, Span, Stream};
 pub const INDEX: &str = "index";
 pub const PICTURES: &str = "pictures";
 
-/// The rows found damaged among the ticks checked so far. Each row is checked once, when first searched.
+/// What was found damaged among the ticks checked so far. Each tick and row is checked once, when first searched.
 #[derive(Default)]
 struct Checked {
     ticks: usize,
+    bad_ticks: bool,
     bad_rows: Vec<u32>,
 }
 
@@ -57,9 +58,12 @@ impl Segment {
         self.len.load(Ordering::Acquire)
     }
 
+    fn slot(&self, index: usize) -> &[u8] {
+        &self.map[self.header.tick_offset(index)..][..TICK_BYTES]
+    }
+
     fn tick(&self, index: usize) -> Option<Tick> {
-        let offset = self.header.tick_offset(index);
-        Tick::decode(&self.map[offset..offset + TICK_BYTES], self.header.salt, index)
+        Tick::decode(self.slot(index), self.header.salt, index)
     }
 
     pub fn first(&self) -> Option<Tick> {
@@ -88,8 +92,11 @@ impl Segment {
         let len = self.len();
         let (mut ticks, mut lost, mut last_row) = (Vec::with_capacity(len), false, None);
         for index in 0..len {
-            let Some(mut tick) = self.tick(index) else {
-                lost = true;
+            let trusted = index < checked.ticks && !checked.bad_ticks;
+            let Some(mut tick) =
+                (if trusted { Tick::decode_again(self.slot(index)) } else { self.tick(index) })
+            else {
+                (lost, checked.bad_ticks) = (true, true);
                 continue;
             };
             if std::mem::take(&mut lost) {

@@ -76,6 +76,10 @@ fn mapping_after(length: Nanos) -> (Mapping, Nanos) {
     (mapping, uptime)
 }
 
+fn camera(ring: &Arc<Ring>, retention: Retention, imported: Option<BootTime>) -> [Vec<Kept>; 1] {
+    [vec![Kept { ring: ring.clone(), retention, imported }]]
+}
+
 fn kept(ring: &Ring, kind: &str) -> Vec<u64> {
     ring.segments()
         .iter()
@@ -155,7 +159,7 @@ fn pictures_expire_before_the_index_and_a_reader_keeps_its_segment() {
     let (pinned, (mapping, uptime)) = (ring.segments()[0].clone(), mapping_after(16 * SECOND));
     let retention =
         Retention { index: uptime + 10 * SECOND, pictures: uptime + 2 * SECOND, max_bytes: u64::MAX };
-    enforce(&[(ring.clone(), retention)], u64::MAX, &mapping).unwrap();
+    enforce(&camera(&ring, retention, None), u64::MAX, &mapping).unwrap();
     assert_eq!((kept(&ring, INDEX), kept(&ring, PICTURES)), (vec![1, 2, 3], vec![3]));
     assert!(!pinned.file(INDEX).exists());
     assert_eq!(pinned.row(pinned.ticks()[7].place().unwrap())[0], 7);
@@ -168,7 +172,8 @@ fn the_budget_takes_the_oldest_pictures_first_and_never_the_open_segment() {
     let _open = write(&ring, &LIVE, 0, &"e".repeat(32));
     let used =
         || ring.segments().iter().map(|segment| segment.bytes(INDEX) + segment.bytes(PICTURES)).sum::<u64>();
-    let rings = [(ring.clone(), Retention { index: Nanos::MAX, pictures: Nanos::MAX, max_bytes: u64::MAX })];
+    let rings =
+        camera(&ring, Retention { index: Nanos::MAX, pictures: Nanos::MAX, max_bytes: u64::MAX }, None);
     enforce(&rings, used() - 1, &mapping_after(16 * SECOND).0).unwrap();
     assert_eq!((kept(&ring, INDEX), kept(&ring, PICTURES)), (vec![0, 1, 2, 3], vec![1, 2, 3]));
     enforce(&rings, 0, &mapping_after(16 * SECOND).0).unwrap();
@@ -182,8 +187,52 @@ fn a_files_index_does_not_age() {
     let media = Timebase::Media { sha256: "0".into(), placed: BootTime { boot: 1, uptime: Time::ZERO } };
     write(&ring, &media, 0, "ee").seal().unwrap();
     let retention = Retention { index: SECOND, pictures: SECOND, max_bytes: u64::MAX };
-    enforce(&[(ring.clone(), retention)], u64::MAX, &mapping_after(99 * SECOND).0).unwrap();
+    enforce(&camera(&ring, retention, None), u64::MAX, &mapping_after(99 * SECOND).0).unwrap();
     assert_eq!((kept(&ring, INDEX), kept(&ring, PICTURES)), (vec![0], vec![]));
+}
+
+#[test]
+fn an_import_is_seen_once_it_has_a_card_and_ages_from_then() {
+    let (data, name) = (tempfile::tempdir().unwrap(), crate::name::Name::resembling("gate"));
+    let folder = ImportFolder::new(data.path(), &name, &"a".repeat(64));
+    let at = |seconds| BootTime { boot: 1, uptime: Time::at(seconds * SECOND) };
+    let media = Timebase::Media { sha256: "a".into(), placed: at(0) };
+    write(&Ring::open(&folder.ring(None)).unwrap(), &media, 0, "eh").seal().unwrap();
+    let shelved = |now| {
+        let mut imports = Imports::new(data.path());
+        imports.refresh(at(now));
+        imports
+    };
+    assert!(shelved(1).shelves.is_empty());
+    folder.publish("a.mp4", Time::at(7)).unwrap();
+    let imports = [50, 60].map(shelved).into_iter().next_back().unwrap();
+    let import = imports.shelves[&name].imports().remove(0);
+    assert_eq!(
+        (import.start, import.first_seen, read(&import.rings[&None])),
+        (Time::at(7), at(50), expected("eh"))
+    );
+
+    let (mapping, uptime) = mapping_after(99 * SECOND);
+    for (seconds, left) in [(70, true), (30, false)] {
+        let retention = Retention { index: uptime + seconds * SECOND, pictures: 0, max_bytes: u64::MAX };
+        enforce(&camera(&import.rings[&None], retention, Some(import.first_seen)), u64::MAX, &mapping)
+            .unwrap();
+        imports.sweep().unwrap();
+        assert_eq!(folder.path().exists(), left);
+    }
+}
+
+#[test]
+fn a_format_1_card_opens_and_a_newer_one_is_reported() {
+    let (data, name) = (tempfile::tempdir().unwrap(), crate::name::Name::resembling("gate"));
+    let shelf = data.path().join("imports/gate");
+    fs::create_dir_all(&shelf).unwrap();
+    fs::write(shelf.join("a.json"), r#"{"format":1,"file":"a.mp4","start_ns":5}"#).unwrap();
+    fs::write(shelf.join("b.json"), r#"{"format":2}"#).unwrap();
+    let mut imports = Imports::new(data.path());
+    imports.refresh(Mapping::default().current());
+    assert_eq!(imports.shelves[&name].imports()[0].start, Time::at(5));
+    assert!(imports.shelves[&name].failures[&shelf.join("b.json")].contains("format 2"));
 }
 
 proptest! {

@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use rustix::fs::{FallocateFlags, fallocate};
 
-use super::format::{Content, Header, Place, Reason, Space, TICK_BYTES, Tick, Timebase, quantise};
+use super::format::{Content, Header, Place, Reason, Space, TICK_BYTES, Tick, Timebase, Zone, quantise};
 use super::ring::Ring;
 use super::segment::{INDEX, PICTURES, Segment};
 use crate::time::{Nanos, SECOND, Span, Stream, TICK, Time};
@@ -61,6 +61,7 @@ struct Active {
 pub struct Writer {
     ring: Arc<Ring>,
     camera: String,
+    zone: Option<Zone>,
     space: Space,
     limits: SegmentLimits,
     active: Option<Active>,
@@ -71,15 +72,33 @@ pub struct Writer {
 impl Writer {
     pub fn new(ring: Arc<Ring>, camera: &str, space: Space, limits: SegmentLimits) -> Self {
         let gap_before = ring.newest().map(|_| Reason::DaemonStopped);
-        Self { ring, camera: camera.into(), space, limits, active: None, last_frame: None, gap_before }
+        Self {
+            ring,
+            camera: camera.into(),
+            zone: None,
+            space,
+            limits,
+            active: None,
+            last_frame: None,
+            gap_before,
+        }
+    }
+
+    pub fn for_zone(self, zone: Option<Zone>) -> Self {
+        Self { zone, ..self }
+    }
+
+    pub fn zone(&self) -> Option<&Zone> {
+        self.zone.as_ref()
     }
 
     pub fn ring(&self) -> &Ring {
         &self.ring
     }
 
-    pub fn space(&self) -> &Space {
-        &self.space
+    /// Whether `segment` was made as this writer would make it.
+    pub fn would_write(&self, segment: &Segment) -> bool {
+        (&segment.header.space, &segment.header.zone) == (&self.space, &self.zone)
     }
 
     /// Says why footage stops here. The first reason given stands for the whole gap.
@@ -164,7 +183,7 @@ impl Writer {
         let affordable = self.limits.bytes as usize / 2 / (TICK_BYTES + self.space.dimensions);
         let header = Header {
             camera: self.camera.clone(),
-            zone: None,
+            zone: self.zone.clone(),
             space: self.space.clone(),
             timebase: timebase.clone(),
             capacity: affordable.min((self.limits.length / TICK) as usize).max(1),

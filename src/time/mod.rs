@@ -77,10 +77,19 @@ impl Time<Wall> {
             .expect("within 292 years of 1970")
     }
 
+    /// By the system's clock. The daemon asks its [`Mapping`] instead.
+    pub fn now() -> Self {
+        Self::from_timestamp(Timestamp::now())
+    }
+
+    pub fn from_timestamp(time: Timestamp) -> Self {
+        Self::at(saturate(time.as_nanosecond()))
+    }
+
     /// Reads an RFC 3339 time, or a span such as `15m`, which means that long before `now`.
     pub fn parse(text: &str, now: Self) -> Result<Self, String> {
         if let Ok(time) = text.trim().parse::<Timestamp>() {
-            return Ok(Self::at(saturate(time.as_nanosecond())));
+            return Ok(Self::from_timestamp(time));
         }
         parse_span(text).map(|span| now - span).map_err(|_| {
             let text = crate::name::excerpt(text);
@@ -128,6 +137,10 @@ pub fn parse_span(text: &str) -> Result<Nanos, String> {
 
 pub fn seconds(length: Nanos) -> f64 {
     length as f64 / SECOND as f64
+}
+
+pub fn nanos(seconds: f64) -> Nanos {
+    (seconds * SECOND as f64).round() as Nanos
 }
 
 pub fn duration(length: Nanos) -> Duration {

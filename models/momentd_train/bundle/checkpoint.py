@@ -1,10 +1,11 @@
-"""The head's PyTorch weights, kept in a bundle's folder for the trainer. The daemon never reads them."""
+"""The PyTorch weights of the head and the judge, kept in a bundle's folder for the trainer. The daemon never reads them."""
 
 import dataclasses
 from pathlib import Path
 
 import torch
 
+from momentd_train.judge.model import Judge
 from momentd_train.recipe import Recipe
 from momentd_train.timeple.codec import Codec
 from momentd_train.timeple.head import Head
@@ -13,13 +14,12 @@ FORMAT = 1
 FILE = "checkpoint.pt"
 
 
-def save(head: Head, recipe: Recipe, folder: Path) -> None:
-    torch.save(
-        {"format": FORMAT, "recipe": dataclasses.asdict(recipe), "weights": head.state_dict()}, folder / FILE
-    )
+def save(head: Head, judge: Judge, recipe: Recipe, folder: Path) -> None:
+    parts = {"recipe": dataclasses.asdict(recipe), "weights": head.state_dict(), "judge": judge.state_dict()}
+    torch.save({"format": FORMAT, **parts}, folder / FILE)
 
 
-def load(folder: Path) -> tuple[Head, Recipe]:
+def load(folder: Path) -> tuple[Head, Judge, Recipe]:
     stored = torch.load(folder / FILE, map_location="cpu", weights_only=True)
     if stored.get("format") != FORMAT:
         raise ValueError(
@@ -28,4 +28,8 @@ def load(folder: Path) -> tuple[Head, Recipe]:
     recipe = Recipe(**stored["recipe"])
     head = Head(Codec(recipe.sigma, recipe.alpha))
     head.load_state_dict(stored["weights"])
-    return head.eval(), recipe
+    state = stored["judge"]
+    usual = torch.stack([state["usual_picture"], state["usual_caption"]])
+    judge = Judge(state["bank"], state["attributes"], state["groups"], usual)
+    judge.load_state_dict(state)
+    return head.eval(), judge, recipe

@@ -1,4 +1,4 @@
-"""Exports a head, with the encoders' graphs and a manifest, as a bundle folder."""
+"""Exports a head and its judge, with the encoders' graphs and a manifest, as a bundle folder."""
 
 import hashlib
 import io
@@ -8,16 +8,41 @@ from pathlib import Path
 
 import onnx
 import torch
+from torch import Tensor
 
 from momentd_train.bundle import reference
 from momentd_train.encoder import checkpoint, graphs
+from momentd_train.judge.model import Case, Judge
 from momentd_train.stages.validate import MIN_CONFIDENCE
 from momentd_train.timeple.geometry import GRID
 from momentd_train.timeple.head import MAX_FRAMES, Grounding, Head, even_anchors
 
 FORMAT = 1
-SCAN_FLOOR = 0.04
 REFERENCE_COSINE = 0.985
+
+
+def _graph(
+    model: torch.nn.Module, inputs: dict[str, Tensor], outputs: list[str], varying: dict[str, dict[int, str]]
+) -> bytes:
+    file = io.BytesIO()
+    with warnings.catch_warnings():
+        # The tracing exporter is deprecated, but it writes opset 17 directly, as the encoders' graphs are.
+        warnings.simplefilter("ignore", DeprecationWarning)
+        warnings.filterwarnings("ignore", "Constant folding")
+        torch.onnx.export(
+            model,
+            tuple(inputs.values()),
+            file,  # type: ignore[arg-type]
+            input_names=list(inputs),
+            output_names=outputs,
+            dynamic_axes=varying,
+            opset_version=graphs.OPSET,
+            # ONNX Runtime folds at load time. Folding here would store the judge's bank twice, in float32.
+            do_constant_folding=False,
+            dynamo=False,
+        )
+    onnx.checker.check_model(file.getvalue())
+    return file.getvalue()
 
 
 def head_graph(head: Head) -> bytes:
@@ -29,23 +54,15 @@ def head_graph(head: Head) -> bytes:
         "anchors": even_anchors(frames),
         "learned": torch.tensor(1.0),
     }
-    file = io.BytesIO()
-    with warnings.catch_warnings():
-        # The tracing exporter is deprecated, but it writes opset 17 directly, as the encoders' graphs are.
-        warnings.simplefilter("ignore", DeprecationWarning)
-        warnings.filterwarnings("ignore", "Constant folding")
-        torch.onnx.export(
-            head,
-            tuple(inputs.values()),
-            file,  # type: ignore[arg-type]
-            input_names=list(inputs),
-            output_names=list(Grounding._fields),
-            dynamic_axes={"embeddings": {1: "frames"}, "anchors": {0: "frames"}, "inside": {1: "frames"}},
-            opset_version=graphs.OPSET,
-            dynamo=False,
-        )
-    onnx.checker.check_model(file.getvalue())
-    return file.getvalue()
+    varying = {"embeddings": {1: "frames"}, "anchors": {0: "frames"}, "inside": {1: "frames"}}
+    return _graph(head, inputs, list(Grounding._fields), varying)
+
+
+def judge_graph(judge: Judge) -> bytes:
+    width = checkpoint.WIDTH
+    case = Case(*(torch.ones(shape) for shape in [(width,), (4, 2, width), (4, 5), (6, width), (3,)]))
+    varying = {name: {0: "candidates"} for name in ("looks", "facts", "confidence")}
+    return _graph(judge, case._asdict(), ["confidence"], {**varying, "scene": {0: "samples"}})
 
 
 def _download(name: str) -> dict[str, str | int]:
@@ -58,10 +75,10 @@ def _download(name: str) -> dict[str, str | int]:
         }
 
 
-def write(head: Head, name: str, folder: Path) -> None:
+def write(head: Head, judge: Judge, name: str, folder: Path) -> None:
     head = head.cpu().eval()
     table = checkpoint.tensors(checkpoint.fetch(checkpoint.WEIGHTS))
-    files = {"head.onnx": head_graph(head), **reference.files(head)}
+    files = {"head.onnx": head_graph(head), "judge.onnx": judge_graph(judge), **reference.files(head, judge)}
     for model, build in (("vision", graphs.vision_graph), ("text", graphs.text_graph)):
         for suffix, int8 in (("", False), ("-int8", True)):
             files[f"{model}{suffix}.onnx"] = build(table, checkpoint.WEIGHTS, int8).SerializeToString()
@@ -86,7 +103,6 @@ def write(head: Head, name: str, folder: Path) -> None:
         },
         "thresholds": {
             "min_confidence": MIN_CONFIDENCE,
-            "scan_floor": SCAN_FLOOR,
             "reference_cosine": REFERENCE_COSINE,
         },
         "files": {file: hashlib.sha256(content).hexdigest() for file, content in sorted(files.items())},

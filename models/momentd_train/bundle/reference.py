@@ -10,7 +10,8 @@ from momentd_train.arrays import Floats, unit
 from momentd_train.data.example import whole
 from momentd_train.encoder.checkpoint import IMAGE_SIZE
 from momentd_train.encoder.runtime import Encoders
-from momentd_train.stages import sft
+from momentd_train.judge.model import Judge
+from momentd_train.stages import sft, validate
 from momentd_train.timeple.head import Head
 from momentd_train.timeple.modes import decode
 
@@ -39,7 +40,7 @@ def _rounded(values: Floats) -> list[float]:
     return [round(float(value), 6) for value in values]
 
 
-def files(head: Head) -> dict[str, bytes]:
+def files(head: Head, judge: Judge) -> dict[str, bytes]:
     encoders = Encoders(int8=False)
     pictures = [_picture(ball=False), _picture(ball=True)]
     seen, said = encoders.images(pictures), encoders.texts(TEXTS)
@@ -49,6 +50,7 @@ def files(head: Head) -> dict[str, bytes]:
     example = whole(window, said[0], [])
     with torch.no_grad():
         modes = decode(*sft.run(head, [example]), head.codec.alpha)[:2]
+    moments = validate.judged(head, judge)(example)[:2]
     reference = {
         "pictures": [_rounded(embedding) for embedding in seen],
         "texts": [
@@ -57,8 +59,8 @@ def files(head: Head) -> dict[str, bytes]:
         ],
         "window": {
             "query": example.query.tolist(),
-            "context": example.context.tolist(),
             "modes": [[mode.start, mode.end, mode.confidence] for mode in modes],
+            "moments": [[m.start / WINDOW_TICKS, m.end / WINDOW_TICKS, m.confidence] for m in moments],
         },
     }
     return {

@@ -1,5 +1,6 @@
-"""One window of footage with a query and its true answer."""
+"""One window or range of footage with a query and its true answer."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -26,7 +27,7 @@ def context_of(similarity: Floats) -> Floats:
     return np.array([smooth.min(), smooth.max()], np.float32)
 
 
-def whole(embeddings: Floats, query: Floats, ticks: list[tuple[int, int]]) -> Example:
+def whole(embeddings: Floats, query: Floats, ticks: Sequence[Sequence[float]]) -> Example:
     """An example whose window is the whole range."""
     spans = np.array(ticks, np.float32).reshape(-1, 2) / np.float32(len(embeddings))
     return Example(embeddings, query, context_of(embeddings @ query), spans, len(embeddings) / 2)

@@ -126,13 +126,34 @@ class Composer:
                 self._wobble(timeline, at, np.full((ticks - at, 1), rng.uniform(0.2, 0.7)))
             at += 0 if rng.random() < 0.07 else round(pause * self._between(0.4, 2.5))
 
+    def _states(self, timeline: _Timeline, scene: Scene, pool: int) -> None:
+        """Someone comes by now and then, and leaves one of a few things in place of the last, or nothing."""
+        rng, ticks, empty = self.rng, timeline.ticks, scene.idle.mean(0)
+        carrier, *things = (scene.visits[i] for i in rng.permutation(len(scene.visits))[: rng.integers(2, 5)])
+        looks = [rng.choice(np.flatnonzero(thing.phases == render.LINGERING)) for thing in things]
+        strength, usual = self._between(0.15, 0.6), max(self._between(5, 40 * pool), ticks / 14)
+        at, state = 0, int(rng.integers(len(things) + 1))
+        while at < ticks:
+            length = round(usual * self._between(0.5, 2))
+            if state < len(things):
+                look = things[state].embeddings[looks[state], None] - empty
+                timeline.add(look, at, np.full((length, 1), strength))
+                timeline.mark(things[state].names, at, np.ones(length, bool))
+            at += length
+            if at < ticks:
+                at += self._visit(timeline, scene, carrier, at, int(rng.integers(2, 7)), rng.uniform(0.4, 1))
+            state = (state + int(rng.integers(1, len(things) + 1))) % (len(things) + 1)
+
     def _fixed_camera(self, ticks: int, pool: int) -> _Timeline:
         rng, timeline = self.rng, _Timeline(ticks)
         scene = self.corpus.scenes[rng.integers(len(self.corpus.scenes))]
         timeline.add(scene.idle, 0, self._blend(ticks, len(scene.idle), self._between(5, 400)))
         timeline.vagueness = rng.uniform(0, 0.3) * (rng.random() < 0.5)
         strength = 1.0 if rng.random() < 0.5 else rng.uniform(0.35, 1.0)
-        self._visitors(timeline, scene, pool, strength)
+        if rng.random() < 0.2:
+            self._states(timeline, scene, pool)
+        else:
+            self._visitors(timeline, scene, pool, strength)
         if rng.random() < 0.15:
             self._visitors(timeline, scene, pool, strength * rng.uniform(0.4, 0.9))
         # Asked about "a car" in a car park, a user means the ones that come and go, if any do.
@@ -158,7 +179,10 @@ class Composer:
         """Repeats embeddings where a gate would skip frames, or an overloaded encoder drop them."""
         rng, ticks = self.rng, len(embeddings)
         fresh = np.ones(ticks, bool)
-        if rng.random() < 0.7:
+        if rng.random() < 0.4:  # the gate lets large changes through, and samples a visitor who only fidgets
+            steps = 1 - (embeddings * np.roll(embeddings, 1, 0)).sum(1)
+            fresh = (steps > self._between(0.01, 0.05)) | (np.arange(ticks) % 8 == rng.integers(8))
+        elif rng.random() < 0.6:
             travelled = np.cumsum(1 - (embeddings * np.roll(embeddings, 1, 0)).sum(1))
             fresh[1:] = np.diff(travelled // self._between(0.002, 0.03)) > 0
         if rng.random() < 0.08:

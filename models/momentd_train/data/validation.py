@@ -1,14 +1,12 @@
-"""Real footage for choosing settings. Nothing here trains the head."""
+"""Real footage of pedestrians, for calibrating and choosing settings. Nothing here trains the head."""
 
-import json
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
 from tqdm import tqdm
 
-from momentd_train.arrays import Floats, runs
+from momentd_train.arrays import runs
 from momentd_train.data import sources, video
 from momentd_train.data.cache import cached
 from momentd_train.data.example import Example, whole
@@ -24,13 +22,6 @@ CROPS = (
 )
 PEDESTRIAN = ("a person", "a person walking", "someone crosses the road", "a pedestrian in dark clothes")
 NOT_IN_CROPS = ("a horse", "a person on a motorbike", "a police car", "a person with an umbrella")
-CAPTIONED_CLIPS, CLIP_TICKS, CAPTIONS = 64, 16, 3
-
-
-@dataclass(frozen=True)
-class Clip:
-    embeddings: Floats
-    captions: Floats
 
 
 def _occupied(frames: list[Image.Image]) -> list[tuple[int, int]]:
@@ -58,30 +49,3 @@ def pedestrians(work: Path) -> list[Example]:
         return examples
 
     return cached(work / "pedestrians", make)
-
-
-def composed(work: Path, captioned: Path) -> list[Example]:
-    """Timelines cut together from captioned clips. Half of the queries describe a clip that is left out."""
-
-    def make() -> list[Clip]:
-        encoders, clips = Encoders(), []
-        lines = (captioned / "captions.jsonl").read_text(encoding="utf-8-sig").splitlines()
-        for line in tqdm([line for line in lines if line.strip()][:CAPTIONED_CLIPS], "Encoding clips"):
-            entry = json.loads(line)
-            frames = list(video.sample(captioned / f"{entry['vid']}.mp4"))[:CLIP_TICKS]
-            clips.append(Clip(encoders.images(frames), encoders.texts(entry["captions"][:CAPTIONS])))
-        return clips
-
-    clips = cached(work / "captioned", make)
-    rng, examples = np.random.default_rng(0), []
-    for _ in range(200):
-        missing, *chosen = (clips[i] for i in rng.permutation(len(clips))[: rng.integers(5, 13)])
-        parts = [clip.embeddings[: rng.integers(6, CLIP_TICKS + 1)] for clip in chosen]
-        edges = np.cumsum([0, *map(len, parts)])
-        target, caption = rng.integers(len(chosen)), rng.integers(CAPTIONS)
-        timeline = np.concatenate(parts)
-        examples.append(
-            whole(timeline, chosen[target].captions[caption], [(edges[target], edges[target + 1])])
-        )
-        examples.append(whole(timeline, missing.captions[caption], []))
-    return examples

@@ -17,6 +17,8 @@ SPENT_OVERLAP = 0.25
 FULL_SHARE = 0.25
 LEAST_MASS = 1e-4
 MOST_MODES = 24
+# All cells lighter than this weigh too little together to move a mode.
+NEGLIGIBLE = 1e-9
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,12 @@ class Mode:
     start: float
     end: float
     confidence: float
+    inside: float = 0  # the mean probability that its frames are part of the event
+    presence: float = 0  # its window's logit
+
+    def collides(self, other: "Mode") -> bool:
+        shared = min(self.end, other.end) - max(self.start, other.start)
+        return shared >= SPENT_OVERLAP * min(self.end - self.start, other.end - other.start)
 
 
 def around(weights: Tensor, offsets: Tensor, alpha: float) -> Tensor:
@@ -38,24 +46,26 @@ def neighbours(peak: Tensor, intervals: Tensor) -> Tensor:
 
 def decode(out: Grounding, anchors: Tensor, alpha: float) -> list[Mode]:
     """The modes of a batch of one, best first."""
-    left = out.logits[0].double().softmax(-1)
-    intervals = geometry.to_interval(geometry.cells(left))
+    masses = out.logits[0].double().softmax(-1)
+    left = (masses > NEGLIGIBLE).nonzero()[:, 0]
+    squares = geometry.to_interval(geometry.cells(masses))
     found: list[tuple[Tensor, float, float]] = []
-    while len(found) < MOST_MODES:
-        peak = intervals[left.argmax()]
-        near = neighbours(peak, intervals)
-        mass = float(left[near].sum())
+    while len(left) and len(found) < MOST_MODES:
+        intervals = squares[left]
+        near = neighbours(intervals[masses[left].argmax()], intervals)
+        mass = float(masses[left[near]].sum())
         if mass < LEAST_MASS:
             break
-        interval = around(left * near / mass, out.offsets[0].double(), alpha)
+        weights = torch.zeros_like(masses).index_copy(0, left[near], masses[left[near]] / mass)
+        interval = around(weights, out.offsets[0].double(), alpha)
         shares = geometry.overlap(anchors.double(), interval).clamp(min=0) + 1e-12
         found.append((interval, mass, float(shares @ out.inside[0].double().sigmoid() / shares.sum())))
         shorter = torch.minimum(geometry.length(intervals), geometry.length(interval))
-        left = left * ~(near | (geometry.overlap(intervals, interval) >= SPENT_OVERLAP * shorter))
+        left = left[~near & (geometry.overlap(intervals, interval) < SPENT_OVERLAP * shorter)]
     heaviest = max((mass for _, mass, _ in found), default=1.0)
-    presence = float(out.presence[0].sigmoid())
+    logit, presence = float(out.presence[0]), float(out.presence[0].sigmoid())
     modes = [
-        Mode(float(span[0]), float(span[1]), presence * inside * min(1.0, mass / heaviest / FULL_SHARE))
-        for span, mass, inside in found
+        Mode(float(start), float(end), presence * inside * min(1, mass / heaviest / FULL_SHARE), inside, logit)
+        for (start, end), mass, inside in found
     ]
     return sorted(modes, key=lambda mode: -mode.confidence)

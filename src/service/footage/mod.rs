@@ -1,11 +1,15 @@
 //! One camera's footage in a range: what can be searched, and what is missing and why.
 
+mod overlay;
+#[cfg(test)]
+mod tests;
+
 use std::sync::Arc;
 
 use super::answer::{Gap, Stretch};
 use crate::grounding::Frame;
 use crate::name::Name;
-use crate::store::{Content, Reason, Segment, Space};
+use crate::store::{Content, Reason, Ring, Segment, Space};
 use crate::time::{Mapping, Nanos, SECOND, Span, TICK, Time, Wall};
 
 /// Unexamined time up to this long does not split a run. The head reads the frame before it in its place, so
@@ -31,8 +35,45 @@ pub struct Tail {
     pub in_flight: Nanos,
 }
 
+/// A ring's segments, pinned for one search.
+#[derive(Clone, Default)]
+pub struct Reel {
+    segments: Vec<Arc<Segment>>,
+    /// The sequence numbers of the ring's unreadable segments.
+    damaged: Vec<u64>,
+    /// When the file starts, if that is known from outside the ring.
+    dated: Option<Time<Wall>>,
+}
+
+impl Reel {
+    pub fn of(ring: &Ring) -> Self {
+        Self { segments: ring.segments(), damaged: ring.damaged(), dated: None }
+    }
+
+    pub fn dated(self, start: Time<Wall>) -> Self {
+        Self { dated: Some(start), ..self }
+    }
+
+    pub fn segments(&self) -> &[Arc<Segment>] {
+        &self.segments
+    }
+
+    /// The wall time at which a segment's clock read zero.
+    fn zero(&self, segment: &Segment, mapping: &Mapping) -> Time<Wall> {
+        self.dated.unwrap_or_else(|| segment.header.timebase.zero(mapping))
+    }
+
+    /// Up to the last tick. It starts with the file, if that is dated, as its first segments may be lost.
+    pub fn extent(&self, mapping: &Mapping) -> Option<Span<Wall>> {
+        let placed = |segment: &Arc<Segment>| Some(segment.span()?.placed(self.zero(segment, mapping)));
+        let start = self.dated.or_else(|| Some(placed(self.segments.first()?)?.start))?;
+        Some(Span { start, end: placed(self.segments.last()?)?.end })
+    }
+}
+
 pub struct Footage<'a> {
     pub camera: &'a Name,
+    pub zone: Option<&'a Name>,
     pub range: Span<Wall>,
     /// Unbroken stretches of frames, and for each the start of the file that it comes from.
     pub runs: Vec<Vec<Frame<'a>>>,
@@ -41,21 +82,22 @@ pub struct Footage<'a> {
 }
 
 impl<'a> Footage<'a> {
-    /// `damaged` is the sequence numbers of the ring's unreadable segments.
     pub fn gather(
         camera: &'a Name,
-        segments: &'a [Arc<Segment>],
-        damaged: &[u64],
+        zone: Option<&'a Name>,
+        reel: &'a Reel,
         space: &Space,
         mapping: &Mapping,
         range: Span<Wall>,
     ) -> Self {
+        let Reel { segments, damaged, dated } = reel;
         let mut footage =
-            Self { camera, range, runs: Vec::new(), file_starts: Vec::new(), pieces: Vec::new() };
+            Self { camera, zone, range, runs: Vec::new(), file_starts: Vec::new(), pieces: Vec::new() };
         let mut bridge = Vec::new();
         for segment in segments {
-            let timebase = &segment.header.timebase;
-            let (zero, file_start) = (timebase.zero(mapping), timebase.file_start(mapping));
+            let zero = reel.zero(segment, mapping);
+            // Dated files run on into each other, so offsets into them would say nothing.
+            let file_start = segment.header.timebase.file_start(mapping).filter(|_| dated.is_none());
             let Some(extent) =
                 segment.span().map(|span| span.placed(zero)).filter(|span| span.end > range.start)
             else {
@@ -125,6 +167,13 @@ impl<'a> Footage<'a> {
 
     /// Adds `frame` to the current run if only `bridge`, the unexamined ticks since, lies between them.
     fn extend(&mut self, frame: Frame<'a>, file_start: Option<Time<Wall>>, bridge: &mut Vec<Span<Wall>>) {
+        // By far the commonest case, and this runs for every tick searched.
+        if let Some(run) = self.runs.last_mut()
+            && run.last().is_some_and(|before| before.span.end == frame.span.start)
+            && self.file_starts.last() == Some(&file_start)
+        {
+            return run.push(frame);
+        }
         let before = self.runs.last().and_then(|run| run.last()).copied().filter(|before| {
             let reach =
                 bridge.iter().try_fold(before.span.end, |end, span| (span.start == end).then_some(span.end));
@@ -162,7 +211,7 @@ impl<'a> Footage<'a> {
     pub fn account(&self) -> (Vec<Stretch>, Vec<Gap>) {
         let (mut coverage, mut gaps) = (Vec::new(), Vec::new());
         for piece in coarsened(&self.pieces) {
-            let stretch = Stretch::new(self.camera, piece.span, piece.file_start);
+            let stretch = Stretch::new(self.camera, self.zone, piece.span, piece.file_start);
             match piece.missing {
                 None => coverage.push(stretch),
                 Some(reason) => gaps.push(Gap { stretch, reason }),
@@ -192,124 +241,4 @@ fn coarsened(pieces: &[Piece]) -> Vec<Piece> {
         Piece { span, missing: longest.and_then(|piece| piece.missing), ..*group[0].0 }
     };
     indexed.chunk_by(|_, next| next.1).map(join).collect()
-}
-
-#[cfg(test)]
-mod tests {
-    use proptest::prelude::*;
-
-    use super::*;
-    use crate::store::{Entry, Ring, SegmentLimits, Timebase, Writer};
-
-    fn space(encoder: &str) -> Space {
-        Space { encoder: encoder.into(), preprocessing: String::new(), dimensions: 2 }
-    }
-
-    fn ticks(start: i64, end: i64) -> Span<Wall> {
-        Span { start: Time::at(start * TICK), end: Time::at(end * TICK) }
-    }
-
-    /// One tick a letter: encoded, held, unexamined, or a dot for a stalled camera.
-    fn ring(story: &str) -> Vec<Arc<Segment>> {
-        let folder = tempfile::tempdir().unwrap();
-        let ring = Ring::open(folder.path()).unwrap();
-        let mut writer = Writer::new(
-            ring.clone(),
-            "gate",
-            space("a"),
-            SegmentLimits { length: 50 * SECOND, bytes: 1 << 20 },
-        );
-        for (tick, letter) in (0..).zip(story.chars()) {
-            let entry = match letter {
-                'e' => Entry::Encoded { embedding: &[1.0, 0.0], picture: Vec::new() },
-                'h' => Entry::Held,
-                'u' => Entry::Unexamined(Reason::Overload),
-                _ => {
-                    writer.interrupt(Reason::Stalled);
-                    continue;
-                }
-            };
-            let timebase = Timebase::Boot { boot: 0, file_start_ns: None };
-            writer.append(&timebase, ticks(tick, tick + 1).placed(Time::ZERO), entry, false).unwrap();
-        }
-        ring.segments()
-    }
-
-    /// A piece's start and end in ticks, and why it is missing.
-    type Row = (i64, i64, Option<Reason>);
-
-    /// The length of each run, and each piece.
-    fn read(story: &str, encoder: &str, range: Span<Wall>, now: i64) -> (Vec<usize>, Vec<Row>) {
-        let (camera, segments) = (Name::resembling("gate"), ring(story));
-        let mut footage =
-            Footage::gather(&camera, &segments, &[], &space(encoder), &Mapping::default(), range);
-        footage.finish(
-            &Tail { end: Time::at(now * TICK), reason: Reason::CameraDown, in_flight: 2 * TICK },
-            Time::ZERO,
-        );
-        let piece =
-            |piece: &Piece| (piece.span.start.nanos() / TICK, piece.span.end.nanos() / TICK, piece.missing);
-        (footage.runs.iter().map(Vec::len).collect(), coarsened(&footage.pieces).iter().map(piece).collect())
-    }
-
-    #[test]
-    fn overload_is_a_gap_inside_a_run_and_an_outage_splits_runs() {
-        let (runs, pieces) = read("ehuue..eh", "a", Span::ALWAYS, 10);
-        assert_eq!(runs, [5, 2]);
-        assert_eq!(
-            pieces,
-            [
-                (0, 2, None),
-                (2, 4, Some(Reason::Overload)),
-                (4, 5, None),
-                (5, 7, Some(Reason::Stalled)),
-                (7, 9, None)
-            ]
-        );
-    }
-
-    #[test]
-    fn time_before_and_after_the_footage_is_a_gap_when_it_was_asked_for() {
-        let (_, pieces) = read("eh", "a", ticks(-4, 99), 8);
-        assert_eq!(
-            pieces,
-            [(-4, 0, Some(Reason::NotRecorded)), (0, 2, None), (2, 8, Some(Reason::CameraDown))]
-        );
-        assert_eq!(read("e......e", "a", ticks(2, 5), 8), (vec![], vec![(2, 5, Some(Reason::Stalled))]));
-        assert_eq!(read("", "a", Span::ALWAYS, 1), (vec![], vec![(0, 1, Some(Reason::CameraDown))]));
-    }
-
-    #[test]
-    fn expired_and_damaged_segments_are_named() {
-        let (camera, segments) = (Name::resembling("gate"), ring(&"e".repeat(150)));
-        for (damaged, range, span, reason) in [
-            (&[][..], ticks(0, 150), ticks(0, 100), Reason::Expired),
-            (&[0], ticks(0, 150), ticks(0, 100), Reason::Damaged),
-            (&[0], Span::ALWAYS, ticks(99, 100), Reason::Damaged),
-        ] {
-            let footage =
-                Footage::gather(&camera, &segments[1..], damaged, &space("a"), &Mapping::default(), range);
-            assert_eq!(footage.pieces[0], Piece { span, file_start: None, missing: Some(reason) });
-        }
-    }
-
-    #[test]
-    fn another_encoders_embeddings_are_never_searched() {
-        assert_eq!(read("eh", "b", Span::ALWAYS, 2), (vec![], vec![(0, 2, Some(Reason::OtherEncoder))]));
-    }
-
-    proptest! {
-        #![proptest_config(crate::testing::seeded(40))]
-
-        #[test]
-        fn pieces_tile_the_range_and_never_overstate_coverage(story in "e[ehu.]{0,500}", start in -5_i64..200, length in 1_i64..400) {
-            let (_, pieces) = read(&story, "a", ticks(start, start + length), 1000);
-            prop_assert_eq!((pieces[0].0, pieces[pieces.len() - 1].1), (start, start + length));
-            prop_assert!(pieces.windows(2).all(|pair| pair[0].1 == pair[1].0));
-            prop_assert!(pieces.iter().filter(|piece| piece.2.is_some()).count() <= MOST_GAPS);
-            for (start, end, _) in pieces.into_iter().filter(|piece| piece.2.is_none()) {
-                prop_assert!(story[start as usize..end as usize].chars().all(|letter| "eh".contains(letter)));
-            }
-        }
-    }
 }

@@ -1,0 +1,1 @@
+"""How likely a candidate is to be what was asked for."""

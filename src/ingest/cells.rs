@@ -1,0 +1,64 @@
+//! A coarse grid of a picture's colours, read straight from the decoder's planes. It is all that a still camera
+//! costs beyond decoding.
+
+use anyhow::Result;
+use gstreamer as gst;
+use gstreamer_video::{VideoFrameRef, prelude::*};
+
+use crate::config::Crop;
+
+/// Cells a side. Averaging over a cell evens out sensor noise and compression.
+pub const SIDE: usize = 56;
+/// A cell is averaged over at least this many of its rows.
+const ROWS_READ: usize = 6;
+
+/// The mean red, green and blue of each cell, row by row.
+#[derive(Clone)]
+pub struct Cells(pub Vec<[i16; 3]>);
+
+/// The pixels of cell `index`, of `length` pixels from `start`. Never empty.
+fn pixels((start, length): (u32, u32), index: usize) -> std::ops::Range<usize> {
+    let edge = |index: usize| start as usize + index * length as usize / SIDE;
+    edge(index)..edge(index + 1).max(edge(index) + 1)
+}
+
+impl Cells {
+    /// `frame` has 8 bits a component, in YUV or RGB.
+    pub fn of(frame: &VideoFrameRef<&gst::BufferRef>, crop: Crop) -> Result<Self> {
+        let mut cells = vec![[0; 3]; SIDE * SIDE];
+        for component in 0..3 {
+            let data = frame.comp_data(component)?;
+            let (stride, step) =
+                (frame.comp_stride(component) as usize, frame.comp_pstride(component) as usize);
+            let [across, down] = crop.pixels(frame.comp_width(component), frame.comp_height(component));
+            let (skipped, bytes) = (across.0 as usize * step, (across.1 as usize - 1) * step + 1);
+            let mut columns = vec![0_u16; bytes];
+            for (y, row_of_cells) in cells.chunks_mut(SIDE).enumerate() {
+                let rows = pixels(down, y);
+                let rows = rows.clone().step_by((rows.len() / ROWS_READ).max(1));
+                columns.fill(0);
+                for row in rows.clone() {
+                    let levels = &data[row * stride + skipped..][..bytes];
+                    columns
+                        .iter_mut()
+                        .zip(levels)
+                        .for_each(|(sum, level)| *sum = sum.wrapping_add((*level).into()));
+                }
+                for (x, cell) in row_of_cells.iter_mut().enumerate() {
+                    let own = pixels((0, across.1), x);
+                    let sum = own.clone().fold(0_usize, |sum, x| sum.wrapping_add(columns[x * step].into()));
+                    cell[component as usize] = (sum / (own.len() * rows.len())) as i16;
+                }
+            }
+        }
+        if frame.info().is_yuv() {
+            // Only differences count, so BT.601 without its offsets will do for any matrix.
+            let mix =
+                |[y, u, v]: [i32; 3]| [298 * y + 409 * v, 298 * y - 100 * u - 208 * v, 298 * y + 516 * u];
+            cells
+                .iter_mut()
+                .for_each(|cell| *cell = mix(cell.map(i32::from)).map(|level| (level / 256) as i16));
+        }
+        Ok(Self(cells))
+    }
+}

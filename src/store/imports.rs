@@ -1,0 +1,183 @@
+//! Recordings that were indexed outside the daemon, each with the real time at which it starts.
+//!
+//! `momentd import` writes an import's rings under a lock of its own, and its card last. The daemon reads only
+//! imports that have a card, so the two run side by side.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use anyhow::{Context, Result, ensure};
+use serde::{Deserialize, Serialize};
+
+use super::ring::{Ring, claim};
+use crate::files;
+use crate::name::Name;
+use crate::time::{BootTime, Time, Wall};
+
+const FORMAT: u32 = 1;
+const FIRST_SEEN: &str = "first-seen.json";
+const WHOLE: &str = "whole";
+const ZONE: &str = "zone.";
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+struct Card {
+    format: u32,
+    file: String,
+    start_ns: Time<Wall>,
+}
+
+/// Where one file's import lies.
+pub struct ImportFolder(PathBuf);
+
+impl ImportFolder {
+    pub fn new(data_dir: &Path, camera: &Name, sha256: &str) -> Self {
+        Self(data_dir.join("imports").join(camera.as_str()).join(&sha256[..32]))
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.0
+    }
+
+    pub fn ring(&self, zone: Option<&Name>) -> PathBuf {
+        self.0.join(zone.map_or(WHOLE.into(), |zone| format!("{ZONE}{zone}")))
+    }
+
+    fn card(&self) -> PathBuf {
+        self.0.with_extension("json")
+    }
+
+    /// Makes the import searchable, and starts its retention afresh.
+    pub fn publish(&self, file: &str, start: Time<Wall>) -> Result<()> {
+        files::remove_if_there(&self.0.join(FIRST_SEEN))?;
+        let card = Card { format: FORMAT, file: file.into(), start_ns: start };
+        files::write_whole(&self.card(), &serde_json::to_vec(&card)?)
+    }
+
+    /// The caller must have claimed the folder.
+    pub fn remove(&self) -> Result<()> {
+        files::remove_if_there(&self.card())?;
+        fs::remove_dir_all(&self.0).with_context(|| format!("cannot delete {}", self.0.display()))
+    }
+
+    fn open(self, now: BootTime) -> Result<Import> {
+        let card: serde_json::Value = serde_json::from_str(&files::read_text(&self.card())?)?;
+        ensure!(card["format"] == FORMAT, "it has format {}, not {FORMAT}: upgrade momentd", card["format"]);
+        let start = serde_json::from_value::<Card>(card)?.start_ns;
+        let _claim = claim(&self.0, false)?;
+        let mut rings = BTreeMap::from([(None, Ring::open(&self.ring(None))?)]);
+        for entry in files::entries(&self.0) {
+            let zone = entry.file_name().to_str().and_then(|name| name.strip_prefix(ZONE)?.parse().ok());
+            if zone.is_some() {
+                rings.insert(zone, Ring::open(&entry.path())?);
+            }
+        }
+        let seen = self.0.join(FIRST_SEEN);
+        let first_seen = fs::read(&seen).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok());
+        if first_seen.is_none()
+            && let Err(error) = files::write_whole(&seen, &serde_json::to_vec(&now)?)
+        {
+            tracing::warn!("{error:#}");
+        }
+        Ok(Import { folder: self, start, first_seen: first_seen.unwrap_or(now), rings })
+    }
+}
+
+pub struct Import {
+    folder: ImportFolder,
+    pub start: Time<Wall>,
+    /// When a daemon first saw it. Retention counts from here, or an old recording would expire at once.
+    pub first_seen: BootTime,
+    /// By zone; `None` is the whole picture.
+    pub rings: BTreeMap<Option<Name>, Arc<Ring>>,
+}
+
+/// One camera's imports.
+#[derive(Clone, Default)]
+pub struct Shelf {
+    /// By their cards' paths, with when each card was written.
+    imports: BTreeMap<PathBuf, (SystemTime, Arc<Import>)>,
+    /// Cards that could not be opened, and why.
+    pub failures: BTreeMap<PathBuf, String>,
+    /// The folder's time of change, once that is so long ago that no later change can share it.
+    listed: Option<SystemTime>,
+}
+
+impl Shelf {
+    /// The earliest first.
+    pub fn imports(&self) -> Vec<Arc<Import>> {
+        let mut imports: Vec<_> = self.imports.values().map(|(_, import)| import.clone()).collect();
+        imports.sort_by_key(|import| import.start);
+        imports
+    }
+
+    fn refresh(&mut self, folder: &Path, now: BootTime) {
+        let modified = |path: &Path| fs::metadata(path).and_then(|file| file.modified()).ok();
+        let changed = modified(folder);
+        if changed.is_some() && changed == self.listed && self.failures.is_empty() {
+            return;
+        }
+        let (mut known, reported) = (std::mem::take(&mut self.imports), std::mem::take(&mut self.failures));
+        let cards = files::entries(folder).map(|entry| entry.path());
+        for card in cards.filter(|path| path.extension().is_some_and(|extension| extension == "json")) {
+            let Some(written) = modified(&card) else { continue };
+            let known = known.remove(&card);
+            if let Some(same) = known.clone().filter(|(then, _)| *then == written) {
+                self.imports.insert(card, same);
+                continue;
+            }
+            match ImportFolder(card.with_extension("")).open(now) {
+                Ok(import) => drop(self.imports.insert(card, (written, Arc::new(import)))),
+                Err(error) => {
+                    let error = format!("cannot open the import {}: {error:#}", card.display());
+                    if reported.get(&card) != Some(&error) {
+                        tracing::warn!("{error}");
+                    }
+                    self.failures.insert(card, error);
+                }
+            }
+        }
+        self.listed = changed.filter(|time| time.elapsed().is_ok_and(|age| age > Duration::from_secs(2)));
+    }
+}
+
+/// Every camera's imports, as of the last refresh.
+pub struct Imports {
+    folder: PathBuf,
+    pub shelves: BTreeMap<Name, Shelf>,
+}
+
+impl Imports {
+    pub fn new(data_dir: &Path) -> Self {
+        Self { folder: data_dir.join("imports"), shelves: BTreeMap::new() }
+    }
+
+    pub fn refresh(&mut self, now: BootTime) {
+        let mut known = std::mem::take(&mut self.shelves);
+        for entry in files::entries(&self.folder) {
+            let Some(camera) = entry.file_name().to_str().and_then(|name| name.parse().ok()) else {
+                continue;
+            };
+            let mut shelf = known.remove(&camera).unwrap_or_default();
+            shelf.refresh(&entry.path(), now);
+            if !shelf.imports.is_empty() || !shelf.failures.is_empty() {
+                self.shelves.insert(camera, shelf);
+            }
+        }
+    }
+
+    /// Deletes the imports whose footage has all expired, unless one is being imported again.
+    pub fn sweep(&self) -> Result<()> {
+        for (card, (written, import)) in self.shelves.values().flat_map(|shelf| &shelf.imports) {
+            if import.rings.values().all(|ring| ring.segments().is_empty() && ring.damaged().is_empty())
+                && let Ok(_claim) = claim(import.folder.path(), false)
+                && fs::metadata(card).and_then(|card| card.modified()).is_ok_and(|now| now == *written)
+            {
+                import.folder.remove()?;
+            }
+        }
+        Ok(())
+    }
+}
