@@ -1,5 +1,6 @@
 MOMENTD := $(or $(CARGO_TARGET_DIR),target)/release/momentd
 SAMPLE := .tools/samples/tree.avi
+SETS := models/work/sets
 UV := .tools/uv/bin/uv
 PYTHON_TOOL := $(UV) run --locked --project models
 
@@ -9,7 +10,7 @@ override QUERY := $(value QUERY)
 override FOOTAGE := $(if $(value FOOTAGE),$(shell realpath -- '$(subst ','\'',$(value FOOTAGE))'))
 export VIDEO QUERY FOOTAGE
 
-.PHONY: build setup demo test test-packages lint bench model
+.PHONY: build setup demo test test-packages lint bench accuracy model
 .NOTPARALLEL:
 
 build:
@@ -35,10 +36,19 @@ lint: test-packages $(UV)
 	$(PYTHON_TOOL) mypy --config-file models/pyproject.toml models/momentd_train benches
 
 bench: setup $(UV)
-	$(PYTHON_TOOL) python benches/indexing.py --momentd $(MOMENTD) "$${FOOTAGE:?name the footage folder}/fixed-camera"
+	$(PYTHON_TOOL) --group bench python benches/run.py --momentd $(MOMENTD) "$${FOOTAGE:?name the footage folder}/fixed-camera"
+
+# Scores the product on the labelled footage, and on the test split of the timelines composed from it.
+accuracy: setup $(UV)
+	$(PYTHON_TOOL) momentd-train compose "$${FOOTAGE:?name the footage folder}" --out $(SETS)
+	$(MOMENTD) eval "$$FOOTAGE/fixed-camera/labels.jsonl" --html $(SETS)/fixed-camera.html
+	for set in cameras stories falls fights haystack; do echo "$$set"; \
+	    $(MOMENTD) eval $(SETS)/$$set.jsonl --videos "$$FOOTAGE" --method head --method baseline --html $(SETS)/$$set.html || exit; \
+	done
+	$(MOMENTD) eval $(SETS)/haystack.jsonl --videos "$$FOOTAGE" --method head --method baseline --at-found 64
 
 model: $(UV)
-	$(PYTHON_TOOL) momentd-train train --work models/work --out models/default
+	$(PYTHON_TOOL) momentd-train train --work models/work --out models/default $(if $(FOOTAGE),--footage "$$FOOTAGE")
 
 test-packages:
 	scripts/packages.sh test

@@ -115,7 +115,9 @@ def _parser() -> argparse.ArgumentParser:
         added.set_defaults(run=run)
         return added
 
-    train = command("train", _train, "Render scenes, pretrain the codec, run both SFT stages, calibrate and export.")
+    train = command(
+        "train", _train, "Render scenes, pretrain the codec, run both SFT stages, calibrate and export."
+    )
     train.add_argument("--out", type=Path, required=True, metavar="DIR", help="where the bundle goes")
     train.add_argument("--device", choices=["cpu", "cuda"], default="cpu", help="where to train")
     for field in dataclasses.fields(Recipe):

@@ -55,7 +55,9 @@ def _rendered(corpus: Corpus, seed: int, count: int) -> list[Example]:
     return [replace(e, context=context_of(e.embeddings @ e.query)) for e in examples]
 
 
-def calibration_sets(recipe: Recipe, corpus: Corpus, work: Path, footage: Path | None) -> dict[str, list[Example]]:
+def calibration_sets(
+    recipe: Recipe, corpus: Corpus, work: Path, footage: Path | None
+) -> dict[str, list[Example]]:
     sets = {"rendered": _rendered(corpus, recipe.seed + 1, recipe.calibration_windows)}
     if footage:
         library = Library(work)

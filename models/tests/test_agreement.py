@@ -57,11 +57,10 @@ def test_embeddings_and_intervals_agree(ground, clip, tmp_path):
     (segment,) = tmp_path.glob("videos/*/*.index")
     assert np.sum(unit(stored_embeddings(segment)) * embeddings, axis=1).min() >= 0.998
 
-    best = validate.with_head(checkpoint.load(DEFAULT)[0], learned=1)(
-        whole(embeddings, encoders.texts([QUERY])[0], [])
-    )[0]
+    head, judge, _ = checkpoint.load(DEFAULT)
+    best = validate.judged(head, judge)(whole(embeddings, encoders.texts([QUERY])[0], []))[0]
     moment = answer["moments"][0]
     # A tick is centred on its frame, so the window starts a quarter of a second before the first one.
-    assert moment["start_s"] == pytest.approx(best.start * 15 - 0.25, abs=0.05)
-    assert moment["end_s"] == pytest.approx(best.end * 15, abs=0.3)
+    assert moment["start_s"] == pytest.approx(best.start / 2 - 0.25, abs=0.05)
+    assert moment["end_s"] == pytest.approx(best.end / 2, abs=0.3)
     assert moment["confidence"] == pytest.approx(best.confidence, abs=0.02)

@@ -12,12 +12,13 @@ from momentd_train.bundle import checkpoint
 from momentd_train.data import corpus
 from momentd_train.data.example import whole
 from momentd_train.data.timelines import Composer
-from momentd_train.stages import pretrain, sft, validate
+from momentd_train.judge import candidates
+from momentd_train.stages import pretrain, sft
 from momentd_train.timeple.codec import Codec
 from momentd_train.timeple.head import Head, even_anchors
 
 WORK = ROOT / "models/work"
-TINY = recipe.Recipe(scenes=2, geometry_steps=20, frozen_steps=6, free_steps=2)
+TINY = recipe.Recipe(scenes=2, geometry_steps=20, frozen_steps=6, free_steps=2, calibration_windows=40)
 CPU = torch.device("cpu")
 
 
@@ -55,14 +56,9 @@ def test_sft_lowers_the_loss_and_holds_the_codec_until_it_is_freed(scenes):
 
 def test_zeroing_the_learned_part_gives_the_untrained_head(scenes):
     example = Composer(scenes, seed=0).example(50)
-    trained, settings = checkpoint.load(DEFAULT)
-    untrained = Head(Codec(settings.sigma, settings.alpha))
-    assert validate.with_head(trained, learned=0)(example) == validate.with_head(untrained, learned=1)(
-        example
-    )
-    assert validate.with_head(trained, learned=1)(example) != validate.with_head(untrained, learned=1)(
-        example
-    )
+    trained, _, settings = checkpoint.load(DEFAULT)
+    untrained = candidates.search(Head(Codec(settings.sigma, settings.alpha)), example)
+    assert candidates.search(trained, example, learned=0) == untrained != candidates.search(trained, example)
 
 
 @pytest.mark.parametrize("frames", [1, 2, 37, 200])
@@ -73,7 +69,12 @@ def test_the_shipped_graph_is_the_shipped_checkpoint(frames):
     inputs |= {"anchors": even_anchors(frames).numpy(), "learned": np.array(1, np.float32)}
     exported = ort.InferenceSession(DEFAULT / "head.onnx").run(None, inputs)
     with torch.no_grad():
-        expected, _ = sft.run(checkpoint.load(DEFAULT)[0], [example])
+        head, judge, _ = checkpoint.load(DEFAULT)
+        expected, _ = sft.run(head, [example])
+        case = candidates.case(example, candidates.search(head, example))
+        inputs = {name: value.numpy() for name, value in case._asdict().items()}
+        exported += ort.InferenceSession(DEFAULT / "judge.onnx").run(None, inputs)
+        expected = (*expected, judge(*case))
     for got, wanted in zip(exported, expected, strict=True):
         np.testing.assert_allclose(got, wanted, rtol=1e-3, atol=5e-3)
 

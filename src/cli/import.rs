@@ -17,6 +17,8 @@ use crate::name::{Name, excerpt};
 use crate::service::VideoIndexer;
 use crate::time::{SECOND, Time, Wall};
 
+const NICENESS: i32 = 14;
+
 #[derive(clap::Args)]
 pub struct Options {
     /// The recordings
@@ -81,6 +83,10 @@ pub fn run(config: &Config, options: Options, json: bool) -> Result<ExitCode> {
         ensure!(when >= Timestamp::UNIX_EPOCH, "{file} would start at {when}, before 1970");
         Ok(start)
     };
+    // A recording can wait, and a daemon's live cameras cannot.
+    if let Err(error) = rustix::process::nice(NICENESS) {
+        tracing::debug!("the import keeps its priority: {error}");
+    }
     let bundle = Bundle::load(None)?;
     let mut indexer = VideoIndexer::new(config, &bundle);
     let (mut imported, mut failed) = (Vec::new(), Vec::new());

@@ -1,11 +1,13 @@
 //! What the judge reads about one range and its candidates. The trainer makes the same, in `judge/candidates.py`.
 
+use std::ops::Range;
+
 use ndarray::{Array2, Array3};
 
+use super::Frame;
 use super::modes::Mode;
-use super::{Frame, scan};
+use super::scan::{self, LOOK_SAMPLES, mean};
 
-const LOOK_SAMPLES: usize = 32;
 const SCENE_SAMPLES: usize = 256;
 /// The drop in similarity that the edge of a run counts as.
 const DROP_AT_EDGE: f32 = 0.03;
@@ -21,10 +23,6 @@ pub struct Case<'a> {
     pub scene: Array2<f32>,
     /// The lowest and highest similarity in the range, and its number of distinct frames.
     pub context: [f32; 3],
-}
-
-fn mean(values: &[f32]) -> Option<f32> {
-    (!values.is_empty()).then(|| values.iter().sum::<f32>() / values.len() as f32)
 }
 
 impl<'a> Case<'a> {
@@ -49,8 +47,7 @@ impl<'a> Case<'a> {
         let width = self.query.len();
         let (mut looks, mut facts) = (vec![0.0; candidates.len() * 2 * width], Vec::new());
         for ((mode, frames, curve), look) in candidates.iter().zip(looks.chunks_mut(2 * width)) {
-            let first = (mode.interval.start.round() as usize).min(curve.len() - 1);
-            let end = (mode.interval.end.round() as usize).clamp(first + 1, curve.len());
+            let Range { start: first, end } = mode.interval.ticks(curve.len());
             // `min_by` keeps the first of equals.
             let peak = (first..end).min_by(|a, b| curve[*b].total_cmp(&curve[*a])).unwrap_or(first);
             let (whole, at_peak) = look.split_at_mut(width);

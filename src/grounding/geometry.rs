@@ -27,6 +27,12 @@ impl Interval {
         self.end.min(other.end) - self.start.max(other.start)
     }
 
+    /// For an interval that counts the ticks of a run of `length`: the nearest whole ones, and at least one.
+    pub fn ticks(self, length: usize) -> std::ops::Range<usize> {
+        let first = (self.start.round() as usize).min(length - 1);
+        first..(self.end.round() as usize).clamp(first + 1, length)
+    }
+
     pub fn widened(self, by: f64) -> Self {
         Self { start: self.start - by / 2.0, end: self.end + by / 2.0 }
     }

@@ -1,12 +1,21 @@
 //! Makes one moment of each event, out of the windows' many readings.
 
 use super::modes::Mode;
+use super::{Frame, scan};
 
 /// A moment that was followed past its window outranks its fragments by this much.
 const WHOLE_BONUS: f64 = 0.25;
 /// Two moments at most this many ticks apart are one, if the weaker has `JOIN_SHARE` of the other's confidence.
 const JOIN_GAP: f64 = 1.5;
 const JOIN_SHARE: f64 = 0.9;
+/// Two moments with this share of the best confidence may be the parts of one visit, up to this many ticks apart.
+const BRIDGE_SHARE: f64 = 0.4;
+const LONGEST_BRIDGE: usize = 200;
+/// They are if the similarity between them stays this far up...
+const BRIDGE_LEVEL: f32 = 0.5;
+/// ...and each frame there is at most this share as far from them as from the emptiest frame within reach.
+const BRIDGE_LIKENESS: f32 = 0.5;
+const BRIDGE_REACH: usize = 50;
 
 /// A mode in a run, with its interval in ticks.
 #[derive(Clone, Copy)]
@@ -62,7 +71,49 @@ fn join(mut sightings: Vec<Sighting>) -> Vec<Sighting> {
     kept
 }
 
-pub fn merge(sightings: &[Sighting]) -> Vec<Sighting> {
-    // The second pass drops any faint reading of the frame between two joined moments.
-    suppress(join(suppress(sightings.to_vec())))
+/// `low` is the lowest similarity in the range.
+fn one_visit(frames: &[Frame], curve: &[f32], low: f32, modes: [Mode; 2]) -> bool {
+    let ends = modes.map(|mode| mode.interval.ticks(curve.len()));
+    let between = ends[0].end..ends[1].start;
+    let weaker = ends.iter().filter_map(|part| scan::mean(&curve[part.clone()])).fold(f32::MAX, f32::min);
+    let level = low + BRIDGE_LEVEL * (weaker - low);
+    if !(1..=LONGEST_BRIDGE).contains(&between.len()) || curve[between.clone()].iter().any(|x| *x < level) {
+        return false;
+    }
+    let near = ends[0].start.saturating_sub(BRIDGE_REACH)..curve.len().min(ends[1].end + BRIDGE_REACH);
+    let emptiest = near.min_by(|a, b| curve[*a].total_cmp(&curve[*b])).unwrap_or(between.start);
+    let (mut own, mut empty) = (vec![0.0; frames[0].codes.len()], vec![0.0; frames[0].codes.len()]);
+    ends.into_iter().for_each(|part| scan::add_mean(&mut own, &frames[part], scan::LOOK_SAMPLES));
+    scan::add_mean(&mut empty, &frames[emptiest..=emptiest], 1);
+    let length = own.iter().map(|x| x * x).sum::<f32>().sqrt();
+    let similarity = |frame: &Frame, to: &[f32]| {
+        frame.scale * frame.codes.iter().zip(to).map(|(code, x)| f32::from(*code) * x).sum::<f32>()
+    };
+    let alike =
+        |frame| 1.0 - similarity(frame, &own) / length <= BRIDGE_LIKENESS * (1.0 - similarity(frame, &empty));
+    frames[between].iter().all(alike)
+}
+
+/// Joins the parts of a visit during which the visitor fits the query less well for a while.
+fn bridge(mut sightings: Vec<Sighting>, runs: &[Vec<Frame>], curves: &[Vec<f32>], low: f32) -> Vec<Sighting> {
+    let least = BRIDGE_SHARE * sightings.iter().map(|s| s.mode.confidence).fold(0.0, f64::max);
+    sightings.sort_by(|a, b| a.run.cmp(&b.run).then(a.mode.interval.start.total_cmp(&b.mode.interval.start)));
+    let (strong, weak): (Vec<_>, Vec<_>) = sightings.into_iter().partition(|s| s.mode.confidence >= least);
+    let mut kept: Vec<Sighting> = Vec::new();
+    for Sighting { run, mode, followed } in strong {
+        match kept.last_mut() {
+            Some(last) if last.run == run && one_visit(&runs[run], &curves[run], low, [last.mode, mode]) => {
+                last.mode.interval.end = mode.interval.end;
+                last.followed |= followed;
+                last.absorb(mode);
+            }
+            _ => kept.push(Sighting { run, mode, followed }),
+        }
+    }
+    [kept, weak].concat()
+}
+
+pub fn merge(sightings: &[Sighting], runs: &[Vec<Frame>], curves: &[Vec<f32>], low: f32) -> Vec<Sighting> {
+    // Each later pass drops the faint readings of what lies between two joined moments.
+    suppress(bridge(suppress(join(suppress(sightings.to_vec()))), runs, curves, low))
 }

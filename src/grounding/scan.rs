@@ -3,6 +3,9 @@
 use super::Frame;
 use super::dot::dot;
 
+/// A moment's look is the mean of at most this many of its frames.
+pub const LOOK_SAMPLES: usize = 32;
+
 /// Each frame's similarity, averaged with its two neighbours'. A held frame costs nothing.
 pub fn curve(frames: &[Frame], query: &[f32]) -> Vec<f32> {
     // As many levels as keep the sum within 32 bits.
@@ -26,6 +29,10 @@ pub fn curve(frames: &[Frame], query: &[f32]) -> Vec<f32> {
 /// The lowest and the highest value.
 pub fn extremes<'a>(values: impl IntoIterator<Item = &'a f32>) -> [f32; 2] {
     values.into_iter().fold([f32::MAX, f32::MIN], |[low, high], value| [low.min(*value), high.max(*value)])
+}
+
+pub fn mean(values: &[f32]) -> Option<f32> {
+    (!values.is_empty()).then(|| values.iter().sum::<f32>() / values.len() as f32)
 }
 
 /// At most `most` of the indices below `length`, evenly spaced.

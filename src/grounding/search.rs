@@ -200,7 +200,7 @@ pub fn search(
             let window = if long { tile.narrowed(&curves[tile.run]) } else { tile.window.clone() };
             searcher.sight(&tile, &window, &mut sightings)?;
         }
-        let merged = merge(&sightings);
+        let merged = merge(&sightings, runs, &curves, searcher.context[0]);
         if !merged.is_empty() {
             case.set(
                 &merged.iter().map(|s| (s.mode, &runs[s.run][..], &curves[s.run][..])).collect::<Vec<_>>(),
@@ -279,6 +279,25 @@ mod tests {
         let found = find(&footage(60, &[5..15, 16..25, 28..40]), 20);
         let rounded: Vec<_> = in_ticks(&found).iter().map(|span| span.map(f64::round)).collect();
         assert_eq!(rounded, [[5.0, 25.0], [28.0, 40.0]]);
+    }
+
+    #[test]
+    fn a_visitor_who_fits_less_well_for_a_while_is_one_moment_and_another_visitor_is_not() {
+        for (between, moments) in [(&[69, 72, 0], 1), (&[69, 0, 72], 2)] {
+            let mut runs = footage(60, &[]);
+            for (tick, frame) in runs[0].iter_mut().enumerate() {
+                let codes = match tick {
+                    10..20 | 35..45 => &[80, 60, 0],
+                    20..35 => between,
+                    _ => &[0, 0, 100],
+                };
+                *frame = Frame { codes, scale: 0.01, ..*frame };
+            }
+            let wanted = Wanted { limit: 20, min_confidence: 0.5 };
+            let found =
+                search(&runs, &[1.0, 0.0, 0.0], SETTINGS, wanted, perfect, |case| Ok(case.unjudged()));
+            assert_eq!(in_ticks(&found.unwrap()).len(), moments);
+        }
     }
 
     #[test]

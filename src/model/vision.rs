@@ -10,7 +10,7 @@ use super::{check_embedding, check_unit};
 use crate::config::Config;
 use crate::sync::both;
 
-const NICENESS: i32 = 10;
+const NICENESS: i32 = 5;
 
 pub struct Vision {
     runner: Runner,

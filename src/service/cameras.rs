@@ -137,12 +137,12 @@ impl Cameras {
 
         for name in names {
             let (camera, shelf) = (self.configured.get(name), shelves.get(name).unwrap_or(&no_imports));
+            let imports = shelf.imports();
             for zone in [None].into_iter().chain(zones_of(name).map(Some)).filter(|zone| among(zones, *zone))
             {
                 // The state first: a camera that has finished by now has all its ticks in the ring.
                 let state = camera.map(|camera| camera.status.get().state);
                 let own = camera.map(|camera| Reel::of(&camera.rings[&zone.cloned()])).unwrap_or_default();
-                let imports = shelf.imports();
                 let imported = imports
                     .iter()
                     .filter_map(|i| Some(Reel::of(i.rings.get(&zone.cloned())?).dated(i.start)));
@@ -161,7 +161,10 @@ impl Cameras {
                 }
                 inquiry.search(&footage)?;
             }
-            if !shelf.failures.is_empty() {
+            let begun = imports.iter().filter(|import| import.start < inquiry.range.end);
+            if !shelf.failures.is_empty()
+                || begun.flat_map(|i| i.rings.values()).any(|r| !r.damaged().is_empty())
+            {
                 // The time that an unreadable import holds is not known, so one tick stands for it.
                 let span = Span { start: mapping.now() - TICK, end: mapping.now() };
                 inquiry.miss(Gap { stretch: Stretch::new(name, None, span, None), reason: Reason::Damaged });

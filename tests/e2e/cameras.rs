@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use crate::support::broker::open_broker;
 use crate::support::clips::{self, BALL, BALL_TIME, LENGTH};
 use crate::support::rtsp::{Cable, Camera};
-use crate::support::{Site, assert_near, from_start, offsets, wait_for};
+use crate::support::{Site, assert_error, assert_near, from_start, offsets, wait_for};
 
 fn count(status: &Value, camera: &str, what: &str) -> u64 {
     status["cameras"][camera][what].as_u64().unwrap_or(0)
@@ -136,4 +136,34 @@ fn a_file_is_indexed_once_across_restarts_and_again_when_it_changes() {
     let replaced = run_until(&finished);
     assert_near(offsets(&replaced["coverage"][0]), [0.0, 1.0], 0.01);
     assert_eq!(replaced["status"], "no_match");
+}
+
+#[test]
+fn a_zone_finds_what_is_too_small_in_the_whole_picture() {
+    let site = Site::new();
+    // The field takes a corner of a black 1080p picture.
+    let wide =
+        "videoscale ! video/x-raw,width=96,height=54 ! videobox right=-1824 bottom=-1026 ! jpegenc ! qtmux";
+    clips::write(&site.path("wide.mov"), wide);
+    let zones = "zones = { field = [0, 0, 0.05, 0.05], rest = [0.5, 0.5, 1, 1] }";
+    let cameras = format!(
+        "[cameras.live]\nsource = 'wide.mov'\nrealtime = true\n{zones}\n[cameras.file]\nsource = 'wide.mov'\n{zones}"
+    );
+    let (_broker, client, _) = open_broker(&site, &cameras);
+    let _daemon = site.serve();
+    let status = client.wait_for_status(|status| {
+        ["live", "file"].map(|c| &status["cameras"][c]["state"]) == ["finished"; 2]
+    });
+    assert_eq!(["field", "rest"].map(|zone| &status["cameras"]["file"]["zones"][zone]["encoded"]), [3, 1]);
+    for camera in ["live", "file"] {
+        let answer = client.ask(json!({"text": BALL, "cameras": [camera]}).to_string());
+        assert!(
+            answer["moments"].as_array().unwrap().len() == 1 && answer["moments"][0]["zone"] == "field",
+            "{answer}"
+        );
+        assert_near(offsets(&answer["moments"][0]), BALL_TIME, 0.6);
+    }
+    let (_, elsewhere) = site.json(&["ask", BALL, "--zone", "rest"]);
+    assert!(elsewhere["status"] == "no_match" && elsewhere["coverage"][0]["zone"] == "rest", "{elsewhere}");
+    assert_error(&site.json(&["ask", BALL, "--zone", "till"]).1, "unknown_zone", "has: field, rest");
 }

@@ -194,3 +194,35 @@ fn a_predictions_file_is_scored_without_a_model() {
         "{scores}"
     );
 }
+
+#[test]
+fn other_label_layouts_and_composed_timelines_are_scored_and_reported() {
+    let site = Site::new();
+    clips::write_mp4(&site.path("a.mp4"));
+    let activitynet = format!(r#"{{"v_a": {{"timestamps": [[3.75, 7.75]], "sentences": [" {BALL}."]}}}}"#);
+    let composed = serde_json::json!({
+        "qid": 1, "query": BALL, "clips": [["a", 3], ["a", 12], ["a", 10]], "relevant_windows": [[6.75, 10.75], [18.75, 22.75]],
+    });
+    for (name, text) in [
+        ("sta.txt", format!("a 3.75 7.75##{BALL}.\ngone 0 1##a")),
+        ("val.json", activitynet),
+        ("long.jsonl", composed.to_string()),
+    ] {
+        fs::write(site.path(name), text).unwrap();
+        let (_, scores) = site.json(&["eval", name, "--skip-missing"]);
+        assert!(
+            scores["queries"] == 1 && scores["r5_07"] == 100.0 && scores["f1_05"] == 100.0,
+            "{name}: {scores}"
+        );
+        assert!(
+            scores["intervals"]["miou"][0].as_f64() > Some(85.0) && scores["gain"]["f1_05"] == 0.0,
+            "{scores}"
+        );
+    }
+
+    fs::write(site.path("wrong.txt"), format!("a 9 11##{BALL} <script>")).unwrap();
+    assert!(site.run(&["eval", "wrong.txt", "--html", "out/report.html"]).status.success());
+    let page = fs::read_to_string(site.path("out/report.html")).unwrap();
+    assert!(page.contains("&lt;script&gt;") && !page.contains("<script>"));
+    assert_eq!(page.matches("data:image/jpeg;base64,/9j/").count(), 6);
+}

@@ -4,6 +4,8 @@
 
 mod cameras;
 mod commands;
+mod fleet;
 mod footage;
+mod imports;
 mod mqtt;
 mod support;

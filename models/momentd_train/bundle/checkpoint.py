@@ -1,4 +1,4 @@
-"""The PyTorch weights of the head and the judge, kept in a bundle's folder for the trainer. The daemon never reads them."""
+"""The PyTorch weights, kept in a bundle's folder for the trainer. The daemon never reads them."""
 
 import dataclasses
 from pathlib import Path

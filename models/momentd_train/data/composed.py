@@ -1,6 +1,6 @@
 """Label files for long timelines, cut together from short labelled clips.
 
-Each set has two splits that share no clip or source: `fit` calibrates the confidence, and `test` only scores it.
+Each set has two splits that share no clip or source: `fit` calibrates, and `test` only scores.
 """
 
 import json
@@ -78,7 +78,7 @@ def _stories(footage: Path, split: str, rng: np.random.Generator) -> Iterator[Qu
 
 
 def _haystack(footage: Path, split: str, rng: np.random.Generator) -> Iterator[Question]:
-    """Each caption twice: with its clip, and with that clip removed. The test searches the clips of both splits."""
+    """Each caption with its clip, and with that clip removed. The test searches the clips of both splits."""
     clips = [vid for known in SPLITS[: SPLITS.index(split) + 1] for vid in _captions(footage, known)]
     for vid, texts in _captions(footage, split).items():
         parts = [_whole(footage, str(other), other == vid) for other in rng.permutation(clips)]
@@ -88,7 +88,7 @@ def _haystack(footage: Path, split: str, rng: np.random.Generator) -> Iterator[Q
 
 
 def _cameras(footage: Path, split: str, rng: np.random.Generator) -> Iterator[Question]:
-    """Clips from one fixed camera, with near misses as the absent queries. These labels are model-labelled."""
+    """Clips from one fixed camera, model-labelled, with near misses among the absent queries."""
     for camera in _lines(CAMERAS)[SPLITS.index(split) :: 2]:
         for _ in range(3 if len(camera["clips"]) > 1 else 1):
             order: list[str] = []

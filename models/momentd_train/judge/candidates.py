@@ -1,11 +1,12 @@
-"""The daemon's search, as far as calibration needs it: `grounding/search.rs` without following long moments."""
+"""The daemon's search (`grounding/search.rs`), as far as calibration needs it: it follows no long moment."""
 
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 import torch
 
-from momentd_train.arrays import Floats
+from momentd_train.arrays import Floats, unit
 from momentd_train.data.example import Example, smoothed
 from momentd_train.judge.model import Case
 from momentd_train.stages import sft
@@ -15,6 +16,8 @@ from momentd_train.timeple.modes import Mode
 
 WINDOWS = 4
 JOIN_GAP, JOIN_SHARE = 1.5, 0.9
+BRIDGE_SHARE, BRIDGE_LEVEL, BRIDGE_LIKENESS = 0.4, 0.5, 0.5
+BRIDGE_REACH, LONGEST_BRIDGE = 50, 200
 LOOK_SAMPLES, SCENE_SAMPLES = 32, 256
 
 
@@ -39,15 +42,48 @@ def _join(found: list[Mode]) -> list[Mode]:
     return kept
 
 
+def _ticks(mode: Mode, length: int) -> tuple[int, int]:
+    first = min(int(mode.start + 0.5), length - 1)
+    return first, max(int(mode.end + 0.5), first + 1)
+
+
+def _evenly(embeddings: Floats, most: int) -> Floats:
+    count = min(most, len(embeddings))
+    return embeddings[(2 * np.arange(count) + 1) * len(embeddings) // (2 * count)]
+
+
+def _one_visit(embeddings: Floats, curve: Floats, earlier: Mode, later: Mode) -> bool:
+    (first, leaves), (returns, end) = _ticks(earlier, len(curve)), _ticks(later, len(curve))
+    if not 0 < returns - leaves <= LONGEST_BRIDGE:
+        return False
+    ends, between = (slice(first, leaves), slice(returns, end)), slice(leaves, returns)
+    level = curve.min() + BRIDGE_LEVEL * (min(curve[part].mean() for part in ends) - curve.min())
+    near = slice(max(0, first - BRIDGE_REACH), end + BRIDGE_REACH)
+    own = unit(sum(_evenly(embeddings[part], LOOK_SAMPLES).mean(0) for part in ends))
+    to_own, to_empty = (1 - embeddings[between] @ x for x in (own, embeddings[near][curve[near].argmin()]))
+    return bool(curve[between].min() >= level and (to_own <= BRIDGE_LIKENESS * to_empty).all())
+
+
+def _bridge(found: list[Mode], example: Example) -> list[Mode]:
+    curve, least = smoothed(example.embeddings @ example.query), BRIDGE_SHARE * found[0].confidence
+    kept: list[Mode] = []
+    for mode in sorted((mode for mode in found if mode.confidence >= least), key=lambda mode: mode.start):
+        if kept and _one_visit(example.embeddings, curve, kept[-1], mode):
+            stronger = max(kept[-1], mode, key=lambda mode: mode.confidence)
+            kept[-1] = replace(stronger, start=kept[-1].start, end=mode.end)
+        else:
+            kept.append(mode)
+    return _merge(kept + [mode for mode in found if mode.confidence < least])
+
+
 @torch.no_grad()
-def search(head: Head, example: Example, learned: float = 1) -> list[Mode]:
-    """In frames, by the head's own confidence."""
+def _sight(head: Head, example: Example, learned: float) -> list[Mode]:
     curve = smoothed(example.embeddings @ example.query)
     width = min(len(curve), MAX_FRAMES)
     spare = len(curve) - width
     steps = -(-spare // (MAX_FRAMES // 2))
     starts = [spare * step // max(steps, 1) for step in range(steps + 1)]
-    borders = [0, *((a + b + width) // 2 for a, b in zip(starts, starts[1:], strict=False)), len(curve)]
+    borders = [0, *((a + b + width) // 2 for a, b in pairwise(starts)), len(curve)]
     found: list[Mode] = []
     for tile in sorted(range(steps + 1), key=lambda i: -curve[borders[i] : borders[i + 1]].max())[:WINDOWS]:
         first = starts[tile]
@@ -59,17 +95,16 @@ def search(head: Head, example: Example, learned: float = 1) -> list[Mode]:
     return _merge(_join(_merge(found)))
 
 
-def _evenly(embeddings: Floats, most: int) -> Floats:
-    count = min(most, len(embeddings))
-    return embeddings[(2 * np.arange(count) + 1) * len(embeddings) // (2 * count)]
+def search(head: Head, example: Example, learned: float = 1) -> list[Mode]:
+    """In frames, by the head's own confidence."""
+    return _bridge(_sight(head, example, learned), example)
 
 
 def case(example: Example, found: list[Mode]) -> Case:
     embeddings, curve = example.embeddings, smoothed(example.embeddings @ example.query)
     looks, facts = [], []
     for mode in found:
-        first = min(int(mode.start + 0.5), len(curve) - 1)
-        end = max(int(mode.end + 0.5), first + 1)
+        first, end = _ticks(mode, len(curve))
         peak, reach = first + int(curve[first:end].argmax()), max(2, (end - first) // 3)
         around = embeddings[max(first, peak - 1) : min(end, peak + 2)]
         looks.append([_evenly(embeddings[first:end], LOOK_SAMPLES).mean(0), around.mean(0)])
@@ -77,5 +112,11 @@ def case(example: Example, found: list[Mode]) -> Case:
         drop = min(curve[first:end].mean() - flank.mean() if len(flank) else 0.03 for flank in flanks)
         facts.append([mode.presence, mode.inside, mode.confidence, end - first, drop])
     distinct = 1 + (embeddings[1:] != embeddings[:-1]).any(1).sum()
-    parts = example.query, looks, facts, _evenly(embeddings, SCENE_SAMPLES), [curve.min(), curve.max(), distinct]
+    parts = (
+        example.query,
+        looks,
+        facts,
+        _evenly(embeddings, SCENE_SAMPLES),
+        [curve.min(), curve.max(), distinct],
+    )
     return Case(*(torch.from_numpy(np.array(part, np.float32)) for part in parts))

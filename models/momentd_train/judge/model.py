@@ -12,13 +12,16 @@ from torch.nn import functional
 
 FEATURES = (
     *("presence", "inside", "rank", "length", "wholeness", "unrest", "shortfall", "searched"),
-    *("affinity", "rivals", "attributes", "centred", "centred_rivals", "centred_usual"),
+    *("novelty", "affinity", "rivals", "attributes", "centred", "centred_rivals", "centred_usual"),
 )
 # For a fixed view and for varied footage: what says that the event occurs, and that a moment is it.
 EXPERTS = (
     (
         ("presence", "inside", "unrest", "shortfall", "searched", "rivals", "attributes"),
-        ("inside", "rank", "length", "wholeness", "unrest", "shortfall", "searched", "affinity"),
+        (
+            *("inside", "rank", "length", "wholeness", "unrest", "shortfall", "searched"),
+            *("novelty", "affinity", "attributes"),
+        ),
     ),
     (
         ("centred", "centred_rivals", "centred_usual", "searched"),
@@ -57,7 +60,7 @@ class Judge(nn.Module):
     weights: Tensor
 
     def __init__(self, bank: Tensor, attributes: Tensor, groups: Tensor, usual: Tensor) -> None:
-        """`attributes` are the directions in which one word moves a phrase, and `groups` says which compete."""
+        """`attributes` are how one word moves a phrase's embedding, and `groups` says which compete."""
         super().__init__()
         self.register_buffer("bank", bank.half())
         self.register_buffer("attributes", attributes)
@@ -68,7 +71,7 @@ class Judge(nn.Module):
         self.register_buffer("weights", torch.zeros(len(EXPERTS), 2, len(FEATURES) + 1))
 
     def _attribute_loss(self, query: Tensor, looks: Tensor) -> Tensor:
-        """How much better each look would fit if the query's colour, gender or number were another.
+        """How much better each look would fit with the query's colour, gender, number or posture changed.
 
         The query's embedding says which it names, so this needs no word list and works in any language.
         """
@@ -101,6 +104,7 @@ class Judge(nn.Module):
             "unrest": (1.005 - mean.norm(dim=1)).clamp(min=0.005).log(),
             "shortfall": mean @ query - high,
             "searched": each * distinct.clamp(min=SHORTEST_SEARCH).log(),
+            "novelty": (1.005 - _unit(mean) @ _unit(case.scene.mean(0))).clamp(min=0.005).log(),
             "affinity": look @ self.usual_caption,
             "rivals": (look @ rivals.T).amax(1),
             "attributes": self._attribute_loss(pointed, look),

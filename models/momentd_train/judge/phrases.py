@@ -13,12 +13,13 @@ CLOTHES = _list("shirt, t-shirt, jacket, coat, sweater, hoodie, hat, uniform")
 VEHICLES = _list("car, van, truck, bus, motorbike")
 KINDS_OF_PEOPLE = _list(
     """a man, a woman, a person, a child, a boy, a girl, a baby, an old man, an old woman, a young man,
-    a young woman, two people, two men, two women, three people, a man and a woman, a group of people, a crowd,
-    a family, children, a worker, a police officer, a soldier, a doctor, a cook, a customer, a cashier,
-    a courier, a cleaner, a guard, a student, a teacher, a reporter, an athlete, a singer, a hand, a face,
-    a man with a beard, a bald man, a man with glasses, a woman with glasses, a woman with long hair,
-    a woman with short hair, a blonde woman, a woman with dark hair, a man in a suit, a woman in a dress,
-    a person in shorts, a person in jeans, a person in a helmet, a person in a mask"""
+    a young woman, two people, two men, two women, three people, a man and a woman, a group of people,
+    a crowd, a family, children, a worker, a police officer, a soldier, a doctor, a cook, a customer,
+    a cashier, a courier, a cleaner, a guard, a student, a teacher, a reporter, an athlete, a singer,
+    a hand, a face, a man with a beard, a bald man, a man with glasses, a woman with glasses,
+    a woman with long hair, a woman with short hair, a blonde woman, a woman with dark hair,
+    a man in a suit, a woman in a dress, a person in shorts, a person in jeans, a person in a helmet,
+    a person in a mask"""
 )
 ACTORS = _list("a man is, a woman is, a person is, people are")
 ACTIONS = _list(
@@ -46,17 +47,19 @@ PLACES = _list(
     beach, river, mountain, city, building site, stadium, stage, studio, playground, market"""
 )
 FOOTAGE = _list(
-    """security camera footage, a black and white picture, a blurry picture, a dark picture, a view from above,
-    a close-up, a night scene, a sunny day, rain, snow, fog, fire, smoke, water, grass, the sky, asphalt,
-    a shadow, a plain background, text on a screen, a logo, a map, a diagram, a slide show, a website,
-    a cartoon, an animated film, cartoon characters are talking, a video game, someone is playing a video game,
-    a scene from a film, a film trailer, a television show, a talk show, a talent show, a music video,
-    a band is playing, a concert, a news report, a news anchor, an advertisement, a cooking show,
-    food in a pan, a dish of food, ingredients are mixed in a bowl, a football match, a basketball game,
-    a baseball game, a tennis match, a wrestling match, a race, a car review, a car is driving on a road,
-    traffic, parked cars, a fashion show, a make-up tutorial, a craft tutorial, a lecture, a political debate,
-    a wedding, a party, a documentary about animals, a landscape, outer space, products on a shelf"""
+    """security camera footage, a black and white picture, a blurry picture, a dark picture,
+    a view from above, a close-up, a night scene, a sunny day, rain, snow, fog, fire, smoke, water, grass,
+    the sky, asphalt, a shadow, a plain background, text on a screen, a logo, a map, a diagram,
+    a slide show, a website, a cartoon, an animated film, cartoon characters are talking, a video game,
+    someone is playing a video game, a scene from a film, a film trailer, a television show, a talk show,
+    a talent show, a music video, a band is playing, a concert, a news report, a news anchor,
+    an advertisement, a cooking show, food in a pan, a dish of food, ingredients are mixed in a bowl,
+    a football match, a basketball game, a baseball game, a tennis match, a wrestling match, a race,
+    a car review, a car is driving on a road, traffic, parked cars, a fashion show, a make-up tutorial,
+    a craft tutorial, a lecture, a political debate, a wedding, a party, a documentary about animals,
+    a landscape, outer space, products on a shelf"""
 )
+POSTURES = _list("standing, sitting, lying down")
 COUNTS = _list("one, two, three, four, many")
 COUNTED = _list("person/people, car/cars, box/boxes, bottle/bottles, dog/dogs, chair/chairs")
 
@@ -66,7 +69,7 @@ def _a(words: str) -> str:
 
 
 def contrasts() -> list[list[list[str]]]:
-    """For colour, gender and number: lists of phrases that differ only in that."""
+    """For colour, gender, number and posture: lists of phrases that differ only in that."""
     dressed = [
         [[f"a {who} in {_a(f'{hue} {what}')}" for hue in COLOURS] for who in PEOPLE[:2]] for what in CLOTHES
     ]
@@ -76,7 +79,8 @@ def contrasts() -> list[list[list[str]]]:
     genders = [list(both) for men, women in dressed for both in zip(men, women, strict=True)]
     genders += [[f"{who} {doing}" for who in ACTORS[:2]] for doing in ACTIONS]
     numbers = [[f"{count} {what.split('/')[count != 'one']}" for count in COUNTS] for what in COUNTED]
-    return [colours, genders, numbers]
+    postures = [[f"{who} {posture}" for posture in POSTURES] for who in ACTORS]
+    return [colours, genders, numbers, postures]
 
 
 def bank() -> list[str]:

@@ -27,8 +27,6 @@ WEIGHTS = {
     "fights": 0.1,
 }
 RIDGE = 1e-3
-# A moment that shows the event, but under half of it, counts as this right.
-FRAGMENT = 0.5
 
 
 @dataclass(frozen=True)
@@ -57,14 +55,16 @@ def _blank(encode: Callable[[list[str]], Floats], examples: list[Example]) -> Ju
 def _regress(features: Tensor, labels: Tensor, weights: Tensor, groups: Tensor) -> Tensor:
     """Ridge logistic regression, by Newton's method. The intercept comes last.
 
-    Each group gets an offset of its own, which is then dropped. Otherwise a feature that merely tells the sets
-    apart, such as their length, would be credited with how hard they are.
+    Each group gets an offset of its own, which is then dropped. Otherwise a feature that merely tells the
+    sets apart, such as their length, would be credited with how hard they are.
     """
     weights = weights / weights.sum()
     mean = weights @ features
     spread = (weights @ (features - mean).square()).sqrt() + 1e-6
     offsets = functional.one_hot(groups).double()
-    x = torch.cat([(features - mean) / spread, offsets - weights @ offsets, torch.ones_like(labels)[:, None]], 1)
+    x = torch.cat(
+        [(features - mean) / spread, offsets - weights @ offsets, torch.ones_like(labels)[:, None]], 1
+    )
     beta, ridge = torch.zeros_like(x[0]), RIDGE * torch.eye(x.shape[1], dtype=x.dtype)
     for _ in range(12):
         p = (x @ beta).sigmoid()
@@ -72,12 +72,6 @@ def _regress(features: Tensor, labels: Tensor, weights: Tensor, groups: Tensor) 
         beta -= torch.linalg.solve(curvature, x.T @ (weights * (p - labels)) + ridge @ beta)
     slopes = beta[: len(spread)] / spread
     return torch.cat([slopes, (beta[-1] - slopes @ mean)[None]])
-
-
-def _labels(found: Tensor, truth: Tensor) -> Tensor:
-    hit = geometry.iou(found.unsqueeze(1), truth).amax(1) >= 0.5
-    inside = geometry.overlap(found.unsqueeze(1), truth).amax(1) >= geometry.length(found) / 2
-    return torch.where(hit, 1.0, FRAGMENT * inside)
 
 
 @torch.no_grad()
@@ -92,10 +86,13 @@ def fit(head: Head, sets: dict[str, list[Example]], encode: Callable[[list[str]]
             occurs = len(example.spans) > 0
             # Present and absent queries count equally in each set.
             weight = WEIGHTS[name] / (present if occurs else len(examples) - present)
-            stages[0].append(Rows(features[speaker, None], torch.tensor([float(occurs)]), group, weight, float(varied)))
+            stages[0].append(
+                Rows(features[speaker, None], torch.tensor([float(occurs)]), group, weight, float(varied))
+            )
             if occurs:
                 truth = torch.from_numpy(example.spans) * len(example.embeddings)
-                labels = _labels(torch.tensor([[mode.start, mode.end] for mode in found]), truth)
+                moments = torch.tensor([[[mode.start, mode.end]] for mode in found])
+                labels = (geometry.iou(moments, truth).amax(1) >= 0.5).float()
                 stages[1].append(Rows(features, labels, group, weight, float(varied)))
 
     for expert in range(len(EXPERTS)):

@@ -16,7 +16,7 @@ from momentd_train.timeple.modes import Mode
 
 # Gives moments in frames, the best first.
 Method = Callable[[Example], list[Mode]]
-# With calibrated confidence, F1 peaks at a threshold of half itself, and it is about 0.6 on the calibration sets.
+# With calibrated confidence, F1 peaks at a threshold of half itself. It is about 0.6 on the fitted sets.
 MIN_CONFIDENCE = 0.3
 EVEN_ODDS = 0.5
 
@@ -53,7 +53,9 @@ def score(method: Method, least: float, examples: list[Example]) -> dict[str, fl
     return {name: round(100 * float(np.mean(values)), 1) for name, values in columns.items() if values}
 
 
-def report(head: Head, judge: Judge, sets: dict[str, list[Example]]) -> dict[str, dict[str, dict[str, float]]]:
+def report(
+    head: Head, judge: Judge, sets: dict[str, list[Example]]
+) -> dict[str, dict[str, dict[str, float]]]:
     methods: dict[str, tuple[Method, float]] = {
         "head": (judged(head, judge), MIN_CONFIDENCE),
         "zeroed": (lambda example: candidates.search(head, example, learned=0), EVEN_ODDS),

@@ -65,7 +65,9 @@ def decode(out: Grounding, anchors: Tensor, alpha: float) -> list[Mode]:
     heaviest = max((mass for _, mass, _ in found), default=1.0)
     logit, presence = float(out.presence[0]), float(out.presence[0].sigmoid())
     modes = [
-        Mode(float(start), float(end), presence * inside * min(1, mass / heaviest / FULL_SHARE), inside, logit)
+        Mode(
+            float(start), float(end), presence * inside * min(1, mass / heaviest / FULL_SHARE), inside, logit
+        )
         for (start, end), mass, inside in found
     ]
     return sorted(modes, key=lambda mode: -mode.confidence)

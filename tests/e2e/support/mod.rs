@@ -64,9 +64,13 @@ impl Site {
     }
 
     pub fn configure(&self, toml: &str) {
+        self.configure_as("shop", toml);
+    }
+
+    pub fn configure_as(&self, device: &str, toml: &str) {
         fs::write(
             self.path("momentd.toml"),
-            format!("device = 'shop'\ndata_dir = 'data'\ncache_dir = 'cache'\n{toml}"),
+            format!("device = '{device}'\ndata_dir = 'data'\ncache_dir = 'cache'\n{toml}"),
         )
         .unwrap();
     }

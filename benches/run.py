@@ -1,0 +1,67 @@
+"""Runs the benchmarks, and fails if a figure misses its target. Run it on an idle machine."""
+
+import argparse
+import json
+import os
+import subprocess
+from pathlib import Path
+
+import flat_search
+import indexing
+import memory
+import still_camera
+
+PARTS = ("speed", "accuracy", "still", "memory")
+# The least and the most that each figure may be.
+TARGETS = {
+    "index_speed_up": (4, float("inf")),
+    "miou_lost": (-100, 1),
+    "query_day_p95_over_text_fp32": (0, 2),
+    "query_day_over_tenth": (0, 10),
+    "query_busy_over_idle": (0, 2),
+    "still_over_decoding": (0, 1.3),
+    "memory_peak_mb": (0, 1200),
+    "memory_growth_mb": (-1200, 20),
+}
+
+
+def speed(momentd: Path, videos: list[Path]) -> dict[str, float]:
+    figures: dict[str, float] = json.loads(subprocess.check_output([momentd, "bench", "--json", *videos]))
+    script = indexing.plain_script(videos)
+    return {
+        **figures,
+        **flat_search.measure(),
+        "index_script_s": script,
+        "index_speed_up": script / figures["index_s"],
+        "index_speed_up_with_load": script / (figures["index_s"] + figures["index_load_s"]),
+    }
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path, help="a folder of .mp4 files, with a labels.jsonl")
+    parser.add_argument("--momentd", type=Path, default=Path("target/release/momentd"))
+    parser.add_argument("--only", choices=PARTS, action="append", help="run this part; may be repeated")
+    arguments = parser.parse_args()
+    momentd, videos = arguments.momentd.resolve(), sorted(arguments.folder.glob("*.mp4"))
+    if not videos:
+        parser.error(f"there is no .mp4 file in {arguments.folder}")
+    parts = {
+        "speed": lambda: speed(momentd, videos),
+        "accuracy": lambda: indexing.accuracy(momentd, arguments.folder / "labels.jsonl"),
+        "still": lambda: still_camera.measure(momentd, videos[0]),
+        "memory": lambda: memory.measure(momentd),
+    }
+    print(f"{os.cpu_count()} cores")
+    missed = False
+    for part in arguments.only or PARTS:
+        for name, value in parts[part]().items():
+            note = ""
+            if name in TARGETS and not TARGETS[name][0] <= value <= TARGETS[name][1]:
+                missed, note = True, "  misses its target"
+            print(f"{name:32} {round(value, 2) if isinstance(value, float) else value}{note}", flush=True)
+    return int(missed)
+
+
+if __name__ == "__main__":
+    raise SystemExit(main())

@@ -1,0 +1,59 @@
+"""The CPU that the whole daemon spends on a still 1080p camera, beside GStreamer only decoding it.
+
+The picture is a real frame with sensor noise and a ticking clock, in H.264 at 25 FPS and 4 Mbit/s.
+"""
+
+import tempfile
+import time
+from pathlib import Path
+
+import av
+import daemon
+import numpy as np
+from PIL import Image, ImageDraw
+
+from momentd_train.data.video import sample
+
+RATE, SECONDS = 25, 44
+# The gate learns the clock in the first seconds.
+SETTLE_S, MEASURE_S = 10, 30
+
+
+def _film(photo: Image.Image, path: Path) -> None:
+    still = np.asarray(photo.resize((1920, 1080)), np.float32)
+    rng = np.random.default_rng(0)
+    noisy = [(still + rng.normal(0, 3, (1080, 1920, 1))).clip(0, 255).astype(np.uint8) for _ in range(7)]
+    with av.open(str(path), "w") as container:
+        stream = container.add_stream("libx264", RATE, {"preset": "superfast", "g": "50", "bf": "0"})
+        assert isinstance(stream, av.VideoStream)
+        stream.width, stream.height, stream.bit_rate = 1920, 1080, 4_000_000
+        for index in range(RATE * SECONDS):
+            image, clock = Image.fromarray(noisy[index % len(noisy)]), f"2026-03-01 09:30:{index // RATE:02}"
+            ImageDraw.Draw(image).text(
+                (40, 30), clock, "white", font_size=48, stroke_width=2, stroke_fill="black"
+            )
+            container.mux(stream.encode(av.VideoFrame.from_image(image)))
+        container.mux(stream.encode())
+
+
+def _share_of_a_core(pid: int) -> float:
+    time.sleep(SETTLE_S)
+    before = daemon.cpu_seconds(pid)
+    time.sleep(MEASURE_S)
+    return (daemon.cpu_seconds(pid) - before) / MEASURE_S
+
+
+def measure(momentd: Path, video: Path) -> dict[str, float]:
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        _film(next(sample(video)), folder / "still.mp4")
+        decode = ["filesrc", f"location={folder}/still.mp4", "!", "decodebin", "!", "fakesink", "sync=true"]
+        with daemon.running(["gst-launch-1.0", *decode], folder / "decoding.log") as pid:
+            decoding = _share_of_a_core(pid)
+        with daemon.serving(momentd, folder, "cameras.a = { source = 'still.mp4', realtime = true }") as pid:
+            ours = _share_of_a_core(pid)
+    return {
+        "still_decoding_cpu_percent": 100 * decoding,
+        "still_daemon_cpu_percent": 100 * ours,
+        "still_over_decoding": ours / decoding,
+    }
