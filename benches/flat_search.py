@@ -1,11 +1,10 @@
-"""Times a day's similarities to one query in numpy and in FAISS, on one core as the scan is."""
+"""Times a day's similarities to one query in numpy and in FAISS, each free to use every core."""
 
 import statistics
 import timeit
 
 import faiss
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 DAY, WIDTH = 172_800, 768
 
@@ -22,8 +21,6 @@ def measure() -> dict[str, float]:
         "scan_faiss_flat_fp32": lambda: flat.search(rows[:1], 20),
         "scan_faiss_flat_8bit": lambda: compact.search(rows[:1], 20),
     }
-    with threadpool_limits(1):
-        return {
-            name: 1000 * statistics.median(timeit.repeat(way, number=1, repeat=9))
-            for name, way in ways.items()
-        }
+    return {
+        name: 1000 * statistics.median(timeit.repeat(way, number=1, repeat=9)) for name, way in ways.items()
+    }

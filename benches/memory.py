@@ -70,7 +70,9 @@ def measure(momentd: Path) -> dict[str, float]:
         folder = Path(scratch)
         _fill(folder / "data/rings")
         cameras = "".join(f"cameras.{camera}.pipeline = '{SOURCE}'\n" for camera in CAMERAS)
-        peak, between, took = 0.0, [], []
+        peak = 0.0
+        between: list[float] = []
+        took: list[float] = []
         with daemon.serving(momentd, folder, cameras) as pid:
             end = time.monotonic() + SECONDS
             while time.monotonic() < end:

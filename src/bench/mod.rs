@@ -9,6 +9,7 @@ use std::thread;
 use std::time::Instant;
 
 use anyhow::{Result, bail};
+use rayon::prelude::*;
 
 use crate::config::{Config, Crop, Precision};
 use crate::ingest::View;
@@ -94,7 +95,12 @@ fn scanning(reel: &Reel, query: &[f32], figures: &mut Figures) -> Result<()> {
     let gigabytes = (frames.len() * query.len()) as f64 / 1e9;
     let scan = median(9, || Ok(grounding::curve(&frames, query)))?;
     let words = vec![1_u64; frames.len() * query.len() / 8];
-    let read = median(9, || Ok(black_box(&words).iter().fold(0, |all, word| all ^ word)))?;
+    let read = median(9, || {
+        Ok(black_box(&words)
+            .par_chunks(1 << 20)
+            .map(|part| part.iter().fold(0, |all, word| all ^ word))
+            .max())
+    })?;
     let named = [
         ("scan", scan),
         ("scan_gb_s", 1000.0 * gigabytes / scan),

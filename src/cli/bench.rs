@@ -30,7 +30,7 @@ pub fn run(config: Config, options: Options, json: bool) -> Result<ExitCode> {
         "Indexing: {index_frames} frames, of which {index_frames_encoded} encoded, in {index_s} s after loading for {index_load_s} s",
         "Encoding one frame: {frame} ms",
         "Encoding one text in fp32: {text_fp32} ms",
-        "Scanning a day: {scan} ms, which is {scan_gb_s} GB/s; one core reads memory at {memory_gb_s} GB/s",
+        "Scanning a day: {scan} ms, which is {scan_gb_s} GB/s; memory reads at {memory_gb_s} GB/s",
         "The first question after a start: {query_first} ms",
         "A question about a day: {query_day_p50} ms, p95 {query_day_p95} ms ({query_day_p95_over_text_fp32} times the fp32 text)",
         "About a tenth of a day: {query_tenth_p50} ms (a day takes {query_day_over_tenth} times as long)",

@@ -1,8 +1,12 @@
 //! The scan: every frame's similarity to the query.
 
+use rayon::prelude::*;
+
 use super::Frame;
 use super::dot::dot;
 
+/// The frames that one core takes at a time.
+const SHARE: usize = 8192;
 /// A moment's look is the mean of at most this many of its frames.
 pub const LOOK_SAMPLES: usize = 32;
 
@@ -12,11 +16,13 @@ pub fn curve(frames: &[Frame], query: &[f32]) -> Vec<f32> {
     let levels = (i32::MAX as usize / 128 / query.len().max(1)).min(i16::MAX as usize);
     let step = query.iter().fold(f32::MIN_POSITIVE, |most, x| most.max(x.abs())) / levels as f32;
     let query: Vec<i16> = query.iter().map(|x| (x / step).round() as i16).collect();
-    let mut curve = Vec::with_capacity(frames.len());
-    for same in frames.chunk_by(Frame::is_held_in) {
-        let similarity = dot(same[0].codes, &query) as f32 * step * same[0].scale;
-        curve.extend(std::iter::repeat_n(similarity, same.len()));
-    }
+    let mut curve = vec![0.0; frames.len()];
+    curve.par_chunks_mut(SHARE).zip(frames.par_chunks(SHARE)).for_each(|(mut rest, frames)| {
+        for same in frames.chunk_by(Frame::is_held_in) {
+            let own = rest.split_off_mut(..same.len()).expect("as long as its frames");
+            own.fill(dot(same[0].codes, &query) as f32 * step * same[0].scale);
+        }
+    });
     let mut before = curve.first().copied().unwrap_or_default();
     for index in 0..curve.len() {
         let own = curve[index];

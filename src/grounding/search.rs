@@ -6,6 +6,7 @@ use std::ops::Range;
 
 use anyhow::Result;
 use ndarray::Array2;
+use rayon::prelude::*;
 
 use super::merge::{Sighting, merge};
 use super::modes::{Grid, Mode, modes};
@@ -147,9 +148,15 @@ impl<H: Fn(&Window) -> Result<Grid>> Searcher<'_, H> {
         Ok(if ends[0] < ends[1] { Interval { start: ends[0], end: ends[1] } } else { interval })
     }
 
-    /// Adds to `sightings` what `window` shows in the core of `tile`.
-    fn sight(&self, tile: &Tile, window: &Range<usize>, sightings: &mut Vec<Sighting>) -> Result<()> {
-        for (place, mut mode) in self.ground(tile.run, window)?.into_iter().enumerate() {
+    /// Adds to `sightings` those of a window's `modes` that lie in the core of its `tile`.
+    fn sight(
+        &self,
+        tile: &Tile,
+        window: &Range<usize>,
+        modes: Vec<Mode>,
+        sightings: &mut Vec<Sighting>,
+    ) -> Result<()> {
+        for (place, mut mode) in modes.into_iter().enumerate() {
             // The very best reading counts wherever it lies, so that there is always a candidate.
             let leads = sightings.is_empty();
             let elsewhere =
@@ -181,7 +188,7 @@ pub fn search(
     query: &[f32],
     settings: Settings,
     wanted: Wanted,
-    head: impl Fn(&Window) -> Result<Grid>,
+    head: impl Fn(&Window) -> Result<Grid> + Sync,
     judge: impl Fn(&Case) -> Result<Vec<f32>>,
 ) -> Result<Found> {
     let curves: Vec<Vec<f32>> = runs.iter().map(|frames| scan::curve(frames, query)).collect();
@@ -193,12 +200,18 @@ pub fn search(
     let (long, mut queue) = (queue.len() > MANY_TILES, queue.into_iter());
     let (mut case, mut sightings) = (Case::new(runs, query, searcher.context), Vec::new());
     let (mut candidates, mut matches) = (Vec::new(), 0);
+    let (mut round, mut grounded, mut barren) = (PATIENCE, 0, 0);
     loop {
-        // Rounds grow with the matches, so that merging and judging stay a small part of the work.
-        for _ in 0..PATIENCE.max(matches / 2).min(PATIENCE + wanted.limit - matches) {
-            let Some(tile) = queue.find(|tile| !known(&sightings, tile, tile.core())) else { break };
+        let tiles: Vec<Tile> =
+            queue.by_ref().filter(|tile| !known(&sightings, tile, tile.core())).take(round).collect();
+        let ground = |tile: &Tile| {
             let window = if long { tile.narrowed(&curves[tile.run]) } else { tile.window.clone() };
-            searcher.sight(&tile, &window, &mut sightings)?;
+            Ok((searcher.ground(tile.run, &window)?, window))
+        };
+        for (tile, (modes, window)) in
+            tiles.iter().zip(tiles.par_iter().map(ground).collect::<Result<Vec<_>>>()?)
+        {
+            searcher.sight(tile, &window, modes, &mut sightings)?;
         }
         let merged = merge(&sightings, runs, &curves, searcher.context[0]);
         if !merged.is_empty() {
@@ -213,10 +226,14 @@ pub fn search(
         }
         let before = matches;
         matches = candidates.iter().filter(|c| c.confidence >= wanted.min_confidence).count();
-        if matches <= before || matches > wanted.limit || queue.len() == 0 {
+        (grounded, barren) = (grounded + round, if matches > before { 0 } else { barren + round });
+        if barren >= PATIENCE || matches > wanted.limit || queue.len() == 0 {
             candidates.sort_by(|a, b| b.confidence.total_cmp(&a.confidence));
             return Ok(Found { candidates, cut_short: matches > wanted.limit });
         }
+        // As many windows as should fill the limit at the rate so far, but never more than doubling the work.
+        let needed = ((wanted.limit + 1 - matches) * grounded).div_ceil(matches.max(1));
+        round = if barren > 0 { PATIENCE - barren } else { needed.clamp(2, grounded) };
     }
 }
 

@@ -7,7 +7,7 @@ use super::{Interval, scan};
 /// A narrowed window keeps the frames whose similarity is this far up the tile's range...
 const LEVEL: f32 = 0.4;
 /// ...and this many ticks on either side.
-const MARGIN: usize = 24;
+const MARGIN: usize = 16;
 
 /// A window at full resolution. Windows overlap by half, and each answers for its core.
 pub struct Tile {

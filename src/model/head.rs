@@ -13,9 +13,11 @@ use crate::time::{Span, TICK, Time};
 
 /// How far an interval or confidence may be from the reference, which was not rounded as stored frames are.
 const TOLERANCE: f64 = 0.02;
+const MOST_HEADS: usize = 6;
 
 pub struct Head {
-    head: Runner,
+    /// A search grounds its windows side by side.
+    heads: Vec<Runner>,
     judge: Runner,
 }
 
@@ -25,7 +27,8 @@ impl Head {
             let graph = bundle.file(&format!("{name}.onnx"))?;
             Runner::spawn(name, provider::builder(config, 1)?.commit_from_memory(graph)?)
         };
-        let head = Self { head: load("head")?, judge: load("judge")? };
+        let heads = (0..rayon::current_num_threads().min(MOST_HEADS)).map(|_| load("head"));
+        let head = Self { heads: heads.collect::<Result<_>>()?, judge: load("judge")? };
         let reference = &bundle.reference.window;
         head.check(bundle, &reference.modes, |case| Ok(case.unjudged()))
             .context("the head does not reproduce the bundle's reference")?;
@@ -77,8 +80,9 @@ impl Head {
             ("anchors", anchors.into_dyn()),
             ("learned", arr0(f32::from(u8::from(learned))).into_dyn()),
         ];
+        let runner = &self.heads[rayon::current_thread_index().unwrap_or(0) % self.heads.len()];
         let [logits, offsets, inside, presence] =
-            self.head.run(inputs, ["logits", "offsets", "inside", "presence"])?;
+            runner.run(inputs, ["logits", "offsets", "inside", "presence"])?;
         Grid::new(logits, offsets, inside, &presence, window.anchors.len())
     }
 

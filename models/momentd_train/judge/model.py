@@ -32,6 +32,8 @@ EXPERTS = (
 RIVALS = 50
 # The share of the usual picture and of the usual caption that centring takes off.
 CENTRING = 0.6
+# The length of a range's mean embedding is 0.9 or more for a fixed view, and about 0.76 for edited footage.
+FIXED_VIEW = 0.82
 # In ticks. A longer moment is no more likely to be whole, and a shorter search no safer.
 LONGEST_MOMENT, SHORTEST_SEARCH = 40, 40
 
@@ -88,7 +90,7 @@ class Judge(nn.Module):
         presence, inside, confidence, ticks, drop = case.facts.unbind(1)
         look = _unit(_unit(case.looks).sum(1))
         pointed = query - bank.mean(0)
-        rivals = bank[(_unit(bank - bank.mean(0)) @ pointed).topk(RIVALS).indices]
+        rivals = bank[(pointed[None] @ _unit(bank - bank.mean(0)).T)[0].topk(RIVALS).indices]
 
         def centred(pictures: Tensor, texts: Tensor) -> Tensor:
             texts = _unit(texts - CENTRING * self.usual_caption)
@@ -113,7 +115,7 @@ class Judge(nn.Module):
             "centred_usual": each * 0.05 * (centred(case.scene, query[None]) / 0.05).exp().mean().log(),
         }
         speaker = (columns["centred"] + 0.02 * columns["inside"]).argmax()
-        varied = (6 * ((1.01 - case.scene.mean(0).norm()).clamp(min=0.01).log() + 1.9)).sigmoid()
+        varied = (50 * (FIXED_VIEW - case.scene.mean(0).norm())).sigmoid()
         return torch.stack([columns[name] for name in FEATURES], 1), speaker, varied
 
     def forward(self, query: Tensor, looks: Tensor, facts: Tensor, scene: Tensor, context: Tensor) -> Tensor:

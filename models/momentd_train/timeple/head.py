@@ -97,10 +97,11 @@ class Head(nn.Module):
         # Frames that are not part of the event count against any interval that holds them.
         penalty = functional.logsigmoid(inside + 3 * scores[:, 8]) @ covered
         total = (strength * geometry.length(anchors)) @ covered
-        at_start = torch.cat([torch.stack([start - penalty, -total], 1), start_offset], 1)
-        at_end = torch.cat([torch.stack([end + penalty, total], 1), end_offset], 1)
-        cell = at_start.index_select(2, self.cell_start) + at_end.index_select(2, self.cell_end)
-        own, summed, offsets = cell.split([1, 1, 2], 1)
+        # One row for each step, since ONNX Runtime gathers rows far faster than columns.
+        at_start = torch.stack([start - penalty, -total, *start_offset.unbind(1)], 2)
+        at_end = torch.stack([end + penalty, total, *end_offset.unbind(1)], 2)
+        cell = at_start.index_select(1, self.cell_start) + at_end.index_select(1, self.cell_end)
+        own, summed, offsets = cell.transpose(1, 2).split([1, 1, 2], 1)
         mean_strength = summed * (STEPS / (self.cell_end - self.cell_start).clamp(min=1))
         logits = (own + mean_strength).squeeze(1) + gains[2] * self.codec.decode(span)
 
