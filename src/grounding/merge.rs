@@ -1,7 +1,7 @@
 //! Makes one moment of each event, out of the windows' many readings.
 
 use super::modes::Mode;
-use super::{Frame, scan};
+use super::{Frame, Interval, scan};
 
 /// A moment that was followed past its window outranks its fragments by this much.
 const WHOLE_BONUS: f64 = 0.25;
@@ -71,6 +71,21 @@ fn join(mut sightings: Vec<Sighting>) -> Vec<Sighting> {
     kept
 }
 
+/// Nothing changes while a frame is held, so no moment starts or ends there: it takes all of the hold, or none.
+fn snap(interval: Interval, frames: &[Frame]) -> Interval {
+    let end = |side: usize| {
+        let at = [interval.start, interval.end][side];
+        let tick = (at as usize).min(frames.len() - 1);
+        let same = |frame: &&Frame| frames[tick].is_held_in(frame);
+        let (before, after) =
+            (frames[..tick].iter().rev().take_while(same), frames[tick..].iter().take_while(same));
+        let hold = Interval { start: (tick - before.count()) as f64, end: (tick + after.count()) as f64 };
+        let taken = 2.0 * hold.overlap(interval) >= hold.length().min(interval.length());
+        if hold.length() > 1.0 { [hold.start, hold.end][if taken { side } else { 1 - side }] } else { at }
+    };
+    Some(Interval { start: end(0), end: end(1) }).filter(|snapped| snapped.length() > 0.0).unwrap_or(interval)
+}
+
 /// `low` is the lowest similarity in the range.
 fn one_visit(frames: &[Frame], curve: &[f32], low: f32, modes: [Mode; 2]) -> bool {
     let ends = modes.map(|mode| mode.interval.ticks(curve.len()));
@@ -115,5 +130,7 @@ fn bridge(mut sightings: Vec<Sighting>, runs: &[Vec<Frame>], curves: &[Vec<f32>]
 
 pub fn merge(sightings: &[Sighting], runs: &[Vec<Frame>], curves: &[Vec<f32>], low: f32) -> Vec<Sighting> {
     // Each later pass drops the faint readings of what lies between two joined moments.
-    suppress(bridge(suppress(join(suppress(sightings.to_vec()))), runs, curves, low))
+    let mut joined = suppress(join(suppress(sightings.to_vec())));
+    joined.iter_mut().for_each(|s| s.mode.interval = snap(s.mode.interval, &runs[s.run]));
+    suppress(bridge(suppress(joined), runs, curves, low))
 }

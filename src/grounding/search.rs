@@ -318,6 +318,15 @@ mod tests {
     }
 
     #[test]
+    fn a_moment_takes_all_of_a_held_frame_or_none() {
+        let sloppy = |_: &Window| Ok(grid_of(&[Interval { start: 0.17, end: 0.4 }], 100));
+        let wanted = Wanted { limit: 20, min_confidence: 0.5 };
+        let runs = footage(100, &[20..80, 90..91]);
+        let found = search(&runs, &QUERY, SETTINGS, wanted, sloppy, |case| Ok(case.unjudged()));
+        assert_eq!(in_ticks(&found.unwrap()), [[20.0, 80.0]]);
+    }
+
+    #[test]
     fn the_judge_has_the_last_word() {
         let (runs, wanted) = (footage(60, &[5..15, 40..55]), Wanted { limit: 20, min_confidence: 0.5 });
         let by_length = |case: &Case| Ok(case.facts.column(3).iter().map(|ticks| ticks / 25.0).collect());

@@ -52,6 +52,20 @@ def _evenly(embeddings: Floats, most: int) -> Floats:
     return embeddings[(2 * np.arange(count) + 1) * len(embeddings) // (2 * count)]
 
 
+def _snap(mode: Mode, embeddings: Floats) -> Mode:
+    changes = np.flatnonzero((embeddings[1:] != embeddings[:-1]).any(1)) + 1
+    edges, ends = np.array([0, *changes, len(embeddings)]), [mode.start, mode.end]
+    for side, at in enumerate((mode.start, mode.end)):
+        index = min(int(np.searchsorted(edges, at, "right")), len(edges) - 1)
+        held = edges[index - 1 : index + 1].tolist()
+        shared = min(held[1], mode.end) - max(held[0], mode.start)
+        if held[1] - held[0] > 1:
+            ends[side] = held[
+                side if 2 * shared >= min(held[1] - held[0], mode.end - mode.start) else 1 - side
+            ]
+    return replace(mode, start=ends[0], end=ends[1]) if ends[0] < ends[1] else mode
+
+
 def _one_visit(embeddings: Floats, curve: Floats, earlier: Mode, later: Mode) -> bool:
     (first, leaves), (returns, end) = _ticks(earlier, len(curve)), _ticks(later, len(curve))
     if not 0 < returns - leaves <= LONGEST_BRIDGE:
@@ -97,7 +111,8 @@ def _sight(head: Head, example: Example, learned: float) -> list[Mode]:
 
 def search(head: Head, example: Example, learned: float = 1) -> list[Mode]:
     """In frames, by the head's own confidence."""
-    return _bridge(_sight(head, example, learned), example)
+    found = [_snap(mode, example.embeddings) for mode in _sight(head, example, learned)]
+    return _bridge(_merge(found), example)
 
 
 def case(example: Example, found: list[Mode]) -> Case:
