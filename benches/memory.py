@@ -70,6 +70,8 @@ def measure(momentd: Path) -> dict[str, float]:
         folder = Path(scratch)
         _fill(folder / "data/rings")
         cameras = "".join(f"cameras.{camera}.pipeline = '{SOURCE}'\n" for camera in CAMERAS)
+        # The footage would otherwise expire by as much as this machine's uptime.
+        cameras += "retention.index = '9999d'\n"
         peak = 0.0
         between: list[float] = []
         took: list[float] = []
