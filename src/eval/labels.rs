@@ -116,7 +116,8 @@ struct PredictionLine {
 /// The lines that are not blank, with their numbers.
 fn lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
     // Files that were joined have a byte-order mark at each seam.
-    let trimmed = text.lines().map(|line| line.trim_start_matches('\u{feff}').trim());
+    let trimmed =
+        text.lines().flat_map(|line| line.split('\r')).map(|line| line.trim_start_matches('\u{feff}').trim());
     (1..).zip(trimmed).filter(|(_, line)| !line.is_empty())
 }
 
@@ -229,6 +230,7 @@ mod tests {
         assert_eq!(summary(charades), ["1 AB12 6.9 a person sits.", "4 CD34 2.5 a ## b"]);
         let activitynet = "{\"v_a\": {\"duration\": 9,\r\n \"timestamps\": [[0, 2], [3, 4]], \"sentences\": [\"A\", \" B\"]}}";
         assert_eq!(summary(activitynet), ["v_a:0 v_a 2 A", "v_a:1 v_a 4 B"]);
+        assert_eq!(summary("A 0 1##a\rB 0 2##b"), ["1 A 1 a", "2 B 2 b"]);
         assert!(read("AB12 0 1##a\nAB12 0##b").err().unwrap().contains("line 2"));
         assert!(read(&activitynet.replace(", [3, 4]", "")).err().unwrap().contains("1 timestamps and 2"));
     }
