@@ -1,0 +1,1 @@
+"""The site adapter: what a refresh trains, and how."""
