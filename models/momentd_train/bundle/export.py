@@ -21,7 +21,7 @@ FORMAT = 1
 REFERENCE_COSINE = 0.985
 
 
-def _graph(
+def graph(
     model: torch.nn.Module, inputs: dict[str, Tensor], outputs: list[str], varying: dict[str, dict[int, str]]
 ) -> bytes:
     file = io.BytesIO()
@@ -45,7 +45,7 @@ def _graph(
     return file.getvalue()
 
 
-def head_graph(head: Head) -> bytes:
+def head_graph(head: torch.nn.Module) -> bytes:
     frames = 8
     inputs = {
         "embeddings": torch.zeros(1, frames, checkpoint.WIDTH),
@@ -55,14 +55,14 @@ def head_graph(head: Head) -> bytes:
         "learned": torch.tensor(1.0),
     }
     varying = {"embeddings": {1: "frames"}, "anchors": {0: "frames"}, "inside": {1: "frames"}}
-    return _graph(head, inputs, list(Grounding._fields), varying)
+    return graph(head, inputs, list(Grounding._fields), varying)
 
 
-def judge_graph(judge: Judge) -> bytes:
+def judge_graph(judge: torch.nn.Module) -> bytes:
     width = checkpoint.WIDTH
     case = Case(*(torch.ones(shape) for shape in [(width,), (4, 2, width), (4, 5), (6, width), (3,)]))
     varying = {name: {0: "candidates"} for name in ("looks", "facts", "confidence")}
-    return _graph(judge, case._asdict(), ["confidence"], {**varying, "scene": {0: "samples"}})
+    return graph(judge, case._asdict(), ["confidence"], {**varying, "scene": {0: "samples"}})
 
 
 def _download(name: str) -> dict[str, str | int]:

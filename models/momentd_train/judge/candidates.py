@@ -1,5 +1,6 @@
 """The daemon's search (`grounding/search.rs`), as far as calibration needs it: it follows no long moment."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from itertools import pairwise
 
@@ -91,28 +92,36 @@ def _bridge(found: list[Mode], example: Example) -> list[Mode]:
 
 
 @torch.no_grad()
-def _sight(head: Head, example: Example, learned: float) -> list[Mode]:
-    curve = smoothed(example.embeddings @ example.query)
+def _sight(read: Callable[[Example], list[Mode]], example: Example, curve: Floats, most: int) -> list[Mode]:
     width = min(len(curve), MAX_FRAMES)
     spare = len(curve) - width
     steps = -(-spare // (MAX_FRAMES // 2))
     starts = [spare * step // max(steps, 1) for step in range(steps + 1)]
     borders = [0, *((a + b + width) // 2 for a, b in pairwise(starts)), len(curve)]
     found: list[Mode] = []
-    for tile in sorted(range(steps + 1), key=lambda i: -curve[borders[i] : borders[i + 1]].max())[:WINDOWS]:
+    for tile in sorted(range(steps + 1), key=lambda i: -curve[borders[i] : borders[i + 1]].max())[:most]:
         first = starts[tile]
         window = replace(example, embeddings=example.embeddings[first : first + width])
-        for share in modes.decode(*sft.run(head, [window], learned), head.codec.alpha):
+        for share in read(window):
             mode = replace(share, start=first + share.start * width, end=first + share.end * width)
             if not found or (mode.start < borders[tile + 1] and mode.end > borders[tile]):
                 found.append(mode)
     return _merge(_join(_merge(found)))
 
 
+def find(read: Callable[[Example], list[Mode]], example: Example, promise: Floats, most: int) -> list[Mode]:
+    """Has the `most` windows whose `promise` peaks highest `read`, and merges their modes."""
+    found = [_snap(mode, example.embeddings) for mode in _sight(read, example, promise, most)]
+    return _bridge(_merge(found), example)
+
+
 def search(head: Head, example: Example, learned: float = 1) -> list[Mode]:
     """In frames, by the head's own confidence."""
-    found = [_snap(mode, example.embeddings) for mode in _sight(head, example, learned)]
-    return _bridge(_merge(found), example)
+
+    def read(window: Example) -> list[Mode]:
+        return modes.decode(*sft.run(head, [window], learned), head.codec.alpha)
+
+    return find(read, example, smoothed(example.embeddings @ example.query), WINDOWS)
 
 
 def case(example: Example, found: list[Mode]) -> Case:

@@ -1,0 +1,157 @@
+"""The site adapter: a memory of skills, and the head and judge that choose between a skill and the base.
+
+A query that is near none of the keys gets exactly the base's answer. With no skills, that is every query.
+"""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from momentd_train.judge.model import Judge
+from momentd_train.site import spans
+from momentd_train.site.probe import EXEMPLARS, Probe
+from momentd_train.site.student import RANK, shared_vectors
+from momentd_train.timeple.evidence import after, before
+from momentd_train.timeple.head import MAX_FRAMES, Grounding, Head
+
+# No cosine reaches this.
+NEVER = 2.0
+
+
+class Skill(NamedTuple):
+    """What was learned for one word, or for the shared path."""
+
+    keys: Tensor  # (texts, width): the queries that it answers
+    radius: Tensor  # the least cosine to a key, once the usual text is taken off both
+    vectors: Tensor  # these three are its probe
+    centre: Tensor
+    exemplars: Tensor
+    weights: Tensor  # of `spans.score`
+    directed: Tensor  # 1 if the scan should look for its motion
+    ceiling: Tensor  # its highest confidence
+    familiar: Tensor  # footage with no frame this near to an exemplar is left to the base
+    down: Tensor  # the shared path's map; empty for a word
+    up: Tensor
+
+
+class Choice(NamedTuple):
+    taught: Tensor
+    probe: Probe
+    weights: Tensor
+    directed: Tensor
+    ceiling: Tensor
+    familiar: Tensor
+
+    def applies(self, frames: Tensor) -> Tensor:
+        return self.taught & ((frames @ self.probe.exemplars.flatten(0, 1).T).max() >= self.familiar)
+
+
+def centred(texts: Tensor, usual: Tensor) -> Tensor:
+    return functional.normalize(texts - usual, dim=-1)
+
+
+def _unskilled(usual: Tensor) -> Skill:
+    width, zero = len(usual), torch.tensor(0.0)
+    probe = torch.ones(2, width), torch.zeros(width), torch.zeros(2, EXEMPLARS, width)
+    return Skill(-usual[None], zero + NEVER, *probe, spans.prior(), zero, zero, zero, *torch.zeros(2, 0))
+
+
+class Adapter(nn.Module):
+    usual: Tensor
+    keys: Tensor
+    owners: Tensor
+    shared: Tensor
+    down: Tensor
+    up: Tensor
+
+    def __init__(self, usual: Tensor, skills: list[Skill]) -> None:
+        """`usual` is the mean embedding of everyday texts."""
+        super().__init__()
+        skills = skills or [_unskilled(usual)]
+        maps = [(skill.down, skill.up) for skill in skills if len(skill.down)]
+        down, up = maps[0] if maps else (torch.zeros(len(usual), RANK), torch.zeros(RANK, 2 * len(usual)))
+        buffers = {
+            "usual": usual,
+            "keys": centred(torch.cat([skill.keys for skill in skills]), usual).half(),
+            "owners": torch.cat([torch.full((len(skill.keys),), i) for i, skill in enumerate(skills)]),
+            "shared": torch.tensor([float(len(skill.down) > 0) for skill in skills]),
+            "down": down,
+            "up": up,
+        }
+        for name in ("radius", *Probe._fields, *Choice._fields[2:]):
+            buffers[name] = torch.stack([getattr(skill, name) for skill in skills])
+        buffers["exemplars"] = buffers["exemplars"].half()
+        for name, buffer in buffers.items():
+            self.register_buffer(name, buffer)
+
+    def choose(self, query: Tensor) -> Choice:
+        nearness = self.keys.float() @ centred(query, self.usual)
+        within = nearness >= self.get_buffer("radius")[self.owners]
+        # A word of its own comes before the shared path.
+        best = (nearness + 8 * within.float() - 4 * self.shared[self.owners]).argmax()[None]
+        owner = self.owners.index_select(0, best)
+
+        def own(name: str) -> Tensor:
+            return self.get_buffer(name).index_select(0, owner)[0].float()
+
+        vectors = own("vectors") + own("shared") * shared_vectors(query, self.down, self.up)
+        probe = Probe(vectors, own("centre"), own("exemplars"))
+        return Choice(within.index_select(0, best)[0], probe, *map(own, Choice._fields[2:]))
+
+    def forward(self, query: Tensor) -> tuple[Tensor, Tensor]:
+        """The scan's look and motion."""
+        choice = self.choose(query)
+        look, motion = (choice.probe.vectors / (choice.probe.vectors[0].norm() + 1e-9)).unbind(0)
+        motion = torch.where(choice.taught, choice.directed * motion, torch.zeros_like(motion))
+        return torch.where(choice.taught, look, query), motion
+
+
+def _extremes(similarity: Tensor) -> Tensor:
+    return torch.stack([similarity.amin(-1), similarity.amax(-1)], -1)
+
+
+class SiteHead(nn.Module):
+    """Takes a batch of one."""
+
+    def __init__(self, base: Head, adapter: Adapter) -> None:
+        super().__init__()
+        self.base, self.adapter = base, adapter
+
+    def forward(
+        self, embeddings: Tensor, query: Tensor, context: Tensor, anchors: Tensor, learned: Tensor
+    ) -> Grounding:
+        choice = self.adapter.choose(query[0])
+        applies = choice.applies(embeddings[0]) & (learned > 0)
+        scores = spans.score(choice.probe.signals(embeddings), spans.steps(embeddings), choice.weights)
+        skilled = spans.ground(scores, anchors, self.base.codec.sigma)
+        if not torch.jit.is_tracing() and applies:
+            return skilled
+        # A taught query's context is that of its look, which means nothing to the base.
+        raw = embeddings @ query[0]
+        context = torch.where(choice.taught, _extremes((before(raw) + raw + after(raw)) / 3), context)
+        plain = self.base(embeddings, query, context, anchors, learned)
+        return Grounding(*(torch.where(applies, a, b) for a, b in zip(skilled, plain, strict=True)))
+
+
+class SiteJudge(nn.Module):
+    def __init__(self, base: Judge, adapter: Adapter) -> None:
+        super().__init__()
+        self.base, self.adapter = base, adapter
+
+    def forward(self, query: Tensor, looks: Tensor, facts: Tensor, scene: Tensor, context: Tensor) -> Tensor:
+        choice = self.adapter.choose(query)
+        frames = torch.cat([scene, looks[:, 1]])
+        # A skill's own confidence is a probability already, but for windows that were picked for their events.
+        # A longer search turns up more near misses.
+        chance = facts[:, 2].clamp(0, 0.999)
+        doubt = (context[2] / MAX_FRAMES).clamp(min=1).sqrt()
+        skilled = choice.ceiling * chance / (chance + (1 - chance) * doubt)
+
+        # For the base, what was measured along the look is put back on the scale of the plain similarity.
+        extremes = _extremes(frames @ query)
+        scale = (extremes[1] - extremes[0] + 0.01) / (context[1] - context[0] + 0.01)
+        facts = torch.where(choice.taught, torch.cat([facts[:, :4], scale * facts[:, 4:]], 1), facts)
+        context = torch.where(choice.taught, torch.cat([extremes, context[2:]]), context)
+        return torch.where(choice.applies(frames), skilled, self.base(query, looks, facts, scene, context))

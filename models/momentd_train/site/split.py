@@ -1,0 +1,86 @@
+"""Decides what is taught, and which pieces are held out to test it."""
+
+import hashlib
+from collections import defaultdict
+from dataclasses import dataclass
+
+from momentd_train.site.pieces import Piece
+
+HELD_SHARE = 1 / 3
+LEAST_HELD, LEAST_TRAINED = 2, 3
+MOST_WORDS = 48
+# The shared path has about 50,000 weights. Fewer occurrences than this would only be memorised.
+LEAST_SHARED = 200
+SHARED = "*"
+# The shared path's split goes by stretches of this length, so that all texts about one video go together.
+BLOCK_S = 600
+
+# The word, the stream, and the start and end on its clock.
+Mark = tuple[str, str, float, float]
+
+
+@dataclass(frozen=True)
+class Lesson:
+    name: str  # a word, or SHARED
+    train: list[Piece]
+    held: list[Piece]
+
+
+def mark(piece: Piece) -> Mark:
+    return (piece.word, piece.stream, *piece.core_s)
+
+
+class _Marks:
+    def __init__(self, marks: list[Mark], by_word: bool) -> None:
+        self.by_word = by_word
+        self.times: dict[tuple[str, str], list[tuple[float, float]]] = defaultdict(list)
+        for word, stream, start, end in marks:
+            self.times[word * by_word, stream].append((start, end))
+
+    def touch(self, piece: Piece) -> bool:
+        first, last = piece.core_s
+        times = self.times[piece.word * self.by_word, piece.stream]
+        return any(start < last and first < end for start, end in times)
+
+
+def _lot(*identity: object) -> float:
+    return int.from_bytes(hashlib.sha256(repr(identity).encode()).digest()[:6]) / 2**48
+
+
+def _word(pieces: list[Piece], seen: _Marks) -> Lesson:
+    held: list[Piece] = []
+    for occurs, least in ((True, LEAST_HELD), (False, 0)):
+        kind = [piece for piece in pieces if piece.occurs == occurs]
+        fresh = sorted((p for p in kind if not seen.touch(p)), key=lambda p: _lot(p.stream, p.core_s[0]))
+        held += fresh[: max(least, round(HELD_SHARE * len(kind)))]
+    taken = set(map(id, held))
+    return Lesson(pieces[0].word, [piece for piece in pieces if id(piece) not in taken], held)
+
+
+def _shared(pieces: list[Piece], seen: _Marks) -> Lesson:
+    drawn = [p for p in pieces if _lot(p.stream, int(p.core_s[0] // BLOCK_S)) < HELD_SHARE / 2]
+    held = [piece for piece in drawn if not seen.touch(piece)]
+    kept_out = _Marks([mark(piece) for piece in held], by_word=False)
+    return Lesson(SHARED, [piece for piece in pieces if not kept_out.touch(piece)], held)
+
+
+def _occurrences(pieces: list[Piece]) -> int:
+    return sum(piece.occurs for piece in pieces)
+
+
+def lessons(pieces: list[Piece], trained: list[Mark]) -> list[Lesson]:
+    """Nothing that the active model was `trained` on is held out, however the samples have changed since."""
+    words: dict[str, list[Piece]] = defaultdict(list)
+    for piece in pieces:
+        words[piece.word].append(piece)
+    seen = _Marks(trained, by_word=True)
+    split = [_word(own, seen) for own in sorted(words.values(), key=lambda own: -_occurrences(own))]
+    found = [
+        s for s in split if _occurrences(s.held) >= LEAST_HELD and _occurrences(s.train) >= LEAST_TRAINED
+    ]
+    found = found[:MOST_WORDS]
+    taught = {lesson.name for lesson in found}
+    shared = _shared([piece for piece in pieces if piece.word not in taught], seen)
+    if _occurrences(shared.train) >= LEAST_SHARED and _occurrences(shared.held) >= LEAST_HELD:
+        found.append(shared)
+    return found
