@@ -3,8 +3,7 @@
 import argparse
 import dataclasses
 import json
-import math
-import re
+import logging
 import subprocess
 import sys
 from collections.abc import Callable
@@ -15,6 +14,7 @@ import torch
 
 from momentd_train import recipe
 from momentd_train.bundle import checkpoint, export
+from momentd_train.cli import refresh, values
 from momentd_train.data import composed, corpus
 from momentd_train.data.library import Library
 from momentd_train.recipe import Recipe
@@ -33,21 +33,6 @@ RECIPE_HELP = {
     "caution": "taken off the presence logit after training",
     "calibration_windows": "how many rendered windows calibrate the confidence",
 }
-
-
-def _at_least(kind: Callable[[str], float], least: float) -> Callable[[str], float]:
-    def number(text: str) -> float:
-        if not least <= (value := kind(text)) < math.inf:
-            raise argparse.ArgumentTypeError(f"must be at least {least}")
-        return value
-
-    return number
-
-
-def _name(text: str) -> str:
-    if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", text):
-        raise argparse.ArgumentTypeError("use 1 to 64 letters, digits, _ or -")
-    return text
 
 
 def _train(arguments: argparse.Namespace) -> dict[str, Any]:
@@ -125,7 +110,7 @@ def _parser() -> argparse.ArgumentParser:
         least = {"scenes": 1, "calibration_windows": 20, "sigma": 0.001}.get(field.name, 0)
         flag = f"--{field.name.replace('_', '-')}"
         train.add_argument(
-            flag, type=_at_least(kind, least), default=field.default, help=RECIPE_HELP[field.name]
+            flag, type=values.at_least(kind, least), default=field.default, help=RECIPE_HELP[field.name]
         )
     again = command("export", _export, "Write a bundle's graphs and manifest again from its checkpoint.")
     check = command("validate", _validate, "Score a bundle's head on the validation sets.")
@@ -133,13 +118,15 @@ def _parser() -> argparse.ArgumentParser:
     compose = command("compose", _compose, "Write label files of long timelines, for momentd eval.")
     compose.add_argument("footage", type=_footage, help=FOOTAGE_HELP)
     compose.add_argument("--out", type=Path, required=True, metavar="DIR", help="where the label files go")
+    teach = command("refresh", refresh.run, "Train a site's adapter, on its devices' samples or on labels.")
+    refresh.add_flags(teach)
     for each in (train, refit):
         each.add_argument("--footage", type=_footage, metavar="DIR", help=f"{FOOTAGE_HELP}, to calibrate on")
     for each in (again, check, refit):
         each.add_argument("bundle", type=Path, help="a folder that `train` wrote")
     for each in (train, again, refit):
-        each.add_argument("--name", type=_name, default="default-1", help="the model's name in answers")
-    for each in (train, check, refit):
+        each.add_argument("--name", type=values.name, default="default-1", help="the model's name in answers")
+    for each in (train, check, refit, teach):
         each.add_argument("--work", type=Path, default=Path("work"), metavar="DIR", help="caches slow steps")
     return parser
 
@@ -149,8 +136,11 @@ def main(argv: list[str] | None = None) -> int:
     # The head is too small to gain from threads, and one thread always sums in the same order.
     torch.set_num_threads(1)
     torch.set_flush_denormal(True)
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("momentd_train").setLevel(logging.INFO)
     try:
-        print(json.dumps(arguments.run(arguments), indent=2))
+        if (result := arguments.run(arguments)) is not None:
+            print(json.dumps(result, indent=2))
     except (OSError, ValueError, FloatingPointError, subprocess.CalledProcessError) as error:
         print(f"error: {error}", file=sys.stderr)
         return 2

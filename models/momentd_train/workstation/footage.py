@@ -1,0 +1,157 @@
+"""Turns labels into samples, from videos or from ready-made features."""
+
+import hashlib
+import zipfile
+from collections.abc import Iterator
+from functools import cache
+from itertools import pairwise
+from pathlib import Path
+
+import av
+import numpy as np
+
+from momentd_train.arrays import Floats, unit
+from momentd_train.data import video
+from momentd_train.data.cache import cached
+from momentd_train.data.library import Library
+from momentd_train.data.video import TICK_S
+from momentd_train.encoder.checkpoint import WIDTH
+from momentd_train.site.sample import Sample
+from momentd_train.workstation.labels import Label
+
+VIDEOS = ("mp4", "m4v", "mkv", "mov", "avi", "webm", "ts", "mpg", "mpeg", "flv")
+FEATURES = ("npy", "npz")
+MARGIN_TICKS = 60
+
+
+class Unusable(ValueError):
+    """A label that is left out, while the others are used."""
+
+
+class Footage:
+    """A folder of videos or, given their rate, of features."""
+
+    def __init__(self, folder: Path, fps: float | None, library: Library) -> None:
+        self.folder, self.fps, self.library = folder, fps, library
+        self._listing = cache(self._list)
+        self._ticks = cache(self._read)
+
+    def _list(self, folder: Path) -> dict[str, Path]:
+        kinds = FEATURES if self.fps else VIDEOS
+        paths = [path for path in sorted(folder.glob("*"), reverse=True) if path.suffix[1:].lower() in kinds]
+        return {name: path for path in paths for name in (path.stem, path.name)}
+
+    def find(self, vid: str) -> Path:
+        if not vid or Path(vid).is_absolute() or ".." in Path(vid).parts:
+            raise ValueError(f"vid {vid!r} is not a name inside {self.folder}")
+        named = self.folder / vid
+        listing = self._listing(named.parent)
+        # ActivityNet's files may lack its "v_".
+        for name in (named.name, named.name.removeprefix("v_")):
+            if name in listing:
+                return listing[name]
+        if named.suffix[1:].lower() in VIDEOS and self.fps and named.stem in listing:
+            return listing[named.stem]
+        if not self.fps and named.is_file():
+            return named
+        raise ValueError(
+            f"there is no {'.npy or .npz file' if self.fps else 'video'} named {vid!r} in {self.folder}"
+        )
+
+    def _read(self, path: Path) -> Floats:
+        """One embedding for each half second."""
+        try:
+            return _features(path, self.fps) if self.fps else self._video(path)
+        except (av.FFmpegError, EOFError, IndexError, ValueError, zipfile.BadZipFile) as error:
+            raise ValueError(f"cannot read {path}: {error}") from None
+
+    def _video(self, path: Path) -> Floats:
+        with path.open("rb") as file:
+            stem = self.library.folder / hashlib.file_digest(file, "sha256").hexdigest()[:32]
+        return cached(stem, lambda: self.library.encoders.images(video.sample(path)))
+
+    def _timeline(self, label: Label) -> tuple[Floats, list[int], Floats]:
+        """The embeddings, the tick at which each clip starts or the last ends, and the windows in ticks."""
+        clips = [self._ticks(self.find(vid)) for vid, _ in label.clips]
+        cuts = [seconds or len(clip) * TICK_S for (_, seconds), clip in zip(label.clips, clips, strict=True)]
+        counts = [max(1, round(seconds / TICK_S)) for seconds in cuts]
+        if counts != [len(clip) for clip in clips]:
+            clips = [
+                clip[np.arange(n).clip(max=len(clip) - 1)] for clip, n in zip(clips, counts, strict=True)
+            ]
+        edges = np.cumsum([0, *counts])
+        # A video's tick is centred on its frame, and a feature's starts with it.
+        seconds = np.reshape(label.windows, (-1, 2)) + (0 if self.fps or label.clips[0][1] else TICK_S / 2)
+        windows = np.interp(seconds, np.cumsum([0, *cuts]), edges).astype(np.float32)
+        windows = windows[windows[:, 1] > windows[:, 0]]
+        if label.windows and not len(windows):
+            raise Unusable(f"its windows cover none of the {sum(cuts):g} s of footage")
+        return clips[0] if len(clips) == 1 else np.concatenate(clips), edges.tolist(), windows
+
+    def samples(self, label: Label) -> Iterator[Sample]:
+        """One sample or, where clips are joined, one for each clip that shows the event.
+
+        Such a clip is the sample's stream, so the split knows it again in other timelines.
+        """
+        if not label.query.strip():
+            raise Unusable("its query is empty")
+        try:
+            query = self.library.texts([label.query])[0]
+        except ValueError as error:
+            raise Unusable(str(error)) from None
+        embeddings, edges, windows = self._timeline(label)
+
+        def sample(stream: str, origin: int, first: int, last: int, events: Floats) -> Sample:
+            return Sample(
+                id=f"{label.qid}/{origin}",
+                text=label.query,
+                query=query,
+                embeddings=embeddings if last - first == len(embeddings) else embeddings[first:last].copy(),
+                step_s=TICK_S,
+                events=(events - first) * np.float32(TICK_S),
+                unsure=np.zeros((0, 2), np.float32),
+                stream=stream,
+                start_s=(first - origin) * TICK_S,
+            )
+
+        if len(label.clips) == 1 or not len(windows):
+            yield sample("+".join(vid for vid, _ in label.clips), 0, 0, edges[-1], windows)
+            return
+        parts = [windows.clip(start, end) for start, end in pairwise(edges)]
+        shown = {index: events for index, part in enumerate(parts) if len(events := _filling_a_tick(part))}
+        for index, events in shown.items():
+            first = max(
+                [0, edges[index] - MARGIN_TICKS, *(edges[other + 1] for other in shown if other < index)]
+            )
+            last = min(
+                [
+                    edges[-1],
+                    edges[index + 1] + MARGIN_TICKS,
+                    *(edges[other] for other in shown if other > index),
+                ]
+            )
+            yield sample(label.clips[index][0], edges[index], first, last, events)
+
+
+def _filling_a_tick(windows: Floats) -> Floats:
+    """A window that ends with a clip may, once rounded, reach a little into the next."""
+    return windows[windows[:, 1] - windows[:, 0] >= 0.5]
+
+
+def _features(path: Path, fps: float) -> Floats:
+    stored = np.load(path, allow_pickle=False)
+    if not isinstance(stored, np.ndarray):
+        with stored as archive:
+            if "features" not in archive and len(archive) != 1:
+                raise ValueError("it must hold one array, or one named `features`")
+            stored = archive["features" if "features" in archive else archive.files[0]]
+    if stored.ndim != 2 or stored.shape[1] != WIDTH or not len(stored) or stored.dtype.kind not in "fi":
+        raise ValueError(
+            f"it holds {stored.dtype} of shape {stored.shape}, and the base needs (frames, {WIDTH})"
+        )
+    with np.errstate(all="ignore"):
+        features = unit(stored)
+    if not np.isfinite(features).all():
+        raise ValueError("a row is zero, or not finite")
+    middles = (np.arange(max(1, round(len(features) / fps / TICK_S))) + 0.5) * TICK_S
+    return features[(middles * fps).astype(int).clip(max=len(features) - 1)]

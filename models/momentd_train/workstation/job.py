@@ -1,0 +1,123 @@
+"""Trains on devices' samples in a process of its own, so that the service stays connected and outlives it."""
+
+import contextlib
+import json
+import os
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+import numpy as np
+import torch
+from pydantic import BaseModel
+
+from momentd_train.data.library import Library
+from momentd_train.site.sample import Sample
+from momentd_train.site.settings import Settings
+from momentd_train.workstation import bundles, files, training, wire
+from momentd_train.workstation.sensitivity import Sorter
+from momentd_train.workstation.training import Report
+
+# Training spreads a sample over ticks again, at 22 MB an hour.
+LONGEST_S = 7200
+
+
+class Plan(BaseModel):
+    work: Path
+    base: Path
+    active: Path | None
+    samples: dict[str, Path]  # by DEVICE/ID
+    settings: Settings
+    sorter: Sorter
+
+
+class Job:
+    def __init__(self, folder: Path, plan: Plan, ranks: int) -> None:
+        self.folder, self._process = folder, None
+        if (folder / "report.json").exists():
+            return
+        (folder / "error.txt").unlink(missing_ok=True)
+        files.write(folder / "plan.json", plan.model_dump_json().encode())
+        torchrun = [
+            "-m",
+            "torch.distributed.run",
+            "--standalone",
+            "--local-addr=127.0.0.1",
+            f"--nproc-per-node={ranks}",
+        ]
+        command = [sys.executable, "-P", *(torchrun if ranks > 1 else []), "-m", __name__, str(folder)]
+        self._process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=2)
+
+    def is_running(self) -> bool:
+        return self._process is not None and self._process.poll() is None
+
+    def stop(self) -> None:
+        if self._process:
+            self._process.terminate()
+            self._process.communicate()
+
+    def outcome(self) -> Report:
+        with contextlib.suppress(FileNotFoundError):
+            return json.loads((self.folder / "report.json").read_bytes())
+        with contextlib.suppress(FileNotFoundError):
+            raise ValueError(files.read_text(self.folder / "error.txt"))
+        raise ValueError(
+            f"the training ended with exit code {self._process and self._process.returncode}; see the log"
+        )
+
+
+def _sample(name: str, path: Path, space: wire.Space, library: Library) -> Sample:
+    stored = wire.parse(wire.DeviceSample, path.read_bytes())
+    if stored.space != space:
+        raise ValueError("its embeddings are not from the base's encoder")
+    length = len(stored.frames) * stored.step_s
+    if length > LONGEST_S:
+        raise ValueError(f"it covers {length:g} s; the limit is {LONGEST_S}")
+    events, unsure = (np.reshape(each, (-1, 2)).clip(0, length) for each in (stored.events, stored.unsure))
+    return Sample(
+        id=name,
+        text=stored.text,
+        query=library.texts([stored.text])[0],
+        embeddings=stored.embeddings(),
+        step_s=stored.step_s,
+        events=events.astype(np.float32),
+        unsure=unsure.astype(np.float32),
+        # A camera's zones show the same events, so they are one stream.
+        stream=f"{name.partition('/')[0]}/{stored.camera}",
+        start_s=stored.start.timestamp(),
+    )
+
+
+def _run(folder: Path) -> None:
+    plan = Plan.model_validate_json((folder / "plan.json").read_bytes())
+    space, samples, left_out = bundles.read_base(plan.base).space, [], {}
+    with training.caches(plan.work):
+        library = Library(plan.work)
+        for name, path in plan.samples.items():
+            try:
+                samples.append(_sample(name, path, space, library))
+            except ValueError as error:
+                left_out[name] = str(error)
+        del library  # the encoder's memory is of more use to the training
+        samples, queries = training.sort(samples, {}, plan.sorter.model_copy(), plan.work)
+    outcome = training.train(plan.base, samples, plan.settings, plan.work, folder, plan.active)
+    if training.is_first_rank():
+        files.write_json(folder / "report.json", {**outcome, "queries": queries, "left_out": left_out})
+
+
+def _end_with_parent() -> None:
+    """The pipe closes however the service ends. An orphan would share its checkpoints with the next run."""
+    os.read(0, 1)
+    os._exit(1)
+
+
+if __name__ == "__main__":
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+    torch.set_num_threads(1)
+    torch.set_flush_denormal(True)
+    try:
+        _run(Path(sys.argv[1]))
+    except (OSError, ValueError, FloatingPointError) as failure:
+        Path(sys.argv[1], "error.txt").write_text(str(failure), encoding="utf-8")
+        sys.exit(2)
