@@ -15,5 +15,6 @@ def unit(vectors: npt.ArrayLike) -> Floats:
 
 def runs(flags: Flags) -> list[tuple[int, int]]:
     """The half-open index ranges over which `flags` is true."""
-    edges = np.flatnonzero(np.diff(flags.astype(np.int8), prepend=0, append=0))
+    padded = np.concatenate([[False], flags, [False]])
+    edges = np.flatnonzero(padded[1:] != padded[:-1])
     return [(int(start), int(end)) for start, end in edges.reshape(-1, 2)]

@@ -18,7 +18,7 @@ class Example:
 
 
 def smoothed(similarity: Floats) -> Floats:
-    padded = np.pad(similarity, 1, mode="edge")
+    padded = np.concatenate([similarity[:1], similarity, similarity[-1:]])
     return ((padded[:-2] + padded[1:-1] + padded[2:]) / 3).astype(np.float32)
 
 

@@ -12,7 +12,7 @@ from torch.nn import functional
 from momentd_train.judge.model import Judge
 from momentd_train.site import spans
 from momentd_train.site.probe import EXEMPLARS, Probe
-from momentd_train.site.student import RANK, shared_vectors
+from momentd_train.site.student import RANK, TEXT_GAIN, shared_vectors
 from momentd_train.timeple.evidence import after, before
 from momentd_train.timeple.head import MAX_FRAMES, Grounding, Head
 
@@ -103,7 +103,10 @@ class Adapter(nn.Module):
     def forward(self, query: Tensor) -> tuple[Tensor, Tensor]:
         """The scan's look and motion."""
         choice = self.choose(query)
-        look, motion = (choice.probe.vectors / (choice.probe.vectors[0].norm() + 1e-9)).unbind(0)
+        look, motion = choice.probe.vectors.unbind(0)
+        # Where the base may have to answer, its own evidence must reach the shortlist too.
+        look = look + (choice.familiar > 0) * TEXT_GAIN * query
+        look, motion = look / (look.norm() + 1e-9), motion / (look.norm() + 1e-9)
         motion = torch.where(choice.taught, choice.directed * motion, torch.zeros_like(motion))
         return torch.where(choice.taught, look, query), motion
 

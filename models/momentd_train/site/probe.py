@@ -8,18 +8,15 @@ from torch import Tensor
 
 from momentd_train.arrays import Floats, runs, unit
 from momentd_train.data.example import smoothed
-from momentd_train.site.pieces import ABSENT, EVENT, UNSURE, Piece
+from momentd_train.site.pieces import ABSENT, EVENT, Piece
 
 # In ticks: how far before and after a frame the scan looks for motion.
 REACH = 3
 EXEMPLARS = 24
 # The ridge, as a share of the frames' total variance.
-RIDGE = 0.03
-# How much cheaper it is to lean on the text's own embedding than on any other direction.
-TEXT_PRIOR = 30.0
-BANK_PRIOR = 100.0
+RIDGE = 0.015
 FOLDS = 8
-MOST_ROWS = 120
+MOST_ROWS = 60
 
 
 class Probe(NamedTuple):
@@ -50,7 +47,7 @@ def _some(rows: Floats) -> Floats:
 
 def _motion_rows(piece: Piece) -> tuple[Floats, Floats]:
     """How the embedding changes as the event begins, and how it changes away from the event."""
-    changes = change(np.apply_along_axis(smoothed, 0, piece.embeddings))
+    changes = change(smoothed(piece.embeddings))
     onset = np.zeros(len(changes), bool)
     for start, end in runs(piece.labels == EVENT):
         onset[start : min(end, start + REACH)] = True
@@ -65,13 +62,12 @@ def _moments(groups: list[Floats], origin: Floats) -> tuple[Floats, Floats]:
     return np.mean([group.mean(0) for group in groups], 0), scaled.T @ scaled
 
 
-def _ridge(ones: list[Floats], zeros: list[Floats], origin: Floats, prior: Floats) -> Floats:
+def _ridge(ones: list[Floats], zeros: list[Floats], origin: Floats) -> Floats:
     """The vector that reads about 1 on `ones` and 0 on `zeros`."""
     (mean, second), (_, other) = _moments(ones, origin), _moments(zeros, origin)
-    ridge = RIDGE * np.trace(second + other) + 1e-6
-    return prior @ np.linalg.solve(
-        (second + other) @ prior + ridge * np.eye(len(mean), dtype=np.float32), mean
-    )
+    moment = torch.from_numpy(second + other)
+    factor = torch.linalg.cholesky(moment + (RIDGE * moment.trace() + 1e-6) * torch.eye(len(mean)))
+    return torch.cholesky_solve(torch.from_numpy(mean)[:, None], factor)[:, 0].numpy()
 
 
 def _spread(frames: Floats) -> Floats:
@@ -88,26 +84,24 @@ def _spread(frames: Floats) -> Floats:
     )
 
 
-def fit(pieces: list[Piece], bank: Floats) -> Probe:
-    """`bank` holds everyday texts. What they can describe carries over to new footage better than the rest."""
-    query, words = pieces[0].query, bank - bank.mean(0)
-    prior = np.eye(len(query), dtype=np.float32) + BANK_PRIOR / len(words) * words.T @ words
-    prior += TEXT_PRIOR * np.outer(query, query)
-    events, others = ([_some(p.embeddings[p.labels == label]) for p in pieces] for label in (EVENT, ABSENT))
-    if not any(map(len, others)):  # every sample is all event, or says nothing about the rest
-        others = [_some(p.embeddings[p.labels == UNSURE]) for p in pieces] + [unit(bank.mean(0))[None]]
-    centre = np.mean([rows.mean(0) for rows in others if len(rows)], 0)
-    onsets, changes = zip(*map(_motion_rows, pieces), strict=True)
-    vectors = [_ridge(events, others, centre, prior), _ridge([*onsets], [*changes], 0 * centre, prior)]
-    exemplars = [_spread(np.concatenate(rows)) for rows in (events, others)]
+def _fit(rows: list[tuple[Floats, ...]], blank: Floats) -> Probe:
+    events, others, onsets, changes = map(list, zip(*rows, strict=True))
+    if not any(map(len, others)):  # the samples say nothing about any frame but the event's
+        others = [blank[None]]
+    centre = np.mean([frames.mean(0) for frames in others if len(frames)], 0)
+    vectors = [_ridge(events, others, centre), _ridge(onsets, changes, 0 * centre)]
+    exemplars = [_spread(np.concatenate(frames)) for frames in (events, others)]
     return Probe(*(torch.from_numpy(np.array(part, np.float32)) for part in (vectors, centre, exemplars)))
 
 
-def cross_fit(pieces: list[Piece], bank: Floats) -> list[Probe]:
-    """For each piece, a probe that has not seen it. On its own frames a probe is right even about noise."""
+def fit(pieces: list[Piece], blank: Floats) -> tuple[Probe, list[Probe]]:
+    """The probe, and for each piece one that has not seen it: on its own frames a probe fits even noise."""
+    rows = [
+        (*(_some(p.embeddings[p.labels == label]) for label in (EVENT, ABSENT)), *_motion_rows(p))
+        for p in pieces
+    ]
     folds = np.argsort(np.argsort([not piece.occurs for piece in pieces], kind="stable")) % FOLDS
-    probes = {
-        fold: fit([piece for piece, own in zip(pieces, folds, strict=True) if own != fold], bank)
-        for fold in set(folds)
+    without = {
+        fold: _fit([rows[index] for index in np.flatnonzero(folds != fold)], blank) for fold in set(folds)
     }
-    return [probes[fold] for fold in folds]
+    return _fit(rows, blank), [without[fold] for fold in folds]

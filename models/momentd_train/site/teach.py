@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from momentd_train.arrays import unit
 from momentd_train.site import policy, probe, sft
 from momentd_train.site.adapter import Skill, centred
 from momentd_train.site.loop import optimise
@@ -65,8 +66,9 @@ class Teacher:
         )
 
     def word(self, pieces: list[Piece], folder: Path) -> Skill:
-        bank, rng = self.base.bank.numpy(), np.random.default_rng(self.settings.seed)
-        fitted, unseen = self.ranks.lead(lambda: (probe.fit(pieces, bank), probe.cross_fit(pieces, bank)))
+        rng = np.random.default_rng(self.settings.seed)
+        blank = unit(self.base.judge.base.usual_picture)
+        fitted, unseen = self.ranks.lead(lambda: probe.fit(pieces, blank))
         pairs = list(zip(pieces, unseen, strict=True))
         shown = [pair for pair in pairs if pair[0].occurs]
         for index in range(round(STRANGER_SHARE * len(shown))):
