@@ -1,4 +1,4 @@
-"""Merges samples that overlap, and cuts the footage into pieces that hold one occurrence at most."""
+"""Merges samples that overlap, and cuts the footage into pieces, one for each occurrence."""
 
 import re
 from collections import defaultdict
@@ -16,6 +16,8 @@ from momentd_train.site.sample import Sample
 Labels = npt.NDArray[np.int8]
 # Where samples disagree, the greater label wins: whoever marks one occurrence may not mention the next.
 UNSURE, ABSENT, EVENT = -1, 0, 1
+# In ticks. Marks that are closer may be parts of one visit, so they stay on the same side of the split.
+LEAST_GAP = 4
 ARTICLES = ("a", "an", "the")
 
 
@@ -77,20 +79,29 @@ def _on_ticks(sample: Sample) -> Piece:
     return Piece(word, sample.query, embeddings, labels, sample.stream, sample.start_s, sample.time_sensitive)
 
 
+def _painted(parts: list[Piece]) -> Piece:
+    """Each tick has the frame of the part whose label wins there: two zones of a camera show other pictures."""
+    origin = parts[0].start_s
+    starts = [round((part.start_s - origin) / TICK_S) for part in parts]
+    ticks = max(at + len(part.labels) for at, part in zip(starts, parts, strict=True))
+    labels, embeddings = np.full(ticks, UNSURE, np.int8), np.zeros((ticks, len(parts[0].query)), np.float32)
+    for at, part in sorted(zip(starts, parts, strict=True), key=lambda pair: pair[1].occurs):
+        wins = np.flatnonzero(part.labels >= labels[at : at + len(part.labels)])
+        labels[at + wins], embeddings[at + wins] = part.labels[wins], part.embeddings[wins]
+    return replace(parts[0], embeddings=embeddings, labels=labels)
+
+
 def _merged(parts: list[Piece]) -> Iterator[Piece]:
-    whole, *rest = sorted(parts, key=lambda part: part.start_s)
-    for part in rest:
-        at = round((part.start_s - whole.start_s) / TICK_S)
-        if at >= len(whole.labels):
-            yield whole
-            whole = part
-            continue
-        known = len(whole.labels) - at
-        labels = np.concatenate([whole.labels, part.labels[known:]])
-        labels[at : at + len(part.labels)] = np.maximum(labels[at : at + len(part.labels)], part.labels)
-        embeddings = np.concatenate([whole.embeddings, part.embeddings[known:]])
-        whole = replace(whole, embeddings=embeddings, labels=labels)
-    yield whole
+    """One piece for each chain of parts that overlap or touch."""
+    chains: list[list[Piece]] = []
+    reached = 0
+    for part in sorted(parts, key=lambda part: part.start_s):
+        if not chains or (at := round((part.start_s - chains[-1][0].start_s) / TICK_S)) > reached:
+            chains.append([])
+            at = reached = 0
+        chains[-1].append(part)
+        reached = max(reached, at + len(part.labels))
+    return (_painted(chain) if len(chain) > 1 else chain[0] for chain in chains)
 
 
 def usable(sample: Sample) -> bool:
@@ -107,7 +118,8 @@ def cut(samples: list[Sample]) -> list[Piece]:
         votes[part.word] += 1 if part.time_sensitive else -1
     pieces = []
     for whole in (whole for key in sorted(streams) for whole in _merged(streams[key])):
-        between = [(a[1] + b[0]) // 2 for a, b in pairwise(runs(whole.labels == EVENT))]
+        gaps = [(a[1], b[0]) for a, b in pairwise(runs(whole.labels == EVENT))]
+        between = [(first + end) // 2 for first, end in gaps if end - first >= LEAST_GAP]
         pieces += [
             replace(
                 whole,
