@@ -13,10 +13,19 @@ from momentd_train.site.pieces import ABSENT, EVENT, Piece
 # In ticks: how far before and after a frame the scan looks for motion.
 REACH = 3
 EXEMPLARS = 24
-# The ridge, as a share of the frames' total variance.
-RIDGE = 0.015
+# As shares of the frames' total variance. One view wants a light ridge, and varied footage a heavy one.
+RIDGES = (0.01, 0.03, 0.1)
 FOLDS = 8
 MOST_ROWS = 60
+
+
+class Rows(NamedTuple):
+    """What one piece gives the two regressions."""
+
+    events: Floats
+    others: Floats
+    onsets: Floats
+    changes: Floats
 
 
 class Probe(NamedTuple):
@@ -36,9 +45,8 @@ class Probe(NamedTuple):
 def change(values: Floats) -> Floats:
     """The scan's motion term, along the first axis: the mean just after each tick, less that just before."""
     ticks, steps = np.arange(len(values))[:, None], np.arange(1, REACH + 1)
-    return values[np.minimum(ticks + steps, len(values) - 1)].mean(1) - values[(ticks - steps).clip(0)].mean(
-        1
-    )
+    later, earlier = np.minimum(ticks + steps, len(values) - 1), (ticks - steps).clip(0)
+    return values[later].mean(1) - values[earlier].mean(1)
 
 
 def _some(rows: Floats) -> Floats:
@@ -63,11 +71,20 @@ def _moments(groups: list[Floats], origin: Floats) -> tuple[Floats, Floats]:
 
 
 def _ridge(ones: list[Floats], zeros: list[Floats], origin: Floats) -> Floats:
-    """The vector that reads about 1 on `ones` and 0 on `zeros`."""
+    """For each of RIDGES, the vector that reads about 1 on `ones` and 0 on `zeros`."""
     (mean, second), (_, other) = _moments(ones, origin), _moments(zeros, origin)
     moment = torch.from_numpy(second + other)
-    factor = torch.linalg.cholesky(moment + (RIDGE * moment.trace() + 1e-6) * torch.eye(len(mean)))
-    return torch.cholesky_solve(torch.from_numpy(mean)[:, None], factor)[:, 0].numpy()
+    damping = (torch.tensor(RIDGES) * moment.trace() + 1e-6)[:, None, None] * torch.eye(len(mean))
+    factors = torch.linalg.cholesky(moment + damping)
+    return torch.cholesky_solve(torch.from_numpy(mean)[:, None], factors)[..., 0].numpy()
+
+
+def _best_ridge(ones: list[Floats], zeros: list[Floats]) -> int:
+    """Given readings (frames, ridges) of unseen frames: the ridge that sets the two kinds furthest apart."""
+    origin = np.zeros(len(RIDGES), np.float32)
+    (high, first), (low, second) = _moments(ones, origin), _moments(zeros, origin)
+    variance = (first + second).diagonal() - high**2 - low**2
+    return int(((high - low) / np.sqrt(variance.clip(0) + 1e-6)).argmax())
 
 
 def _spread(frames: Floats) -> Floats:
@@ -84,7 +101,8 @@ def _spread(frames: Floats) -> Floats:
     )
 
 
-def _fit(rows: list[tuple[Floats, ...]], blank: Floats) -> Probe:
+def _fit(rows: list[Rows], blank: Floats) -> Probe:
+    """Its vectors have an axis of ridges, after that of look and motion."""
     events, others, onsets, changes = map(list, zip(*rows, strict=True))
     if not any(map(len, others)):  # the samples say nothing about any frame but the event's
         others = [blank[None]]
@@ -94,14 +112,27 @@ def _fit(rows: list[tuple[Floats, ...]], blank: Floats) -> Probe:
     return Probe(*(torch.from_numpy(np.array(part, np.float32)) for part in (vectors, centre, exemplars)))
 
 
+def _readings(own: Rows, probe: Probe) -> Rows:
+    (look, motion), centre = probe.vectors.numpy(), probe.centre.numpy()
+    looks = (own.events - centre) @ look.T, (own.others - centre) @ look.T
+    return Rows(*looks, own.onsets @ motion.T, own.changes @ motion.T)
+
+
 def fit(pieces: list[Piece], blank: Floats) -> tuple[Probe, list[Probe]]:
     """The probe, and for each piece one that has not seen it: on its own frames a probe fits even noise."""
     rows = [
-        (*(_some(p.embeddings[p.labels == label]) for label in (EVENT, ABSENT)), *_motion_rows(p))
+        Rows(*(_some(p.embeddings[p.labels == label]) for label in (EVENT, ABSENT)), *_motion_rows(p))
         for p in pieces
     ]
     folds = np.argsort(np.argsort([not piece.occurs for piece in pieces], kind="stable")) % FOLDS
     without = {
         fold: _fit([rows[index] for index in np.flatnonzero(folds != fold)], blank) for fold in set(folds)
     }
-    return _fit(rows, blank), [without[fold] for fold in folds]
+    readings = (_readings(own, without[fold]) for own, fold in zip(rows, folds, strict=True))
+    events, others, onsets, changes = map(list, zip(*readings, strict=True))
+    ridges = [_best_ridge(events, others), _best_ridge(onsets, changes)]
+
+    def settled(probe: Probe) -> Probe:
+        return probe._replace(vectors=probe.vectors[[0, 1], ridges])
+
+    return settled(_fit(rows, blank)), [settled(without[fold]) for fold in folds]

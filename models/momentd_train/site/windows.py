@@ -11,7 +11,7 @@ from momentd_train.site.pieces import ABSENT, EVENT, UNSURE, Labels, Piece, labe
 
 Rng = np.random.Generator
 # How much of the event's own look a made-up stranger has.
-STRANGER_LIKENESS = (0.2, 0.6)
+STRANGER_LIKENESS = (0.2, 0.75)
 
 
 @dataclass(frozen=True)
