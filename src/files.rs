@@ -2,10 +2,11 @@
 
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
+use serde::de::DeserializeOwned;
 use sha2::{Digest, Sha256};
 
 /// Reads a UTF-8 file, without the byte-order mark that some editors add.
@@ -19,6 +20,27 @@ pub fn read_secret(path: &Path) -> Result<String> {
     Ok(read_text(path)?.trim_end_matches(['\r', '\n']).to_owned())
 }
 
+pub fn without_bom(bytes: &[u8]) -> &[u8] {
+    bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes)
+}
+
+/// Reads a JSON object whose `format` must be `known`. That is checked first, as another format has other fields.
+pub fn parse_format<T: DeserializeOwned>(bytes: &[u8], known: u32) -> Result<T> {
+    let json: serde_json::Value = serde_json::from_slice(without_bom(bytes)).context("malformed JSON")?;
+    let format = crate::name::excerpt(&json["format"].to_string());
+    ensure!(json["format"] == known, "it has format {format}, and this momentd reads format {known}");
+    Ok(serde_path_to_error::deserialize(json)?)
+}
+
+/// Creates the data folder if need be. What another user wrote there, the daemon could not change or delete.
+pub fn own_dir(path: &Path) -> Result<()> {
+    create_dir(path)?;
+    let owner = fs::metadata(path)?.uid();
+    let own = owner == rustix::process::geteuid().as_raw();
+    ensure!(own, "{} belongs to user {owner}: run this as that user, as the daemon does", path.display());
+    Ok(())
+}
+
 pub fn create_dir(path: &Path) -> Result<()> {
     fs::create_dir_all(path).with_context(|| format!("cannot create the folder {}", path.display()))
 }
@@ -28,15 +50,16 @@ pub fn entries(folder: &Path) -> impl Iterator<Item = fs::DirEntry> + use<> {
     fs::read_dir(folder).into_iter().flatten().flatten()
 }
 
-/// Writes a world-readable file so that a reader sees all of it or none.
+/// Writes a world-readable file so that a reader sees all of it or none, even after a power cut.
 pub fn write_whole(path: &Path, bytes: &[u8]) -> Result<()> {
     let write = || -> io::Result<()> {
-        let mut file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(Path::new(".")))?;
+        let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+        let mut file = tempfile::NamedTempFile::new_in(folder)?;
         file.write_all(bytes)?;
         file.as_file().set_permissions(fs::Permissions::from_mode(0o644))?;
         file.as_file().sync_all()?;
         file.persist(path)?;
-        Ok(())
+        File::open(folder)?.sync_all()
     };
     write().with_context(|| format!("cannot write {}", path.display()))
 }

@@ -8,14 +8,19 @@
 mod bench;
 mod cli;
 mod config;
+mod control;
+mod digest;
 mod eval;
+mod feedback;
 mod files;
+mod fleet;
 mod grounding;
 mod ingest;
 mod model;
 mod mqtt;
 mod name;
 mod question;
+mod rollout;
 mod service;
 mod setup;
 mod store;
@@ -23,5 +28,6 @@ mod sync;
 #[cfg(test)]
 mod testing;
 mod time;
+mod words;
 
 pub use cli::run;

@@ -36,3 +36,27 @@ pub fn both<A: Send, B>(first: impl FnOnce() -> A + Send, second: impl FnOnce() 
         (first.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), second)
     })
 }
+
+/// A value that can be swapped. Whoever got the old one keeps it for as long as they need.
+pub struct Current<T>(Arc<Mutex<Arc<T>>>);
+
+impl<T> Current<T> {
+    pub fn new(value: Arc<T>) -> Self {
+        Self(Arc::new(Mutex::new(value)))
+    }
+
+    pub fn get(&self) -> Arc<T> {
+        lock(&self.0).clone()
+    }
+
+    pub fn set(&self, value: Arc<T>) {
+        // The old value may be slow to drop, so that waits until the lock is free.
+        let _old = std::mem::replace(&mut *lock(&self.0), value);
+    }
+}
+
+impl<T> Clone for Current<T> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}

@@ -13,7 +13,7 @@ use rayon::prelude::*;
 
 use crate::config::{Config, Crop, Precision};
 use crate::ingest::View;
-use crate::model::{Bundle, Text};
+use crate::model::{Bundle, Package, Text};
 use crate::name::Name;
 use crate::service::{Daemon, Reel, Request, VideoIndexer};
 use crate::sync::Stop;
@@ -134,7 +134,7 @@ pub fn run(mut config: Config, videos: &[PathBuf], say: impl Fn(&str)) -> Result
     files::create_dir(&config.cache_dir)?;
     let scratch = tempfile::tempdir_in(&config.cache_dir)?;
     config.isolate(scratch.path());
-    let (bundle, mut figures) = (Bundle::load(None)?, Figures::new());
+    let (bundle, mut figures) = (Bundle::new(Package::built_in())?, Figures::new());
     let story = if videos.is_empty() {
         day::stand_in(&bundle)
     } else {
@@ -150,7 +150,7 @@ pub fn run(mut config: Config, videos: &[PathBuf], say: impl Fn(&str)) -> Result
     say("Asking");
     let daemon = Daemon::start(&config)?;
     config.inference.precision = Precision::Fp32;
-    let (yardstick, mut text_times) = (Text::load(&config, &bundle)?, Vec::new());
+    let (yardstick, mut text_times) = (Text::load(&config, &bundle, None)?, Vec::new());
     let first = Request { text: "the first question".into(), ..Request::default() };
     let cold = timed(|| Ok(daemon.answer(Name::unique(), &first, daemon.now())))?;
     let day = asking(&daemon, "day", ["", "in view"], |text| {

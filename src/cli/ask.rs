@@ -54,7 +54,14 @@ pub fn run(config: &Config, options: Options, json: bool) -> Result<ExitCode> {
         ));
     }
     let device = options.device.as_ref().unwrap_or(&config.device);
-    anyhow::ensure!(device.as_str() != "all", "the device name \"all\" is reserved: use --all");
     let (answer, payload) = runtime.block_on(mqtt::ask(&config.mqtt, device, &request, patience))?;
-    Ok(print::answer_as(&answer, json.then_some(&payload)))
+    let code = print::answer_as(&answer, json.then_some(&payload));
+    if !json && !answer.coverage.is_empty() {
+        let device = options.device.map(|device| format!(" --device {device}")).unwrap_or_default();
+        eprintln!(
+            "To teach the model: momentd feedback{device} {} right|wrong|corrected|missed|absent",
+            answer.answer_id
+        );
+    }
+    Ok(code)
 }

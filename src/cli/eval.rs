@@ -11,9 +11,8 @@ use serde_json::{Map, Value, json};
 use super::ground::ModelOptions;
 use super::{print, progress};
 use crate::config::Config;
-use crate::eval::{self, Column, Estimate, Label, Prediction};
-use crate::grounding::Interval;
-use crate::model::Bundle;
+use crate::eval::{self, Column, Estimate, Label, Prediction, Said};
+use crate::model::Choice;
 use crate::service::{Code, Engine, MOST_MOMENTS, Method, Request, Video, VideoIndexer};
 use crate::time::{Time, nanos};
 use crate::{files, ingest};
@@ -50,7 +49,7 @@ impl Options {
         eval::find_video(self.videos.as_deref().or(beside_labels).unwrap_or(Path::new(".")), vid)
     }
 
-    fn column(&self, name: String, labels: &[Label], predictions: &[Vec<Prediction>], least: f64) -> Column {
+    fn column(&self, name: String, labels: &[Label], predictions: &[Said], least: f64) -> Column {
         Column::new(name, labels, predictions, least, self.at_found.map(f64::from))
     }
 
@@ -91,23 +90,23 @@ fn request(engine: &Engine, label: &Label) -> Result<Option<Request>> {
     }
 }
 
-fn score_model(config: &Config, options: &Options, bundle: &Bundle, labels: &[Label]) -> Result<Vec<Column>> {
+fn score_model(config: &Config, options: &Options, choice: &Choice, labels: &[Label]) -> Result<Vec<Column>> {
     let mut paths = BTreeMap::new();
     for vid in labels.iter().flat_map(|label| &label.clips).map(|clip| &clip.vid.0) {
         if !paths.contains_key(vid) {
             paths.insert(vid, options.video(vid)?);
         }
     }
-    let engine = Engine::load(config, bundle)?;
+    let engine = Engine::load(config, choice, None)?;
     let requests: Vec<_> = labels.iter().map(|label| request(&engine, label)).collect::<Result<_>>()?;
-    let mut indexer = VideoIndexer::new(config, bundle);
+    let mut indexer = VideoIndexer::new(config, &choice.base);
     let open = |(vid, path): (_, &PathBuf)| Ok((vid, options.model.open(&mut indexer, path)?));
     let videos: BTreeMap<_, Video> =
         paths.iter().map(|(vid, path)| (*vid, path)).map(open).collect::<Result<_>>()?;
 
     let chosen = |method: &&Method| options.method.is_empty() || options.method.contains(method);
     let methods: Vec<Method> = Method::value_variants().iter().filter(chosen).copied().collect();
-    let mut results = vec![vec![Vec::new(); labels.len()]; methods.len()];
+    let mut results = vec![vec![Said::default(); labels.len()]; methods.len()];
     let bar = progress::bar("{pos}/{len}").with_message("Answering");
     bar.set_length(labels.len() as u64);
     for (index, (label, request)) in bar.wrap_iter(labels.iter().zip(requests).enumerate()) {
@@ -115,15 +114,16 @@ fn score_model(config: &Config, options: &Options, bundle: &Bundle, labels: &[La
         let (joined, Some(request)) = (Video::joined(parts), request) else { continue };
         let video = joined.as_ref().unwrap_or(&videos[&label.clips[0].vid.0]);
         for (method, results) in methods.iter().zip(&mut results) {
-            for moment in video.candidates(&engine, &request, *method)? {
-                let interval = moment
-                    .stretch
-                    .start_s
-                    .zip(moment.stretch.end_s)
-                    .map(|(start, end)| Interval { start, end });
-                results[index]
-                    .extend(interval.map(|interval| Prediction { interval, confidence: moment.confidence }));
-            }
+            let said = |reversed| -> Result<Vec<Prediction>> {
+                let candidates = video.candidates(&engine, &request, *method, reversed)?;
+                Ok(candidates
+                    .into_iter()
+                    .map(|(interval, confidence)| Prediction { interval, confidence })
+                    .collect())
+            };
+            let is_sorted = label.time_sensitive.is_some() && !label.windows.is_empty();
+            results[index] =
+                Said { forward: said(false)?, reversed: is_sorted.then(|| said(true)).transpose()? };
         }
     }
     let column = |(method, results): (&Method, Vec<_>)| {
@@ -133,9 +133,9 @@ fn score_model(config: &Config, options: &Options, bundle: &Bundle, labels: &[La
 }
 
 fn table(columns: &[(&str, &[Estimate])]) -> String {
-    let mut text = columns.iter().fold(" ".repeat(16), |text, (name, _)| format!("{text}{name:>26}"));
-    for (row, score) in columns[0].1.iter().enumerate() {
-        text += &format!("\n{:16}", score.name);
+    let mut text = columns.iter().fold(" ".repeat(18), |text, (name, _)| format!("{text}{name:>26}"));
+    for (row, score) in columns[0].1.iter().enumerate().filter(|(_, score)| score.is_shown()) {
+        text += &format!("\n{:18}", score.name);
         columns.iter().for_each(|(_, scores)| text += &format!("{:>26}", scores[row].describe()));
     }
     text
@@ -167,14 +167,16 @@ pub fn run(config: &Config, options: Options, json: bool) -> Result<ExitCode> {
         // Fails now, and not after the work.
         files::create_dir(folder)?;
     }
-    let bundle = Bundle::load(options.model.bundle.as_deref())?;
+    let choice = options.model.choice(config)?;
     let columns = match &options.predictions {
         Some(path) => {
             let (predictions, least) =
-                (eval::read_predictions(path, &labels)?, bundle.manifest.thresholds.min_confidence);
+                (eval::read_predictions(path, &labels)?, choice.base.manifest.thresholds.min_confidence);
+            let predictions =
+                Vec::from_iter(predictions.into_iter().map(|forward| Said { forward, reversed: None }));
             vec![options.column("predictions".into(), &labels, &predictions, least)]
         }
-        None => score_model(config, &options, &bundle, &labels)?,
+        None => score_model(config, &options, &choice, &labels)?,
     };
     let baseline = columns[1..].iter().find(|column| column.name == "baseline");
     let gain = baseline.map(|baseline| eval::estimate(&columns[0].outcomes, Some(&baseline.outcomes)));

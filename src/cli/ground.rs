@@ -7,8 +7,9 @@ use anyhow::Result;
 
 use super::{Question, print, progress};
 use crate::config::{Config, Crop};
+use crate::fleet::Ledger;
 use crate::ingest::{View, check_readable};
-use crate::model::Bundle;
+use crate::model::Choice;
 use crate::service::{Engine, Video, VideoIndexer};
 
 #[derive(clap::Args)]
@@ -23,9 +24,9 @@ pub struct Options {
 
 #[derive(clap::Args)]
 pub struct ModelOptions {
-    /// Use the bundle in this folder, as momentd-train writes it, in place of the built-in one
-    #[arg(long, value_name = "DIR")]
-    pub bundle: Option<PathBuf>,
+    /// Use this base or site bundle, a folder or a zip file, in place of the installed one
+    #[arg(long, value_name = "PATH")]
+    bundle: Option<PathBuf>,
     /// Encode every sampled frame, even those that have not changed
     #[arg(long)]
     no_gate: bool,
@@ -35,6 +36,10 @@ pub struct ModelOptions {
 }
 
 impl ModelOptions {
+    pub fn choice(&self, config: &Config) -> Result<Choice> {
+        Ledger::new(&config.data_dir).installed(self.bundle.as_deref())
+    }
+
     pub fn open(&self, indexer: &mut VideoIndexer, path: &Path) -> Result<Video> {
         let view = View { crop: self.crop.unwrap_or(Crop::WHOLE), gate: !self.no_gate, pictures: false };
         progress::indexing(path, |progress| indexer.open(path, view, progress))
@@ -44,9 +49,9 @@ impl ModelOptions {
 pub fn run(config: &Config, options: Options, json: bool) -> Result<ExitCode> {
     let request = options.question.request()?;
     check_readable(&options.video)?;
-    let bundle = Bundle::load(options.model.bundle.as_deref())?;
-    let engine = Engine::load(config, &bundle)?;
+    let choice = options.model.choice(config)?;
+    let engine = Engine::load(config, &choice, None)?;
     engine.check(&request)?;
-    let video = options.model.open(&mut VideoIndexer::new(config, &bundle), &options.video)?;
+    let video = options.model.open(&mut VideoIndexer::new(config, &choice.base), &options.video)?;
     Ok(print::answer(&video.answer(&engine, &request)?, json))
 }

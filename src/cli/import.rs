@@ -11,8 +11,8 @@ use serde_json::json;
 
 use super::{TROUBLE, print, progress};
 use crate::config::Config;
+use crate::fleet::Ledger;
 use crate::ingest::check_readable;
-use crate::model::Bundle;
 use crate::name::{Name, excerpt};
 use crate::service::VideoIndexer;
 use crate::time::{SECOND, Time, Wall};
@@ -87,7 +87,7 @@ pub fn run(config: &Config, options: Options, json: bool) -> Result<ExitCode> {
     if let Err(error) = rustix::process::nice(NICENESS) {
         tracing::debug!("the import keeps its priority: {error}");
     }
-    let bundle = Bundle::load(None)?;
+    let bundle = Ledger::new(&config.data_dir).installed(None)?.base;
     let mut indexer = VideoIndexer::new(config, &bundle);
     let (mut imported, mut failed) = (Vec::new(), Vec::new());
     for path in &files {

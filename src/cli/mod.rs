@@ -3,12 +3,18 @@
 mod ask;
 mod bench;
 mod eval;
+mod feedback;
+mod fleet;
 mod ground;
 mod import;
+mod keys;
+mod model;
 mod print;
 mod progress;
+mod samples;
 mod serve;
 mod setup;
+mod signing;
 
 use std::io::IsTerminal;
 use std::path::PathBuf;
@@ -56,6 +62,17 @@ enum Command {
     Bench(bench::Options),
     /// Score the model, or a predictions file, against labels
     Eval(eval::Options),
+    /// Tell a daemon whether an answer was right, so that its model can learn
+    Feedback(feedback::Options),
+    /// List or delete the samples that feedback has stored here
+    #[command(subcommand)]
+    Samples(samples::Command),
+    /// Install, list or roll back this device's bundles
+    #[command(subcommand)]
+    Model(model::Command),
+    /// Manage the bundles and keys of many devices
+    #[command(subcommand)]
+    Fleet(fleet::Command),
 }
 
 #[derive(Args)]
@@ -110,6 +127,10 @@ pub fn run() -> ExitCode {
         Command::Import(options) => import::run(&config, options, json),
         Command::Bench(options) => bench::run(config, options, json),
         Command::Eval(options) => eval::run(&config, options, json),
+        Command::Feedback(options) => feedback::run(&config, options, json),
+        Command::Samples(command) => samples::run(&config, command, json),
+        Command::Model(command) => model::run(&config, command, json),
+        Command::Fleet(command) => fleet::run(&config, command, json),
     });
     outcome.unwrap_or_else(|error| print::answer(&Answer::blank(Name::unique()).failed(error.into()), json))
 }

@@ -20,6 +20,15 @@ pub fn to_json(value: &impl Serialize) -> String {
     serde_json::to_string(value).expect("plain data")
 }
 
+/// Prints `json` if that is `wanted`, and else `lines`.
+pub fn either(wanted: bool, json: &impl Serialize, lines: impl IntoIterator<Item = String>) {
+    match wanted {
+        true => line(&to_json(json)),
+        // They may quote what a device or an operator wrote, which must not steer the terminal.
+        false => lines.into_iter().for_each(|text| line(&text.replace(char::is_control, " "))),
+    }
+}
+
 fn local(time: Timestamp, zone: &TimeZone, format: &str) -> String {
     time.to_zoned_datetime(zone.clone()).strftime(format).to_string()
 }

@@ -2,14 +2,32 @@
 
 use std::process::ExitCode;
 use std::sync::Arc;
+use std::thread;
 use std::time::Duration;
 
 use anyhow::Result;
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::config::Config;
-use crate::mqtt::{Server, start_broker};
+use crate::control;
+use crate::mqtt::{Server, keep_mailbox, open_chunks, start_broker};
 use crate::service::Daemon;
+
+/// Starts all that runs beside the queries. None of it need end cleanly.
+fn start_helpers(config: &Config, daemon: &Arc<Daemon>) -> Result<()> {
+    let spawn = |name: &str, work: fn(&Config, &Daemon)| {
+        let (config, daemon) = (config.clone(), daemon.clone());
+        thread::Builder::new().name(name.into()).spawn(move || work(&config, &daemon))
+    };
+    spawn("orders", |config, daemon| {
+        daemon.follow_orders(&|store, archive| open_chunks(config, store, archive))
+    })?;
+    spawn("refresh", keep_mailbox)?;
+    if let Err(error) = control::listen(&config.data_dir, daemon.clone()) {
+        tracing::error!("`momentd model` will not reach this daemon: {error:#}");
+    }
+    Ok(())
+}
 
 pub fn run(config: &Config) -> Result<ExitCode> {
     if config.cameras.is_empty() {
@@ -27,6 +45,7 @@ pub fn run(config: &Config) -> Result<ExitCode> {
         if config.mqtt.url.is_none() {
             start_broker(config.mqtt.listen).await?;
         }
+        start_helpers(config, &daemon)?;
         let shutdown = async {
             tokio::select! {
                 _ = terminate.recv() => {}

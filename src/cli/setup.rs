@@ -8,7 +8,8 @@ use indicatif::ProgressBar;
 
 use super::{print, progress};
 use crate::config::Config;
-use crate::model::{Bundle, load_runtime};
+use crate::fleet::Ledger;
+use crate::model::{Bundle, Package, load_runtime};
 use crate::setup::{Progress, install};
 
 #[derive(clap::Args)]
@@ -31,7 +32,15 @@ impl Progress for ProgressBar {
 }
 
 pub fn run(config: &Config, options: Options, json: bool) -> Result<ExitCode> {
-    install(config, &Bundle::load(None)?, options.from.as_deref(), &progress::bar("{bytes}/{total_bytes}"))?;
+    // The built-in base too, as it is what a device falls back on.
+    let built_in = Bundle::new(Package::built_in())?;
+    let active =
+        Ledger::new(&config.data_dir).installed(None).inspect_err(|error| tracing::warn!("{error:#}")).ok();
+    let other =
+        active.map(|choice| choice.base).filter(|base| base.package.identity != built_in.package.identity);
+    for bundle in [built_in].into_iter().chain(other) {
+        install(config, &bundle, options.from.as_deref(), &progress::bar("{bytes}/{total_bytes}"))?;
+    }
     load_runtime(config)?;
     let folder = config.assets_dir.display();
     print::line(&match json {

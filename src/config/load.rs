@@ -12,7 +12,7 @@ use crate::time::SECOND;
 const DEFAULT_FILE: &str = "/etc/momentd/momentd.toml";
 const PREFIX: &str = "MOMENTD_";
 const TOP_KEYS: [&str; 5] = ["device", "time_zone", "data_dir", "assets_dir", "cache_dir"];
-const TABLES: [&str; 4] = ["mqtt", "http", "inference", "retention"];
+const TABLES: [&str; 6] = ["mqtt", "http", "inference", "retention", "feedback", "refresh"];
 /// Variables that the command line reads.
 const NOT_SETTINGS: [&str; 2] = ["config", "log"];
 const LEAST_BYTES_A_CAMERA: u64 = 1_000_000;
@@ -22,7 +22,7 @@ fn key_of(variable: &str) -> Option<String> {
     if TOP_KEYS.contains(&variable) {
         return Some(variable.into());
     }
-    if variable.starts_with("cameras__") {
+    if variable.starts_with("cameras__") || variable.starts_with("keys__") {
         return Some(variable.replace("__", "."));
     }
     let (table, key) = variable.split_once('_')?;
@@ -95,7 +95,8 @@ impl Config {
             _ => None,
         });
         let folders = [&mut self.data_dir, &mut self.assets_dir, &mut self.cache_dir];
-        folders.into_iter().chain(optional.into_iter().flatten()).chain(of_cameras)
+        let of_keys = self.keys.values_mut().filter_map(|key| key.public_key_file.as_mut());
+        folders.into_iter().chain(optional.into_iter().flatten()).chain(of_cameras).chain(of_keys)
     }
 
     fn check(&self) -> Result<()> {
@@ -128,6 +129,11 @@ impl Config {
             mqtt.url.is_some() || !named,
             "mqtt.username needs mqtt.url: the embedded broker has no passwords"
         );
+
+        for (name, key) in &self.keys {
+            let one = key.public_key.is_some() != key.public_key_file.is_some();
+            ensure!(one, "keys.{name} needs either public_key or public_key_file");
+        }
 
         let least = LEAST_BYTES_A_CAMERA * self.cameras.len().max(1) as u64;
         ensure!(

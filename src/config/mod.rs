@@ -15,7 +15,7 @@ use jiff::tz::TimeZone;
 use serde::Deserialize;
 
 pub use source::Source;
-pub use values::{BrokerUrl, Decoder, Precision, Provider};
+pub use values::{BrokerUrl, Decoder, Precision, Provider, Scope};
 pub use zone::{Crop, MOST_ZONES};
 #[cfg(test)]
 pub use {source::Login, values::Secret};
@@ -28,14 +28,14 @@ use values::{Length, Size};
 const DAY: Nanos = 86_400 * SECOND;
 pub const MOST_CAMERAS: usize = 64;
 
-#[derive(Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
     pub device: Name,
     /// In which "yesterday" and "2pm" are meant.
     #[serde(deserialize_with = "values::time_zone")]
     pub time_zone: TimeZone,
-    /// The rings, the imports and the clock log.
+    /// Footage, samples and installed bundles.
     pub data_dir: PathBuf,
     /// What `momentd setup` fetches.
     pub assets_dir: PathBuf,
@@ -47,6 +47,9 @@ pub struct Config {
     pub http: Option<Http>,
     pub inference: Inference,
     retention: RetentionKeys,
+    pub feedback: Feedback,
+    pub refresh: Refresh,
+    pub keys: BTreeMap<Name, PinnedKey>,
     pub cameras: BTreeMap<Name, Camera>,
 }
 
@@ -67,7 +70,7 @@ pub struct Mqtt {
 }
 
 /// Reserved: these keys are checked, but there is no HTTP server.
-#[derive(Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Http {
     #[serde(rename = "listen")]
@@ -86,6 +89,30 @@ pub struct Inference {
     pub precision: Precision,
     /// For each model; 0 for one a core.
     pub threads: usize,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Feedback {
+    pub max_bytes: Size,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Refresh {
+    pub enabled: bool,
+    pub after_samples: u32,
+    pub every: Length,
+    pub send_pictures: bool,
+}
+
+/// It has the key or its file, and not both.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct PinnedKey {
+    pub public_key: Option<String>,
+    pub public_key_file: Option<PathBuf>,
+    pub scope: Scope,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -154,6 +181,9 @@ impl Default for Config {
             http: None,
             inference: Inference::default(),
             retention: RetentionKeys::default(),
+            feedback: Feedback::default(),
+            refresh: Refresh::default(),
+            keys: BTreeMap::new(),
             cameras: BTreeMap::new(),
         }
     }
@@ -179,5 +209,17 @@ impl Default for Inference {
     fn default() -> Self {
         let providers = vec![Provider::TensorRt, Provider::Cuda, Provider::Cpu];
         Self { runtime: None, providers, precision: Precision::Auto, threads: 0 }
+    }
+}
+
+impl Default for Feedback {
+    fn default() -> Self {
+        Self { max_bytes: Size(1_000_000_000) }
+    }
+}
+
+impl Default for Refresh {
+    fn default() -> Self {
+        Self { enabled: false, after_samples: 10, every: Length(7 * DAY), send_pictures: false }
     }
 }

@@ -4,10 +4,11 @@ use std::fmt;
 
 use jiff::tz::TimeZone;
 use percent_encoding::percent_decode_str;
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::{Deserialize, Deserializer};
 use url::Url;
 
 use crate::time::{Nanos, parse_span};
+use crate::words::words;
 
 /// Text that must not reach a log.
 #[derive(Clone, PartialEq, Eq, Deserialize)]
@@ -20,37 +21,14 @@ impl fmt::Debug for Secret {
     }
 }
 
-/// An enum that is written as one word, in any letter case.
-macro_rules! words {
-    ($(#[$doc:meta])* $name:ident { $($variant:ident = $word:literal),+ }) => {
-        $(#[$doc])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-        #[serde(try_from = "String")]
-        pub enum $name { $(#[serde(rename = $word)] $variant),+ }
-
-        impl TryFrom<String> for $name {
-            type Error = String;
-
-            fn try_from(text: String) -> Result<Self, String> {
-                match text.trim().to_lowercase().as_str() {
-                    $($word => Ok(Self::$variant),)+
-                    _ => Err(format!("{text:?} is not one of: {}", [$($word),+].join(", "))),
-                }
-            }
-        }
-
-        impl fmt::Display for $name {
-            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.write_str(match self { $(Self::$variant => $word),+ })
-            }
-        }
-    };
-}
-
 words! { Provider { TensorRt = "tensorrt", Cuda = "cuda", Cpu = "cpu" } }
 words! {
     /// `Auto` tries fp16 on TensorRT and int8 on the CPU before fp32.
     Precision { Auto = "auto", Fp32 = "fp32" }
+}
+words! {
+    /// What a key may sign.
+    Scope { Fleet = "fleet", Site = "site" }
 }
 words! { Decoder { Auto = "auto", Nvidia = "nvidia", Software = "software" } }
 

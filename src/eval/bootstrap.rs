@@ -13,8 +13,13 @@ pub struct Estimate {
 }
 
 impl Estimate {
+    /// Most label files say nothing of time-sensitivity, and need no empty rows for it.
+    pub fn is_shown(&self) -> bool {
+        self.value.is_some() || !self.name.ends_with("sensitive")
+    }
+
     pub fn describe(&self) -> String {
-        let digits = if self.name == "ece" { 3 } else { 1 };
+        let digits = if self.name == "ece" || self.name.starts_with("tdd") { 3 } else { 1 };
         match self.value.zip(self.interval) {
             Some((value, [low, high])) => format!("{value:.digits$} ({low:.digits$} to {high:.digits$})"),
             None => "-".into(),

@@ -79,6 +79,8 @@ pub struct Label {
     pub clips: Vec<Clip>,
     /// In seconds. None means that the event does not occur.
     pub windows: Vec<Interval>,
+    /// Whether the event is another one when it is played backwards.
+    pub time_sensitive: Option<bool>,
 }
 
 #[derive(Deserialize)]
@@ -88,6 +90,7 @@ struct LabelLine {
     vid: Option<Id>,
     clips: Option<Vec<(Id, f64)>>,
     relevant_windows: Vec<TrueWindow>,
+    time_sensitive: Option<bool>,
 }
 
 impl TryFrom<LabelLine> for Label {
@@ -103,7 +106,7 @@ impl TryFrom<LabelLine> for Label {
             (None, None) => return Err("missing field `vid`"),
         };
         let windows = line.relevant_windows.into_iter().map(|window| window.0).collect();
-        Ok(Self { qid: line.qid, query: line.query, clips, windows })
+        Ok(Self { qid: line.qid, query: line.query, clips, windows, time_sensitive: line.time_sensitive })
     }
 }
 

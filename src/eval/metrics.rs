@@ -27,9 +27,11 @@ pub struct Outcome {
     length: f64,
     /// The confidence of the best prediction that shows the event, even if only a part of it.
     pub finding: Option<f64>,
+    /// Whether the query is time-sensitive, and what [`Self::answered_iou`] is with the footage reversed.
+    pub reversed: Option<(bool, f64)>,
 }
 
-/// Each score by name. All but `ece` are percentages; `None` where nothing applies.
+/// Each score by name. All but `ece` and the `tdd` ones are percentages; `None` where nothing applies.
 pub type Scores = Vec<(String, Option<f64>)>;
 
 /// The size of the largest one-to-one matching at IoU 0.5, by augmenting paths.
@@ -73,6 +75,7 @@ impl Outcome {
                 .min_by(|a, b| fit(b).total_cmp(&fit(a)))
                 .map_or(0.0, |window| window.length()),
             finding: predictions.iter().find(shows).map(|p| p.confidence),
+            reversed: None,
             truth,
             predictions,
         }
@@ -85,6 +88,11 @@ impl Outcome {
     /// The best IoU among the first `count` predictions.
     pub fn iou(&self, count: usize) -> f64 {
         self.ious.iter().take(count).copied().fold(0.0, f64::max)
+    }
+
+    /// That of the first moment which a user gets, so that abstaining is a miss.
+    pub fn answered_iou(&self) -> f64 {
+        self.iou(self.returned.min(1))
     }
 
     pub fn confidence(&self) -> f64 {
@@ -130,6 +138,29 @@ pub fn reliability(outcomes: &[&Outcome]) -> [Bin; BINS] {
     bins
 }
 
+/// ArrowGEV's temporal directionality discrepancy, and the forward recall that it is a share of.
+fn directionality(outcomes: &[&Outcome], sensitive: bool) -> Scores {
+    let pair = |o: &&Outcome| {
+        o.reversed
+            .filter(|reversed| o.present() && reversed.0 == sensitive)
+            .map(|reversed| [o.answered_iou(), reversed.1])
+    };
+    let (pairs, kind) = (
+        Vec::from_iter(outcomes.iter().filter_map(pair)),
+        if sensitive { "sensitive" } else { "insensitive" },
+    );
+    let hits = |side: usize, tenths: u8| {
+        pairs.iter().filter(|pair| pair[side] >= f64::from(tenths) / 10.0 - SLACK).count() as f64
+    };
+    let tdd = |tenths| {
+        (
+            format!("tdd_0{tenths}_{kind}"),
+            (hits(0, tenths) > 0.0).then(|| rounded(1.0 - hits(1, tenths) / hits(0, tenths))),
+        )
+    };
+    vec![(format!("r1_05_{kind}"), percent(hits(0, 5), pairs.len())), tdd(3), tdd(5), tdd(7)]
+}
+
 pub fn score(outcomes: &[&Outcome]) -> Scores {
     let present = || outcomes.iter().filter(|outcome| outcome.present());
     let lasting = |above: f64, up_to: f64| {
@@ -159,6 +190,7 @@ pub fn score(outcomes: &[&Outcome]) -> Scores {
         ("ece", (!outcomes.is_empty()).then(|| rounded(error / outcomes.len() as f64))),
     ];
     scores.extend(rest.map(|(name, value)| (name.to_owned(), value)));
+    scores.extend([true, false].into_iter().flat_map(|sensitive| directionality(outcomes, sensitive)));
     scores
 }
 
@@ -214,6 +246,27 @@ pub(super) mod tests {
             assert_eq!(scored(&queries, name), expected, "{name}");
         }
         assert_eq!([50.0, 51.0].map(|percent| confidence_that_finds(&queries, percent)), [0.9, 0.1]);
+    }
+
+    #[test]
+    fn tdd_is_the_share_of_forward_hits_that_reversal_takes_away() {
+        let case = |confidence, sensitive, iou| Outcome {
+            reversed: Some((sensitive, iou)),
+            ..query(&[[0.0, 4.0]], &[[0.0, 4.0, confidence]])
+        };
+        let queries = [
+            case(0.9, true, 0.0),
+            case(0.9, true, 0.4),
+            case(0.9, true, 0.6),
+            case(0.1, true, 0.0),
+            case(0.9, false, 1.0),
+        ];
+        assert_eq!(
+            ["r1_05_sensitive", "tdd_03_sensitive", "tdd_05_sensitive", "tdd_05_insensitive"]
+                .map(|name| scored(&queries, name)),
+            [Some(75.0), Some(0.3333), Some(0.6667), Some(0.0)]
+        );
+        assert_eq!(scored(&queries[3..], "tdd_05_sensitive"), None);
     }
 
     #[test]

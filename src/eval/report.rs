@@ -100,7 +100,7 @@ pub fn report(title: &str, labels: &[Label], columns: &[Column], stills: Stills)
                 p { (labels.len()) " queries. Scores are percentages, apart from ece, with 95% bootstrap intervals." }
                 table {
                     tr { th { "Score" } @for column in columns { th { (column.name) } } }
-                    @for (row, score) in columns[0].scores.iter().enumerate() {
+                    @for (row, score) in columns[0].scores.iter().enumerate().filter(|(_, score)| score.is_shown()) {
                         tr { th { (score.name) } @for column in columns { td { (column.scores[row].describe()) } } }
                     }
                 }

@@ -29,6 +29,28 @@ pub struct Settings {
     pub max_frames: usize,
 }
 
+/// What a search looks for.
+pub struct Query {
+    /// The text's embedding, which the head and the judge read.
+    pub text: Vec<f32>,
+    /// What the scan compares frames with. A site's adapter may make it differ from `text`.
+    pub look: Vec<f32>,
+    pub motion: Option<Motion>,
+}
+
+/// The way that embeddings move during the event. It only decides which windows the head reads first.
+pub struct Motion {
+    pub vector: Vec<f32>,
+    /// The frames after a tick are compared with those before it, up to this many.
+    pub reach: usize,
+}
+
+impl Query {
+    pub fn plain(text: Vec<f32>) -> Self {
+        Self { look: text.clone(), text, motion: None }
+    }
+}
+
 /// One tick of footage. Its embedding is `codes` times `scale`.
 #[derive(Clone, Copy, Debug)]
 pub struct Frame<'a> {
@@ -39,7 +61,7 @@ pub struct Frame<'a> {
 
 impl Frame<'_> {
     /// Whether `next` shares this frame's embedding.
-    fn is_held_in(&self, next: &Self) -> bool {
+    pub fn is_held_in(&self, next: &Self) -> bool {
         std::ptr::eq(self.codes, next.codes) && self.scale == next.scale
     }
 }

@@ -23,8 +23,8 @@ pub struct Grid {
     /// The refinement for each cell: all of u, then all of v.
     offsets: Vec<f32>,
     /// For each frame, the logit that it is part of the event, if the event occurs.
-    inside: Vec<f32>,
-    presence: f32,
+    pub inside: Vec<f32>,
+    pub presence: f32,
 }
 
 impl Grid {

@@ -2,8 +2,8 @@
 
 use rayon::prelude::*;
 
-use super::Frame;
 use super::dot::dot;
+use super::{Frame, Motion};
 
 /// The frames that one core takes at a time.
 const SHARE: usize = 8192;
@@ -30,6 +30,15 @@ pub fn curve(frames: &[Frame], query: &[f32]) -> Vec<f32> {
         before = own;
     }
     curve
+}
+
+/// The `curve` of `frames`, raised where they move the way of `motion`.
+pub fn with_motion(curve: &[f32], frames: &[Frame], motion: &Motion) -> Vec<f32> {
+    let (along, last) = (self::curve(frames, &motion.vector), frames.len() - 1);
+    let rise = |tick: usize| -> f32 {
+        (1..=motion.reach).map(|by| along[last.min(tick + by)] - along[tick.saturating_sub(by)]).sum()
+    };
+    curve.iter().enumerate().map(|(tick, own)| own + rise(tick) / motion.reach as f32).collect()
 }
 
 /// The lowest and the highest value.

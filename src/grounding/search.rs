@@ -11,7 +11,7 @@ use rayon::prelude::*;
 use super::merge::{Sighting, merge};
 use super::modes::{Grid, Mode, modes};
 use super::tiles::{Tile, tiles};
-use super::{Candidate, Case, Frame, Interval, Settings, Window, scan};
+use super::{Candidate, Case, Frame, Interval, Query, Settings, Window, scan};
 use crate::time::{Span, Time, Wall};
 
 /// The search ends once this many windows in a row, best first, have added no match.
@@ -185,16 +185,20 @@ fn known(sightings: &[Sighting], tile: &Tile, part: Interval) -> bool {
 /// Finds the moments in `runs`, none of which may be empty.
 pub fn search(
     runs: &[Vec<Frame>],
-    query: &[f32],
+    Query { text: query, look, motion }: &Query,
     settings: Settings,
     wanted: Wanted,
     head: impl Fn(&Window) -> Result<Grid> + Sync,
     judge: impl Fn(&Case) -> Result<Vec<f32>>,
 ) -> Result<Found> {
-    let curves: Vec<Vec<f32>> = runs.iter().map(|frames| scan::curve(frames, query)).collect();
+    let curves: Vec<Vec<f32>> = runs.iter().map(|frames| scan::curve(frames, look)).collect();
+    let moving: Option<Vec<Vec<f32>>> = motion.as_ref().map(|motion| {
+        runs.iter().zip(&curves).map(|(frames, curve)| scan::with_motion(curve, frames, motion)).collect()
+    });
+    let promise = moving.as_ref().unwrap_or(&curves);
     let searcher = Searcher { runs, query, context: scan::extremes(curves.iter().flatten()), settings, head };
     let mut queue: Vec<Tile> =
-        curves.iter().enumerate().flat_map(|(run, curve)| tiles(run, curve, settings.max_frames)).collect();
+        promise.iter().enumerate().flat_map(|(run, curve)| tiles(run, curve, settings.max_frames)).collect();
     queue.sort_by(|a, b| b.peak.total_cmp(&a.peak));
 
     let (long, mut queue) = (queue.len() > MANY_TILES, queue.into_iter());
@@ -205,7 +209,7 @@ pub fn search(
         let tiles: Vec<Tile> =
             queue.by_ref().filter(|tile| !known(&sightings, tile, tile.core())).take(round).collect();
         let ground = |tile: &Tile| {
-            let window = if long { tile.narrowed(&curves[tile.run]) } else { tile.window.clone() };
+            let window = if long { tile.narrowed(&promise[tile.run]) } else { tile.window.clone() };
             Ok((searcher.ground(tile.run, &window)?, window))
         };
         for (tile, (modes, window)) in
@@ -242,8 +246,8 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::grounding::baseline;
     use crate::grounding::modes::tests::grid_of;
+    use crate::grounding::{Motion, baseline};
     use crate::time::{TICK, seconds};
 
     const SETTINGS: Settings = Settings { alpha: 0.09, max_frames: 200 };
@@ -271,7 +275,8 @@ mod tests {
 
     fn find(runs: &[Vec<Frame>], limit: usize) -> Found {
         let wanted = Wanted { limit, min_confidence: 0.5 };
-        search(runs, &QUERY, SETTINGS, wanted, perfect, |case| Ok(case.unjudged())).unwrap()
+        search(runs, &Query::plain(QUERY.into()), SETTINGS, wanted, perfect, |case| Ok(case.unjudged()))
+            .unwrap()
     }
 
     fn in_ticks(found: &Found) -> Vec<[f64; 2]> {
@@ -312,7 +317,9 @@ mod tests {
             }
             let wanted = Wanted { limit: 20, min_confidence: 0.5 };
             let found =
-                search(&runs, &[1.0, 0.0, 0.0], SETTINGS, wanted, perfect, |case| Ok(case.unjudged()));
+                search(&runs, &Query::plain(vec![1.0, 0.0, 0.0]), SETTINGS, wanted, perfect, |case| {
+                    Ok(case.unjudged())
+                });
             assert_eq!(in_ticks(&found.unwrap()).len(), moments);
         }
     }
@@ -322,15 +329,44 @@ mod tests {
         let sloppy = |_: &Window| Ok(grid_of(&[Interval { start: 0.17, end: 0.4 }], 100));
         let wanted = Wanted { limit: 20, min_confidence: 0.5 };
         let runs = footage(100, &[20..80, 90..91]);
-        let found = search(&runs, &QUERY, SETTINGS, wanted, sloppy, |case| Ok(case.unjudged()));
+        let found =
+            search(&runs, &Query::plain(QUERY.into()), SETTINGS, wanted, sloppy, |case| Ok(case.unjudged()));
         assert_eq!(in_ticks(&found.unwrap()), [[20.0, 80.0]]);
+    }
+
+    #[test]
+    fn motion_shortlists_the_one_event_that_runs_the_right_way() {
+        // Twenty events look alike, and the last a little less so. Only in it does the third value rise.
+        let mut runs = footage(8000, &[]);
+        for (tick, frame) in runs[0].iter_mut().enumerate() {
+            frame.codes = match (tick / 400, tick % 400) {
+                (..19, 100..110) | (19, 110..120) => &[9, 0, 4],
+                (..19, 110..120) | (19, 100..110) => &[9, 0, -4],
+                _ => &[0, 9, 0],
+            };
+            frame.scale = if tick < 7600 { 0.1 } else { 0.09 };
+        }
+        let rising = |window: &Window| {
+            let third = window.embeddings.column(2);
+            let rises = third.iter().find(|x| **x != 0.0).is_some_and(|first| *first < 0.0);
+            if rises { perfect(window) } else { Ok(grid_of(&[], window.anchors.len())) }
+        };
+        let found = |motion| {
+            let query = Query { motion, ..Query::plain(vec![1.0, 0.0, 0.0]) };
+            let wanted = Wanted { limit: 20, min_confidence: 0.5 };
+            in_ticks(&search(&runs, &query, SETTINGS, wanted, rising, |case| Ok(case.unjudged())).unwrap())
+        };
+        assert!(found(None).is_empty());
+        assert_eq!(found(Some(Motion { vector: vec![0.0, 0.0, 1.0], reach: 4 })), [[7700.0, 7720.0]]);
     }
 
     #[test]
     fn the_judge_has_the_last_word() {
         let (runs, wanted) = (footage(60, &[5..15, 40..55]), Wanted { limit: 20, min_confidence: 0.5 });
         let by_length = |case: &Case| Ok(case.facts.column(3).iter().map(|ticks| ticks / 25.0).collect());
-        let found = in_ticks(&search(&runs, &QUERY, SETTINGS, wanted, perfect, by_length).unwrap());
+        let found = in_ticks(
+            &search(&runs, &Query::plain(QUERY.into()), SETTINGS, wanted, perfect, by_length).unwrap(),
+        );
         assert_eq!(found.iter().map(|span| span.map(f64::round)).collect::<Vec<_>>(), [[40.0, 55.0]]);
     }
 

@@ -80,7 +80,11 @@ impl Recorder<'_> {
     }
 
     fn each(&mut self, step: impl Fn(&mut Writer) -> Result<()>) -> Result<()> {
-        all(self.indexers.iter_mut().map(|indexer| step(&mut indexer.writer)))
+        all(self.indexers.iter_mut().map(|indexer| {
+            // Even while no frames come, so that the old encoder's segment closes and can be indexed again.
+            indexer.follow_encoder();
+            step(&mut indexer.writer)
+        }))
     }
 
     fn interrupt(&mut self, reason: Reason) {

@@ -4,13 +4,14 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use fast_image_resize::images::{Image, ImageRef};
-use fast_image_resize::{FilterType, PixelType, ResizeAlg, ResizeOptions, Resizer};
+use fast_image_resize::{PixelType, Resizer};
 use gstreamer as gst;
 use gstreamer_video::{VideoConverter, VideoFormat, VideoFrameRef, VideoInfo, prelude::*};
 
 use super::cells::Cells;
 use super::gate::Gate;
 use crate::config::{Crop, MOST_ZONES};
+use crate::model::resizing;
 
 const PICTURE_SIDE: f64 = 640.0;
 const JPEG_QUALITY: u8 = 75;
@@ -50,7 +51,7 @@ pub struct View {
 
 pub struct Scaler {
     resizer: Resizer,
-    side: u32,
+    side: Box<dyn Fn() -> u32 + Send>,
     views: Vec<(View, Gate, Option<Arc<Frame>>)>,
 }
 
@@ -74,11 +75,7 @@ fn scale(
     // Rows may be padded: view them whole, and crop the padding away.
     let padded = rgba.plane_stride()[0] as u32 / 4;
     let source = ImageRef::new(padded, rgba.height(), rgba.plane_data(0)?, PixelType::U8x4)?;
-    // A bilinear convolution is what the encoder's own preprocessing does.
-    let options = ResizeOptions::new()
-        .resize_alg(ResizeAlg::Convolution(FilterType::Bilinear))
-        .use_alpha(false)
-        .crop(left.into(), top.into(), width.into(), height.into());
+    let options = resizing().crop(left.into(), top.into(), width.into(), height.into());
     let mut resize = |width: u32, height: u32| -> Result<Image<'static>> {
         let mut image = Image::new(width.max(1), height.max(1), PixelType::U8x4);
         resizer.resize(&source, &mut image, &options)?;
@@ -94,10 +91,10 @@ fn scale(
 }
 
 impl Scaler {
-    /// `side` is that of the encoder's square.
-    pub fn new(side: u32, views: impl IntoIterator<Item = View>) -> Self {
+    /// `side` gives that of the encoder's square, which a new model may change.
+    pub fn new(side: impl Fn() -> u32 + Send + 'static, views: impl IntoIterator<Item = View>) -> Self {
         let views = views.into_iter().map(|view| (view, Gate::default(), None)).collect();
-        Self { resizer: Resizer::new(), side, views }
+        Self { resizer: Resizer::new(), side: Box::new(side), views }
     }
 
     /// Converts and scales the picture only for the views in which it has changed.
@@ -123,7 +120,9 @@ impl Scaler {
         };
         let frame = |(view, _, latest): &mut (View, Gate, Option<Arc<Frame>>)| match latest {
             Some(frame) => Ok(frame.clone()),
-            None => Ok(latest.insert(Arc::new(scale(&mut self.resizer, &rgba, self.side, *view)?)).clone()),
+            None => {
+                Ok(latest.insert(Arc::new(scale(&mut self.resizer, &rgba, (self.side)(), *view)?)).clone())
+            }
         };
         self.views.iter_mut().map(frame).collect()
     }
@@ -145,7 +144,7 @@ mod tests {
         let sink = pipeline.by_name("a").unwrap().downcast::<AppSink>().unwrap();
         pipeline.set_state(gst::State::Playing).unwrap();
         let crops = [Crop::WHOLE, "0.5,0,1,1".parse().unwrap()];
-        let mut scaler = Scaler::new(8, crops.map(|crop| View { crop, gate: true, pictures: false }));
+        let mut scaler = Scaler::new(|| 8, crops.map(|crop| View { crop, gate: true, pictures: false }));
         let frames: Vec<Frames> =
             std::iter::from_fn(|| sink.pull_sample().ok()).map(|s| scaler.frames(&s).unwrap()).collect();
         pipeline.set_state(gst::State::Null).unwrap();

@@ -9,6 +9,7 @@ use super::status::Status;
 use crate::config::{Camera, Crop};
 use crate::model::Vision;
 use crate::store::{Entry, Reason, Retention, Timebase, Writer, Zone};
+use crate::sync::Current;
 use crate::time::{Span, Stream};
 
 /// One of the indexes that a camera gets.
@@ -35,10 +36,12 @@ impl Indexing {
 pub struct Indexer {
     pub(super) writer: Writer,
     pub(super) status: Status,
-    vision: Arc<Vision>,
+    vision: Current<Vision>,
     view: View,
     /// The frame whose embedding held ticks share.
     encoded: Option<Arc<Frame>>,
+    /// That embedding is another encoder's.
+    stale: bool,
     /// Why the last frame was not examined, if it was not. A frame that stays on screen is no better known.
     unexamined: Option<Reason>,
 }
@@ -54,13 +57,26 @@ pub enum Input {
 }
 
 impl Indexer {
-    pub fn new(writer: Writer, vision: Arc<Vision>, status: Status, view: View) -> Self {
-        Self { writer, status, vision, view, encoded: None, unexamined: None }
+    pub fn new(writer: Writer, vision: Current<Vision>, status: Status, view: View) -> Self {
+        Self { writer, status, vision, view, encoded: None, stale: false, unexamined: None }
     }
 
     /// What makes the frames for `indexers`, in their order.
     pub(super) fn scaler(indexers: &[Self]) -> Scaler {
-        Scaler::new(indexers[0].vision.size(), indexers.iter().map(|indexer| indexer.view))
+        let vision = indexers[0].vision.clone();
+        Scaler::new(move || vision.get().size(), indexers.iter().map(|indexer| indexer.view))
+    }
+
+    /// Gives the encoder, once the writer is in step with it.
+    pub(super) fn follow_encoder(&mut self) -> Arc<Vision> {
+        let vision = self.vision.get();
+        if vision.space != *self.writer.space() {
+            self.stale = true;
+            if let Err(error) = self.writer.change_space(vision.space.clone()) {
+                tracing::warn!("cannot close a segment: {error:#}");
+            }
+        }
+        vision
     }
 
     /// Stores one tick. If the encoder fails, the tick is stored as unexamined and the error returned.
@@ -71,19 +87,26 @@ impl Indexer {
         input: Input,
         last_of_file: bool,
     ) -> Result<()> {
-        let embedding;
+        let (vision, embedding) = (self.follow_encoder(), &mut Vec::new());
         let mut outcome = Ok(());
-        let known = |frame| self.encoded.as_ref().is_some_and(|encoded| Arc::ptr_eq(encoded, frame));
+        let input = match (input, &self.encoded) {
+            (Input::SameFrame, Some(frame)) if self.stale && self.unexamined.is_none() => {
+                Input::Frame(frame.clone())
+            }
+            (input, _) => input,
+        };
+        let known =
+            |frame| !self.stale && self.encoded.as_ref().is_some_and(|encoded| Arc::ptr_eq(encoded, frame));
         let entry = match &input {
             Input::Nothing(reason) => Entry::Unexamined(*reason),
             Input::SameFrame => self.unexamined.map_or(Entry::Held, Entry::Unexamined),
             Input::Frame(frame) | Input::LateFrame(frame) if known(frame) => Entry::Held,
             Input::LateFrame(_) => Entry::Unexamined(Reason::Overload),
             Input::Frame(frame) => {
-                match self.vision.encode(&frame.square).and_then(|embedding| Ok((embedding, frame.jpeg()?))) {
+                match vision.encode(&frame.square).and_then(|embedding| Ok((embedding, frame.jpeg()?))) {
                     Ok((encoded, picture)) => {
-                        (embedding, self.encoded) = (encoded, Some(frame.clone()));
-                        Entry::Encoded { embedding: &embedding, picture }
+                        (*embedding, self.encoded, self.stale) = (encoded, Some(frame.clone()), false);
+                        Entry::Encoded { embedding, picture }
                     }
                     Err(error) => {
                         outcome = Err(error.context("cannot encode a frame"));

@@ -17,7 +17,7 @@ pub fn stills(path: &Path, times: &[Time<Stream>]) -> Result<Vec<Vec<u8>>> {
     let source = Source::File { path: path.into(), realtime: false };
     let decoder = pipeline::decoders(&source, Decoder::Software)?[0];
     let view = View { crop: Crop::WHOLE, gate: false, pictures: true };
-    let capture = Capture::start(&source, decoder, Scaler::new(1, [view]))?;
+    let capture = Capture::start(&source, decoder, Scaler::new(|| 1, [view]))?;
     let (mut chosen, mut reached) = (vec![None; times.len()], Time::MIN);
     while times.iter().any(|time| *time >= reached)
         && let Event::Frame(sample, _) = capture.next(PATIENCE)

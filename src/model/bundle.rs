@@ -1,50 +1,28 @@
-//! A bundle: a manifest, graphs and reference outputs. The daemon knows a model only through its manifest.
+//! A base bundle: the encoders, the head and reference outputs. The daemon knows a model only through its manifest.
 
-use std::borrow::Cow;
-use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, ensure};
+use ndarray::Array2;
 use serde::Deserialize;
 
+use super::package::{Package, Slot, plain_file_name};
+use crate::digest::Digest;
 use crate::files;
 use crate::grounding::{GRID, Settings};
-use crate::name::Name;
 use crate::store::Space;
 
-const FORMAT: u32 = 1;
-const MANIFEST: &str = "manifest.json";
 /// The one way of preparing a picture that `ingest` implements.
 const RESIZE: &str = "squash-bilinear";
 /// The graphs that point into the encoder's weights, and so must lie beside them.
 const ENCODER_GRAPHS: [&str; 4] = ["vision.onnx", "vision-int8.onnx", "text.onnx", "text-int8.onnx"];
 
-macro_rules! built_in {
-    ($($name:literal),+) => { [$(($name, include_bytes!(concat!("../../models/default/", $name)).as_slice())),+] };
-}
-
-static BUILT_IN: [(&str, &[u8]); 10] = built_in!(
-    "manifest.json",
-    "vision.onnx",
-    "vision-int8.onnx",
-    "text.onnx",
-    "text-int8.onnx",
-    "head.onnx",
-    "judge.onnx",
-    "reference.json",
-    "reference-pictures.rgb",
-    "reference-window.f32"
-);
-
 #[derive(Debug, Deserialize)]
 pub struct Manifest {
-    pub name: Name,
     pub encoder: Encoder,
     pub codec: Codec,
     pub thresholds: Thresholds,
-    /// The SHA-256 of every other file.
-    files: BTreeMap<String, String>,
 }
 
 #[derive(Debug, Deserialize)]
@@ -62,7 +40,7 @@ pub struct Encoder {
 pub struct Download {
     pub name: String,
     pub bytes: u64,
-    pub sha256: String,
+    pub sha256: Digest,
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -120,55 +98,29 @@ pub struct ReferenceWindow {
 pub struct Bundle {
     pub manifest: Manifest,
     pub reference: Reference,
-    files: BTreeMap<String, Cow<'static, [u8]>>,
-}
-
-fn plain_file_name(name: &str) -> Result<()> {
-    ensure!(
-        Path::new(name).file_name().is_some_and(|file| file == name),
-        "{name:?} is not a plain file name"
-    );
-    Ok(())
+    pub package: Package,
+    /// Equal for two bundles whose encoders are the same in every way.
+    pub(super) encoder_digest: Digest,
 }
 
 impl Bundle {
-    /// The bundle in `folder`, or the built-in one.
-    pub fn load(folder: Option<&Path>) -> Result<Self> {
-        match folder {
-            Some(folder) => Self::read(|name| Ok(fs::read(folder.join(name))?.into()))
-                .with_context(|| format!("cannot use the bundle in {}", folder.display())),
-            None => Self::read(|name| {
-                let found = BUILT_IN.iter().find(|(known, _)| *known == name);
-                found.map(|(_, bytes)| (*bytes).into()).ok_or_else(|| anyhow!("it is not built in"))
-            }),
-        }
-    }
-
-    fn read(file: impl Fn(&str) -> Result<Cow<'static, [u8]>>) -> Result<Self> {
-        let json: serde_json::Value =
-            serde_json::from_slice(&file(MANIFEST).context(MANIFEST)?).context(MANIFEST)?;
-        ensure!(
-            json["format"] == FORMAT,
-            "it has format {}, and this momentd reads format {FORMAT}",
-            json["format"]
-        );
-        let manifest: Manifest = serde_json::from_value(json).context(MANIFEST)?;
+    pub fn new(package: Package) -> Result<Self> {
+        let manifest: Manifest = package.details(Slot::Base)?;
         let encoder = &manifest.encoder;
         ensure!(manifest.codec.grid == GRID, "its grid is {} wide, not {GRID}", manifest.codec.grid);
         ensure!(manifest.codec.max_frames >= 16, "its windows have fewer than 16 frames");
         ensure!(encoder.image.resize == RESIZE, "this momentd cannot resize by {:?}", encoder.image.resize);
-        for name in [&encoder.weights.name, &encoder.tokenizer.name, &encoder.weights.sha256] {
+        ensure!(
+            (1..=2048).contains(&encoder.image.size),
+            "its pictures are not from 1 to 2048 pixels a side"
+        );
+        ensure!(encoder.dimensions > 0, "its embeddings have no dimensions");
+        let threshold = manifest.thresholds.min_confidence;
+        ensure!((0.0..1.0).contains(&threshold), "its min_confidence is not from 0 to under 1");
+        for name in [&encoder.weights.name, &encoder.tokenizer.name] {
             plain_file_name(name)?;
         }
-        let mut files = BTreeMap::new();
-        for (name, sha256) in &manifest.files {
-            plain_file_name(name)?;
-            let bytes = file(name).with_context(|| name.clone())?;
-            ensure!(files::sha256(&bytes) == *sha256, "{name} does not match its hash in the manifest");
-            files.insert(name.clone(), bytes);
-        }
-        let reference = files.get("reference.json").context("it has no reference.json")?;
-        let reference: Reference = serde_json::from_slice(reference).context("reference.json")?;
+        let reference: Reference = package.reference()?;
         ensure!(
             !reference.pictures.is_empty()
                 && !reference.texts.is_empty()
@@ -176,11 +128,20 @@ impl Bundle {
                 && !reference.window.moments.is_empty(),
             "reference.json lacks an output for one of the models"
         );
-        Ok(Self { manifest, reference, files })
+        let width = reference.window.query.len();
+        ensure!(width == encoder.dimensions, "reference.json's query has {width} dimensions");
+        let graphs = ENCODER_GRAPHS.map(|name| package.hashed(name).ok().map(|(hash, _)| hash));
+        let encoder_digest = Digest::of(format!("{encoder:?} {graphs:?}").as_bytes());
+        Ok(Self { manifest, reference, package, encoder_digest })
     }
 
-    pub fn file(&self, name: &str) -> Result<&[u8]> {
-        self.files.get(name).map(AsRef::as_ref).with_context(|| format!("the bundle has no {name}"))
+    /// One row a frame.
+    pub(super) fn reference_window(&self) -> Result<Array2<f32>> {
+        let values =
+            self.package.file("reference-window.f32")?.chunks_exact(4).map(bytemuck::pod_read_unaligned);
+        let (values, width): (Vec<f32>, _) = (values.collect(), self.manifest.encoder.dimensions);
+        ensure!(values.len() / width >= 2, "the reference window is too short");
+        Array2::from_shape_vec((values.len() / width, width), values).context("reference-window.f32")
     }
 
     pub fn space(&self) -> Space {
@@ -199,13 +160,11 @@ impl Bundle {
 
     /// Where this bundle's encoder lives under `assets_dir`.
     pub fn encoder_folder(&self, assets_dir: &Path) -> PathBuf {
-        assets_dir
-            .join("encoders")
-            .join(self.manifest.encoder.weights.sha256.chars().take(16).collect::<String>())
+        assets_dir.join("encoders").join(format!("{:.16}", self.manifest.encoder.weights.sha256))
     }
 
     /// The path of a file that `momentd setup` fetched.
-    pub(super) fn installed(&self, assets_dir: &Path, download: &Download) -> Result<PathBuf> {
+    pub fn installed(&self, assets_dir: &Path, download: &Download) -> Result<PathBuf> {
         let path = self.encoder_folder(assets_dir).join(&download.name);
         let size = fs::metadata(&path)
             .with_context(|| {
@@ -223,8 +182,8 @@ impl Bundle {
 
     /// Puts an encoder graph beside the weights, named by its hash, unless it is there already.
     pub(super) fn placed_graph(&self, assets_dir: &Path, name: &str) -> Result<PathBuf> {
-        let graph = self.file(name)?;
-        let path = self.encoder_folder(assets_dir).join(format!("{}.onnx", &self.manifest.files[name][..16]));
+        let (hash, graph) = self.package.hashed(name)?;
+        let path = self.encoder_folder(assets_dir).join(format!("{hash:.16}.onnx"));
         if !fs::read(&path).is_ok_and(|bytes| bytes == graph) {
             files::write_whole(&path, graph).context("a graph is not installed: run `momentd setup`")?;
         }
@@ -233,39 +192,5 @@ impl Bundle {
 
     pub fn place_graphs(&self, assets_dir: &Path) -> Result<()> {
         ENCODER_GRAPHS.iter().try_for_each(|name| self.placed_graph(assets_dir, name).map(drop))
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn refusal(file: &str, change: impl Fn(&[u8]) -> Vec<u8>) -> String {
-        let folder = tempfile::tempdir().unwrap();
-        for (name, bytes) in BUILT_IN {
-            fs::write(folder.path().join(name), if name == file { change(bytes) } else { bytes.into() })
-                .unwrap();
-        }
-        format!("{:#}", Bundle::load(Some(folder.path())).err().expect("a refusal"))
-    }
-
-    fn replacing(old: &'static str, new: &'static str) -> impl Fn(&[u8]) -> Vec<u8> {
-        move |bytes| String::from_utf8_lossy(bytes).replace(old, new).into_bytes()
-    }
-
-    #[test]
-    fn the_built_in_bundle_is_whole() {
-        assert_eq!(Bundle::load(None).unwrap().files.len(), BUILT_IN.len() - 1);
-    }
-
-    #[test]
-    fn a_bad_bundle_is_refused_with_the_reason() {
-        assert!(
-            refusal("head.onnx", |bytes| bytes[..1000].into()).contains("head.onnx does not match its hash")
-        );
-        assert!(refusal(MANIFEST, replacing("\"format\": 1", "\"format\": 2")).contains("format 2"));
-        assert!(
-            refusal(MANIFEST, replacing("\"head.onnx", "\"../head.onnx")).contains("not a plain file name")
-        );
     }
 }

@@ -1,13 +1,15 @@
-//! The TimePLE head and its judge. They are small and their inputs vary in size, so they always run on the CPU.
+//! The TimePLE head, its judge and a site's adapter. They are small and their inputs vary in size, so they always
+//! run on the CPU.
 
 use anyhow::{Context, Result, ensure};
-use ndarray::{Array2, Axis, arr0, aview1};
+use ndarray::{Array2, Axis, arr0, aview1, s};
 
 use super::bundle::Bundle;
 use super::provider;
 use super::runner::Runner;
+use super::site::{Choice, Site};
 use crate::config::Config;
-use crate::grounding::{self, Case, Frame, Grid, Wanted, Window};
+use crate::grounding::{self, Case, Found, Frame, Grid, Interval, Motion, Query, Settings, Wanted, Window};
 use crate::store::quantise;
 use crate::time::{Span, TICK, Time};
 
@@ -19,21 +21,49 @@ pub struct Head {
     /// A search grounds its windows side by side.
     heads: Vec<Runner>,
     judge: Runner,
+    /// With the reach of its motion.
+    adapter: Option<(Runner, usize)>,
+    settings: Settings,
+}
+
+/// One tick for each row, from time zero.
+pub(super) fn frames_of<'a>(rows: impl Iterator<Item = &'a (Vec<i8>, f32)>) -> Vec<Frame<'a>> {
+    let span = |tick: i64| Span { start: Time::at(tick * TICK), end: Time::at((tick + 1) * TICK) };
+    rows.zip(0..).map(|((codes, scale), tick)| Frame { span: span(tick), codes, scale: *scale }).collect()
+}
+
+fn check_values(what: &str, got: &[f32], expected: &[f32]) -> Result<()> {
+    let near = |(a, b): (&f32, &f32)| f64::from((a - b).abs()) <= TOLERANCE * f64::from(b.abs().max(0.5));
+    let same = got.len() == expected.len() && got.iter().zip(expected).all(near);
+    ensure!(same, "its {what} differs from the bundle's reference");
+    Ok(())
 }
 
 impl Head {
-    pub fn load(config: &Config, bundle: &Bundle) -> Result<Self> {
+    pub fn load(config: &Config, Choice { base, site }: &Choice) -> Result<Self> {
+        let package = site.as_ref().map_or(&base.package, |site| &site.package);
         let load = |name: &str| {
-            let graph = bundle.file(&format!("{name}.onnx"))?;
-            Runner::spawn(name, provider::builder(config, 1)?.commit_from_memory(graph)?)
+            let file = format!("{name}.onnx");
+            let session = provider::builder(config, 1)?.commit_from_memory(package.file(&file)?);
+            Runner::spawn(name, session.context(file)?)
         };
         let heads = (0..rayon::current_num_threads().min(MOST_HEADS)).map(|_| load("head"));
-        let head = Self { heads: heads.collect::<Result<_>>()?, judge: load("judge")? };
-        let reference = &bundle.reference.window;
-        head.check(bundle, &reference.modes, |case| Ok(case.unjudged()))
-            .context("the head does not reproduce the bundle's reference")?;
-        head.check(bundle, &reference.moments, |case| head.judge(case))
-            .context("the judge does not reproduce the bundle's reference")?;
+        let head = Self {
+            heads: heads.collect::<Result<_>>()?,
+            judge: load("judge")?,
+            adapter: site.as_ref().map(|site| anyhow::Ok((load("adapter")?, site.reach))).transpose()?,
+            settings: base.settings(),
+        };
+        match site {
+            Some(site) => head.check_site(base, site).context("the adapter fails its reference")?,
+            None => {
+                let reference = &base.reference.window;
+                head.check(base, &reference.modes, |case| Ok(case.unjudged()))
+                    .context("the head does not reproduce the bundle's reference")?;
+                head.check(base, &reference.moments, |case| head.judge(case))
+                    .context("the judge does not reproduce the bundle's reference")?;
+            }
+        }
         Ok(head)
     }
 
@@ -43,20 +73,12 @@ impl Head {
         expected: &[[f64; 3]],
         judge: impl Fn(&Case) -> Result<Vec<f32>>,
     ) -> Result<()> {
-        let values: Vec<f32> =
-            bundle.file("reference-window.f32")?.chunks_exact(4).map(bytemuck::pod_read_unaligned).collect();
-        let rows: Vec<_> =
-            values.chunks_exact(bundle.manifest.encoder.dimensions.max(1)).map(quantise).collect();
-        ensure!(!rows.is_empty(), "the reference window is empty");
-        let span = |tick: i64| Span { start: Time::at(tick * TICK), end: Time::at((tick + 1) * TICK) };
-        let frames = rows.iter().zip(0..).map(|((codes, scale), tick)| Frame {
-            span: span(tick),
-            codes,
-            scale: *scale,
-        });
-        let (query, wanted) = (&bundle.reference.window.query, Wanted { limit: 1, min_confidence: 0.0 });
-        let head = |window: &Window| self.run(window, true);
-        let found = grounding::search(&[frames.collect()], query, bundle.settings(), wanted, head, judge)?;
+        let window = bundle.reference_window()?;
+        let rows: Vec<_> = window.rows().into_iter().map(|row| quantise(&row.to_vec())).collect();
+        let query = Query::plain(bundle.reference.window.query.clone());
+        let (head, wanted) =
+            (|window: &Window| self.run(window, true), Wanted { limit: 1, min_confidence: 0.0 });
+        let found = grounding::search(&[frames_of(rows.iter())], &query, self.settings, wanted, head, judge)?;
         let share = |time: Time<_>| (time.nanos() as f64 / TICK as f64) / rows.len() as f64;
         for expected in expected {
             let near = |got: [f64; 3]| got.iter().zip(expected).all(|(a, b)| (a - b).abs() <= TOLERANCE);
@@ -67,8 +89,52 @@ impl Head {
         Ok(())
     }
 
-    /// With `learned` false, only the untrained prior speaks.
-    pub fn run(&self, window: &Window, learned: bool) -> Result<Grid> {
+    fn check_site(&self, base: &Bundle, site: &Site) -> Result<()> {
+        let (reference, embeddings) = (&site.reference, base.reference_window()?);
+        let Query { text, look, motion } = self.adapt(reference.query.clone())?;
+        check_values("look", &look, &reference.look)?;
+        check_values(
+            "motion",
+            &motion.map_or(vec![0.0; look.len()], |motion| motion.vector),
+            &reference.motion,
+        )?;
+
+        let (frames, [low, high]) = (embeddings.nrows() as f64, reference.context);
+        let anchor =
+            |frame: usize| Interval { start: frame as f64 / frames, end: (frame + 1) as f64 / frames };
+        let anchors = (0..embeddings.nrows()).map(anchor).collect();
+        let grid = self.run(
+            &Window { embeddings: embeddings.clone(), anchors, query: &text, context: [low, high] },
+            true,
+        )?;
+        check_values("inside", &grid.inside, &reference.inside)?;
+        check_values("presence", &[grid.presence], &[reference.presence])?;
+
+        let looks = embeddings.slice(s![..2, ..]).insert_axis(Axis(0)).to_owned();
+        let (facts, context) = (vec![reference.facts].into(), [low, high, frames as f32]);
+        let confidence = self.judge(&Case { query: &text, looks, facts, scene: embeddings, context })?;
+        check_values("confidence", &confidence, &[reference.confidence])
+    }
+
+    /// What the scan looks for, given a text's embedding.
+    pub fn adapt(&self, text: Vec<f32>) -> Result<Query> {
+        let Some((adapter, reach)) = &self.adapter else { return Ok(Query::plain(text)) };
+        let [look, vector] =
+            adapter.run(vec![("query", aview1(&text).to_owned().into_dyn())], ["look", "motion"])?;
+        ensure!([look.len(), vector.len()] == [text.len(); 2], "the adapter's outputs have the wrong shape");
+        ensure!(look.iter().chain(&vector).all(|x| x.is_finite()), "the adapter gave NaN or infinity");
+        let motion = vector.iter().any(|x| *x != 0.0).then_some(Motion { vector, reach: *reach });
+        Ok(Query { text, look, motion })
+    }
+
+    /// With `learned` false, only the untrained prior speaks, and there is no judge.
+    pub fn search(&self, runs: &[Vec<Frame>], query: &Query, wanted: Wanted, learned: bool) -> Result<Found> {
+        let head = |window: &Window| self.run(window, learned);
+        let judge = |case: &Case| if learned { self.judge(case) } else { Ok(case.unjudged()) };
+        grounding::search(runs, query, self.settings, wanted, head, judge)
+    }
+
+    fn run(&self, window: &Window, learned: bool) -> Result<Grid> {
         let anchors = Array2::from_shape_fn((window.anchors.len(), 2), |(frame, side)| {
             [window.anchors[frame].start, window.anchors[frame].end][side] as f32
         });
@@ -87,7 +153,7 @@ impl Head {
     }
 
     /// The probability that each candidate is right.
-    pub fn judge(&self, case: &Case) -> Result<Vec<f32>> {
+    fn judge(&self, case: &Case) -> Result<Vec<f32>> {
         let inputs = vec![
             ("query", aview1(case.query).to_owned().into_dyn()),
             ("looks", case.looks.clone().into_dyn()),
@@ -96,6 +162,7 @@ impl Head {
             ("context", aview1(&case.context).to_owned().into_dyn()),
         ];
         let [confidences] = self.judge.run(inputs, ["confidence"])?;
+        ensure!(confidences.iter().all(|p| p.is_finite()), "the judge gave NaN or infinity");
         let sound =
             confidences.len() == case.facts.nrows() && confidences.iter().all(|p| (0.0..=1.0).contains(p));
         ensure!(sound, "the judge did not give a probability for each moment");

@@ -2,9 +2,12 @@
 
 mod bundle;
 mod head;
+mod package;
+mod probe;
 mod provider;
 mod runner;
 mod runtime;
+mod site;
 mod text;
 mod vision;
 
@@ -12,14 +15,18 @@ use anyhow::{Result, ensure};
 
 pub use bundle::{Bundle, Download};
 pub use head::Head;
+pub use package::{Identity, MOST_BUNDLE_BYTES, Package, Slot, check_bundle_size};
+pub use probe::probe;
 pub use provider::Placement;
 pub use runtime::{installed_runtime, load_runtime};
+pub use site::{Choice, Site};
 pub use text::{Text, TooManyTokens};
-pub use vision::Vision;
+pub use vision::{Vision, resizing};
 
 /// Checks an encoder's output against the bundle's reference.
 fn check_embedding(got: &[f32], expected: &[f32], least_cosine: f32) -> Result<()> {
     ensure!(got.len() == expected.len(), "its output has {} values, not {}", got.len(), expected.len());
+    ensure!(got.iter().all(|x| x.is_finite()), "it gave NaN or infinity");
     let cosine: f32 = got.iter().zip(expected).map(|(a, b)| a * b).sum();
     ensure!(
         cosine >= least_cosine,

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::fs::File;
 use std::path::Path;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use memmap2::Mmap;
@@ -15,6 +15,7 @@ use super::provider::{self, Placement};
 use super::runner::Runner;
 use super::{check_embedding, check_unit};
 use crate::config::Config;
+use crate::digest::Digest;
 use crate::sync::{both, lock};
 
 const REMEMBERED: usize = 64;
@@ -48,6 +49,13 @@ impl TokenTable {
         let [embedding] = runner.run(vec![("tokens", rows.into_dyn())], ["embedding"])?;
         Ok(embedding)
     }
+
+    fn check(&self, runner: &Runner, bundle: &Bundle) -> Result<()> {
+        bundle.reference.texts.iter().try_for_each(|reference| {
+            let embedding = self.encode(runner, &reference.tokens)?;
+            check_embedding(&embedding, &reference.embedding, bundle.manifest.thresholds.reference_cosine)
+        })
+    }
 }
 
 fn load_tokenizer(path: &Path) -> Result<Tokenizer> {
@@ -62,34 +70,38 @@ pub struct Text {
     tokenizer: Tokenizer,
     table: TokenTable,
     runner: Runner,
+    made_of: Digest,
     /// The tokens and embeddings of the latest texts.
     recent: Mutex<VecDeque<(Vec<u32>, Vec<f32>)>>,
     pub placement: Placement,
 }
 
 impl Text {
-    pub fn load(config: &Config, bundle: &Bundle) -> Result<Self> {
+    /// Keeps `running` if it is this very encoder.
+    pub fn load(config: &Config, bundle: &Bundle, running: Option<Arc<Self>>) -> Result<Arc<Self>> {
+        if let Some(text) = running.filter(|running| running.made_of == bundle.encoder_digest) {
+            text.table
+                .check(&text.runner, bundle)
+                .context("the text encoder fails the bundle's reference")?;
+            return Ok(text);
+        }
         let (encoder, references) = (&bundle.manifest.encoder, &bundle.reference.texts);
         let tokenizer_path = bundle.installed(&config.assets_dir, &encoder.tokenizer)?;
         let file = File::open(bundle.installed(&config.assets_dir, &encoder.weights)?)?;
         // SAFETY: `momentd setup` replaces the file by renaming, and never writes to it in place.
         let weights = unsafe { Mmap::map(&file)? };
         let table = TokenTable { weights, input: encoder.text.clone(), dimensions: encoder.dimensions };
-        let check = |runner: &Runner| {
-            references.iter().try_for_each(|reference| {
-                let embedding = table.encode(runner, &reference.tokens)?;
-                check_embedding(&embedding, &reference.embedding, bundle.manifest.thresholds.reference_cosine)
-            })
-        };
+        let check = |runner: &Runner| table.check(runner, bundle);
         let (tokenizer, placed) =
             both(|| load_tokenizer(&tokenizer_path), || provider::place(config, bundle, "text", check));
-        let (runner, placement) = placed?;
-        let text = Self { tokenizer: tokenizer?, table, runner, recent: Mutex::default(), placement };
+        let ((runner, placement), made_of) = (placed?, bundle.encoder_digest.clone());
+        let text =
+            Self { tokenizer: tokenizer?, table, runner, made_of, recent: Mutex::default(), placement };
         for reference in references {
             let same = text.tokens(&reference.text)? == reference.tokens;
             ensure!(same, "the tokenizer does not give the bundle's tokens for {:?}", reference.text);
         }
-        Ok(text)
+        Ok(Arc::new(text))
     }
 
     /// Fails with [`TooManyTokens`] if `text` does not fit.

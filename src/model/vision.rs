@@ -1,13 +1,24 @@
 //! The image encoder.
 
-use anyhow::{Result, ensure};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use anyhow::{Context, Result, ensure};
+use fast_image_resize::images::{Image, ImageRef};
+use fast_image_resize::{FilterType, PixelType, ResizeAlg, ResizeOptions, Resizer};
 use ndarray::Array4;
+use zune_jpeg::JpegDecoder;
+use zune_jpeg::zune_core::bytestream::ZCursor;
+use zune_jpeg::zune_core::colorspace::ColorSpace;
+use zune_jpeg::zune_core::options::DecoderOptions;
 
 use super::bundle::{Bundle, ImageInput};
 use super::provider::{self, Placement};
 use super::runner::Runner;
 use super::{check_embedding, check_unit};
 use crate::config::Config;
+use crate::digest::Digest;
+use crate::store::Space;
 use crate::sync::both;
 
 const NICENESS: i32 = 5;
@@ -15,7 +26,16 @@ const NICENESS: i32 = 5;
 pub struct Vision {
     runner: Runner,
     input: ImageInput,
+    made_of: Digest,
+    callers: AtomicUsize,
+    failures_in_a_row: AtomicUsize,
+    pub space: Space,
     pub placement: Placement,
+}
+
+/// A bilinear convolution is what the encoder's own preprocessing does.
+pub fn resizing() -> ResizeOptions {
+    ResizeOptions::new().resize_alg(ResizeAlg::Convolution(FilterType::Bilinear)).use_alpha(false)
 }
 
 /// `pixels` is a square of the encoder's size, with `step` bytes a pixel of which the first three are RGB.
@@ -29,46 +49,84 @@ fn encode(runner: &Runner, input: &ImageInput, pixels: &[u8], step: usize) -> Re
     Ok(embedding)
 }
 
+fn check(runner: &Runner, bundle: &Bundle) -> Result<()> {
+    let (pictures, expected) = (bundle.package.file("reference-pictures.rgb")?, &bundle.reference.pictures);
+    ensure!(pictures.len() >= expected.len(), "the bundle's reference pictures are missing");
+    pictures.chunks(pictures.len() / expected.len()).zip(expected).try_for_each(|(picture, expected)| {
+        let embedding = encode(runner, &bundle.manifest.encoder.image, picture, 3)?;
+        check_embedding(&embedding, expected, bundle.manifest.thresholds.reference_cosine)
+    })
+}
+
 impl Vision {
-    /// Its threads yield to all others, so that frames take neither a question's nor a decoder's time.
-    pub fn load(config: &Config, bundle: &Bundle) -> Result<Self> {
-        // On Linux a priority belongs to one thread, and to those that it starts.
-        let load = || {
+    /// Keeps `running` if it is this very encoder.
+    pub fn load(config: &Config, bundle: &Bundle, running: Option<Arc<Self>>) -> Result<Arc<Self>> {
+        if let Some(running) = running.filter(|running| running.made_of == bundle.encoder_digest) {
+            check(&running.runner, bundle).context("the vision encoder fails the bundle's reference")?;
+            return Ok(running);
+        }
+        // Its threads yield to all others, so that frames take neither a question's nor a decoder's time. On
+        // Linux a priority belongs to one thread, and to those that it starts.
+        let place = || {
             if let Err(error) = rustix::process::nice(NICENESS) {
                 tracing::debug!("the image encoder keeps its priority: {error}");
             }
-            Self::place(config, bundle)
+            provider::place(config, bundle, "vision", |runner| check(runner, bundle))
         };
-        both(load, || ()).0
+        let (runner, placement) = both(place, || ()).0?;
+        Ok(Arc::new(Self {
+            runner,
+            input: bundle.manifest.encoder.image.clone(),
+            made_of: bundle.encoder_digest.clone(),
+            callers: 0.into(),
+            failures_in_a_row: 0.into(),
+            space: bundle.space(),
+            placement,
+        }))
     }
 
-    fn place(config: &Config, bundle: &Bundle) -> Result<Self> {
-        let input = bundle.manifest.encoder.image.clone();
-        let (pictures, expected) = (bundle.file("reference-pictures.rgb")?, &bundle.reference.pictures);
-        ensure!(pictures.len() >= expected.len(), "the bundle's reference pictures are missing");
-        let (runner, placement) = provider::place(config, bundle, "vision", |runner| {
-            pictures.chunks(pictures.len() / expected.len()).zip(expected).try_for_each(
-                |(picture, expected)| {
-                    check_embedding(
-                        &encode(runner, &input, picture, 3)?,
-                        expected,
-                        bundle.manifest.thresholds.reference_cosine,
-                    )
-                },
-            )
-        })?;
-        Ok(Self { runner, input, placement })
-    }
-
-    /// The side of the square that [`Self::encode`] takes.
+    /// The side of the square that [`Self::encode`] need not scale.
     pub fn size(&self) -> u32 {
         self.input.size
     }
 
+    pub fn is_idle(&self) -> bool {
+        self.callers.load(Ordering::Relaxed) == 0
+    }
+
+    pub fn failures_in_a_row(&self) -> usize {
+        self.failures_in_a_row.load(Ordering::Relaxed)
+    }
+
     /// The unit embedding of an RGBA square.
     pub fn encode(&self, rgba: &[u8]) -> Result<Vec<f32>> {
-        let embedding = encode(&self.runner, &self.input, rgba, 4)?;
-        check_unit(&embedding)?;
-        Ok(embedding)
+        let side = (rgba.len() / 4).isqrt() as u32;
+        self.encode_picture(rgba, side, side)
+    }
+
+    pub fn encode_jpeg(&self, jpeg: &[u8]) -> Result<Vec<f32>> {
+        let rgba = DecoderOptions::default().jpeg_set_out_colorspace(ColorSpace::RGBA);
+        let mut decoder = JpegDecoder::new_with_options(ZCursor::new(jpeg), rgba);
+        let pixels = decoder.decode().context("a stored picture cannot be decoded")?;
+        let (width, height) = decoder.dimensions().context("a stored picture has no size")?;
+        self.encode_picture(&pixels, width as u32, height as u32)
+    }
+
+    fn encode_picture(&self, rgba: &[u8], width: u32, height: u32) -> Result<Vec<f32>> {
+        let mut square;
+        let mut rgba = rgba;
+        if [width, height] != [self.size(); 2] {
+            square = Image::new(self.size(), self.size(), PixelType::U8x4);
+            let picture = ImageRef::new(width, height, rgba, PixelType::U8x4)?;
+            Resizer::new().resize(&picture, &mut square, &resizing())?;
+            rgba = square.buffer();
+        }
+        self.callers.fetch_add(1, Ordering::Relaxed);
+        let embedding =
+            encode(&self.runner, &self.input, rgba, 4).and_then(|found| check_unit(&found).map(|()| found));
+        self.callers.fetch_sub(1, Ordering::Relaxed);
+        let failures = if embedding.is_ok() { 0 } else { self.failures_in_a_row() + 1 };
+        self.failures_in_a_row.store(failures, Ordering::Relaxed);
+        embedding
     }
 }

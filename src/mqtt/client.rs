@@ -1,4 +1,4 @@
-//! Asks one daemon, or all of them, one question.
+//! Asks one daemon, or all of them, one question, or gives one feedback.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -7,16 +7,17 @@ use anyhow::{Context, Result, bail, ensure};
 use rumqttc::v5::mqttbytes::QoS;
 use rumqttc::v5::mqttbytes::v5::{Filter, Packet, PubAckReason, SubscribeReasonCode};
 use rumqttc::v5::{AsyncClient, Event, EventLoop};
+use serde::Serialize;
 use tokio::time::{Instant, timeout, timeout_at};
 
 use super::connect;
 use super::topics::Topics;
 use crate::config::Mqtt;
 use crate::name::Name;
-use crate::service::{Answer, Code, FleetAnswer, Problem, Replies, Request};
+use crate::service::{Acknowledgement, Answer, Code, Feedback, FleetAnswer, Problem, Replies, Request};
 
-/// Nothing says that a broker has sent all its retained messages, so `ask_all` waits until they have paused this long.
-const ROLL_CALL: Duration = Duration::from_millis(700);
+/// Nothing says that a broker has sent all its retained messages, so a client waits until they have paused this long.
+pub const ROLL_CALL: Duration = Duration::from_millis(700);
 
 enum Heard {
     /// The broker has taken the question. With `false`, nothing is subscribed to it.
@@ -35,9 +36,11 @@ struct Exchange {
 }
 
 impl Exchange {
-    fn new(settings: &Mqtt, topics: Topics, query_topic: String, request: &Request) -> Result<Self> {
+    fn new(settings: &Mqtt, topics: Topics, query_topic: String, request: &impl Serialize) -> Result<Self> {
         let id = Name::unique();
-        let payload = serde_json::to_vec(&Request { id: Some(id.as_str().into()), ..request.clone() })?;
+        let mut object = serde_json::to_value(request)?;
+        object["id"] = id.as_str().into();
+        let payload = serde_json::to_vec(&object)?;
         let (client, events) = AsyncClient::new(connect::options(settings, &format!("momentd-ask-{id}"))?, 8);
         Ok(Self { id, client, events, topics, query_topic, payload })
     }
@@ -106,17 +109,43 @@ pub async fn ask(
     request: &Request,
     patience: Duration,
 ) -> Result<(Answer, String)> {
+    let payload = reply(settings, device, Topics::query, request, patience).await?;
+    Ok((read(&payload)?, payload))
+}
+
+/// Gives the acknowledgement, and its payload as it came.
+pub async fn send_feedback(
+    settings: &Mqtt,
+    device: &Name,
+    feedback: &Feedback,
+    patience: Duration,
+) -> Result<(Acknowledgement, String)> {
+    let payload = reply(settings, device, Topics::feedback, feedback, patience).await?;
+    Ok((serde_json::from_str(&payload).context("cannot read the device's acknowledgement")?, payload))
+}
+
+async fn reply(
+    settings: &Mqtt,
+    device: &Name,
+    topic: fn(&Topics) -> String,
+    request: &impl Serialize,
+    patience: Duration,
+) -> Result<String> {
+    ensure!(
+        device.as_str() != "all",
+        "the device name \"all\" is reserved: name one device, or use `ask --all`"
+    );
     let topics = Topics::new(&settings.topic_prefix, device);
-    let mut exchange = Exchange::new(settings, topics.clone(), topics.query(), request)?;
+    let mut exchange = Exchange::new(settings, topics.clone(), topic(&topics), request)?;
     let wait = async {
         loop {
             match exchange.next().await? {
-                Heard::Answer(_, payload) => return Ok((read(&payload)?, payload)),
+                Heard::Answer(_, payload) => return Ok(payload),
                 Heard::Online(_, false) => bail!(offline(device)),
                 Heard::Sent(false) => {
                     let message = format!(
                         "device {device} is offline or unknown: nothing listens on {}",
-                        topics.query()
+                        topic(&topics)
                     );
                     bail!(Problem::new(Code::Offline, message));
                 }

@@ -12,7 +12,7 @@ use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::{ClientConfig, RootCertStore};
 
-use crate::config::Mqtt;
+use crate::config::{Config, Mqtt};
 use crate::files;
 
 /// Far above the largest request, so that an oversized one still arrives and gets its error. The broker
@@ -48,6 +48,16 @@ fn tls(settings: &Mqtt) -> Result<ClientConfig> {
     builder
         .with_client_auth_cert(certificates(cert_file)?, key)
         .context("cannot use mqtt.cert_file with mqtt.key_file")
+}
+
+/// The same at each start, so that a restart replaces the old session. Different on each machine and for each
+/// data folder, so that devices which share a config file do not evict each other.
+pub fn client_id(config: &Config) -> String {
+    let machine = ["/etc/machine-id", "/proc/device-tree/serial-number", "/proc/sys/kernel/hostname"]
+        .map(std::fs::read);
+    let identity = format!("{:?} {}", machine.map(Result::ok), config.data_dir.display());
+    let derived = format!("momentd-{}-{}", config.device, &files::sha256(identity.as_bytes())[..8]);
+    config.mqtt.client_id.clone().unwrap_or(derived)
 }
 
 pub fn options(settings: &Mqtt, client_id: &str) -> Result<MqttOptions> {

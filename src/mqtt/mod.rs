@@ -1,16 +1,23 @@
-//! MQTT: the daemon's side, the `ask` client and the embedded broker.
+//! MQTT: the daemon's side, the commands' clients and the embedded broker.
 
 #[cfg(feature = "broker")]
 mod broker;
+mod chunks;
 mod client;
 mod connect;
+mod mailbox;
 mod server;
+mod session;
 mod topics;
 
 #[cfg(feature = "broker")]
 pub use broker::start_broker;
-pub use client::{ask, ask_all};
+pub use chunks::open_chunks;
+pub use client::{ROLL_CALL, ask, ask_all, send_feedback};
+pub use mailbox::keep_mailbox;
 pub use server::Server;
+pub use session::{Message, Session};
+pub use topics::Topics;
 
 #[cfg(not(feature = "broker"))]
 pub async fn start_broker(_: std::net::SocketAddr) -> anyhow::Result<()> {

@@ -1,4 +1,4 @@
-//! The daemon's connection: takes queries, and publishes answers, status and availability.
+//! The daemon's connection: takes queries, feedback and orders, and publishes answers and its state.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,15 +11,16 @@ use rumqttc::v5::mqttbytes::v5::{
     SubscribeReasonCode,
 };
 use rumqttc::v5::{AsyncClient, Event, EventLoop};
+use serde::Serialize;
 use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::connect;
 use super::topics::Topics;
 use crate::config::Config;
-use crate::files;
+use crate::model::Slot;
 use crate::name::Name;
-use crate::service::{Answer, Code, Daemon, Problem, Request};
+use crate::service::{Code, Daemon, Feedback, Problem, Request};
 use crate::time::{Time, Wall};
 
 const MOST_QUEUED_QUERIES: usize = 64;
@@ -34,9 +35,14 @@ struct Reply {
     properties: PublishProperties,
 }
 
+enum Task {
+    Query(Request),
+    Feedback(Feedback),
+}
+
 struct Job {
     id: Name,
-    request: Request,
+    task: Task,
     received: Time<Wall>,
     reply: Reply,
 }
@@ -54,23 +60,11 @@ pub struct Server {
     topics: Topics,
 }
 
-/// The same at each start, so that a restart replaces the old session. Different on each machine and for each
-/// data folder, so that devices which share a config file do not evict each other.
-fn client_id(config: &Config) -> String {
-    let machine = ["/etc/machine-id", "/proc/device-tree/serial-number", "/proc/sys/kernel/hostname"]
-        .map(std::fs::read);
-    let identity = format!("{:?} {}", machine.map(Result::ok), config.data_dir.display());
-    format!("momentd-{}-{}", config.device, &files::sha256(identity.as_bytes())[..8])
-}
-
 impl Server {
     /// Checks the settings, and reads the password and certificates.
     pub fn new(config: &Config) -> Result<Self> {
         let topics = Topics::new(&config.mqtt.topic_prefix, &config.device);
-        let mut options = connect::options(
-            &config.mqtt,
-            &config.mqtt.client_id.clone().unwrap_or_else(|| client_id(config)),
-        )?;
+        let mut options = connect::options(&config.mqtt, &connect::client_id(config))?;
         options.set_last_will(LastWill::new(topics.availability(), "offline", QoS::AtLeastOnce, true, None));
         let (client, events) = AsyncClient::new(options, OUTBOX);
         Ok(Self { client, events, topics })
@@ -109,8 +103,13 @@ impl Server {
                     last_error.clear();
                     connected.send_replace(true);
                 }
-                Ok(Event::Incoming(Packet::Publish(message))) if message.retain => {}
-                Ok(Event::Incoming(Packet::Publish(message))) => link.receive(message, jobs),
+                Ok(Event::Incoming(Packet::Publish(message))) => {
+                    match Slot::ALL.into_iter().find(|slot| message.topic == self.topics.order(*slot)) {
+                        Some(slot) => link.daemon.offer(slot, &message.payload),
+                        None if message.retain => {}
+                        None => link.receive(message, jobs),
+                    }
+                }
                 Ok(Event::Incoming(Packet::SubAck(ack)))
                     if !ack
                         .return_codes
@@ -171,39 +170,46 @@ impl Link {
             topic: response_topic.filter(|_| allowed.is_ok()).unwrap_or_else(|| self.topics.answer(&id)),
             properties: PublishProperties { correlation_data, ..PublishProperties::default() },
         };
-        let request = match allowed.and_then(|()| Request::parse(&message.payload)) {
-            Ok(request) => request,
-            Err(problem) => return self.send(reply, &self.daemon.refuse(id, "", problem)),
+        let is_feedback = message.topic == self.topics.feedback();
+        let refuse = |id, text: &str, reply, problem| match is_feedback {
+            true => self.send(reply, &self.daemon.acknowledge(id, Err(problem))),
+            false => self.send(reply, &self.daemon.refuse(id, text, problem)),
         };
-        if let Err(refused) = jobs.try_send(Job { id, request, received: self.daemon.now(), reply }) {
-            let Job { id, request, reply, .. } = refused.into_inner();
-            let problem = Problem::new(
-                Code::Busy,
-                format!("{MOST_QUEUED_QUERIES} queries are waiting already; try again soon"),
-            );
-            self.send(reply, &self.daemon.refuse(id, &request.text, problem));
+        let task = allowed.and_then(|()| match is_feedback {
+            true => Feedback::parse(&message.payload).map(Task::Feedback),
+            false => Request::parse(&message.payload).map(Task::Query),
+        });
+        let task = match task {
+            Ok(task) => task,
+            Err(problem) => return refuse(id, "", reply, problem),
+        };
+        if let Err(refused) = jobs.try_send(Job { id, task, received: self.daemon.now(), reply }) {
+            let Job { id, task, reply, .. } = refused.into_inner();
+            let message = format!("{MOST_QUEUED_QUERIES} requests are waiting already; try again soon");
+            let text = if let Task::Query(request) = &task { &request.text } else { "" };
+            refuse(id, text, reply, Problem::new(Code::Busy, message));
         }
     }
 
-    fn send(&self, reply: Reply, answer: &Answer) {
+    fn send(&self, Reply { topic, properties }: Reply, answer: &impl Serialize) {
         let payload = serde_json::to_vec(answer).expect("plain data");
         if self
             .client
-            .try_publish_with_properties(reply.topic, QoS::AtLeastOnce, false, payload, reply.properties)
+            .try_publish_with_properties(&topic, QoS::AtLeastOnce, false, payload, properties)
             .is_err()
         {
-            tracing::warn!("the answer to {} was dropped: the broker is not taking messages", answer.id);
+            tracing::warn!("the answer for {topic} was dropped: the broker is not taking messages");
         }
     }
 
     async fn answer_queries(self, mut queue: mpsc::Receiver<Job>) {
-        while let Some(Job { id, request, received, reply }) = queue.recv().await {
-            let daemon = self.daemon.clone();
-            if let Ok(answer) =
-                tokio::task::spawn_blocking(move || daemon.answer(id, &request, received)).await
-            {
-                self.send(reply, &answer);
-            }
+        while let Some(Job { id, task, received, reply }) = queue.recv().await {
+            let link = self.clone();
+            let work = move || match task {
+                Task::Query(request) => link.send(reply, &link.daemon.answer(id, &request, received)),
+                Task::Feedback(feedback) => link.send(reply, &link.daemon.take_feedback(id, &feedback)),
+            };
+            let _ = tokio::task::spawn_blocking(work).await;
         }
     }
 
@@ -216,22 +222,38 @@ impl Link {
         };
         loop {
             connected.wait_for(|up| *up).await?;
-            self.client
-                .subscribe_many([filter(self.topics.query()), filter(self.topics.fleet_query())])
-                .await?;
+            let requests =
+                [self.topics.query(), self.topics.fleet_query(), self.topics.feedback()].map(filter);
+            let orders = Slot::ALL.map(|slot| Filter::new(self.topics.order(slot), QoS::AtLeastOnce));
+            self.client.subscribe_many(requests.into_iter().chain(orders)).await?;
             self.client.publish(self.topics.availability(), QoS::AtLeastOnce, true, "online").await?;
             let mut published: Option<(Instant, Vec<_>)> = None;
+            let mut reported = None;
             loop {
+                // Before the status, so that the status is never behind it.
+                let report = Some(self.daemon.report());
                 let status = self.daemon.status();
                 let states: Vec<_> = status.cameras.values().map(|camera| camera.state).collect();
                 if published
                     .as_ref()
                     .is_none_or(|(at, known)| at.elapsed() >= STATUS_EVERY || *known != states)
+                    || report != reported
                 {
                     self.client
                         .publish(self.topics.status(), QoS::AtLeastOnce, true, serde_json::to_vec(&status)?)
                         .await?;
                     published = Some((Instant::now(), states));
+                }
+                if report != reported {
+                    self.client
+                        .publish(
+                            self.topics.model_state(),
+                            QoS::AtLeastOnce,
+                            true,
+                            serde_json::to_vec(&report)?,
+                        )
+                        .await?;
+                    reported = report;
                 }
                 if timeout(Duration::from_millis(200), connected.changed()).await.is_ok() {
                     break;

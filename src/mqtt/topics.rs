@@ -1,5 +1,7 @@
 //! The topic names of one device.
 
+use crate::digest::Digest;
+use crate::model::Slot;
 use crate::name::{Name, excerpt};
 use crate::service::{Code, Problem};
 
@@ -46,6 +48,26 @@ impl Topics {
 
     pub fn availability(&self) -> String {
         self.own("availability")
+    }
+
+    pub fn feedback(&self) -> String {
+        self.own("feedback")
+    }
+
+    pub fn refresh(&self, leaf: &str) -> String {
+        self.own(&format!("refresh/{leaf}"))
+    }
+
+    pub fn model_state(&self) -> String {
+        self.own("model/state")
+    }
+
+    pub fn order(&self, slot: Slot) -> String {
+        self.own(&format!("model/set/{slot}"))
+    }
+
+    pub fn chunk(&self, archive: &Digest, number: u64) -> String {
+        self.own(&format!("bundle/{archive}/{number}"))
     }
 
     /// A client chooses its response topic, but the daemon publishes there with its own rights. So under the

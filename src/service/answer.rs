@@ -23,6 +23,9 @@ pub enum Code {
     Busy,
     Offline,
     Timeout,
+    UnknownAnswer,
+    NoFootage,
+    Full,
     /// Anything else, and codes from a newer daemon.
     #[serde(other)]
     Failed,
@@ -152,6 +155,8 @@ pub struct Answer {
     pub searched: Option<Searched>,
     pub status: AnswerStatus,
     pub model: Option<Name>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub adapter: Option<Name>,
     pub took_ms: u64,
     pub complete: bool,
     pub truncated: bool,
@@ -173,6 +178,7 @@ impl Answer {
             searched: None,
             status: AnswerStatus::NoFootage,
             model: None,
+            adapter: None,
             took_ms: 0,
             complete: false,
             truncated: false,

@@ -13,7 +13,7 @@ use crate::config::{Config, Source};
 use crate::files;
 use crate::ingest::{State, Status};
 use crate::name::{Name, excerpt};
-use crate::store::{self, Imports, Kept, Reason, Retention, Ring, Shelf, Space};
+use crate::store::{self, Import, Imports, Kept, Reason, Retention, Ring, Shelf, Space};
 use crate::sync::lock;
 use crate::time::{BootTime, Mapping, Nanos, SECOND, Span, TICK, Time, Wall};
 
@@ -35,7 +35,12 @@ pub struct Cameras {
     retired: Vec<(Name, Arc<Ring>)>,
     imports: Mutex<Imports>,
     retention: Retention,
-    space: Space,
+}
+
+/// All that is stored of one view of a camera.
+struct Reels {
+    own: Reel,
+    imported: Vec<Reel>,
 }
 
 /// Fails on the first of `wanted` that is not `known`.
@@ -52,7 +57,7 @@ fn check_known<'a>(
 }
 
 impl Cameras {
-    pub fn open(config: &Config, space: Space) -> Result<Self> {
+    pub fn open(config: &Config) -> Result<Self> {
         let folder = config.data_dir.join("rings");
         let mut unused: BTreeSet<_> = files::entries(&folder).map(|entry| entry.path()).collect();
         let mut configured = BTreeMap::new();
@@ -75,7 +80,7 @@ impl Cameras {
             }
         }
         let imports = Mutex::new(Imports::new(&config.data_dir));
-        Ok(Self { configured, retired, imports, retention: config.retention(None), space })
+        Ok(Self { configured, retired, imports, retention: config.retention(None) })
     }
 
     /// Each ring that a daemon wrote, with its camera.
@@ -96,6 +101,40 @@ impl Cameras {
         let mut imports = lock(&self.imports);
         imports.refresh(mapping.current());
         imports.shelves.clone()
+    }
+
+    /// Every ring, with the import that it belongs to.
+    pub(super) fn all_rings(&self, mapping: &Mapping) -> Vec<(Arc<Ring>, Option<Arc<Import>>)> {
+        let mut rings: Vec<_> = self.rings().map(|(_, ring)| (ring.clone(), None)).collect();
+        for import in self.shelves(mapping).values().flat_map(Shelf::imports) {
+            rings.extend(import.rings.values().map(|ring| (ring.clone(), Some(import.clone()))));
+        }
+        rings
+    }
+
+    fn reels(&self, name: &Name, zone: Option<&Name>, imports: &[Arc<Import>]) -> Reels {
+        let own = self.configured.get(name).and_then(|camera| camera.rings.get(&zone.cloned()));
+        let imported =
+            imports.iter().filter_map(|i| Some(Reel::of(i.rings.get(&zone.cloned())?).dated(i.start)));
+        Reels { own: own.map(|ring| Reel::of(ring)).unwrap_or_default(), imported: imported.collect() }
+    }
+
+    /// Gives `read` one view's footage in a range, and a way to get the picture of a frame's embedding.
+    pub(super) fn with_footage<T>(
+        &self,
+        (name, zone): (&Name, Option<&Name>),
+        range: Span<Wall>,
+        space: &Space,
+        mapping: &Mapping,
+        read: impl FnOnce(&Footage, &dyn Fn(&[i8]) -> Option<Vec<u8>>) -> T,
+    ) -> T {
+        let imports = self.shelves(mapping).get(name).map(Shelf::imports).unwrap_or_default();
+        let Reels { own, imported } = self.reels(name, zone, &imports);
+        let mut footage = Footage::gather(name, zone, &own, space, mapping, range);
+        imported.iter().for_each(|reel| footage.overlay(reel, Span::ALWAYS, space, mapping));
+        read(&footage, &|row| {
+            imported.iter().chain([&own]).flat_map(Reel::segments).find_map(|segment| segment.picture_of(row))
+        })
     }
 
     pub fn expire(&self, mapping: &Mapping) -> Result<()> {
@@ -142,19 +181,14 @@ impl Cameras {
             {
                 // The state first: a camera that has finished by now has all its ticks in the ring.
                 let state = camera.map(|camera| camera.status.get().state);
-                let own = camera.map(|camera| Reel::of(&camera.rings[&zone.cloned()])).unwrap_or_default();
-                let imported = imports
-                    .iter()
-                    .filter_map(|i| Some(Reel::of(i.rings.get(&zone.cloned())?).dated(i.start)));
-                let imported: Vec<Reel> = imported.collect();
-
-                let mut footage = Footage::gather(name, zone, &own, &self.space, mapping, inquiry.range);
+                let (Reels { own, imported }, space) = (self.reels(name, zone, &imports), inquiry.space());
+                let mut footage = Footage::gather(name, zone, &own, space, mapping, inquiry.range);
                 if let Some(tail) =
                     camera.zip(state).and_then(|(c, state)| c.tail(state, mapping, footage.end()))
                 {
                     footage.finish(&tail, mapping.wall(started));
                 }
-                imported.iter().for_each(|reel| footage.overlay(reel, Span::ALWAYS, &self.space, mapping));
+                imported.iter().for_each(|reel| footage.overlay(reel, Span::ALWAYS, space, mapping));
                 if camera.is_none() && inquiry.range != Span::ALWAYS {
                     let tail = Tail { end: mapping.now(), reason: Reason::NotRecorded, in_flight: 0 };
                     footage.finish(&tail, mapping.now());

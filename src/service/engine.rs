@@ -1,5 +1,6 @@
 //! Turns a request and some footage into an answer.
 
+use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
 use anyhow::Result;
@@ -9,9 +10,10 @@ use super::answer::{Answer, Code, Gap, Moment, Problem, Searched, Stretch};
 use super::footage::Footage;
 use super::request::Request;
 use crate::config::Config;
-use crate::grounding::{self, Candidate, Case, Found, Settings, Wanted, Window};
-use crate::model::{Bundle, Head, Placement, Text, TooManyTokens};
+use crate::grounding::{self, Candidate, Found, Query, Wanted};
+use crate::model::{Choice, Head, Identity, Text, TooManyTokens};
 use crate::name::Name;
+use crate::store::Space;
 use crate::time::{Span, TICK, Time, Wall};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -26,19 +28,22 @@ pub enum Method {
 
 pub struct Engine {
     pub(super) device: Name,
-    pub(super) model: Name,
+    pub(super) base: Identity,
+    pub(super) adapter: Option<Identity>,
+    pub(super) space: Space,
     time_zone: TimeZone,
     min_confidence: f64,
-    settings: Settings,
-    text: Text,
-    head: Head,
+    pub(super) text: Arc<Text>,
+    pub(super) head: Head,
+    /// How the head, the judge or the adapter first failed on a query.
+    pub(super) fault: OnceLock<String>,
 }
 
 /// An answer in the making. Cameras are added one at a time, so that only one is in memory.
 pub(super) struct Inquiry<'a> {
     engine: &'a Engine,
     method: Method,
-    query: Vec<f32>,
+    query: Query,
     pub range: Span<Wall>,
     wanted: Wanted,
     keeps_all: bool,
@@ -47,20 +52,24 @@ pub(super) struct Inquiry<'a> {
 }
 
 impl Engine {
-    pub fn load(config: &Config, bundle: &Bundle) -> Result<Self> {
+    /// Shares the text encoder of `running`, if it is the same.
+    pub fn load(config: &Config, choice: &Choice, running: Option<&Self>) -> Result<Self> {
+        let Choice { base, site } = choice;
         Ok(Self {
             device: config.device.clone(),
-            model: bundle.manifest.name.clone(),
+            base: base.package.identity.clone(),
+            adapter: site.as_ref().map(|site| site.package.identity.clone()),
+            space: base.space(),
             time_zone: config.time_zone.clone(),
-            min_confidence: bundle.manifest.thresholds.min_confidence,
-            settings: bundle.settings(),
-            head: Head::load(config, bundle)?,
-            text: Text::load(config, bundle)?,
+            min_confidence: base.manifest.thresholds.min_confidence,
+            head: Head::load(config, choice)?,
+            text: Text::load(config, base, running.map(|running| running.text.clone()))?,
+            fault: OnceLock::new(),
         })
     }
 
-    pub(super) fn text_placement(&self) -> &Placement {
-        &self.text.placement
+    fn noting_faults<T>(&self, outcome: Result<T>) -> Result<T> {
+        outcome.inspect_err(|error| drop(self.fault.set(format!("it failed on a query: {error:#}"))))
     }
 
     /// The confidence that a moment needs unless a request says otherwise.
@@ -72,7 +81,8 @@ impl Engine {
     pub(super) fn blank(&self, id: Name, text: &str) -> Answer {
         Answer {
             device: Some(self.device.clone()),
-            model: Some(self.model.clone()),
+            model: Some(self.base.name.clone()),
+            adapter: self.adapter.as_ref().map(|adapter| adapter.name.clone()),
             text: text.trim().into(),
             ..Answer::blank(id)
         }
@@ -94,7 +104,12 @@ impl Engine {
     ) -> Result<Inquiry<'_>, Problem> {
         let (started, reading) = (Instant::now(), request.read(now, &self.time_zone)?);
         let bound = |time: Time<Wall>| (Time::MIN < time && time < Time::MAX).then(|| time.timestamp());
-        let query = self.text.encode(&reading.subject).map_err(text_problem)?;
+        let text = self.text.encode(&reading.subject).map_err(text_problem)?;
+        let query = if method == Method::Head {
+            self.noting_faults(self.head.adapt(text))?
+        } else {
+            Query::plain(text)
+        };
         let searched = Searched {
             text: reading.subject,
             since: bound(reading.range.start),
@@ -151,14 +166,17 @@ impl Inquiry<'_> {
         Self { keeps_all: true, ..self }
     }
 
+    pub fn space(&self) -> &Space {
+        &self.engine.space
+    }
+
     pub fn search(&mut self, footage: &Footage) -> Result<()> {
         let Found { candidates, cut_short } = match self.method {
-            Method::Baseline => grounding::baseline(&footage.runs, &self.query),
+            Method::Baseline => grounding::baseline(&footage.runs, &self.query.text),
             method => {
-                let (model, learned) = (&self.engine.head, method == Method::Head);
-                let head = |window: &Window| model.run(window, learned);
-                let judge = |case: &Case| if learned { model.judge(case) } else { Ok(case.unjudged()) };
-                grounding::search(&footage.runs, &self.query, self.engine.settings, self.wanted, head, judge)?
+                let found =
+                    self.engine.head.search(&footage.runs, &self.query, self.wanted, method == Method::Head);
+                self.engine.noting_faults(found)?
             }
         };
         let matches =

@@ -14,8 +14,12 @@ pub type Replies = BTreeMap<Name, Result<Answer, Problem>>;
 #[derive(Serialize)]
 pub struct Answered {
     pub device: Name,
+    /// For feedback to that device.
+    answer_id: Name,
     status: AnswerStatus,
     model: Option<Name>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    adapter: Option<Name>,
     /// Devices differ in this if their time zones do.
     searched: Option<Searched>,
 }
@@ -58,7 +62,9 @@ impl FleetAnswer {
             devices.push(Answered {
                 device,
                 status: answer.status,
+                answer_id: answer.answer_id,
                 model: answer.model,
+                adapter: answer.adapter,
                 searched: answer.searched,
             });
         }

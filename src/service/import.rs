@@ -1,10 +1,8 @@
 //! Indexes a recording into the data folder, at its real time. A daemon may be running.
 
-use std::fs;
-use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 
 use super::footage::Reel;
 use super::video::{Progress, VideoIndexer};
@@ -27,13 +25,7 @@ impl VideoIndexer<'_> {
         progress: Progress,
     ) -> Result<Span<Wall>> {
         let data_dir = &self.config.data_dir;
-        files::create_dir(data_dir)?;
-        let owner = fs::metadata(data_dir)?.uid();
-        ensure!(
-            owner == rustix::process::geteuid().as_raw(),
-            "{} belongs to user {owner}: import as that user, or the daemon could not expire the footage",
-            data_dir.display()
-        );
+        files::own_dir(data_dir)?;
         let sha256 = ingest::fingerprint(path)?;
         let folder = ImportFolder::new(data_dir, camera, &sha256);
         let claim = store::claim(folder.path(), true)?;

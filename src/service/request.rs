@@ -1,6 +1,7 @@
 //! The one request type, and how it is read from a payload.
 
 use jiff::tz::TimeZone;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -41,10 +42,36 @@ pub struct Request {
 }
 
 fn unwrapped(payload: &[u8]) -> &[u8] {
-    payload.strip_prefix("\u{feff}".as_bytes()).unwrap_or(payload).trim_ascii()
+    crate::files::without_bom(payload).trim_ascii()
 }
 
-fn time(field: &str, text: &Option<String>, now: Time<Wall>) -> Result<Option<Time<Wall>>, Problem> {
+/// The text of a payload that is within the limit.
+pub(super) fn payload_text(payload: &[u8]) -> Result<&str, Problem> {
+    if payload.len() > MOST_PAYLOAD_BYTES {
+        let message = format!(
+            "the request is too large: it has {} bytes, and the limit is {MOST_PAYLOAD_BYTES}",
+            payload.len()
+        );
+        return Err(Problem::new(Code::PayloadTooLarge, message));
+    }
+    let text = std::str::from_utf8(unwrapped(payload)).ok().filter(|text| !text.contains('\0'));
+    text.ok_or(Problem::new(Code::InvalidRequest, "the request is not UTF-8 text"))
+}
+
+/// An error names the field.
+pub(super) fn from_object<T: DeserializeOwned>(object: Value) -> Result<T, Problem> {
+    serde_path_to_error::deserialize(object).map_err(|error| {
+        let message =
+            if error.path().iter().len() == 0 { error.inner().to_string() } else { error.to_string() };
+        Problem::new(Code::InvalidRequest, message.chars().take(400).collect::<String>())
+    })
+}
+
+pub(super) fn time(
+    field: &str,
+    text: &Option<String>,
+    now: Time<Wall>,
+) -> Result<Option<Time<Wall>>, Problem> {
     let parse = |text| {
         Time::parse(text, now).map_err(|error| Problem::new(Code::InvalidTime, format!("{field}: {error}")))
     };
@@ -69,28 +96,11 @@ impl Request {
 
     /// Reads a JSON object, or plain text that is the query itself.
     pub fn parse(payload: &[u8]) -> Result<Self, Problem> {
-        if payload.len() > MOST_PAYLOAD_BYTES {
-            let message = format!(
-                "the request is too large: it has {} bytes, and the limit is {MOST_PAYLOAD_BYTES}",
-                payload.len()
-            );
-            return Err(Problem::new(Code::PayloadTooLarge, message));
-        }
-        let text = std::str::from_utf8(unwrapped(payload))
-            .ok()
-            .filter(|text| !text.contains('\0'))
-            .ok_or(Problem::new(Code::InvalidRequest, "the request is not UTF-8 text"))?;
+        let text = payload_text(payload)?;
         let plain = |text: &str| Ok(Self { text: text.into(), ..Self::default() });
         match serde_json::from_str::<Value>(text) {
             Ok(Value::String(text)) => plain(&text),
-            Ok(object @ Value::Object(_)) => serde_path_to_error::deserialize(object).map_err(|error| {
-                let message = if error.path().iter().len() == 0 {
-                    error.inner().to_string()
-                } else {
-                    error.to_string()
-                };
-                Problem::new(Code::InvalidRequest, message.chars().take(400).collect::<String>())
-            }),
+            Ok(object @ Value::Object(_)) => from_object(object),
             Ok(Value::Array(_) | Value::Null) => {
                 Err(Problem::new(Code::InvalidRequest, "the request must be a JSON object or plain text"))
             }

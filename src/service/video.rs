@@ -7,17 +7,18 @@ use std::sync::Arc;
 use anyhow::Result;
 
 use super::answer::{Answer, Moment, Problem};
-use super::engine::{Engine, Inquiry, Method};
+use super::engine::{Engine, Method};
 use super::footage::{Footage, Reel};
 use super::request::Request;
 use crate::config::{Config, Decoder};
 use crate::files::{self, entries};
+use crate::grounding::Interval;
 use crate::ingest::{self, FileJob, Indexer, Status, View};
 use crate::model::{Bundle, Vision};
 use crate::name::Name;
 use crate::store::{self, Ring, SegmentLimits, Space, Writer};
-use crate::sync::Stop;
-use crate::time::{Mapping, Nanos, Span, Time, Wall};
+use crate::sync::{Current, Stop};
+use crate::time::{Mapping, Nanos, Span, Time, Wall, seconds};
 
 /// The least recently used videos leave the cache once it is larger than this.
 const CACHE_BYTES: u64 = 2_000_000_000;
@@ -50,27 +51,39 @@ impl Video {
     }
 
     pub fn answer(&self, engine: &Engine, request: &Request) -> Result<Answer, Problem> {
-        self.search(engine.begin(Name::unique(), request, None, Method::Head)?)
+        let mut inquiry = engine.begin(Name::unique(), request, None, Method::Head)?;
+        inquiry.search(&self.footage())?;
+        Ok(inquiry.finish())
     }
 
-    /// The answer's moments, and after them those that the same search found too doubtful.
+    /// The answer's moments in seconds with their confidences, and after them those that the same search found too
+    /// doubtful. With `reversed`, the model sees the video backwards, and its moments are mirrored back.
     pub fn candidates(
         &self,
         engine: &Engine,
         request: &Request,
         method: Method,
-    ) -> Result<Vec<Moment>, Problem> {
-        Ok(self.search(engine.begin(Name::unique(), request, None, method)?.keeping_all())?.moments)
+        reversed: bool,
+    ) -> Result<Vec<(Interval, f64)>, Problem> {
+        let (mut inquiry, mut footage) =
+            (engine.begin(Name::unique(), request, None, method)?.keeping_all(), self.footage());
+        let length = reversed.then(|| seconds(footage.reverse()));
+        inquiry.search(&footage)?;
+        let candidate = |moment: Moment| {
+            let (start, end) = moment.stretch.start_s.zip(moment.stretch.end_s)?;
+            let mirrored = length.map(|length| Interval { start: length - end, end: length - start });
+            Some((mirrored.unwrap_or(Interval { start, end }), moment.confidence))
+        };
+        Ok(inquiry.finish().moments.into_iter().filter_map(candidate).collect())
     }
 
-    fn search(&self, mut inquiry: Inquiry) -> Result<Answer, Problem> {
+    fn footage(&self) -> Footage<'_> {
         let ((first, span), mapping) = (&self.parts[0], Mapping::default());
         let mut footage = Footage::gather(&self.name, None, first, &self.space, &mapping, *span);
         footage.range = Span::ALWAYS;
         self.parts[1..].iter().for_each(|(reel, span)| footage.overlay(reel, *span, &self.space, &mapping));
         footage.count_from_epoch();
-        inquiry.search(&footage)?;
-        Ok(inquiry.finish())
+        footage
     }
 }
 
@@ -91,7 +104,7 @@ impl<'a> VideoIndexer<'a> {
     pub fn vision(&mut self) -> Result<Arc<Vision>> {
         match &self.vision {
             Some(vision) => Ok(vision.clone()),
-            None => Ok(self.vision.insert(Arc::new(Vision::load(self.config, self.bundle)?)).clone()),
+            None => Ok(self.vision.insert(Vision::load(self.config, self.bundle, None)?).clone()),
         }
     }
 
@@ -109,7 +122,10 @@ impl<'a> VideoIndexer<'a> {
         }
         let (placed, stop) = (Mapping::default().current(), &Stop::default());
         let job = FileJob { path, sha256, decoder: Decoder::Auto, placed, stop, progress };
-        ingest::index_file(&mut Indexer::new(writer, self.vision()?, self.status.clone(), view), &job)?;
+        ingest::index_file(
+            &mut Indexer::new(writer, Current::new(self.vision()?), self.status.clone(), view),
+            &job,
+        )?;
         Ok(true)
     }
 

@@ -8,6 +8,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use ureq::tls::{RootCerts, TlsConfig};
 
+use crate::digest::Digest;
 use crate::files;
 use crate::model::Download;
 
@@ -19,10 +20,20 @@ const FRUITLESS_TRIES: u32 = 3;
 pub enum Origin<'a> {
     Url(String),
     Folder(&'a Path),
+    /// Gives some of the bytes from an offset on.
+    Parts(&'a dyn Fn(u64) -> Result<Vec<u8>>),
 }
+
+#[derive(Debug, thiserror::Error)]
+#[error("{0} does not have the expected SHA-256 ({1}), and was discarded: it is truncated or damaged")]
+pub struct Mismatch(String, Digest);
 
 pub trait Progress {
     fn advance(&self, name: &str, done: u64, total: u64);
+}
+
+impl Progress for () {
+    fn advance(&self, _: &str, _: u64, _: u64) {}
 }
 
 fn size(path: &Path) -> u64 {
@@ -30,7 +41,7 @@ fn size(path: &Path) -> u64 {
 }
 
 fn matches(path: &Path, wanted: &Download) -> Result<bool> {
-    Ok(size(path) == wanted.bytes && files::sha256_of_file(path)? == wanted.sha256)
+    Ok(size(path) == wanted.bytes && files::sha256_of_file(path)? == wanted.sha256.to_string())
 }
 
 /// The path of the verified file in `folder`.
@@ -46,9 +57,18 @@ pub fn obtain(
     }
     files::create_dir(folder)?;
     match origin {
-        Origin::Url(url) => download(url, &partial, wanted, progress).with_context(|| {
-            format!("cannot download {}; run `momentd setup` again to resume", wanted.name)
-        })?,
+        Origin::Url(url) => download(url, &partial, wanted, progress)
+            .with_context(|| format!("cannot download {}; the next try resumes", wanted.name))?,
+        Origin::Parts(part) => {
+            let mut file = File::options().append(true).create(true).open(&partial)?;
+            while size(&partial) < wanted.bytes {
+                let bytes = part(size(&partial))?;
+                if bytes.is_empty() {
+                    break;
+                }
+                file.write_all(&bytes)?;
+            }
+        }
         Origin::Folder(from) => {
             let source = find(from, &wanted.name, 4)
                 .with_context(|| format!("there is no {} in {}", wanted.name, from.display()))?;
@@ -58,7 +78,7 @@ pub fn obtain(
     }
     if !matches(&partial, wanted)? {
         fs::remove_file(&partial)?;
-        bail!("{} does not have the expected SHA-256 ({}), and was discarded", wanted.name, wanted.sha256);
+        bail!(Mismatch(wanted.name.clone(), wanted.sha256.clone()));
     }
     File::open(&partial)?.sync_all()?;
     fs::rename(&partial, &path)?;
@@ -140,12 +160,8 @@ mod tests {
 
     const CONTENT: &[u8] = b"0123456789abcdefghij";
 
-    impl Progress for () {
-        fn advance(&self, _: &str, _: u64, _: u64) {}
-    }
-
     fn wanted() -> Download {
-        Download { name: "weights".into(), bytes: CONTENT.len() as u64, sha256: files::sha256(CONTENT) }
+        Download { name: "weights".into(), bytes: CONTENT.len() as u64, sha256: Digest::of(CONTENT) }
     }
 
     #[test]

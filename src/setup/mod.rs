@@ -8,8 +8,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail};
 
-pub use fetch::Progress;
-use fetch::{Origin, obtain};
+pub use fetch::{Mismatch, Origin, Progress, obtain};
 
 use crate::config::Config;
 use crate::model::{Bundle, Download, installed_runtime};
@@ -39,7 +38,7 @@ fn wheel() -> Result<(Download, String)> {
     let name =
         format!("onnxruntime-{RUNTIME_VERSION}-cp311-cp311-manylinux_2_27_{arch}.manylinux_2_28_{arch}.whl");
     let url = format!("{WHEELS}/{folder}/{name}");
-    Ok((Download { name, bytes, sha256: sha256.into() }, url))
+    Ok((Download { name, bytes, sha256: sha256.to_owned().try_into().expect("a SHA-256") }, url))
 }
 
 fn unpack_runtime(wheel: &Path, library: &Path) -> Result<()> {

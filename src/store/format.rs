@@ -109,7 +109,7 @@ impl Header {
     }
 }
 
-/// Why some time was not searched. Those up to `Unreadable` are stored, by number.
+/// Why some time was not searched. Those up to `OtherEncoder` are stored, by number.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Reason {
@@ -122,9 +122,9 @@ pub enum Reason {
     EncoderError = 6,
     StorageError = 7,
     Unreadable = 8,
-    Damaged,
-    Expired,
-    OtherEncoder,
+    Damaged = 9,
+    Expired = 10,
+    OtherEncoder = 11,
     Indexing,
     /// From a newer daemon.
     #[serde(other)]
@@ -144,6 +144,9 @@ impl Reason {
             EncoderError,
             StorageError,
             Unreadable,
+            Damaged,
+            Expired,
+            OtherEncoder,
         ];
         stored.get(usize::from(code)).copied().unwrap_or(Other)
     }

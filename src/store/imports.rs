@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
 use super::ring::{Ring, claim};
@@ -63,9 +63,7 @@ impl ImportFolder {
     }
 
     fn open(self, now: BootTime) -> Result<Import> {
-        let card: serde_json::Value = serde_json::from_str(&files::read_text(&self.card())?)?;
-        ensure!(card["format"] == FORMAT, "it has format {}, not {FORMAT}: upgrade momentd", card["format"]);
-        let start = serde_json::from_value::<Card>(card)?.start_ns;
+        let start = files::parse_format::<Card>(&fs::read(self.card())?, FORMAT)?.start_ns;
         let _claim = claim(&self.0, false)?;
         let mut rings = BTreeMap::from([(None, Ring::open(&self.ring(None))?)]);
         for entry in files::entries(&self.0) {
@@ -92,6 +90,13 @@ pub struct Import {
     pub first_seen: BootTime,
     /// By zone; `None` is the whole picture.
     pub rings: BTreeMap<Option<Name>, Arc<Ring>>,
+}
+
+impl Import {
+    /// Keeps `momentd import` out for as long as the file stays open.
+    pub fn claim(&self) -> Result<fs::File> {
+        claim(self.folder.path(), false)
+    }
 }
 
 /// One camera's imports.
@@ -172,7 +177,7 @@ impl Imports {
     pub fn sweep(&self) -> Result<()> {
         for (card, (written, import)) in self.shelves.values().flat_map(|shelf| &shelf.imports) {
             if import.rings.values().all(|ring| ring.segments().is_empty() && ring.damaged().is_empty())
-                && let Ok(_claim) = claim(import.folder.path(), false)
+                && let Ok(_claim) = import.claim()
                 && fs::metadata(card).and_then(|card| card.modified()).is_ok_and(|now| now == *written)
             {
                 import.folder.remove()?;

@@ -2,6 +2,7 @@
 
 mod format;
 mod imports;
+mod recode;
 mod retention;
 mod ring;
 mod segment;
@@ -10,7 +11,7 @@ mod tests;
 mod writer;
 
 pub use format::{Content, Reason, Space, Tick, Timebase, Zone, quantise};
-pub use imports::{ImportFolder, Imports, Shelf};
+pub use imports::{Import, ImportFolder, Imports, Shelf};
 pub use retention::{Kept, Retention, enforce};
 pub use ring::{Ring, claim};
 pub use segment::Segment;

@@ -108,6 +108,14 @@ impl Ring {
         lock(&self.state).active = None;
     }
 
+    /// Puts what `make` gives in the place of `old`, unless that has expired.
+    pub(super) fn replace(&self, old: &Arc<Segment>, make: impl FnOnce() -> Result<Segment>) -> Result<()> {
+        if let Some(place) = lock(&self.state).segments.iter_mut().find(|segment| Arc::ptr_eq(segment, old)) {
+            *place = Arc::new(make()?);
+        }
+        Ok(())
+    }
+
     /// Deletes a segment, and any damaged ones before it.
     pub fn remove(&self, sequence: u64) -> Result<()> {
         lock(&self.state).segments.retain(|segment| segment.sequence != sequence);

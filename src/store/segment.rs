@@ -1,7 +1,7 @@
 //! Reads one segment through a memory map. Holding it keeps it readable, even after it expires.
 
 use std::fs::{self, File};
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -11,7 +11,7 @@ use memmap2::Mmap;
 
 use super::format::{Content, HEADER_BYTES, Header, Place, Reason, TICK_BYTES, Tick, Timebase};
 use crate::sync::lock;
-use crate::time::{BootTime, Span, Stream};
+use crate::time::{BootTime, Nanos, Span, Stream};
 
 pub const INDEX: &str = "index";
 pub const PICTURES: &str = "pictures";
@@ -32,6 +32,18 @@ pub struct Segment {
     /// How many ticks are complete. The writer only touches what lies beyond them.
     len: AtomicUsize,
     checked: Mutex<Checked>,
+}
+
+/// A segment's JPEGs. Holding them keeps them readable, even after they expire.
+pub(super) struct Pictures(File);
+
+impl Pictures {
+    /// `None` if none was stored, or it is damaged.
+    pub fn read(&self, place: Place) -> Option<Vec<u8>> {
+        let mut jpeg = vec![0; place.picture_bytes as usize];
+        self.0.read_exact_at(&mut jpeg, place.picture_offset.into()).ok()?;
+        (!jpeg.is_empty() && crc32fast::hash(&jpeg) == place.picture_checksum).then_some(jpeg)
+    }
 }
 
 impl Segment {
@@ -131,6 +143,29 @@ impl Segment {
     /// The row of a place that came from [`Self::ticks`].
     pub fn row(&self, place: Place) -> &[i8] {
         bytemuck::cast_slice(self.row_bytes(place).expect("ticks() checked the row"))
+    }
+
+    pub(super) fn pictures(&self) -> Option<Pictures> {
+        File::open(self.file(PICTURES)).ok().map(Pictures)
+    }
+
+    pub(super) fn has_pictures(&self) -> bool {
+        fs::metadata(self.file(PICTURES)).is_ok_and(|file| file.len() > 0)
+    }
+
+    /// The JPEG of a row that came from [`Self::row`], if that was this segment's.
+    pub fn picture_of(&self, row: &[i8]) -> Option<Vec<u8>> {
+        self.map.as_ptr_range().contains(&row.as_ptr().cast()).then_some(())?;
+        let place =
+            self.ticks().iter().filter_map(Tick::place).find(|place| std::ptr::eq(self.row(*place), row))?;
+        self.pictures()?.read(place)
+    }
+
+    /// How much of its footage has an embedding but no picture.
+    pub fn without_pictures(&self) -> Nanos {
+        let expired = !self.has_pictures();
+        let bare = |tick: &&Tick| tick.place().is_some_and(|place| expired || place.picture_bytes == 0);
+        self.ticks().iter().filter(bare).map(|tick| tick.span.length()).sum()
     }
 
     pub fn file(&self, kind: &str) -> PathBuf {

@@ -96,6 +96,16 @@ impl Writer {
         &self.ring
     }
 
+    pub fn space(&self) -> &Space {
+        &self.space
+    }
+
+    /// Closes the segment, as one never holds the embeddings of two encoders.
+    pub fn change_space(&mut self, space: Space) -> Result<()> {
+        (self.space, self.last_frame) = (space, None);
+        self.seal()
+    }
+
     /// Whether `segment` was made as this writer would make it.
     pub fn would_write(&self, segment: &Segment) -> bool {
         (&segment.header.space, &segment.header.zone) == (&self.space, &self.zone)

@@ -49,7 +49,7 @@ def unpack(folder: Path) -> Path:
         with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
             subprocess.run(["apt-get", "download", *PACKAGES], cwd=scratch, check=True)
             for package in Path(scratch).glob("*.deb"):
-                subprocess.run(["dpkg-deb", "-x", package, "root"], cwd=scratch, check=True)
+                subprocess.run(["dpkg-deb", "-x", package.name, "root"], cwd=scratch, check=True)
             Path(scratch, "root").rename(folder)
     return folder
 

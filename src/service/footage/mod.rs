@@ -207,6 +207,22 @@ impl<'a> Footage<'a> {
         self.pieces.last().map(|piece| piece.span.end)
     }
 
+    /// Plays the frames of footage that counts from the epoch backwards, and gives its length.
+    pub fn reverse(&mut self) -> Nanos {
+        let length = self.runs.iter().flatten().next_back().map_or(0, |last| last.span.end.nanos());
+        self.runs.reverse();
+        for run in &mut self.runs {
+            run.reverse();
+            for Frame { span, .. } in run {
+                *span = Span {
+                    start: Time::at(length - span.end.nanos()),
+                    end: Time::at(length - span.start.nanos()),
+                };
+            }
+        }
+        length
+    }
+
     /// What was searched, and what was not.
     pub fn account(&self) -> (Vec<Stretch>, Vec<Gap>) {
         let (mut coverage, mut gaps) = (Vec::new(), Vec::new());

@@ -1,0 +1,69 @@
+//! `momentd samples`
+
+use std::process::ExitCode;
+
+use anyhow::{Result, ensure};
+use serde_json::json;
+
+use super::print;
+use crate::config::Config;
+use crate::feedback::{Claim, Entry, Store};
+use crate::name::Name;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// List the samples, the oldest first
+    List,
+    /// Delete samples here, and from the broker and the workstation
+    Delete {
+        #[arg(value_name = "ID", required_unless_present = "all", conflicts_with = "all")]
+        ids: Vec<Name>,
+        /// Delete every sample
+        #[arg(long)]
+        all: bool,
+    },
+    /// Ask the workstation for a refresh now
+    Refresh,
+}
+
+fn describe(config: &Config, Entry { id, claim, delivered, .. }: &Entry) -> String {
+    let Claim { text, verdict, camera, zone, start, end } = claim;
+    let (zone, span) = (
+        zone.as_ref().map(|zone| format!("/{zone}")).unwrap_or_default(),
+        print::local_span(*start, *end, &config.time_zone),
+    );
+    format!(
+        "{id}  {verdict:9}  {camera}{zone}  {span}  {text:?}{}",
+        if *delivered { "  (delivered)" } else { "" }
+    )
+}
+
+pub fn run(config: &Config, command: Command, json: bool) -> Result<ExitCode> {
+    let store = Store::new(config);
+    match command {
+        Command::List => {
+            let samples = store.list()?;
+            let none = samples.is_empty().then(|| "There are no samples.".into());
+            print::either(
+                json,
+                &json!({ "samples": samples }),
+                samples.iter().map(|entry| describe(config, entry)).chain(none),
+            );
+        }
+        Command::Delete { ids, all } => {
+            let ids = if all { store.list()?.into_iter().map(|entry| entry.id).collect() } else { ids };
+            store.delete(&ids)?;
+            print::either(json, &json!({ "deleted": ids }), [format!("Samples deleted: {}.", ids.len())]);
+        }
+        Command::Refresh => {
+            ensure!(config.refresh.enabled, "refreshes are off: set refresh.enabled");
+            store.wish_for_refresh()?;
+            print::either(
+                json,
+                &json!({ "status": "ok" }),
+                ["The daemon will ask the workstation for a refresh.".into()],
+            );
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}

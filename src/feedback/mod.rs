@@ -1,0 +1,14 @@
+//! What operators have said about answers, kept as samples, and when to ask a workstation to learn from them.
+
+mod answers;
+mod refresh;
+mod sample;
+mod samples;
+mod store;
+#[cfg(test)]
+mod tests;
+
+pub use refresh::RefreshRequest;
+pub use sample::{Rows, Sample, Verdict};
+pub use samples::{Claim, Entry, Full};
+pub use store::Store;

@@ -1,0 +1,173 @@
+//! Adds, lists, deletes and re-encodes samples.
+
+use anyhow::{Context, Result, ensure};
+use jiff::Timestamp;
+use rusqlite::Connection;
+use serde::{Deserialize, Serialize};
+
+use super::sample::{Rows, Sample, Verdict};
+use super::store::{Store, json, texts};
+use crate::name::Name;
+use crate::store::{Space, quantise};
+
+const MOST_SAMPLES: i64 = 2000;
+
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{0}: delete some with `momentd samples delete`")]
+pub struct Full(String);
+
+/// What an operator has said.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Claim {
+    pub text: String,
+    pub verdict: Verdict,
+    pub camera: Name,
+    pub zone: Option<Name>,
+    pub start: Timestamp,
+    pub end: Timestamp,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Dated {
+    created: Timestamp,
+    #[serde(flatten)]
+    claim: Claim,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Entry {
+    pub id: Name,
+    pub created: Timestamp,
+    #[serde(flatten)]
+    pub claim: Claim,
+    pub pictures: bool,
+    pub delivered: bool,
+    #[serde(skip)]
+    pub space: Space,
+}
+
+fn name(text: String) -> Result<Name> {
+    Name::try_from(text).map_err(anyhow::Error::msg)
+}
+
+pub(super) fn entries(tables: &Connection) -> Result<Vec<Entry>> {
+    let entry = |row: &rusqlite::Row| {
+        let Dated { created, claim } = serde_json::from_str(&row.get::<_, String>(1)?)?;
+        let space = serde_json::from_str(&row.get::<_, String>(2)?)?;
+        Ok(Entry {
+            id: name(row.get(0)?)?,
+            created,
+            claim,
+            space,
+            pictures: row.get(3)?,
+            delivered: row.get(4)?,
+        })
+    };
+    let mut query =
+        tables.prepare("SELECT id, claim, space, pictures, delivered FROM samples ORDER BY rowid")?;
+    query.query_and_then([], entry)?.collect()
+}
+
+impl Store {
+    /// The oldest first.
+    pub fn list(&self) -> Result<Vec<Entry>> {
+        self.read(entries)
+    }
+
+    /// The sample that says `claim` of `subject` already.
+    pub fn repeated(&self, subject: &str, claim: &Claim) -> Result<Option<Name>> {
+        self.read(|tables| {
+            let said: Option<Dated> = json(tables, "SELECT claim FROM samples WHERE subject = ?", [subject])?;
+            let id = texts(tables, "SELECT id FROM samples WHERE subject = ?", [subject])?.pop();
+            id.filter(|_| said.is_some_and(|said| said.claim == *claim)).map(name).transpose()
+        })
+    }
+
+    /// Replaces any sample of the same `subject`. `pictures` has one for each row, or none.
+    pub fn add(&self, subject: &str, claim: Claim, sample: &Sample, pictures: &[Vec<u8>]) -> Result<()> {
+        let (payload, id) = (serde_json::to_string(sample)?, sample.id.as_str());
+        let bytes = i64::try_from(payload.len() + pictures.iter().map(Vec::len).sum::<usize>())?;
+        self.write(true, |tables| {
+            tables.execute("DELETE FROM samples WHERE subject = ?", [subject])?;
+            let (count, held): (i64, i64) =
+                tables.query_row("SELECT count(*), coalesce(sum(bytes), 0) FROM samples", [], |row| {
+                    Ok((row.get(0)?, row.get(1)?))
+                })?;
+            ensure!(count < MOST_SAMPLES, Full(format!("the device has {MOST_SAMPLES} samples")));
+            ensure!(
+                (held + bytes).unsigned_abs() <= self.most_bytes,
+                Full("the samples would pass feedback.max_bytes".into())
+            );
+            let (claim, space) = (
+                serde_json::to_string(&Dated { created: sample.created, claim })?,
+                serde_json::to_string(&sample.space)?,
+            );
+            tables.execute(
+                "INSERT INTO samples VALUES (?, ?, ?, ?, ?, FALSE, ?, ?)",
+                (id, subject, claim, space, !pictures.is_empty(), bytes, payload),
+            )?;
+            for (row, jpeg) in (0_u32..).zip(pictures) {
+                tables.execute("INSERT INTO pictures VALUES (?, ?, ?)", (id, row, jpeg))?;
+            }
+            Ok(())
+        })
+    }
+
+    /// Deletes all of them, or none if one is not there.
+    pub fn delete(&self, ids: &[Name]) -> Result<()> {
+        let known = self.list()?;
+        for id in ids {
+            ensure!(known.iter().any(|entry| entry.id == *id), "there is no sample {id}");
+        }
+        if !ids.is_empty() {
+            let delete = |tables: &Connection, id: &Name| {
+                tables.execute("DELETE FROM samples WHERE id = ?", [id.as_str()]).map(drop)
+            };
+            self.write(true, |tables| Ok(ids.iter().try_for_each(|id| delete(tables, id))?))?;
+        }
+        self.scrub()
+    }
+
+    /// `None` if it has been deleted.
+    pub fn sample(&self, id: &Name) -> Result<Option<Sample>> {
+        self.read(|tables| json(tables, "SELECT payload FROM samples WHERE id = ?", [id.as_str()]))
+    }
+
+    pub fn pictures(&self, id: &Name) -> Result<Vec<Vec<u8>>> {
+        self.read(|tables| {
+            let mut query = tables.prepare("SELECT jpeg FROM pictures WHERE sample = ? ORDER BY row")?;
+            Ok(query.query_map([id.as_str()], |row| row.get(0))?.collect::<Result<_, _>>()?)
+        })
+    }
+
+    /// The samples that are not in `space`, and can be brought there.
+    pub fn to_recode(&self, space: &Space) -> Result<Vec<Name>> {
+        let query = "SELECT id FROM samples WHERE pictures AND space != ? ORDER BY rowid";
+        self.read(|tables| {
+            texts(tables, query, [serde_json::to_string(space)?])?.into_iter().map(name).collect()
+        })
+    }
+
+    pub fn without_pictures(&self, space: &Space) -> Result<usize> {
+        Ok(self.list()?.iter().filter(|entry| entry.space == *space && !entry.pictures).count())
+    }
+
+    /// The sample gets a new id, as what an id names never changes.
+    pub fn recode(&self, id: &Name, space: &Space, encode: impl Fn(&[u8]) -> Result<Vec<f32>>) -> Result<()> {
+        let (pictures, Some(old)) = (self.pictures(id)?, self.sample(id)?) else { return Ok(()) };
+        pictures
+            .get(old.frames.iter().copied().max().unwrap_or(0))
+            .context("it lacks some of its pictures")?;
+        let rows: Vec<_> = pictures.iter().map(|jpeg| Ok(quantise(&encode(jpeg)?))).collect::<Result<_>>()?;
+        let rows = Rows::new(rows.iter().map(|(codes, scale)| (&codes[..], *scale)));
+        let new = Sample { id: Name::unique(), space: space.clone(), rows, ..old };
+        self.write(true, |tables| {
+            tables.execute(
+                "UPDATE samples SET id = ?1, space = ?2, delivered = FALSE, payload = ?3,
+                 bytes = bytes - length(payload) + length(?3) WHERE id = ?4",
+                (new.id.as_str(), serde_json::to_string(space)?, serde_json::to_string(&new)?, id.as_str()),
+            )?;
+            Ok(())
+        })
+    }
+}

@@ -1,0 +1,154 @@
+use std::fs;
+
+use super::answers::MOST_ANSWERS;
+use super::refresh::Reason;
+use super::*;
+use crate::config::{Config, Refresh};
+use crate::digest::Digest;
+use crate::model::Identity;
+use crate::name::Name;
+use crate::store::Space;
+use crate::time::{SECOND, Time};
+
+const JPEG: &[u8] = b"a picture of the till";
+
+fn device() -> (tempfile::TempDir, Config) {
+    let (folder, mut config) = (tempfile::tempdir().unwrap(), Config::default());
+    config.data_dir = folder.path().into();
+    (folder, config)
+}
+
+fn space(encoder: &str) -> Space {
+    Space { encoder: encoder.into(), preprocessing: "p".into(), dimensions: 2 }
+}
+
+fn claim(verdict: Verdict) -> Claim {
+    let (start, end) = (Time::ZERO.timestamp(), Time::at(SECOND).timestamp());
+    Claim { text: "a till".into(), verdict, camera: Name::resembling("shop"), zone: None, start, end }
+}
+
+fn add(store: &Store, subject: &str, verdict: Verdict, pictures: usize) -> anyhow::Result<Name> {
+    let Claim { text, camera, zone, start, .. } = claim(verdict);
+    let sample = Sample {
+        format: Sample::FORMAT,
+        id: Name::unique(),
+        created: start,
+        text,
+        verdict,
+        camera,
+        zone,
+        space: space("old"),
+        start,
+        step_s: 0.5,
+        frames: vec![0, 0],
+        rows: Rows::new([(&[127, 0][..], 1.0 / 127.0)]),
+        events: vec![[0.0, 1.0]],
+        unsure: Vec::new(),
+    };
+    store.add(subject, claim(verdict), &sample, &vec![JPEG.to_vec(); pictures]).map(|()| sample.id)
+}
+
+fn ask(store: &Store, base: &str, encoder: &str, days: i64) -> RefreshRequest {
+    let base = Identity { name: Name::resembling(base), id: Digest::of(base.as_bytes()) };
+    let settings = Refresh { after_samples: 2, ..Refresh::default() };
+    store.request(&settings, &base, &space(encoder), Time::at(days * 86_400 * SECOND)).unwrap()
+}
+
+#[test]
+fn a_new_verdict_replaces_the_old_one_and_a_refused_one_loses_nothing() {
+    let (_folder, mut config) = device();
+    let store = Store::new(&config);
+    add(&store, "a", Verdict::Right, 1).unwrap();
+    let id = add(&store, "a", Verdict::Wrong, 0).unwrap();
+    assert_eq!(
+        [Verdict::Right, Verdict::Wrong].map(|verdict| store.repeated("a", &claim(verdict)).unwrap()),
+        [None, Some(id.clone())]
+    );
+    config.feedback.max_bytes.0 = 600;
+    let store = Store::new(&config);
+    assert!(add(&store, "a", Verdict::Right, 100).unwrap_err().is::<Full>());
+    assert_eq!(Vec::from_iter(store.list().unwrap().into_iter().map(|entry| entry.id)), [id]);
+}
+
+#[test]
+fn a_deleted_sample_leaves_no_trace_in_the_files() {
+    let (folder, config) = device();
+    let store = Store::new(&config);
+    let id = add(&store, "a", Verdict::Right, 1).unwrap();
+    let traced = || {
+        crate::files::entries(folder.path())
+            .any(|file| fs::read(file.path()).unwrap().windows(JPEG.len()).any(|bytes| bytes == JPEG))
+    };
+    assert!(store.delete(&[id.clone(), Name::resembling("other")]).is_err() && traced());
+    Store::new(&config).delete(&[id]).unwrap();
+    assert!(!traced());
+}
+
+#[test]
+fn only_the_latest_answers_are_remembered() {
+    let (_folder, config) = device();
+    let store = Store::new(&config);
+    (0..=MOST_ANSWERS).for_each(|n| store.remember(&Name::resembling(&n.to_string()), &n).unwrap());
+    assert_eq!(["0", "1"].map(|id| Store::new(&config).recall(id).unwrap()), [None, Some(1)]);
+}
+
+#[test]
+fn a_refresh_is_asked_for_once_for_each_reason() {
+    let (_folder, config) = device();
+    let store = Store::new(&config);
+    assert!(store.wish_for_refresh().is_err());
+    let first = add(&store, "a", Verdict::Right, 1).unwrap();
+    assert_eq!(ask(&store, "one", "old", 6).asked.id, None);
+    let scheduled = ask(&store, "one", "old", 7);
+    assert_eq!(scheduled.asked.reason, Some(Reason::Schedule));
+    assert_eq!(ask(&Store::new(&config), "one", "old", 70), scheduled);
+
+    store.delete(&[first]).unwrap();
+    let emptied = ask(&store, "one", "old", 70);
+    assert!(
+        emptied.asked.id == scheduled.asked.id && emptied.asked.samples.is_empty() && emptied.kept.is_empty()
+    );
+    add(&store, "b", Verdict::Right, 1).unwrap();
+    assert_eq!(ask(&store, "one", "old", 8).asked.reason, Some(Reason::Samples));
+    assert_eq!(ask(&store, "two", "old", 8).asked.reason, Some(Reason::NewBase));
+    store.wish_for_refresh().unwrap();
+    assert_eq!(ask(&store, "two", "old", 8).asked.reason, Some(Reason::Manual));
+}
+
+#[test]
+fn a_new_encoder_is_asked_about_once_the_samples_have_followed_it() {
+    let (_folder, config) = device();
+    let store = Store::new(&config);
+    let ids = [("a", 1), ("b", 1), ("c", 0)]
+        .map(|(subject, pictures)| add(&store, subject, Verdict::Right, pictures).unwrap());
+    store.note_delivered(&ids[..2]).unwrap();
+    let before = ask(&store, "one", "old", 0);
+    assert_eq!((&before.undelivered[..], store.without_pictures(&space("old")).unwrap()), (&ids[2..], 1));
+    for id in store.to_recode(&space("new")).unwrap() {
+        assert_eq!(ask(&store, "two", "new", 0).asked.id, before.asked.id);
+        store.recode(&id, &space("new"), |_| Ok(vec![0.0, 1.0])).unwrap();
+    }
+    let after = ask(&store, "two", "new", 0);
+    assert_eq!(
+        (after.asked.reason, after.undelivered.len(), after.kept.len()),
+        (Some(Reason::NewBase), 2, 3)
+    );
+    assert!(after.asked.samples.is_disjoint(&before.kept));
+    assert_eq!(
+        store.sample(&after.undelivered[0]).unwrap().unwrap().rows,
+        Rows::new([(&[0, 127][..], 1.0 / 127.0)])
+    );
+    assert_eq!(store.pictures(&after.undelivered[0]).unwrap(), [JPEG]);
+}
+
+#[test]
+fn a_newer_format_is_refused_and_left_alone() {
+    let (folder, config) = device();
+    let path = folder.path().join("feedback.sqlite");
+    rusqlite::Connection::open(&path).unwrap().pragma_update(None, "user_version", 2).unwrap();
+    let before = fs::read(&path).unwrap();
+    assert!(
+        format!("{:#}", add(&Store::new(&config), "a", Verdict::Right, 0).unwrap_err()).contains("format 2")
+    );
+    assert_eq!(fs::read(&path).unwrap(), before);
+}

@@ -1,0 +1,99 @@
+//! All that a device has stored, with the models that read it. A daemon holds it, or a command while none runs.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+
+use super::cameras::Cameras;
+use super::models::Models;
+use super::reindex::Holdings;
+use crate::config::Config;
+use crate::feedback::Store;
+use crate::fleet::{Key, Ledger, Report, Trust};
+use crate::model::{Package, Slot};
+use crate::store;
+use crate::time::{Mapping, SystemClock, Timeline};
+
+/// What `momentd model` asks of a device.
+pub enum Change {
+    Install { package: Package, force: bool },
+    Rollback { slot: Option<Slot>, force: bool },
+}
+
+pub(super) struct Device {
+    pub models: Models,
+    pub cameras: Cameras,
+    pub samples: Store,
+    pub timeline: Timeline,
+    _claim: File,
+}
+
+impl Device {
+    pub fn open(config: &Config, serving: bool) -> Result<Self> {
+        let claim = store::claim(&config.data_dir, false)?;
+        let cameras = Cameras::open(config)?;
+        let timeline =
+            Timeline::open(&config.data_dir.join("clock.log"), Arc::new(SystemClock), &cameras.recorded())?;
+        Ok(Self {
+            models: Models::open(config, serving)?,
+            cameras,
+            samples: Store::new(config),
+            timeline,
+            _claim: claim,
+        })
+    }
+
+    pub fn holdings(&self) -> Holdings<'_> {
+        Holdings { cameras: &self.cameras, samples: &self.samples, mapping: self.timeline.mapping() }
+    }
+
+    pub fn activate(&self, slot: Slot, package: Option<Package>, force: bool) -> Result<()> {
+        let name = package
+            .as_ref()
+            .map_or("the built-in model".into(), |package| format!("the bundle {}", package.identity.name));
+        (self.models.activate(slot, package, |space| {
+            if force { Ok(()) } else { self.holdings().check_can_leave(space) }
+        }))
+        .with_context(|| format!("cannot use {name}"))
+    }
+
+    pub fn change(&self, change: Change) -> Result<()> {
+        match change {
+            Change::Install { package, force } => {
+                let name = &package.identity.name;
+                self.models
+                    .trust()
+                    .verify_bundle(&package)
+                    .with_context(|| format!("cannot use the bundle {name}"))?;
+                self.activate(package.slot, Some(package), force)
+            }
+            Change::Rollback { slot, force } => {
+                let (slot, previous) = self.models.previous(slot)?;
+                self.activate(slot, previous, force)
+            }
+        }
+    }
+}
+
+/// Makes a change, if one is given, while no daemon runs. Without one it loads no model.
+pub fn change_stored(config: &Config, change: Option<Change>) -> Result<Report> {
+    crate::files::own_dir(&config.data_dir)?;
+    if let Some(change) = change {
+        Device::open(config, false)?.change(change)?;
+    }
+    let (_claim, ledger) = (store::claim(&config.data_dir, false)?, Ledger::new(&config.data_dir));
+    let (state, cameras, samples) = (ledger.read()?, Cameras::open(config)?, Store::new(config));
+    let (choice, holdings) = (
+        ledger.choice(&state)?,
+        Holdings { cameras: &cameras, samples: &samples, mapping: Mapping::default() },
+    );
+    let trust = Trust::new(&Key::pinned(config)?, &state.key_changes);
+    Ok(state.report(
+        &trust,
+        choice.site.is_some(),
+        &BTreeMap::new(),
+        holdings.waiting_for(&choice.base.space()),
+    ))
+}

@@ -1,0 +1,280 @@
+//! An operator's feedback, and what it says about the answer that it names.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::answer::{AnswerStatus, Code, Problem, Stretch};
+use super::request::{from_object, payload_text, time};
+use crate::feedback::Verdict;
+use crate::name::{Name, excerpt};
+use crate::time::{BootTime, Nanos, SECOND, Span, TICK, Time, Wall, nanos};
+
+/// How much of the footage searched stands for all of it, where the event is absent.
+const LAST_SEARCHED: Nanos = 100 * SECOND;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Feedback {
+    pub id: Option<Value>,
+    pub answer_id: Option<String>,
+    pub event_id: Option<String>,
+    pub verdict: Verdict,
+    pub moment: Option<usize>,
+    pub camera: Option<Name>,
+    pub zone: Option<Name>,
+    pub start: Option<String>,
+    pub end: Option<String>,
+    pub start_s: Option<f64>,
+    pub end_s: Option<f64>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Acknowledgement {
+    pub id: Name,
+    device: Name,
+    status: AnswerStatus,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sample_id: Option<Name>,
+    #[serde(default)]
+    pub stored: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<Problem>,
+}
+
+impl Acknowledgement {
+    /// `outcome` is the sample, and whether it is new.
+    pub fn new(id: Name, device: Name, outcome: Result<(Name, bool), Problem>) -> Self {
+        match outcome {
+            Ok((sample, stored)) => {
+                Self { id, device, status: AnswerStatus::Ok, sample_id: Some(sample), stored, error: None }
+            }
+            Err(error) => Self {
+                id,
+                device,
+                status: AnswerStatus::Error,
+                sample_id: None,
+                stored: false,
+                error: Some(error),
+            },
+        }
+    }
+}
+
+/// What is remembered of an answer.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Given {
+    pub text: String,
+    pub moments: Vec<Stretch>,
+    /// The last stretch searched of each view.
+    pub searched: Vec<Stretch>,
+    /// When it was given, on both clocks.
+    pub at: BootTime,
+    pub wall_ns: Time<Wall>,
+}
+
+/// The time that a verdict is about.
+#[derive(Debug, PartialEq)]
+pub(super) struct Finding {
+    pub camera: Name,
+    pub zone: Option<Name>,
+    pub span: Span<Wall>,
+    /// The moment that is judged, if one is.
+    pub moment: Option<Span<Wall>>,
+    /// The answer's other moments in this view.
+    pub others: Vec<Span<Wall>>,
+}
+
+fn invalid(message: impl Into<String>) -> Problem {
+    Problem::new(Code::InvalidRequest, message)
+}
+
+fn span(stretch: &Stretch) -> Span<Wall> {
+    Span { start: Time::from_timestamp(stretch.start), end: Time::from_timestamp(stretch.end) }
+}
+
+impl Feedback {
+    pub fn parse(payload: &[u8]) -> Result<Self, Problem> {
+        match serde_json::from_str(payload_text(payload)?) {
+            Ok(object @ Value::Object(_)) => from_object(object),
+            Ok(_) => Err(invalid("feedback must be a JSON object")),
+            Err(error) => Err(Problem::new(Code::InvalidJson, format!("malformed JSON: {error}"))),
+        }
+    }
+
+    pub(super) fn answer_id(&self) -> Result<&str, Problem> {
+        match (&self.answer_id, &self.event_id) {
+            (Some(id), None) => Ok(id.trim()),
+            (None, Some(id)) => Err(Problem::new(
+                Code::UnknownAnswer,
+                format!("this device has sent no event {:?}", excerpt(id)),
+            )),
+            _ => Err(invalid("feedback needs either answer_id or event_id")),
+        }
+    }
+
+    /// Only the verdicts on a moment need one.
+    fn judged<'a>(&self, given: &'a Given) -> Result<Option<&'a Stretch>, Problem> {
+        let [start, end] =
+            [self.start.is_some() || self.start_s.is_some(), self.end.is_some() || self.end_s.is_some()];
+        let elsewhere =
+            |moment: &&Stretch| self.camera.as_ref().is_some_and(|camera| *camera != moment.camera);
+        let best = given.moments.first();
+        match (self.moment, self.verdict) {
+            (None, Verdict::Missed) => Ok(None),
+            (None, Verdict::Absent) => Ok(best.filter(|best| !start && !end && !elsewhere(best))),
+            (None, Verdict::Corrected) if best.is_none() && start && end => Ok(None),
+            (index, _) => given.moments.get(index.unwrap_or(0)).map(Some).ok_or_else(|| {
+                invalid(format!(
+                    "the answer has no moment {}: it has {}, counted from 0",
+                    index.unwrap_or(0),
+                    given.moments.len()
+                ))
+            }),
+        }
+    }
+
+    /// A stretch of the camera and zone that are meant.
+    fn view<'a>(&self, given: &'a Given, moment: Option<&'a Stretch>) -> Result<&'a Stretch, Problem> {
+        let on_camera =
+            |stretch: &&Stretch| self.camera.as_ref().is_none_or(|camera| *camera == stretch.camera);
+        let in_zone = |stretch: &&Stretch| self.zone.is_none() || self.zone == stretch.zone;
+        if let Some(moment) = moment {
+            let place = moment
+                .zone
+                .as_ref()
+                .map_or(moment.camera.to_string(), |zone| format!("{}/{zone}", moment.camera));
+            return Some(moment)
+                .filter(on_camera)
+                .filter(in_zone)
+                .ok_or_else(|| invalid(format!("that moment is on {place}")));
+        }
+        let views = Vec::from_iter(given.searched.iter().filter(on_camera).filter(in_zone));
+        match views[..] {
+            [] => {
+                Err(Problem::new(Code::NoFootage, "the answer searched no footage of that camera and zone"))
+            }
+            [first, ..] if views.iter().any(|view| view.camera != first.camera) => {
+                Err(invalid("the answer searched several cameras: give camera"))
+            }
+            [first, _, ..] if first.zone.is_some() => {
+                Err(invalid("the answer searched several zones: give zone"))
+            }
+            [first, ..] => Ok(first),
+        }
+    }
+
+    fn ends(&self, view: &Stretch, now: Time<Wall>) -> Result<[Option<Time<Wall>>; 2], Problem> {
+        let file_start = view.start_s.map(|offset| span(view).start - nanos(offset));
+        let end = |field: &str, text: &Option<String>, offset: Option<f64>| match (offset, file_start) {
+            (None, _) => time(field, text, now),
+            _ if text.is_some() => Err(invalid(format!("give {field} or {field}_s, not both"))),
+            (Some(offset), Some(start)) => Ok(Some(start + nanos(offset))),
+            (Some(_), None) => Err(invalid(format!("{field}_s is only for a file's camera: give {field}"))),
+        };
+        Ok([end("start", &self.start, self.start_s)?, end("end", &self.end, self.end_s)?])
+    }
+
+    pub(super) fn finding(&self, given: &Given, now: Time<Wall>) -> Result<Finding, Problem> {
+        let judged = self.judged(given)?;
+        let (view, verdict) = (self.view(given, judged)?, self.verdict);
+        let ([start, end], known) = (self.ends(view, now)?, span(view));
+        let stated = Span { start: start.unwrap_or(known.start), end: end.unwrap_or(known.end) };
+        let is_known = [stated.start - known.start, stated.end - known.end]
+            .iter()
+            .all(|off| off.saturating_abs() <= TICK);
+        let about = match (verdict, start, end) {
+            (Verdict::Right | Verdict::Wrong, ..) if is_known => known,
+            (Verdict::Right | Verdict::Wrong, ..) => {
+                return Err(invalid(format!(
+                    "{verdict} keeps the moment's ends: for others, say corrected or missed"
+                )));
+            }
+            (Verdict::Corrected, None, None) => return Err(invalid("corrected needs start, end or both")),
+            (Verdict::Corrected, ..) | (_, Some(_), Some(_)) => stated,
+            (Verdict::Absent, None, None) if judged.is_some() => known,
+            (Verdict::Absent, None, None) => {
+                Span { start: known.start.max(known.end - LAST_SEARCHED), ..known }
+            }
+            _ => return Err(invalid(format!("{verdict} needs both start and end"))),
+        };
+        if about.length() < TICK / 10 {
+            return Err(Problem::new(Code::InvalidTime, "start must be before end"));
+        }
+        let moment = judged.filter(|_| verdict != Verdict::Missed).map(span);
+        let others = given
+            .moments
+            .iter()
+            .filter(|other| other.camera == view.camera)
+            .map(span)
+            .filter(|other| Some(*other) != moment)
+            .collect();
+        Ok(Finding { camera: view.camera.clone(), zone: view.zone.clone(), span: about, moment, others })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn found(fields: &str, moments: &[[i64; 2]], cameras: &[&str]) -> Result<[i64; 2], Problem> {
+        let stretch = |camera: &str, [start, end]: [i64; 2]| {
+            let span = Span { start: Time::at(start * SECOND), end: Time::at(end * SECOND) };
+            Stretch::new(
+                &Name::resembling(camera),
+                None,
+                span,
+                (camera == "file").then_some(Time::at(5 * SECOND)),
+            )
+        };
+        let given = Given {
+            text: "a car".into(),
+            moments: moments.iter().map(|moment| stretch(cameras[0], *moment)).collect(),
+            searched: cameras.iter().map(|camera| stretch(camera, [5, 300])).collect(),
+            at: BootTime { boot: 0, uptime: Time::ZERO },
+            wall_ns: Time::ZERO,
+        };
+        let Span { start, end } =
+            Feedback::parse(format!("\u{feff}{{\"verdict\": {fields}}}\r\n").as_bytes())?
+                .finding(&given, Time::ZERO)?
+                .span;
+        Ok([start, end].map(|time| time.nanos() / SECOND))
+    }
+
+    const TWO: &[[i64; 2]] = &[[10, 20], [40, 50]];
+
+    #[test]
+    fn each_verdict_finds_its_time() {
+        for (fields, moments, span) in [
+            (r#""Right""#, TWO, [10, 20]),
+            (r#""wrong", "moment": 1, "start_s": 35"#, TWO, [40, 50]),
+            (r#""corrected", "end": "1970-01-01T01:00:25+01:00""#, TWO, [10, 25]),
+            (r#""corrected", "start_s": 1, "end_s": 2"#, &[], [6, 7]),
+            (r#""missed", "start_s": 60, "end_s": 70"#, TWO, [65, 75]),
+            (r#""absent""#, TWO, [10, 20]),
+            (r#""absent""#, &[], [200, 300]),
+            (r#""absent", "start_s": 0, "end_s": 9"#, TWO, [5, 14]),
+        ] {
+            assert_eq!(found(fields, moments, &["file"]), Ok(span), "{fields}");
+        }
+    }
+
+    #[test]
+    fn a_verdict_that_could_mean_two_things_is_refused() {
+        for (fields, cameras, words) in [
+            (r#""maybe""#, &["file"][..], "right, wrong, absent"),
+            (r#""right", "momnet": 1"#, &["file"], "unknown field `momnet`"),
+            (r#""right", "moment": 2"#, &["file"], "no moment 2"),
+            (r#""right", "camera": "gate""#, &["file", "gate"], "is on file"),
+            (r#""wrong", "start_s": 60, "end_s": 70"#, &["file"], "say corrected or missed"),
+            (r#""corrected""#, &["file"], "needs start"),
+            (r#""corrected", "start_s": 1e300"#, &["file"], "before end"),
+            (r#""corrected", "start_s": 1"#, &["gate"], "only for a file"),
+            (r#""missed", "start_s": 1"#, &["file"], "both start and end"),
+            (r#""missed", "start_s": 1, "end_s": 2"#, &["file", "gate"], "give camera"),
+            (r#""absent", "camera": "dock""#, &["file"], "no footage of that camera"),
+        ] {
+            let problem = found(fields, TWO, cameras).unwrap_err();
+            assert!(problem.message.contains(words), "{problem} lacks {words}");
+        }
+    }
+}
