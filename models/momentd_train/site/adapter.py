@@ -146,7 +146,7 @@ class SiteJudge(nn.Module):
     def forward(self, query: Tensor, looks: Tensor, facts: Tensor, scene: Tensor, context: Tensor) -> Tensor:
         choice = self.adapter.choose(query)
         frames = torch.cat([scene, looks[:, 1]])
-        # A skill's own confidence is a probability already, but for windows that were picked for their events.
+        # A skill's own confidence is a probability, but in windows that were picked for their events.
         # A longer search turns up more near misses.
         chance = facts[:, 2].clamp(0, 0.999)
         doubt = (context[2] / MAX_FRAMES).clamp(min=1).sqrt()

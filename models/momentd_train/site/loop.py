@@ -1,6 +1,6 @@
 """The optimisation loop of a refresh: shared among ranks, and resumed from its last checkpoint.
 
-A batch depends only on the seed and the step. So neither a restart nor the number of ranks changes the result.
+A batch depends only on the seed and the step, so a restart or more ranks give the same result.
 """
 
 import math

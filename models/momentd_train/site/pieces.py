@@ -80,7 +80,7 @@ def _on_ticks(sample: Sample) -> Piece:
 
 
 def _painted(parts: list[Piece]) -> Piece:
-    """Each tick has the frame of the part whose label wins there: two zones of a camera show other pictures."""
+    """Each tick has the frame of the part whose label wins there: a camera's zones differ."""
     origin = parts[0].start_s
     starts = [round((part.start_s - origin) / TICK_S) for part in parts]
     ticks = max(at + len(part.labels) for at, part in zip(starts, parts, strict=True))

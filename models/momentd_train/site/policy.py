@@ -1,4 +1,4 @@
-"""The stages after SFT. The policy is the distribution over the square's cells, plus "absent" as its last action.
+"""The stages after SFT. The policy's actions are the square's cells and, last, "absent".
 
 Each batch of rollouts is used for one update, so GRPO's probability ratio is 1 and needs no clipping.
 """
@@ -101,7 +101,7 @@ class Reinforcement:
     def batch(self, step: int) -> list[int]:
         return self.curriculum.batch(step)
 
-    def _ground(self, student: Student, windows: list[Window]) -> Grounding:
+    def ground(self, student: Student, windows: list[Window]) -> Grounding:
         return spans.ground(student(windows), even_anchors(FRAMES).to(student.weights), self.sigma)
 
     def _direction(
@@ -109,10 +109,10 @@ class Reinforcement:
     ) -> tuple[Tensor, Tensor]:
         """The directionality reward, and the reversed rollouts' log probabilities."""
         played_back = [window.backwards(keep_labels=True) for window in windows]
-        backward = roll_out(log_policy(self._ground(self.student, played_back)), lots)
+        backward = roll_out(log_policy(self.ground(self.student, played_back)), lots)
         # Nobody labelled the reversed footage. An occurrence in it is real if the SFT model sees one there,
         # and it is not the event itself played backwards.
-        seen = self._ground(self.teacher, played_back)
+        seen = self.ground(self.teacher, played_back)
         chance = seen.inside.sigmoid() * seen.presence.sigmoid().unsqueeze(1)
         credible = chance.gather(1, (backward.answers.mean(2) * FRAMES).long().clamp(max=FRAMES - 1)) > 0.5
         apart = geometry.overlap(rewards.mirror(backward.answers).unsqueeze(2), events.unsqueeze(1)) <= 0
@@ -124,7 +124,7 @@ class Reinforcement:
 
     def losses(self, step: int, items: list[int]) -> Tensor:
         windows = [self.windows.draw(FRAMES, np.random.default_rng([self.seed, 2, item])) for item in items]
-        out = self._ground(self.student, windows)
+        out = self.ground(self.student, windows)
         policy, events = log_policy(out), events_of(windows, out.logits) / FRAMES
         if self.stage == "trspd":
             return -(trspd_target(policy, events) * policy).sum(1)

@@ -1,4 +1,4 @@
-"""Scores models on held-out pieces and on general queries, and says whether a new skill has earned its place."""
+"""Scores models on held-out pieces and on general queries, and says whether a new skill is better."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
