@@ -4,8 +4,12 @@
 
 mod cameras;
 mod commands;
+mod faults;
+mod feedback;
 mod fleet;
 mod footage;
 mod imports;
+mod models;
 mod mqtt;
+mod rollout;
 mod support;

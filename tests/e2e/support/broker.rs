@@ -50,13 +50,25 @@ impl Client {
     /// `version` is the subscriber's protocol: `311` or `5`.
     pub fn connect(port: u16, version: &str) -> Self {
         let mut command = tool("mosquitto_sub", port);
-        command.args(["-V", version, "-t", "#", "-T", "momentd/+/query", "-F", "%t %D %p"]);
+        command.args([
+            "-V",
+            version,
+            "-t",
+            "#",
+            "-T",
+            "momentd/+/query",
+            "-T",
+            "momentd/+/bundle/#",
+            "-F",
+            "%t %D %p",
+        ]);
         let mut subscriber = command.stdout(Stdio::piped()).spawn().unwrap();
         let (lines, heard) =
-            (BufReader::new(subscriber.stdout.take().unwrap()).lines(), Arc::<Mutex<Vec<_>>>::default());
+            (BufReader::new(subscriber.stdout.take().unwrap()).split(b'\n'), Arc::<Mutex<Vec<_>>>::default());
         let client = Self { port, heard: heard.clone(), _subscriber: Process(subscriber) };
         std::thread::spawn(move || {
             for line in lines.map_while(Result::ok) {
+                let line = String::from_utf8_lossy(&line);
                 let mut parts = line.splitn(3, ' ').map(str::to_owned);
                 let [topic, correlation, payload] = [(); 3].map(|()| parts.next().unwrap_or_default());
                 heard.lock().unwrap().push(Message { topic, correlation, payload });
@@ -93,6 +105,20 @@ impl Client {
             .collect()
     }
 
+    /// The topics that hold a retained message.
+    pub fn retained(&self, filter: &str) -> Vec<String> {
+        let mut command = tool("mosquitto_sub", self.port);
+        let output = command.args(["-t", filter, "--retained-only", "-W", "1", "-F", "%t"]).output().unwrap();
+        String::from_utf8(output.stdout).unwrap().lines().map(Into::into).collect()
+    }
+
+    /// Waits until the latest JSON on one of a device's topics is `wanted`.
+    #[track_caller]
+    pub fn wait_on(&self, device: &str, topic: &str, wanted: impl Fn(&Value) -> bool) -> Value {
+        let is_wanted = |payload: &str| serde_json::from_str(payload).is_ok_and(|payload| wanted(&payload));
+        json(&self.wait(&format!("momentd/{device}/{topic}"), is_wanted).payload)
+    }
+
     /// Waits until the latest message under `prefix` is `wanted`.
     #[track_caller]
     pub fn wait(&self, prefix: &str, wanted: impl Fn(&str) -> bool) -> Message {
@@ -106,7 +132,7 @@ impl Client {
 
     #[track_caller]
     pub fn wait_for_status(&self, wanted: impl Fn(&Value) -> bool) -> Value {
-        json(&self.wait("momentd/shop/status", |payload| wanted(&json(payload))).payload)
+        self.wait_on("shop", "status", wanted)
     }
 
     #[track_caller]

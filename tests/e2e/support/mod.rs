@@ -1,7 +1,9 @@
 //! What the tests share.
 
 pub mod broker;
+pub mod bundles;
 pub mod clips;
+pub mod devices;
 pub mod rtsp;
 
 use std::fs::{self, File};
@@ -93,8 +95,21 @@ impl Site {
         (output.status.code().unwrap(), document)
     }
 
+    /// The JSON document of a command that must succeed.
+    #[track_caller]
+    pub fn ok(&self, arguments: &[&str]) -> Value {
+        let (code, document) = self.json(arguments);
+        assert_eq!(code, 0, "{arguments:?} gave {document}");
+        document
+    }
+
     pub fn serve(&self) -> Process {
-        Process(self.command(&["serve"]).stderr(File::create(self.path("log")).unwrap()).spawn().unwrap())
+        self.serve_with(&[])
+    }
+
+    pub fn serve_with(&self, environment: &[(&str, PathBuf)]) -> Process {
+        let log = File::create(self.path("log")).unwrap();
+        Process(self.command(&["serve"]).envs(environment.to_vec()).stderr(log).spawn().unwrap())
     }
 
     pub fn log(&self) -> String {
