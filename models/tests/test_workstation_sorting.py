@@ -66,11 +66,11 @@ def test_a_remote_model_is_asked_once_and_a_label_overrides_it(server, tmp_path)
     ("reply", "words"), [(401, "status 401"), ("Nothing doing", "neither yes nor no"), (None, "timed out")]
 )
 def test_a_model_that_gives_no_verdict_is_an_error(server, tmp_path, monkeypatch, reply, words):
-    monkeypatch.setenv(sensitivity.KEY_VARIABLE, KEY)
+    (tmp_path / "key").write_text(KEY)
     monkeypatch.setattr(sensitivity, "TIMEOUT_S", 0.2 if reply is None else 600)
     server.reply = reply
     with pytest.raises(ValueError, match=f"{words}.*--llm none") as caught:
-        Sorter(model="big", url=server.url).sort(["a van leaves"], tmp_path)
+        Sorter(model="big", url=server.url, key_file=tmp_path / "key").sort(["a van leaves"], tmp_path)
     assert KEY not in str(caught.value)
     assert not list(tmp_path.glob("verdicts/*/*"))
 

@@ -126,7 +126,7 @@ def _parser() -> argparse.ArgumentParser:
         each.add_argument("bundle", type=Path, help="a folder that `train` wrote")
     for each in (train, again, refit):
         each.add_argument("--name", type=values.name, default="default-1", help="the model's name in answers")
-    for each in (train, check, refit, teach):
+    for each in (train, check, refit):
         each.add_argument("--work", type=Path, default=Path("work"), metavar="DIR", help="caches slow steps")
     return parser
 
@@ -144,4 +144,6 @@ def main(argv: list[str] | None = None) -> int:
     except (OSError, ValueError, FloatingPointError, subprocess.CalledProcessError) as error:
         print(f"error: {error}", file=sys.stderr)
         return 2
+    except KeyboardInterrupt:
+        return 130
     return 0

@@ -21,7 +21,7 @@ from momentd_train.workstation.work import Work
 DEFAULT_BASE = Path(__file__).parents[2] / "default"
 WAIT_S = 60
 ONLY_WITH = {
-    "devices": ("config", "broker", "once", "serve", "wait", "ranks"),
+    "devices": ("config", "broker", "serve", "wait", "ranks", "force"),
     "labels": ("videos", "features", "fps", "out"),
     "features": ("fps",),
     "key": ("password_file",),
@@ -63,23 +63,17 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     add("--base", type=Path, action="append", metavar="DIR", help="a base bundle; by default models/default")
     add("--key", type=Path, metavar="FILE", help="the minisign secret key that signs the adapter")
     add("--password-file", type=Path, metavar="FILE", help="holds the key's password")
+    add("--work", type=Path, default=Path("work"), metavar="DIR", help="keeps samples, adapters and reports")
 
     group = parser.add_argument_group("with --devices")
     add = group.add_mutually_exclusive_group().add_argument
-    add(
-        "--once", action="store_true", default=None, help="answer the pending requests, and exit; the default"
-    )
-    add("--serve", action="store_true", default=None, help="keep answering requests")
+    add("--serve", action="store_true", default=None, help="keep running, and answer requests as they come")
+    add("--wait", type=values.at_least(float, 0), metavar="S", help=f"give up on a late sample ({WAIT_S})")
     add = group.add_argument
     add("--config", type=Path, metavar="FILE", help="momentd's settings, for their [mqtt] table")
     add("--broker", metavar="URL", help="in place of that table's url")
-    add(
-        "--wait",
-        type=values.at_least(float, 0),
-        metavar="S",
-        help=f"how long --once waits for a sample ({WAIT_S})",
-    )
     add("--ranks", type=values.at_least(int, 1), metavar="N", help="train in N processes, under torchrun")
+    add("--force", action="store_true", default=None, help="replace an adapter that the work folder lacks")
 
     group = parser.add_argument_group("with --labels")
     add = group.add_mutually_exclusive_group().add_argument
@@ -91,7 +85,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("sorting queries into time-sensitive or not").add_argument
     add("--llm", metavar="NAME", help=f"a model's name or folder, or none ({sensitivity.DEFAULT_MODEL})")
     add("--llm-url", type=_url, metavar="URL", help="an OpenAI-compatible API that has the model")
-    add("--llm-key-file", type=Path, metavar="FILE", help=f"its key, in place of ${sensitivity.KEY_VARIABLE}")
+    add("--llm-key-file", type=Path, metavar="FILE", help="holds the API's key")
     add("--time-sensitive", type=Path, metavar="FILE", help="a JSON object of true or false by query")
 
     add = parser.add_argument_group("training").add_argument
@@ -172,5 +166,6 @@ def run(arguments: argparse.Namespace) -> object:
         settings=settings,
         sorter=sorter,
         ranks=arguments.ranks or 1,
+        force=bool(arguments.force),
     )
     return _serve(service, arguments)

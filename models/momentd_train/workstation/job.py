@@ -47,7 +47,8 @@ class Job:
             f"--nproc-per-node={ranks}",
         ]
         command = [sys.executable, "-P", *(torchrun if ranks > 1 else []), "-m", __name__, str(folder)]
-        self._process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=2)
+        # In a session of its own, Ctrl-C does not reach it first and pass for a failure.
+        self._process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=2, start_new_session=True)
 
     def is_running(self) -> bool:
         return self._process is not None and self._process.poll() is None

@@ -3,7 +3,6 @@
 import hashlib
 import json
 import logging
-import os
 import re
 import urllib.request
 from collections.abc import Callable, Iterable
@@ -24,7 +23,6 @@ log = logging.getLogger(__name__)
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 NO_MODEL = "none"
-KEY_VARIABLE = "LLM_API_KEY"
 TIMEOUT_S = 120
 # Model-labelled. The `fit` half gives the prompt its examples and calibrates; the `test` half only scores.
 QUERIES = Path(__file__).with_name("queries.jsonl")
@@ -152,7 +150,7 @@ class Sorter(BaseModel):
     def _ask(self) -> Callable[[str], bool]:
         if not self.url:
             return Local(self.model)
-        key = files.read_secret(self.key_file) if self.key_file else os.environ.get(KEY_VARIABLE, "")
+        key = files.read_secret(self.key_file) if self.key_file else ""
         return Remote(self.model, self.url, key.strip())
 
     def _verdict(self, text: str, folder: Path) -> bool:

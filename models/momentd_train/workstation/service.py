@@ -34,6 +34,7 @@ class Round:
     samples: frozenset[str]
     facts: Report
     job: Job | None = None
+    obstacle: str | None = None  # why there is no job
 
 
 @dataclass
@@ -46,6 +47,7 @@ class Service:
     settings: Settings
     sorter: Sorter
     ranks: int
+    force: bool
 
     def __post_init__(self) -> None:
         self.reports: list[Report] = []
@@ -179,8 +181,15 @@ class Service:
         }
         recipe = dataclasses.asdict(self.settings), self.sorter.model_dump(exclude={"key_file"})
         name = training.name_for(base.id, active and active.id, list(samples), recipe)
-        job = None
-        if base.id in self.bases:
+        job = obstacle = None
+        if base.id not in self.bases:
+            obstacle = f"the workstation lacks the base {base.name} ({base.id}); add it with --base"
+        elif active and not rival and not self.force:
+            obstacle = (
+                f"the work folder lacks the active adapter {active.name}, so it cannot compare with it; "
+                f"copy its folder to bundles/{active.id} there, or replace it with --force"
+            )
+        else:
             self.work.clear_jobs(but=name)
             plan = Plan(
                 work=self.work.folder,
@@ -191,15 +200,13 @@ class Service:
                 sorter=self.sorter,
             )
             job = Job(self.work.job(name), plan, self.ranks)
-        return Round(name, base, active, requests, frozenset(samples), facts, job)
+        return Round(name, base, active, requests, frozenset(samples), facts, job, obstacle)
 
     def _finish(self, done: Round) -> None:
         """Each step may be repeated. Saving the ledger is the one that settles the requests."""
         try:
             if not done.job:
-                raise ValueError(
-                    f"the workstation lacks the base {done.base.name} ({done.base.id}); add it with --base"
-                )
+                raise ValueError(done.obstacle)
             outcome = done.job.outcome()
             bundle = self.work.keep(done.job.folder / "bundle") if outcome["promoted"] else None
             phase = "promoted" if bundle else "kept"
@@ -231,12 +238,15 @@ class Service:
             return Answer(request=request, phase="training", message=f"on {len(self._round.samples)} samples")
         if answer and request and not self._pending(name):
             return answer
-        waits = (
-            f"samples still to come: {len(collector.missing())}" if collector.missing() else "waits its turn"
-        )
-        return Answer(
-            request=request, phase="collecting", message=waits if request else "nothing has been asked"
-        )
+        if not self.work.device(name).request:
+            message = "nothing has been heard: check the name, refresh.enabled and the broker's access rules"
+        elif not request:
+            message = "nothing has been asked"
+        elif missing := collector.missing():
+            message = f"samples still to come: {len(missing)}"
+        else:
+            message = "waits its turn"
+        return Answer(request=request, phase="collecting", message=message)
 
     def _say(self, broker: Broker, name: str) -> None:
         answer = self.answer(name)
