@@ -115,27 +115,50 @@ def _extremes(similarity: Tensor) -> Tensor:
     return torch.stack([similarity.amin(-1), similarity.amax(-1)], -1)
 
 
+class Route(NamedTuple):
+    applies: Tensor  # whether a skill reads the window
+    signals: Tensor  # these two are for the skill
+    weights: Tensor
+    plain_context: Tensor  # and this for the base
+
+
+class Router(nn.Module):
+    def __init__(self, adapter: Adapter) -> None:
+        super().__init__()
+        self.adapter = adapter
+
+    def forward(self, embeddings: Tensor, query: Tensor, context: Tensor, learned: Tensor) -> Route:
+        choice = self.adapter.choose(query[0])
+        applies = choice.applies(embeddings[0]) & (learned > 0)
+        # A taught query's context is that of its look, which means nothing to the base.
+        raw = embeddings @ query[0]
+        context = torch.where(choice.taught, _extremes((before(raw) + raw + after(raw)) / 3), context)
+        return Route(applies, choice.probe.signals(embeddings), choice.weights, context)
+
+
+class SkilledHead(nn.Module):
+    def __init__(self, sigma: float) -> None:
+        super().__init__()
+        self.sigma = sigma
+
+    def forward(self, embeddings: Tensor, signals: Tensor, weights: Tensor, anchors: Tensor) -> Grounding:
+        return spans.ground(spans.score(signals, spans.steps(embeddings), weights), anchors, self.sigma)
+
+
 class SiteHead(nn.Module):
-    """Takes a batch of one."""
+    """Takes a batch of one. `graph.head` joins the three parts in the same way."""
 
     def __init__(self, base: Head, adapter: Adapter) -> None:
         super().__init__()
-        self.base, self.adapter = base, adapter
+        self.base, self.router, self.skilled = base, Router(adapter), SkilledHead(base.codec.sigma)
 
     def forward(
         self, embeddings: Tensor, query: Tensor, context: Tensor, anchors: Tensor, learned: Tensor
     ) -> Grounding:
-        choice = self.adapter.choose(query[0])
-        applies = choice.applies(embeddings[0]) & (learned > 0)
-        scores = spans.score(choice.probe.signals(embeddings), spans.steps(embeddings), choice.weights)
-        skilled = spans.ground(scores, anchors, self.base.codec.sigma)
-        if not torch.jit.is_tracing() and applies:
-            return skilled
-        # A taught query's context is that of its look, which means nothing to the base.
-        raw = embeddings @ query[0]
-        context = torch.where(choice.taught, _extremes((before(raw) + raw + after(raw)) / 3), context)
-        plain = self.base(embeddings, query, context, anchors, learned)
-        return Grounding(*(torch.where(applies, a, b) for a, b in zip(skilled, plain, strict=True)))
+        route = self.router(embeddings, query, context, learned)
+        if route.applies:
+            return self.skilled(embeddings, route.signals, route.weights, anchors)
+        return self.base(embeddings, query, route.plain_context, anchors, learned)
 
 
 class SiteJudge(nn.Module):

@@ -9,7 +9,7 @@ import torch
 
 from momentd_train.bundle import export
 from momentd_train.data.example import context_of
-from momentd_train.site import stored
+from momentd_train.site import graph, stored
 from momentd_train.site.adapter import Skill
 from momentd_train.site.model import Model
 from momentd_train.site.probe import REACH
@@ -50,7 +50,7 @@ def _reference(model: Model, base: Path) -> bytes:
 def write(model: Model, trained: list[Mark], base: Path, name: str, out: Path) -> None:
     files = {
         "adapter.onnx": export.graph(model.adapter, {"query": model.bank[0]}, ["look", "motion"], {}),
-        "head.onnx": export.head_graph(model.head),
+        "head.onnx": graph.head(model.head),
         "judge.onnx": export.judge_graph(model.judge),
         "reference.json": _reference(model, base),
     }

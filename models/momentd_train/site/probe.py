@@ -22,10 +22,10 @@ MOST_ROWS = 60
 class Rows(NamedTuple):
     """What one piece gives the two regressions."""
 
-    events: Floats
-    others: Floats
-    onsets: Floats
-    changes: Floats
+    events: Floats  # frames with the event
+    others: Floats  # and without
+    onsets: Floats  # how the embedding changes as the event begins
+    changes: Floats  # and away from the event
 
 
 class Probe(NamedTuple):
@@ -53,14 +53,14 @@ def _some(rows: Floats) -> Floats:
     return rows[:: 1 + len(rows) // MOST_ROWS]
 
 
-def _motion_rows(piece: Piece) -> tuple[Floats, Floats]:
-    """How the embedding changes as the event begins, and how it changes away from the event."""
+def _rows(piece: Piece) -> Rows:
+    events, others = (_some(piece.embeddings[piece.labels == label]) for label in (EVENT, ABSENT))
     changes = change(smoothed(piece.embeddings))
     onset = np.zeros(len(changes), bool)
     for start, end in runs(piece.labels == EVENT):
         onset[start : min(end, start + REACH)] = True
     near = np.convolve(piece.labels != ABSENT, np.ones(2 * REACH + 1))[REACH:-REACH] > 0
-    return changes[onset], _some(changes[~near])
+    return Rows(events, others, changes[onset], _some(changes[~near]))
 
 
 def _moments(groups: list[Floats], origin: Floats) -> tuple[Floats, Floats]:
@@ -120,10 +120,7 @@ def _readings(own: Rows, probe: Probe) -> Rows:
 
 def fit(pieces: list[Piece], blank: Floats) -> tuple[Probe, list[Probe]]:
     """The probe, and for each piece one that has not seen it: on its own frames a probe fits even noise."""
-    rows = [
-        Rows(*(_some(p.embeddings[p.labels == label]) for label in (EVENT, ABSENT)), *_motion_rows(p))
-        for p in pieces
-    ]
+    rows = [_rows(piece) for piece in pieces]
     folds = np.argsort(np.argsort([not piece.occurs for piece in pieces], kind="stable")) % FOLDS
     without = {
         fold: _fit([rows[index] for index in np.flatnonzero(folds != fold)], blank) for fold in set(folds)

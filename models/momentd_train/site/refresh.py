@@ -99,7 +99,8 @@ def run(
         # Deleting a word's samples is how a site makes the next adapter forget it.
         words = {SHARED, *(piece.word for piece in cut)}
         skills = {word: skill for word, skill in skills.items() if word in words}
-        teacher, learned = Teacher(bare, settings, ranks), []
+        teacher = Teacher(bare, settings, ranks)
+        learned: list[Lesson] = []
         folders = [work / "checkpoints" / _fingerprint(lesson, settings, base) for lesson in lessons]
         for lesson, folder in zip(lessons, folders, strict=True):
             tried = skills | {lesson.name: learn(teacher, lesson, folder)}
