@@ -5,7 +5,9 @@ use std::fmt;
 use std::io::Cursor;
 use std::str::FromStr;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
 use minisign::{PublicKey, SignatureBox};
 use serde::{Deserialize, Serialize};
 
@@ -164,8 +166,12 @@ impl Trust {
     pub fn verify(&self, bytes: &[u8], signature: &str, slot: Slot) -> Result<KeyId> {
         let lines: Vec<&str> =
             signature.trim_start_matches('\u{feff}').lines().filter(|line| !line.trim().is_empty()).collect();
-        let signature = SignatureBox::from_string(&lines.join("\n"))
-            .map_err(|_| anyhow!("its signature is not a minisign signature"))?;
+        // minisign panics on a last line that is too short.
+        let whole = lines
+            .get(3)
+            .is_some_and(|line| BASE64_STANDARD.decode(line).is_ok_and(|bytes| bytes.len() == 64));
+        let signature = whole.then(|| SignatureBox::from_string(&lines.join("\n")).ok()).flatten();
+        let signature = signature.context("its signature is not a minisign signature")?;
         let id = KeyId::of(signature.keynum());
         ensure!(!self.revoked.contains(&id), "it is signed by the key {id}, which has been revoked");
         ensure!(self.has(&id), "it is signed by the key {id}, which this device does not trust");
