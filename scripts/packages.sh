@@ -9,7 +9,7 @@ packages=(
 if [ "${1:?say build or test}" = test ]; then
     packages+=(
         gstreamer1.0-plugins-ugly gstreamer1.0-tools gstreamer1.0-x libgstrtspserver-1.0-dev
-        minisign mosquitto mosquitto-clients openssl python3-venv
+        chromium minisign mosquitto mosquitto-clients openssl python3-venv
     )
 fi
 
