@@ -46,9 +46,12 @@ class Job:
             "--local-addr=127.0.0.1",
             f"--nproc-per-node={ranks}",
         ]
-        command = [sys.executable, "-P", *(torchrun if ranks > 1 else []), "-m", __name__, str(folder)]
+        command = [sys.executable, *(torchrun if ranks > 1 else []), "-m", __name__, str(folder)]
+        environment = {**os.environ, "PYTHONSAFEPATH": "1"}  # no rank imports from the current folder
         # In a session of its own, Ctrl-C does not reach it first and pass for a failure.
-        self._process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=2, start_new_session=True)
+        self._process = subprocess.Popen(
+            command, stdin=subprocess.PIPE, stdout=2, env=environment, start_new_session=True
+        )
 
     def is_running(self) -> bool:
         return self._process is not None and self._process.poll() is None

@@ -55,7 +55,7 @@ class Service:
         self._retry_at: dict[str, float] = {}
         self._collectors: dict[str, Collector] = {}
         self._couriers: dict[str, Courier] = {}
-        self._said: dict[str, object] = {}
+        self._said: dict[str, tuple[Answer, list[str]]] = {}
 
     def run(self, wait_s: float | None) -> None:
         """Serves for ever or, given `wait_s`, until it has nothing to do but wait longer than that."""
@@ -249,9 +249,11 @@ class Service:
         return Answer(request=request, phase="collecting", message=message)
 
     def _say(self, broker: Broker, name: str) -> None:
-        answer = self.answer(name)
-        state = {"format": 1, "have": sorted(self._collectors[name].have), **answer.model_dump()}
-        if state != self._said.get(name):
+        answer, have = self.answer(name), sorted(self._collectors[name].have)
+        said = self._said.get(name)
+        if (answer, have) != said:
+            state = {"format": 1, "have": have, **answer.model_dump()}
             broker.publish(f"{name}/refresh/state", json.dumps(state).encode())
-            self._said[name] = state
+            self._said[name] = answer, have
+        if not said or answer != said[0]:
             log.info("%s: %s: %s", name, answer.phase, answer.message)
