@@ -135,3 +135,12 @@ def test_each_of_two_spans_keeps_its_own_probability_on_the_square():
     wanted = torch.tensor([[first, first + 8, 0.953], [second, second + 12, 0.731]])
     torch.testing.assert_close(got, wanted, atol=0.2, rtol=0)
     torch.testing.assert_close(got[:, 2], wanted[:, 2], atol=0.02, rtol=0)
+
+
+@pytest.mark.parametrize("directed", [False, True])
+def test_only_a_time_sensitive_skill_can_tell_which_way_footage_plays(directed):
+    frames = torch.nn.functional.normalize(torch.randn(1, 20, 8), dim=2)
+    signals, weights = torch.randn(1, 20, 3), spans.prior() + 0.3 * torch.randn(sum(spans.SIZES))
+    forwards = spans.score(signals, spans.steps(frames), weights, directed)
+    backwards = spans.score(signals.flip(1), spans.steps(frames.flip(1)), weights, directed)
+    assert torch.allclose(forwards, backwards.flip(1, 2).transpose(1, 2), atol=1e-3) != directed

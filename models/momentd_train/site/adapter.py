@@ -29,7 +29,7 @@ class Skill(NamedTuple):
     centre: Tensor
     exemplars: Tensor
     weights: Tensor  # of `spans.score`
-    directed: Tensor  # 1 if the scan should look for its motion
+    directed: Tensor  # 1 if it is time-sensitive; the scan then looks for its motion too
     ceiling: Tensor  # its highest confidence
     familiar: Tensor  # footage with no frame this near to an exemplar is left to the base
     down: Tensor  # the shared path's map; empty for a word
@@ -117,8 +117,9 @@ def _extremes(similarity: Tensor) -> Tensor:
 
 class Route(NamedTuple):
     applies: Tensor  # whether a skill reads the window
-    signals: Tensor  # these two are for the skill
+    signals: Tensor  # these three are for the skill
     weights: Tensor
+    directed: Tensor
     plain_context: Tensor  # and this for the base
 
 
@@ -133,7 +134,7 @@ class Router(nn.Module):
         # A taught query's context is that of its look, which means nothing to the base.
         raw = embeddings @ query[0]
         context = torch.where(choice.taught, _extremes((before(raw) + raw + after(raw)) / 3), context)
-        return Route(applies, choice.probe.signals(embeddings), choice.weights, context)
+        return Route(applies, choice.probe.signals(embeddings), choice.weights, choice.directed, context)
 
 
 class SkilledHead(nn.Module):
@@ -141,8 +142,11 @@ class SkilledHead(nn.Module):
         super().__init__()
         self.sigma = sigma
 
-    def forward(self, embeddings: Tensor, signals: Tensor, weights: Tensor, anchors: Tensor) -> Grounding:
-        return spans.ground(spans.score(signals, spans.steps(embeddings), weights), anchors, self.sigma)
+    def forward(
+        self, embeddings: Tensor, signals: Tensor, weights: Tensor, directed: Tensor, anchors: Tensor
+    ) -> Grounding:
+        scores = spans.score(signals, spans.steps(embeddings), weights, directed)
+        return spans.ground(scores, anchors, self.sigma)
 
 
 class SiteHead(nn.Module):
@@ -157,7 +161,7 @@ class SiteHead(nn.Module):
     ) -> Grounding:
         route = self.router(embeddings, query, context, learned)
         if route.applies:
-            return self.skilled(embeddings, route.signals, route.weights, anchors)
+            return self.skilled(embeddings, route.signals, route.weights, route.directed, anchors)
         return self.base(embeddings, query, route.plain_context, anchors, learned)
 
 

@@ -27,7 +27,12 @@ def head(model: SiteHead) -> bytes:
     embeddings, frames = torch.zeros(1, TRACED_FRAMES, width), {1: "frames"}
     asked = {"query": torch.zeros(1, width), "context": torch.zeros(1, 2), "learned": torch.tensor(1.0)}
     route = model.router(embeddings, **asked)
-    read = {"signals": route.signals, "weights": route.weights, "anchors": even_anchors(TRACED_FRAMES)}
+    read = {
+        "signals": route.signals,
+        "weights": route.weights,
+        "directed": route.directed,
+        "anchors": even_anchors(TRACED_FRAMES),
+    }
     varying = {"embeddings": frames, "signals": frames}
     router = export.graph(model.router, {"embeddings": embeddings, **asked}, [*Route._fields], varying)
     varying |= {"anchors": {0: "frames"}, "inside": frames}

@@ -41,6 +41,11 @@ def steps(embeddings: Tensor) -> Tensor:
     return ((1 - (embeddings * before(embeddings)).sum(-1)).clamp(min=0) / 0.02 + 1).log() / 2.5
 
 
+def _log_sigmoid(x: Tensor) -> Tensor:
+    # ONNX Runtime's sigmoid reaches 0 at about -17, and PyTorch exports its own as the log of that.
+    return -functional.softplus(-x)
+
+
 def _taps(x: Tensor) -> list[Tensor]:
     """At each of the frames + 1 edges: a little before it, just before, just after, and a little after."""
     padded = torch.cat([*[x[:, :1]] * 4, x, *[x[:, -1:]] * 4], 1)
@@ -54,7 +59,7 @@ def sums(x: Tensor) -> Tensor:
     return total.unsqueeze(1) - (total - x).unsqueeze(2)
 
 
-def score(signals: Tensor, step: Tensor, weights: Tensor) -> Tensor:
+def _one_way(signals: Tensor, step: Tensor, weights: Tensor) -> Tensor:
     on_edges, on_frame, on_whole, constants = (
         part.reshape(shape) for part, shape in zip(weights.split(SIZES), SHAPES, strict=True)
     )
@@ -64,28 +69,37 @@ def score(signals: Tensor, step: Tensor, weights: Tensor) -> Tensor:
     moves = [first - last, late - early, late - first, last - early]
     cuts = _taps(step)
     others = [*(move.clamp(-2, 2) for move in moves), cuts[2], cuts[0] + cuts[3], torch.ones_like(last)]
-    edges = functional.logsigmoid(torch.cat([*_taps(levels), torch.stack(others, -1)], -1) @ on_edges.T)
+    edges = _log_sigmoid(torch.cat([*_taps(levels), torch.stack(others, -1)], -1) @ on_edges.T)
     # Beyond the window's own edges there is nothing to read.
-    unseen = functional.logsigmoid(constants[1:3]) * torch.ones_like(look[:, :1])
+    unseen = _log_sigmoid(constants[1:3]) * torch.ones_like(look[:, :1])
     opens = torch.cat([unseen[:, :1], edges[:, 1:-1, :2].sum(-1)], 1)
     closes = torch.cat([edges[:, 1:-1, 2:].sum(-1), unseen[:, 1:]], 1)
 
     length = sums(torch.ones_like(look[:1]))
     ticks = length.clamp(min=1)
     around = torch.cat([levels, (before(levels) + after(levels)) / 2], -1)
-    misfit = sums(functional.logsigmoid(around @ on_frame[:-1] + on_frame[-1])) / ticks.sqrt()
+    misfit = sums(_log_sigmoid(around @ on_frame[:-1] + on_frame[-1])) / ticks.sqrt()
     scores = opens.unsqueeze(2) + closes.unsqueeze(1) + (1 + constants[3]).abs() * misfit
     for expert in on_whole.unbind(0):
         # Motion is read against the span's own mean: at its first frame, at its last, and before it.
         at_first, at_last, ahead, bias = expert[LEVELS:].unbind()
         mean = sums(levels @ expert[:LEVELS] + (at_first + at_last + ahead) * motion) / ticks
         start = bias - at_first * motion - ahead * early[:, :-1]
-        scores = scores + functional.logsigmoid(mean + start.unsqueeze(2) - (at_last * motion).unsqueeze(1))
+        scores = scores + _log_sigmoid(mean + start.unsqueeze(2) - (at_last * motion).unsqueeze(1))
     size = ticks.clamp(max=40).log() - 2
     scores = (
         scores + 2 * constants[0] + constants[4] * size + constants[5] * size**2 + constants[6] * size.abs()
     )
     return torch.where(length > 0, scores.clamp(IMPOSSIBLE, CERTAIN), IMPOSSIBLE)
+
+
+def score(signals: Tensor, step: Tensor, weights: Tensor, directed: Tensor | bool) -> Tensor:
+    """Unless `directed`, it is the mean of both directions, so reversed footage gets the mirrored answer."""
+    forwards = _one_way(signals, step, weights)
+    if directed is True:
+        return forwards
+    backwards = _one_way(signals.flip(1), step.flip(1).roll(1, 1), weights).flip(1, 2).transpose(1, 2)
+    return forwards + (backwards - forwards) * (1 - directed) / 2
 
 
 def _reaching(table: Tensor) -> Tensor:
@@ -97,9 +111,9 @@ def ground(scores: Tensor, anchors: Tensor, sigma: float) -> Grounding:
     """A span competes only with those that it overlaps, so each occurrence keeps its own probability."""
     odds = scores.exp()
     chance = odds / (1 + _reaching(odds).transpose(1, 2))
-    presence = odds.sum((1, 2)).log()
+    total = odds.sum((1, 2))
     same = (anchors[:, :1] == anchors[:, 0]).to(odds.dtype)
-    inside = ((_reaching(chance) * same).sum(2) / presence.sigmoid().unsqueeze(1)).clamp(1e-6, 1 - 1e-6)
+    inside = ((_reaching(chance) * same).sum(2) * (1 + 1 / total).unsqueeze(1)).clamp(1e-6, 1 - 1e-6)
 
     shares = chance.flatten(1) / chance.sum((1, 2)).unsqueeze(1)
     top, index = functional.pad(shares, (0, LAID)).topk(LAID)
@@ -108,4 +122,4 @@ def ground(scores: Tensor, anchors: Tensor, sigma: float) -> Grounding:
     phi_u, phi_v = geometry.marginals(geometry.to_square(intervals), sigma)
     logits = (((phi_u * top.unsqueeze(2)).transpose(1, 2) @ phi_v).flatten(1) + 1e-14).log()
     offsets = torch.zeros_like(torch.stack([logits, logits], 1))
-    return Grounding(logits, offsets, (inside / (1 - inside)).log(), presence)
+    return Grounding(logits, offsets, (inside / (1 - inside)).log(), total.log())

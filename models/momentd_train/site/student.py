@@ -17,8 +17,9 @@ DECAY = 1e-3
 class Student(nn.Module):
     prior: Tensor
 
-    def __init__(self) -> None:
+    def __init__(self, directed: bool) -> None:
         super().__init__()
+        self.directed = directed
         self.register_buffer("prior", spans.prior())
         self.weights = nn.Parameter(spans.prior())
 
@@ -31,7 +32,8 @@ class Student(nn.Module):
     def forward(self, windows: list[Window]) -> Tensor:
         """Span scores. Spans that lie mostly where nothing is known are left out."""
         embeddings = stacked([window.embeddings for window in windows], self.weights)
-        scores = spans.score(self.signals(windows, embeddings), spans.steps(embeddings), self.weights)
+        signals, step = self.signals(windows, embeddings), spans.steps(embeddings)
+        scores = spans.score(signals, step, self.weights, self.directed)
         unsure = (stacked([window.labels for window in windows], scores) == UNSURE).to(scores)
         return scores.masked_fill(spans.sums(unsure - 0.5) > 0, spans.IMPOSSIBLE)
 
@@ -48,8 +50,8 @@ class SharedStudent(Student):
     centre: Tensor
     down: Tensor
 
-    def __init__(self, queries: Tensor, centre: Tensor) -> None:
-        super().__init__()
+    def __init__(self, queries: Tensor, centre: Tensor, directed: bool) -> None:
+        super().__init__(directed)
         self.register_buffer("centre", centre)
         # The texts' main axes, partly whitened: SigLIP's texts differ little beside what they all share.
         energy, axes = torch.linalg.eigh(queries.T @ queries / len(queries))

@@ -57,7 +57,7 @@ class Teacher:
             torch.tensor(WORD_RADIUS),
             *fitted,
             weights=student.weights.data,
-            directed=torch.tensor(float(any(piece.time_sensitive for piece in pieces))),
+            directed=torch.tensor(float(student.directed)),
             # Laplace's rule: no run of successes makes the next one certain.
             ceiling=torch.tensor((occurrences + 1) / (occurrences + 2)),
             familiar=torch.tensor(ANYWHERE),
@@ -74,13 +74,14 @@ class Teacher:
         for index in range(round(STRANGER_SHARE * len(shown))):
             pairs.append((stranger(shown[index][0], rng), shown[index][1]))
         signals = [own.signals(torch.tensor(piece.embeddings)).numpy() for piece, own in pairs]
-        student = Student()
+        student = Student(pieces[0].time_sensitive)
         self._train(student, Windows([piece for piece, _ in pairs], signals), 0, folder)
         return self._skill(pieces, fitted, student)
 
     def shared(self, pieces: list[Piece], folder: Path) -> Skill:
         centre = torch.from_numpy(np.mean([piece.embeddings.mean(0) for piece in pieces], 0))
-        student = SharedStudent(torch.from_numpy(np.stack([piece.query for piece in pieces])), centre)
+        queries = torch.from_numpy(np.stack([piece.query for piece in pieces]))
+        student = SharedStudent(queries, centre, any(piece.time_sensitive for piece in pieces))
         windows = Windows(pieces, [piece.embeddings[:, :0] for piece in pieces])
         self._train(student, windows, self.settings.shared_epochs, folder)
         blank = probe.Probe(torch.zeros(2, len(centre)), centre, torch.zeros(2, probe.EXEMPLARS, len(centre)))
