@@ -1,0 +1,31 @@
+// A moment as a picture with its facts.
+
+import { media } from "./api.js";
+import { badge, button, h } from "./dom.js";
+import { clock, day, duration, lengthOf } from "./time.js";
+import { VERDICT_TONES } from "./verdicts.js";
+import { percent, place } from "./words.js";
+
+/** A link may outlive its picture, and the frame's own "No picture" then shows through. */
+export const thumbnail = (link) =>
+  h("span.thumbnail", link && h("img", {
+    src: media(link), alt: "", loading: "lazy", "data-key": link, onerror: (event) => event.target.remove(),
+  }));
+
+/** A moment at the edge of the footage may be longer than it is known to be. */
+export const lasting = ({ span, open_start, open_end }) =>
+  duration(lengthOf(span)) + (open_start || open_end ? " or more" : "");
+
+export function momentCard(moment, onclick, isChosen) {
+  const { span, confidence, verdict } = moment;
+  const content = [
+    thumbnail(moment.thumbnail_url),
+    h("span.caption",
+      h("strong", clock(span.start)), " ",
+      h("span.confidence", percent(confidence), h("span.unseen", " confidence")), " ",
+      h("span.hint", `${place(moment)} · ${day(span.start)} · ${lasting(moment)}`)),
+    h("span.meter", { style: { width: percent(confidence) } }),
+    verdict && badge(VERDICT_TONES[verdict], verdict),
+  ];
+  return h("li", button(content, onclick, { class: "card", "aria-current": isChosen }));
+}

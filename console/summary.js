@@ -1,0 +1,44 @@
+// Says how a question was understood, and how much of its range the answer speaks for.
+
+import { button, h } from "./dom.js";
+import { dayAndClock, duration, lengthOf, range, spanOf } from "./time.js";
+import { count, place, quoted, reason } from "./words.js";
+
+const total = (stretches) => stretches.reduce((sum, stretch) => sum + lengthOf(spanOf(stretch)), 0);
+
+/** Zones repeat their camera's time, so each camera counts once, by its view with the most. */
+function cameraTime(stretches) {
+  const cameras = [...Map.groupBy(stretches, (stretch) => stretch.camera).values()];
+  const longestView = (ofCamera) => Math.max(...[...Map.groupBy(ofCamera, place).values()].map(total));
+  return duration(cameras.reduce((sum, ofCamera) => sum + longestView(ofCamera), 0));
+}
+
+function searchedRange({ since, until }) {
+  if (since && until) return range(spanOf({ start: since, end: until }));
+  if (since) return `since ${dayAndClock(Date.parse(since))}`;
+  return until ? `up to ${dayAndClock(Date.parse(until))}` : "all footage";
+}
+
+export function headline({ status, moments, complete, truncated }) {
+  if (status === "no_footage") return "No footage to search";
+  if (status === "no_match") return complete ? "No match" : "No match in what could be searched";
+  return count(moments.length, "moment") + (truncated ? ", and there may be more" : "");
+}
+
+export function gapReport(gaps) {
+  if (!gaps.length) return null;
+  const reasons = [...Map.groupBy(gaps, (gap) => gap.reason)].map(([code, some]) => `${cameraTime(some)} ${reason(code)}`);
+  return h("details.notice",
+    h("summary", h("strong", "Not searched: "), reasons.join(", ")),
+    h("ul", { tabindex: 0 }, gaps.map((gap) => h("li", `${place(gap)}, ${range(spanOf(gap))}: ${reason(gap.reason)}`))));
+}
+
+export function summary({ searched, coverage, gaps, complete, took_ms }, onwatch) {
+  const cameras = count(new Set(coverage.map((stretch) => stretch.camera)).size, "camera");
+  const extent = coverage.length ? ` · ${cameraTime(coverage)} from ${cameras}${complete ? ", with no gaps" : ""}` : "";
+  return h("div.stack",
+    h("div.heading",
+      h("p.hint", "Looked for ", h("strong", h("bdi", quoted(searched.text))), ` · ${searchedRange(searched)}${extent} · ${took_ms} ms`),
+      button("Watch for this", onwatch)),
+    gapReport(gaps));
+}

@@ -1,0 +1,58 @@
+// The watches page: each watch with its state, beside the recent events.
+
+import { get, post } from "./api.js";
+import { confirmed } from "./dialogs.js";
+import { attempt, badge, button, byId, h, render } from "./dom.js";
+import { refreshEvents } from "./events.js";
+import { editWatch } from "./watch-editor.js";
+import { cameraList, count, percent, quoted, reason } from "./words.js";
+
+const TONES = { armed: "good", blind: "bad" };
+
+function terms({ cameras, zones, schedule, min_confidence, cooldown, suppressed }) {
+  return [
+    cameraList(cameras),
+    zones?.length && `in ${zones.join(", ")}`,
+    [schedule ?? []].flat().join("; ") || "always",
+    min_confidence && `from ${percent(min_confidence)}`,
+    cooldown && `cool-down ${cooldown}${typeof cooldown === "number" ? "s" : ""}`,
+    suppressed && `${count(suppressed, "occurrence")} hidden by it`,
+  ].filter(Boolean).join(" · ");
+}
+
+async function remove({ name }) {
+  if (!(await confirmed(`Remove ${name}?`, "It will send no more events.", "Remove"))) return;
+  await attempt(byId("watches-outcome"), async () => {
+    draw(await post(`watch/${name}/set`));
+    byId("new-watch").focus();
+    return `Removed ${name}.`;
+  });
+}
+
+function row(watch) {
+  const { name, text, state, blind, active, error } = watch;
+  const blindness = blind.map((camera) => `${camera.camera} (${reason(camera.reason)})`).join(", ");
+  return h("li.panel.stack", { "data-key": name },
+    h("div.heading",
+      h("div", h("h2", name), text && h("p", h("bdi", quoted(text)))),
+      h("div.row", active && badge("warn", "happening now"), badge(TONES[state] ?? "idle", state))),
+    blindness && h("p.notice", `Cannot see ${blindness}`),
+    error && h("p.notice.bad", error.message),
+    h("div.heading",
+      h("p.hint", terms(watch)),
+      watch.source === "config"
+        ? h("p.hint", "From the settings")
+        : h("div.row.small",
+          button("Edit", () => editWatch(watch), { "aria-label": `Edit ${name}` }),
+          button("Remove", () => remove(watch), { "aria-label": `Remove ${name}` }))));
+}
+
+function draw({ watches }) {
+  render(byId("watches"),
+    watches.length ? watches.map(row) : h("li.empty", "No watches yet. A watch asks a question all day, and sends an event each time that it happens."));
+}
+
+export const refresh = () => Promise.all([get("watches").then(draw), refreshEvents()]);
+
+byId("new-watch").onclick = () => editWatch({});
+addEventListener("watchsaved", ({ detail }) => draw(detail));
