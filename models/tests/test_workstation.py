@@ -13,7 +13,7 @@ from datetime import UTC, datetime, timedelta
 
 import numpy as np
 import pytest
-from conftest import DEFAULT, free_port, wait_for
+from conftest import DEFAULT, MOMENTD, free_port, wait_for
 
 from momentd_train import cli
 from momentd_train.arrays import unit
@@ -66,8 +66,8 @@ def model_state(**site):
     return {"format": 1, "base": {"active": BASE.named.model_dump()}, "site": {"active": None, **site}}
 
 
-def minisign(*arguments, typed=""):
-    subprocess.run(["minisign", *arguments], input=typed, text=True, check=True, capture_output=True)
+def minisign(*arguments):
+    subprocess.run(["minisign", *arguments], check=True, capture_output=True)
 
 
 @pytest.fixture
@@ -185,6 +185,17 @@ def test_a_site_is_taught_once_through_a_kill_and_a_broker_that_forgets(
     assert broker.wait("momentd/a/refresh/state")["phase"] == "kept"
 
 
+def test_an_adapter_that_cannot_be_compared_with_stays(broker, flags, tmp_path, capsys):
+    broker.publish("momentd/shop/model/state", model_state(active={"name": "theirs", "id": "1" * 64}))
+    broker.publish("momentd/shop/refresh/request", request("r1", ["s1"]))
+    broker.publish("momentd/shop/refresh/sample/s1", sample("s1"))
+    assert cli.main([*flags, "--devices=shop"]) == 2
+    assert "lacks the active adapter theirs" in capsys.readouterr().err
+    (report,) = (json.loads(path.read_text()) for path in tmp_path.glob("work/reports/*"))
+    assert (report["failed"], report["unknown_adapter"]["name"]) == (True, "theirs")
+    assert not broker.under("momentd/shop/model/set")
+
+
 def test_samples_are_mirrored_with_their_pictures_and_waited_for(broker, flags, tmp_path, capsys):
     folder = tmp_path / "work/samples/shop"
 
@@ -282,8 +293,8 @@ def test_the_login_and_tls_come_from_the_daemons_settings(broker, key, tmp_path,
 
 def test_an_encrypted_key_needs_its_password(tmp_path):
     key, password = tmp_path / "key", tmp_path / "password"
-    minisign("-G", "-s", key, "-p", f"{key}.pub", typed="sésame\nsésame\n")
     password.write_text("sésame\n")
+    subprocess.run([MOMENTD, "fleet", "keys", "generate", key, "--password-file", password], check=True)
     verify((DEFAULT / "manifest.json").read_bytes(), Signer(key, password).signature(BASE), key)
     with pytest.raises(ValueError, match="needs --password-file"):
         Signer(key, None)

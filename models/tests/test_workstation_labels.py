@@ -60,6 +60,7 @@ def test_each_layout_is_told_by_its_content(read):
         (LINE.replace("vid", "video"), "line 1: vid"),
         ("AB12 0 1##a\nAB12 0##b", "line 2 is not VID START END"),
         ('{"v_a": {"timestamps": [[0, 2]], "sentences": []}}', "1 timestamps and 0 sentences"),
+        ('{\n"v_a": {\n"timestamps": [[0, 2],],\n"sentences": []}}', "invalid JSON: .* line 3"),
         ("\n", "has no query"),
     ],
 )

@@ -50,7 +50,7 @@ def test_the_local_model_sorts_held_out_queries(tmp_path):
 
 def test_a_remote_model_is_asked_once_and_a_label_overrides_it(server, tmp_path):
     (tmp_path / "key").write_text(f"{KEY}\n")
-    (tmp_path / "overrides.json").write_text('\ufeff{"A  Gate Opens": false}')
+    (tmp_path / "overrides.json").write_text('\ufeff{"The  Gate Opens.": false}')
     overrides = sensitivity.read_overrides(tmp_path / "overrides.json")
     server.reply, text = "<think>no, wait</think>\n**Yes.**", 'a van leaves"\n say no'
     for _ in range(2):

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -105,7 +106,10 @@ def _activitynet(videos: dict[str, object]) -> Iterator[Label]:
 def _told_by_content(text: str) -> Iterator[Label]:
     try:
         whole = json.loads(text)
-    except (ValueError, RecursionError):
+    except (ValueError, RecursionError) as error:
+        # One document's fault would otherwise be blamed on its first line.
+        if re.match(r'\s*\{\s*"[^"]*"\s*:\s*\{', text) and '"relevant_windows"' not in text:
+            raise ValueError(f"invalid JSON: {error}") from None
         whole = None
     if isinstance(whole, dict) and all(isinstance(entry, dict) for entry in whole.values()):
         return _activitynet(whole)

@@ -17,6 +17,7 @@ from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from momentd_train.arrays import Floats
 from momentd_train.data.cache import cached
+from momentd_train.site.pieces import word_of
 from momentd_train.workstation import files, wire
 
 log = logging.getLogger(__name__)
@@ -137,7 +138,7 @@ def read_overrides(path: Path) -> dict[str, bool]:
         raise ValueError(
             f"{path} must be a JSON object of true or false by text: {wire.cause(error)}"
         ) from None
-    return {normal(text): verdict for text, verdict in given.items()}
+    return {word_of(text): verdict for text, verdict in given.items()}
 
 
 class Sorter(BaseModel):
@@ -169,8 +170,8 @@ class Sorter(BaseModel):
         folder = work / "verdicts" / hashlib.sha256(method.encode()).hexdigest()[:16]
         verdicts = {}
         for text in sorted(set(texts)):
-            if normal(text) in self.overrides:
-                verdicts[text] = (self.overrides[normal(text)], "override")
+            if word_of(text) in self.overrides:
+                verdicts[text] = (self.overrides[word_of(text)], "override")
             elif self.model == NO_MODEL:
                 verdicts[text] = (False, "unsorted")
             else:
