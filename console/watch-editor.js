@@ -44,17 +44,17 @@ function dropTrial() {
 }
 
 async function tryOut(signal) {
-  const { moments, hours, gaps, truncated } = await post("try", definition(), signal);
-  const cards = moments.slice(-MOST_SHOWN).map((moment) => {
+  const { count: times, moments, hours, gaps, truncated } = await post("try", definition(), signal);
+  const cards = moments.slice(0, MOST_SHOWN).map((moment) => {
     const subject = { ...moment, span: spanOf(moment) };
     return momentCard(subject, () => openViewer(subject));
   });
   byId("trial").replaceChildren(h("div.stack", gapReport(gaps), h("ol.cards", { "aria-label": "When it would have fired" }, cards)));
   if (!hours) return "There is no stored footage within its schedule to try it on.";
   return [
-    `It would have fired ${count(moments.length, "time")} in ${duration(hours * HOUR)} of footage.`,
+    `It would have fired ${count(times, "time")} in ${duration(hours * HOUR)} of footage.`,
     truncated && "The trial stopped before the end.",
-    moments.length > MOST_SHOWN && `These are the last ${MOST_SHOWN}.`,
+    times > cards.length && `These are the first ${cards.length}.`,
   ].filter(Boolean).join(" ");
 }
 

@@ -6,7 +6,17 @@ import pytest
 from rig import USERS, Broker
 
 OWNER, OTHER, OPERATOR, CUSTODIAN, FLEET, WORKSTATION, HOME = USERS
-ASKED = ("query", "timeline", "distribution", "evidence", "feedback", "watch/w/set", "watches", "try", "events")
+ASKED = (
+    "query",
+    "timeline",
+    "distribution",
+    "evidence",
+    "feedback",
+    "watch/w/set",
+    "watches",
+    "try",
+    "events",
+)
 
 # For a topic of shop-1's: who besides that device may write it, and who may read it.
 OWN = {
@@ -32,7 +42,7 @@ RIGHTS = {
     "momentd/all/bundle/ab/0": ({FLEET}, set(USERS)),
     f"momentd/{OTHER}/refresh/sample/s": ({OTHER}, {OTHER}),
     f"momentd/{OTHER}/model/set/site": ({OTHER, FLEET}, {OTHER, FLEET}),
-    f"homeassistant/device/momentd/{OWNER}/config": ({OWNER, HOME}, {HOME}),
+    f"homeassistant/switch/momentd-{OWNER}/camera-c/config": ({OWNER, HOME}, {OWNER, HOME}),
     "elsewhere": (set(), set()),
 }
 
@@ -46,7 +56,8 @@ def broker(tmp_path_factory):
 
 def test_each_topic_has_just_its_writers(broker):
     writers = {
-        topic: {user for user, client in broker.users.items() if client.publish(topic, b"")} for topic in RIGHTS
+        topic: {user for user, client in broker.users.items() if client.publish(topic, b"")}
+        for topic in RIGHTS
     }
     assert writers == {topic: allowed for topic, (allowed, _) in RIGHTS.items()}
 
