@@ -25,14 +25,15 @@ done < <(grep -oP '@GLIBC_\K.*' <<<"$symbols" | sort -u)
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 cd "$scratch"
-mkdir debian
+mkdir -p debian/momentd/DEBIAN
 touch debian/control
+cp "$binary" debian/momentd/binary
 options=()
 if [ -n "$sysroot" ]; then
     export DEB_HOST_ARCH=arm64 DEB_HOST_GNU_TYPE=aarch64-linux-gnu
     options=(-S"$sysroot" -l"$sysroot/usr/lib/aarch64-linux-gnu" -l"$sysroot/lib/aarch64-linux-gnu")
 fi
-needs=$(dpkg-shlibdeps -O --warnings=0 -xlibc6 "${options[@]}" "$binary")
+needs=$(dpkg-shlibdeps -O --warnings=0 -xlibc6 "${options[@]}" debian/momentd/binary)
 while read -r package _ version; do
     floor=$(promised "$package")
     if [ -z "$floor" ]; then
