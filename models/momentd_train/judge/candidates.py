@@ -91,20 +91,26 @@ def _bridge(found: list[Mode], example: Example) -> list[Mode]:
     return _merge(kept + [mode for mode in found if mode.confidence < least])
 
 
-@torch.no_grad()
-def _sight(read: Callable[[Example], list[Mode]], example: Example, curve: Floats, most: int) -> list[Mode]:
+def shortlist(curve: Floats, most: int) -> list[tuple[int, range]]:
+    """Where each of the `most` windows that peak highest starts, and the core that it answers for."""
     width = min(len(curve), MAX_FRAMES)
     spare = len(curve) - width
     steps = -(-spare // (MAX_FRAMES // 2))
     starts = [spare * step // max(steps, 1) for step in range(steps + 1)]
     borders = [0, *((a + b + width) // 2 for a, b in pairwise(starts)), len(curve)]
+    tiles = [(first, range(*core)) for first, core in zip(starts, pairwise(borders), strict=True)]
+    return sorted(tiles, key=lambda tile: -curve[tile[1].start : tile[1].stop].max())[:most]
+
+
+@torch.no_grad()
+def _sight(read: Callable[[Example], list[Mode]], example: Example, curve: Floats, most: int) -> list[Mode]:
+    width = min(len(curve), MAX_FRAMES)
     found: list[Mode] = []
-    for tile in sorted(range(steps + 1), key=lambda i: -curve[borders[i] : borders[i + 1]].max())[:most]:
-        first = starts[tile]
+    for first, core in shortlist(curve, most):
         window = replace(example, embeddings=example.embeddings[first : first + width])
         for share in read(window):
             mode = replace(share, start=first + share.start * width, end=first + share.end * width)
-            if not found or (mode.start < borders[tile + 1] and mode.end > borders[tile]):
+            if not found or (mode.start < core.stop and mode.end > core.start):
                 found.append(mode)
     return _merge(_join(_merge(found)))
 
