@@ -1,20 +1,23 @@
 //! Answers "when did this happen?" about camera footage.
 //!
-//! The product's interface is its commands, config keys and MQTT topics. The library offers only [`run`].
+//! The product's interface is its commands, config keys, topics and routes. The library offers only [`run`].
 //!
-//! Footage flows from `ingest` through `model` into `store`. A question flows from `cli` or `mqtt` through
-//! `service` to `grounding`. Imports point only that way.
+//! Footage flows from `ingest` through `model` into `store`. A question flows from `cli`, `mqtt` or `http`
+//! through `service` to `grounding`. Imports point only that way.
 
 mod bench;
 mod cli;
 mod config;
 mod control;
+mod database;
 mod digest;
 mod eval;
+mod evidence;
 mod feedback;
 mod files;
 mod fleet;
 mod grounding;
+mod http;
 mod ingest;
 mod model;
 mod mqtt;
@@ -28,6 +31,7 @@ mod sync;
 #[cfg(test)]
 mod testing;
 mod time;
+mod watch;
 mod words;
 
 pub use cli::run;

@@ -122,7 +122,7 @@ fn asking(
         between(&text)?;
         let request = Request { text, cameras: Some(vec![camera.into()]), ..Request::default() };
         times.push(timed(|| {
-            let answer = daemon.answer(Name::unique(), &request, daemon.now());
+            let answer = daemon.answer(Name::unique(), &request, daemon.now(), "bench");
             answered += f64::from(!answer.moments.is_empty());
             answer.error.map_or(Ok(()), |problem| bail!(problem))
         })?);
@@ -152,7 +152,7 @@ pub fn run(mut config: Config, videos: &[PathBuf], say: impl Fn(&str)) -> Result
     config.inference.precision = Precision::Fp32;
     let (yardstick, mut text_times) = (Text::load(&config, &bundle, None)?, Vec::new());
     let first = Request { text: "the first question".into(), ..Request::default() };
-    let cold = timed(|| Ok(daemon.answer(Name::unique(), &first, daemon.now())))?;
+    let cold = timed(|| Ok(daemon.answer(Name::unique(), &first, daemon.now(), "bench")))?;
     let day = asking(&daemon, "day", ["", "in view"], |text| {
         timed(|| yardstick.encode(text)).map(|time| text_times.push(time))
     })?;

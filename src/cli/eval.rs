@@ -11,10 +11,10 @@ use serde_json::{Map, Value, json};
 use super::ground::ModelOptions;
 use super::{print, progress};
 use crate::config::Config;
-use crate::eval::{self, Column, Estimate, Label, Prediction, Said};
+use crate::eval::{self, Alerts, Column, Estimate, Label, Prediction, Said, Watched};
 use crate::model::Choice;
 use crate::service::{Code, Engine, MOST_MOMENTS, Method, Request, Video, VideoIndexer};
-use crate::time::{Time, nanos};
+use crate::time::{Time, nanos, seconds};
 use crate::{files, ingest};
 
 #[derive(clap::Args)]
@@ -36,6 +36,9 @@ pub struct Options {
     /// Score each method at the confidence that finds this share of the present queries, and not at its default
     #[arg(long, value_name = "PERCENT", value_parser = clap::value_parser!(u8).range(1..=100))]
     at_found: Option<u8>,
+    /// Run each query as a watch with this confidence, and score its alerts
+    #[arg(long, value_name = "X", num_args = 0..=1, conflicts_with_all = ["predictions", "method", "at_found", "html"])]
+    watch: Option<Option<f64>>,
     /// Also write a report that shows the worst misses with their frames
     #[arg(long, value_name = "FILE")]
     html: Option<PathBuf>,
@@ -63,7 +66,10 @@ impl Options {
             if !own.is_empty() {
                 let offsets: Vec<_> =
                     own.iter().map(|index| Time::at(nanos(times[*index] - start))).collect();
-                match self.video(&clip.vid.0).and_then(|path| ingest::stills(&path, &offsets)) {
+                match self
+                    .video(&clip.vid.0)
+                    .and_then(|path| ingest::stills(&path, self.model.crop(), &offsets))
+                {
                     Ok(jpegs) => own.into_iter().zip(jpegs).for_each(|(index, jpeg)| pictures[index] = jpeg),
                     Err(error) => {
                         tracing::warn!("qid {} has no frames in the report: {error:#}", label.qid.0)
@@ -90,7 +96,14 @@ fn request(engine: &Engine, label: &Label) -> Result<Option<Request>> {
     }
 }
 
-fn score_model(config: &Config, options: &Options, choice: &Choice, labels: &[Label]) -> Result<Vec<Column>> {
+/// Gives `visit` each label that the model can take, by its index, with its request and its video.
+fn each_label(
+    config: &Config,
+    options: &Options,
+    choice: &Choice,
+    labels: &[Label],
+    mut visit: impl FnMut(&Engine, usize, Request, &Video) -> Result<()>,
+) -> Result<Engine> {
     let mut paths = BTreeMap::new();
     for vid in labels.iter().flat_map(|label| &label.clips).map(|clip| &clip.vid.0) {
         if !paths.contains_key(vid) {
@@ -104,28 +117,50 @@ fn score_model(config: &Config, options: &Options, choice: &Choice, labels: &[La
     let videos: BTreeMap<_, Video> =
         paths.iter().map(|(vid, path)| (*vid, path)).map(open).collect::<Result<_>>()?;
 
-    let chosen = |method: &&Method| options.method.is_empty() || options.method.contains(method);
-    let methods: Vec<Method> = Method::value_variants().iter().filter(chosen).copied().collect();
-    let mut results = vec![vec![Said::default(); labels.len()]; methods.len()];
     let bar = progress::bar("{pos}/{len}").with_message("Answering");
     bar.set_length(labels.len() as u64);
     for (index, (label, request)) in bar.wrap_iter(labels.iter().zip(requests).enumerate()) {
         let parts = label.clips.iter().filter_map(|clip| Some((&videos[&clip.vid.0], nanos(clip.seconds?))));
         let (joined, Some(request)) = (Video::joined(parts), request) else { continue };
-        let video = joined.as_ref().unwrap_or(&videos[&label.clips[0].vid.0]);
+        visit(&engine, index, request, joined.as_ref().unwrap_or(&videos[&label.clips[0].vid.0]))?;
+    }
+    Ok(engine)
+}
+
+fn score_watches(config: &Config, options: &Options, choice: &Choice, labels: &[Label]) -> Result<Value> {
+    let mut all = Vec::new();
+    each_label(config, options, choice, labels, |engine, index, request, video| {
+        let subject = engine.subject(&request)?;
+        let watch = serde_json::from_value(
+            json!({ "text": subject, "verbatim": true, "min_confidence": options.watch.flatten() }),
+        )?;
+        let alerts = video.rehearse(engine, &watch)?;
+        tracing::debug!("qid {}: {alerts:?}", labels[index].qid.0);
+        all.push(Watched { truth: labels[index].windows.clone(), alerts, seconds: seconds(video.length()) });
+        Ok(())
+    })?;
+    Ok(json!(Alerts::score(&all)))
+}
+
+fn score_model(config: &Config, options: &Options, choice: &Choice, labels: &[Label]) -> Result<Vec<Column>> {
+    let chosen = |method: &&Method| options.method.is_empty() || options.method.contains(method);
+    let methods: Vec<Method> = Method::value_variants().iter().filter(chosen).copied().collect();
+    let mut results = vec![vec![Said::default(); labels.len()]; methods.len()];
+    let engine = each_label(config, options, choice, labels, |engine, index, request, video| {
         for (method, results) in methods.iter().zip(&mut results) {
             let said = |reversed| -> Result<Vec<Prediction>> {
-                let candidates = video.candidates(&engine, &request, *method, reversed)?;
+                let candidates = video.candidates(engine, &request, *method, reversed)?;
                 Ok(candidates
                     .into_iter()
                     .map(|(interval, confidence)| Prediction { interval, confidence })
                     .collect())
             };
-            let is_sorted = label.time_sensitive.is_some() && !label.windows.is_empty();
+            let is_sorted = labels[index].time_sensitive.is_some() && !labels[index].windows.is_empty();
             results[index] =
                 Said { forward: said(false)?, reversed: is_sorted.then(|| said(true)).transpose()? };
         }
-    }
+        Ok(())
+    })?;
     let column = |(method, results): (&Method, Vec<_>)| {
         options.column(format!("{method:?}").to_lowercase(), labels, &results, engine.min_confidence(*method))
     };
@@ -168,6 +203,15 @@ pub fn run(config: &Config, options: Options, json: bool) -> Result<ExitCode> {
         files::create_dir(folder)?;
     }
     let choice = options.model.choice(config)?;
+    if options.watch.is_some() {
+        let scores = score_watches(config, &options, &choice, &labels)?;
+        print::either(
+            json,
+            &scores,
+            scores.as_object().into_iter().flatten().map(|(name, value)| format!("{name:30}{value}")),
+        );
+        return Ok(ExitCode::SUCCESS);
+    }
     let columns = match &options.predictions {
         Some(path) => {
             let (predictions, least) =

@@ -3,14 +3,17 @@
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
 use super::{Question, print, progress};
 use crate::config::{Config, Crop};
+use crate::evidence::{LONGEST_CLIP, clip};
+use crate::files;
 use crate::fleet::Ledger;
-use crate::ingest::{View, check_readable};
+use crate::ingest::{self, View, check_readable};
 use crate::model::Choice;
-use crate::service::{Engine, Video, VideoIndexer};
+use crate::service::{Engine, Moment, Video, VideoIndexer};
+use crate::time::{Span, TICK, Time, Wall};
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -18,6 +21,9 @@ pub struct Options {
     video: PathBuf,
     #[command(flatten)]
     question: Question,
+    /// Write a thumbnail and a clip of each moment to this folder
+    #[arg(long, value_name = "DIR")]
+    save: Option<PathBuf>,
     #[command(flatten)]
     model: ModelOptions,
 }
@@ -40,18 +46,59 @@ impl ModelOptions {
         Ledger::new(&config.data_dir).installed(self.bundle.as_deref())
     }
 
+    pub fn crop(&self) -> Crop {
+        self.crop.unwrap_or(Crop::WHOLE)
+    }
+
     pub fn open(&self, indexer: &mut VideoIndexer, path: &Path) -> Result<Video> {
-        let view = View { crop: self.crop.unwrap_or(Crop::WHOLE), gate: !self.no_gate, pictures: false };
+        let view = View { crop: self.crop(), gate: !self.no_gate, pictures: false };
         progress::indexing(path, |progress| indexer.open(path, view, progress))
     }
+}
+
+/// The pictures are decoded again, as the cache holds none.
+fn save(video: &Path, crop: Crop, moments: &mut [Moment], folder: &Path) -> Result<()> {
+    let ticks = |moment: &Moment| {
+        let Span { start, end } = moment.stretch.span();
+        let tick =
+            move |index| Span { start: start + index * TICK, end: end.min(start + (index + 1) * TICK) };
+        Vec::from_iter((0..LONGEST_CLIP / TICK).map(tick).take_while(|tick| tick.length() > 0))
+    };
+    let middle = |span: Span<Wall>| Time::at((span.start + span.length() / 2).nanos());
+    let times = Vec::from_iter(
+        moments
+            .iter()
+            .flat_map(|moment| [moment.stretch.span()].into_iter().chain(ticks(moment)))
+            .map(middle),
+    );
+    let mut jpegs = ingest::stills(video, crop, &times)?.into_iter();
+    for (number, moment) in (1..).zip(moments) {
+        let (thumbnail, pictures) = (jpegs.next(), Vec::from_iter(ticks(moment).into_iter().zip(&mut jpegs)));
+        let mp4 = clip(moment.stretch.span().start, &pictures, |jpeg| Some(jpeg.clone()))?;
+        let write = |extension: &str, bytes: Option<Vec<u8>>| {
+            let path = std::path::absolute(folder.join(format!("{number}.{extension}")))?;
+            files::write_whole(
+                &path,
+                &bytes.with_context(|| format!("cannot read the pictures of {}", video.display()))?,
+            )?;
+            anyhow::Ok(url::Url::from_file_path(path).ok().map(String::from))
+        };
+        (moment.thumbnail_url, moment.clip_url) = (write("jpg", thumbnail)?, write("mp4", mp4)?);
+    }
+    Ok(())
 }
 
 pub fn run(config: &Config, options: Options, json: bool) -> Result<ExitCode> {
     let request = options.question.request()?;
     check_readable(&options.video)?;
+    options.save.as_deref().into_iter().try_for_each(files::create_dir)?;
     let choice = options.model.choice(config)?;
     let engine = Engine::load(config, &choice, None)?;
     engine.check(&request)?;
     let video = options.model.open(&mut VideoIndexer::new(config, &choice.base), &options.video)?;
-    Ok(print::answer(&video.answer(&engine, &request)?, json))
+    let mut answer = video.answer(&engine, &request)?;
+    if let Some(folder) = &options.save {
+        save(&options.video, options.model.crop(), &mut answer.moments, folder)?;
+    }
+    Ok(print::answer(&answer, json))
 }

@@ -3,17 +3,18 @@
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
 use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
 use serde_json::json;
 
+use super::times::{on_the_clock, stated};
 use super::{TROUBLE, print, progress};
 use crate::config::Config;
 use crate::fleet::Ledger;
 use crate::ingest::check_readable;
-use crate::name::{Name, excerpt};
+use crate::name::Name;
 use crate::service::VideoIndexer;
 use crate::time::{SECOND, Time, Wall};
 
@@ -31,21 +32,6 @@ pub struct Options {
     /// [default: the date and time in each file's name]
     #[arg(long, value_name = "T")]
     start: Option<String>,
-}
-
-fn on_the_clock(local: DateTime, zone: &TimeZone) -> Result<Time<Wall>> {
-    let time = zone.to_ambiguous_timestamp(local).unambiguous().map_err(|_| {
-        anyhow!("the clocks changed around {local}, so it is not one time: give --start with its offset")
-    })?;
-    Ok(Time::from_timestamp(time))
-}
-
-fn stated(text: &str, zone: &TimeZone) -> Result<Time<Wall>> {
-    match (Time::parse(text, Time::now()), text.trim().parse::<DateTime>()) {
-        (Ok(time), _) => Ok(time),
-        (_, Ok(local)) => on_the_clock(local, zone),
-        _ => Err(anyhow!("--start {:?} is not a time such as \"2026-03-01 09:30:00\"", excerpt(text))),
-    }
 }
 
 /// The first year, month, day, hour, minute and second in a name, whatever stands between them.
@@ -74,7 +60,8 @@ pub fn run(config: &Config, options: Options, json: bool) -> Result<ExitCode> {
     let start_of = |path: &PathBuf| {
         check_readable(path)?;
         let zone = &config.time_zone;
-        let start = start.as_deref().map_or_else(|| named(path, zone), |text| stated(text, zone))?;
+        let start =
+            start.as_deref().map_or_else(|| named(path, zone), |text| stated("--start", text, zone))?;
         let (when, file) = (start.timestamp(), path.display());
         ensure!(
             start < Time::now() + 60 * SECOND,
@@ -151,7 +138,7 @@ mod tests {
 
     #[test]
     fn a_start_is_local_unless_it_has_an_offset_and_is_never_guessed() {
-        let time = |text| stated(text, &berlin()).map(|time| time.timestamp().to_string());
+        let time = |text| stated("--start", text, &berlin()).map(|time| time.timestamp().to_string());
         assert_eq!(time("2026-03-01 09:30").unwrap(), "2026-03-01T08:30:00Z");
         assert_eq!(time("2026-03-01T09:30:00-05:00").unwrap(), "2026-03-01T14:30:00Z");
         assert!(time("2026-10-25 02:30").unwrap_err().to_string().contains("clocks changed"));

@@ -3,25 +3,32 @@
 mod ask;
 mod bench;
 mod eval;
+mod export;
 mod feedback;
 mod fleet;
 mod ground;
+mod hold;
 mod import;
+mod init;
 mod keys;
 mod model;
 mod print;
+mod privacy;
 mod progress;
+mod remote;
 mod samples;
 mod serve;
 mod setup;
 mod signing;
+mod times;
+mod watch;
 
 use std::io::IsTerminal;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::{Args, Parser, Subcommand};
+use clap::{Args, CommandFactory, Parser, Subcommand};
 use tracing_subscriber::EnvFilter;
 
 use crate::config::Config;
@@ -48,6 +55,11 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Write a settings file with comments
+    Init {
+        /// [default: the --config file, or momentd.toml]
+        file: Option<PathBuf>,
+    },
     /// Fetch and verify the encoder's weights and ONNX Runtime
     Setup(setup::Options),
     /// Answer a question about a video file, with no daemon
@@ -56,6 +68,22 @@ enum Command {
     Serve,
     /// Ask a daemon a question over MQTT
     Ask(ask::Options),
+    /// List, set, remove or try standing queries
+    Watch(watch::Options),
+    /// List what the watches have sent
+    Events(watch::Events),
+    /// Save a range as a clip, with its pictures and their hashes
+    Export(export::Options),
+    /// Keep ranges from expiring
+    Hold(hold::Options),
+    /// Stop recording a camera, until it is resumed
+    Pause(privacy::Pause),
+    /// Record a paused camera again
+    Resume(privacy::Pause),
+    /// Destroy a range of footage for good
+    Erase(privacy::Erase),
+    /// List the questions that a daemon has answered
+    Questions(privacy::Questions),
     /// Index recordings at their real times, so that the daemon searches them too
     Import(import::Options),
     /// Measure how fast this machine indexes and searches
@@ -73,6 +101,8 @@ enum Command {
     /// Manage the bundles and keys of many devices
     #[command(subcommand)]
     Fleet(fleet::Command),
+    /// Print the completion script for a shell
+    Completions { shell: clap_complete::Shell },
 }
 
 #[derive(Args)]
@@ -115,22 +145,56 @@ fn start_logging(daemon: bool) {
     let _ = if daemon { logs.try_init() } else { logs.without_time().try_init() };
 }
 
+/// `file` is that of the settings.
+fn dispatch(command: Command, file: Option<&Path>, json: bool) -> Result<ExitCode> {
+    let config = || Config::load(file);
+    match command {
+        Command::Init { file: named } => {
+            init::run(named.as_deref().or(file).unwrap_or(Path::new("momentd.toml")), json)
+        }
+        Command::Setup(options) => setup::run(&config()?, options, json),
+        Command::Ground(options) => ground::run(&config()?, options, json),
+        Command::Serve => serve::run(&config()?, file),
+        Command::Ask(options) => ask::run(&config()?, options, json),
+        Command::Watch(options) => watch::run(&config()?, options, json),
+        Command::Events(options) => watch::events(&config()?, options, json),
+        Command::Export(options) => export::run(&config()?, options, json),
+        Command::Hold(options) => hold::run(&config()?, options, json),
+        Command::Pause(options) => privacy::pause(&config()?, options, true, json),
+        Command::Resume(options) => privacy::pause(&config()?, options, false, json),
+        Command::Erase(options) => privacy::erase(&config()?, options, json),
+        Command::Questions(options) => privacy::questions(&config()?, options, json),
+        Command::Import(options) => import::run(&config()?, options, json),
+        Command::Bench(options) => bench::run(config()?, options, json),
+        Command::Eval(options) => eval::run(&config()?, options, json),
+        Command::Feedback(options) => feedback::run(&config()?, options, json),
+        Command::Samples(command) => samples::run(&config()?, command, json),
+        Command::Model(command) => model::run(&config()?, command, json),
+        Command::Fleet(command) => fleet::run(&config()?, command, json),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "momentd", &mut script);
+            print::line(String::from_utf8(script)?.trim_end());
+            Ok(ExitCode::SUCCESS)
+        }
+    }
+}
+
 /// Runs the command that the process's arguments name.
 pub fn run() -> ExitCode {
     let Cli { config, json, command } = Cli::parse();
     start_logging(matches!(command, Command::Serve));
-    let outcome = Config::load(config.as_deref()).and_then(|config| match command {
-        Command::Setup(options) => setup::run(&config, options, json),
-        Command::Ground(options) => ground::run(&config, options, json),
-        Command::Serve => serve::run(&config),
-        Command::Ask(options) => ask::run(&config, options, json),
-        Command::Import(options) => import::run(&config, options, json),
-        Command::Bench(options) => bench::run(config, options, json),
-        Command::Eval(options) => eval::run(&config, options, json),
-        Command::Feedback(options) => feedback::run(&config, options, json),
-        Command::Samples(command) => samples::run(&config, command, json),
-        Command::Model(command) => model::run(&config, command, json),
-        Command::Fleet(command) => fleet::run(&config, command, json),
-    });
+    let outcome = dispatch(command, config.as_deref(), json);
     outcome.unwrap_or_else(|error| print::answer(&Answer::blank(Name::unique()).failed(error.into()), json))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_two_flags_of_a_command_clash() {
+        Cli::command().debug_assert();
+        assert!(Cli::try_parse_from(["momentd", "watch", "list", "--device", "shop"]).is_ok());
+    }
 }

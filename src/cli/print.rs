@@ -1,6 +1,6 @@
 //! Prints answers for people or for programs.
 
-use std::io::Write;
+use std::io::{IsTerminal, Write};
 use std::process::ExitCode;
 
 use jiff::Timestamp;
@@ -29,7 +29,7 @@ pub fn either(wanted: bool, json: &impl Serialize, lines: impl IntoIterator<Item
     }
 }
 
-fn local(time: Timestamp, zone: &TimeZone, format: &str) -> String {
+pub fn local(time: Timestamp, zone: &TimeZone, format: &str) -> String {
     time.to_zoned_datetime(zone.clone()).strftime(format).to_string()
 }
 
@@ -42,7 +42,7 @@ pub fn local_span(start: Timestamp, end: Timestamp, zone: &TimeZone) -> String {
     format!("{} to {date}{}", local(start, zone, "%F %T%.1f"), local(end, zone, "%T%.1f %Z"))
 }
 
-fn place(stretch: &Stretch, zone: &TimeZone) -> String {
+pub fn place(stretch: &Stretch, zone: &TimeZone) -> String {
     let names = [stretch.device.as_ref(), Some(&stretch.camera), stretch.zone.as_ref()];
     let name = names.into_iter().flatten().map(Name::as_str).collect::<Vec<_>>().join("/");
     match stretch.start_s.zip(stretch.end_s) {
@@ -79,6 +79,10 @@ fn describe(answer: &Answer) -> Vec<String> {
             (true, true) => "  (throughout the footage)",
         };
         lines.push(format!("{}  confidence {:.2}{note}", place(&moment.stretch, zone), moment.confidence));
+        // A link would break a script that reads a moment from each line.
+        lines.extend(
+            moment.clip_url.iter().filter(|_| std::io::stdout().is_terminal()).map(|url| format!("  {url}")),
+        );
     }
     match answer.status {
         AnswerStatus::NoMatch => lines.push(format!("No match for {:?}.", answer.text)),

@@ -1,17 +1,20 @@
 //! `momentd serve`
 
+use std::path::Path;
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::config::Config;
-use crate::control;
-use crate::mqtt::{Server, keep_mailbox, open_chunks, start_broker};
-use crate::service::Daemon;
+use crate::mqtt::{Server, keep_announcing, keep_mailbox, open_chunks, start_broker};
+use crate::service::{Daemon, Desk};
+use crate::{control, http};
+
+const LAST_EVENTS: Duration = Duration::from_millis(500);
 
 /// Starts all that runs beside the queries. None of it need end cleanly.
 fn start_helpers(config: &Config, daemon: &Arc<Daemon>) -> Result<()> {
@@ -23,29 +26,46 @@ fn start_helpers(config: &Config, daemon: &Arc<Daemon>) -> Result<()> {
         daemon.follow_orders(&|store, archive| open_chunks(config, store, archive))
     })?;
     spawn("refresh", keep_mailbox)?;
+    spawn("events", keep_announcing)?;
     if let Err(error) = control::listen(&config.data_dir, daemon.clone()) {
-        tracing::error!("`momentd model` will not reach this daemon: {error:#}");
+        tracing::error!("`momentd model` and `export` will not reach this daemon: {error:#}");
     }
     Ok(())
 }
 
-pub fn run(config: &Config) -> Result<ExitCode> {
+/// Those that do not make it go out after the next start.
+fn deliver_last_events(daemon: &Daemon) {
+    let (journal, began) = (&daemon.watches.journal, Instant::now());
+    while began.elapsed() < LAST_EVENTS && !journal.after(Some(journal.progress().delivered), 1).is_empty() {
+        thread::sleep(Duration::from_millis(20));
+    }
+}
+
+/// `file` is read again on SIGHUP.
+pub fn run(config: &Config, file: Option<&Path>) -> Result<ExitCode> {
     if config.cameras.is_empty() {
         tracing::warn!("no cameras are configured: add a [cameras.NAME] table with a source");
     }
-    if config.http.is_some() {
-        tracing::warn!("[http] has no effect: this momentd has no HTTP server");
-    }
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
-    let server = Server::new(config)?;
-    let daemon = Arc::new(Daemon::start(config)?);
+    // Before the models load, as a SIGHUP would otherwise end the process.
+    let mut hangup = runtime.block_on(async { signal(SignalKind::hangup()) })?;
+    let (server, web) = (Server::new(config)?, http::Server::bind(config)?);
+    let daemon = Daemon::start(config)?;
     let served = runtime.block_on(async {
         let (mut terminate, mut interrupt) =
             (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
         if config.mqtt.url.is_none() {
             start_broker(config.mqtt.listen).await?;
         }
+        let desk = Desk::open(daemon.clone())?;
+        web.into_iter().try_for_each(|web| web.start(config, desk.clone()))?;
         start_helpers(config, &daemon)?;
+        let (reloaded, file) = (daemon.clone(), file.map(Path::to_owned));
+        tokio::spawn(async move {
+            while hangup.recv().await.is_some() {
+                tokio::task::block_in_place(|| reloaded.reload(Config::load(file.as_deref())));
+            }
+        });
         let shutdown = async {
             tokio::select! {
                 _ = terminate.recv() => {}
@@ -53,10 +73,11 @@ pub fn run(config: &Config) -> Result<ExitCode> {
             }
             tracing::info!("stopping");
         };
-        server.run(daemon.clone(), shutdown).await;
+        server.run(desk, shutdown).await;
         Ok(ExitCode::SUCCESS)
     });
     daemon.shut_down();
-    runtime.shutdown_timeout(Duration::from_millis(500));
+    deliver_last_events(&daemon);
+    runtime.shutdown_timeout(Duration::from_millis(300));
     served
 }

@@ -5,14 +5,14 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, anyhow, ensure};
 use config::{File, FileFormat};
 
-use super::{Config, MOST_CAMERAS, Source};
+use super::{Config, MOST_CAMERAS, MOST_WATCHES, Source};
 use crate::files;
 use crate::time::SECOND;
 
 const DEFAULT_FILE: &str = "/etc/momentd/momentd.toml";
 const PREFIX: &str = "MOMENTD_";
 const TOP_KEYS: [&str; 5] = ["device", "time_zone", "data_dir", "assets_dir", "cache_dir"];
-const TABLES: [&str; 6] = ["mqtt", "http", "inference", "retention", "feedback", "refresh"];
+const TABLES: [&str; 7] = ["mqtt", "http", "home_assistant", "inference", "retention", "feedback", "refresh"];
 /// Variables that the command line reads.
 const NOT_SETTINGS: [&str; 2] = ["config", "log"];
 const LEAST_BYTES_A_CAMERA: u64 = 1_000_000;
@@ -22,11 +22,13 @@ fn key_of(variable: &str) -> Option<String> {
     if TOP_KEYS.contains(&variable) {
         return Some(variable.into());
     }
-    if variable.starts_with("cameras__") || variable.starts_with("keys__") {
+    if ["cameras__", "keys__", "watches__"].iter().any(|table| variable.starts_with(table)) {
         return Some(variable.replace("__", "."));
     }
-    let (table, key) = variable.split_once('_')?;
-    TABLES.contains(&table).then(|| format!("{table}.{}", key.trim_start_matches('_')))
+    let in_table = |table: &str| {
+        Some(format!("{table}.{}", variable.strip_prefix(table)?.strip_prefix('_')?.trim_start_matches('_')))
+    };
+    TABLES.into_iter().find_map(in_table)
 }
 
 /// The error without the lines and values that it quotes, which may hold a password.
@@ -87,6 +89,7 @@ impl Config {
             &mut mqtt.ca_file,
             &mut mqtt.cert_file,
             &mut mqtt.key_file,
+            &mut self.http.token_file,
             &mut self.inference.runtime,
         ];
         let of_cameras = self.cameras.values_mut().filter_map(|camera| match &mut camera.source {
@@ -105,10 +108,21 @@ impl Config {
         ensure!(self.cameras.len() <= MOST_CAMERAS, "there are more than {MOST_CAMERAS} cameras");
         ensure!(!self.inference.providers.is_empty(), "inference.providers is empty");
         ensure!(self.inference.threads <= 256, "inference.threads is above 256");
+        ensure!(self.watches.len() <= MOST_WATCHES, "there are more than {MOST_WATCHES} watches");
+        for (key, prefix) in [
+            ("mqtt.topic_prefix", &mqtt.topic_prefix),
+            ("home_assistant.prefix", &self.home_assistant.prefix),
+        ] {
+            let plain = prefix.split('/').all(|level| level.parse::<crate::name::Name>().is_ok());
+            ensure!(plain, "{key} must be names of letters, digits, _ or -, joined by /");
+        }
+        let exposed =
+            self.http.enabled && self.http.listen.is_some_and(|address| !address.ip().is_loopback());
         ensure!(
-            mqtt.topic_prefix.split('/').all(|level| level.parse::<crate::name::Name>().is_ok()),
-            "mqtt.topic_prefix must be names of letters, digits, _ or -, joined by /"
+            !exposed || self.http.token_file.is_some(),
+            "http.listen is not a loopback address, so it needs a token: set http.token_file"
         );
+        ensure!(self.http.link_lifetime.0 >= SECOND, "http.link_lifetime must be at least 1s");
         ensure!(
             mqtt.listen.ip().is_loopback(),
             "mqtt.listen must be a loopback address, as the embedded broker has no passwords; to reach momentd \

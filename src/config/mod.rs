@@ -1,10 +1,12 @@
 //! The settings: a TOML file, overridden by `MOMENTD_*` variables.
 
 mod load;
+mod schedule;
 mod source;
 #[cfg(test)]
 mod tests;
 mod values;
+mod watch;
 mod zone;
 
 use std::collections::BTreeMap;
@@ -16,6 +18,7 @@ use serde::Deserialize;
 
 pub use source::Source;
 pub use values::{BrokerUrl, Decoder, Precision, Provider, Scope};
+pub use watch::{MOST_WATCHES, Watch};
 pub use zone::{Crop, MOST_ZONES};
 #[cfg(test)]
 pub use {source::Login, values::Secret};
@@ -26,6 +29,7 @@ use crate::time::{Nanos, SECOND};
 use values::{Length, Size};
 
 const DAY: Nanos = 86_400 * SECOND;
+pub const EXAMPLE: &str = include_str!("example.toml");
 pub const MOST_CAMERAS: usize = 64;
 
 #[derive(Clone, Debug, Deserialize)]
@@ -44,13 +48,15 @@ pub struct Config {
     #[serde(skip)]
     video_cache: Option<PathBuf>,
     pub mqtt: Mqtt,
-    pub http: Option<Http>,
+    pub http: Http,
+    pub home_assistant: HomeAssistant,
     pub inference: Inference,
     retention: RetentionKeys,
     pub feedback: Feedback,
     pub refresh: Refresh,
     pub keys: BTreeMap<Name, PinnedKey>,
     pub cameras: BTreeMap<Name, Camera>,
+    pub watches: BTreeMap<Name, Watch>,
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -69,14 +75,23 @@ pub struct Mqtt {
     pub topic_prefix: String,
 }
 
-/// Reserved: these keys are checked, but there is no HTTP server.
 #[derive(Clone, Debug, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[serde(default, deny_unknown_fields)]
 pub struct Http {
-    #[serde(rename = "listen")]
-    _listen: Option<SocketAddr>,
-    #[serde(rename = "public_url")]
-    _public_url: Option<String>,
+    pub enabled: bool,
+    /// `None` for the default, which may be taken.
+    pub listen: Option<SocketAddr>,
+    pub token_file: Option<PathBuf>,
+    #[serde(deserialize_with = "values::public_url")]
+    pub public_url: Option<url::Url>,
+    pub link_lifetime: Length,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct HomeAssistant {
+    pub enabled: bool,
+    pub prefix: String,
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -115,7 +130,7 @@ pub struct PinnedKey {
     pub scope: Scope,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct RetentionKeys {
     index: Option<Length>,
@@ -123,7 +138,7 @@ struct RetentionKeys {
     max_bytes: Option<Size>,
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(try_from = "source::CameraKeys")]
 pub struct Camera {
     pub source: Source,
@@ -136,11 +151,27 @@ pub struct Camera {
     retention: RetentionKeys,
 }
 
+impl Camera {
+    /// Whether the two differ at most in how long their footage is kept.
+    pub fn records_like(&self, other: &Self) -> bool {
+        *self == Self { retention: self.retention.clone(), ..other.clone() }
+    }
+}
+
 impl Config {
     /// Keeps only what says how models run, and puts all that is stored in `folder`.
     pub fn isolate(&mut self, folder: &Path) {
         (self.data_dir, self.video_cache) = (folder.join("data"), Some(folder.join("videos")));
-        (self.cameras, self.retention) = Default::default();
+        (self.cameras, self.watches, self.retention) = Default::default();
+    }
+
+    /// Whether the two differ in more than a reload applies.
+    pub fn needs_restart_for(&self, other: &Self) -> bool {
+        let fixed = |config: &Self| {
+            let (cameras, watches, retention) = Default::default();
+            format!("{:?}", Self { cameras, watches, retention, ..config.clone() })
+        };
+        fixed(self) != fixed(other)
     }
 
     /// Where `ground` and `eval` keep embeddings.
@@ -178,13 +209,15 @@ impl Default for Config {
             cache_dir: xdg("XDG_CACHE_HOME", ".cache"),
             video_cache: None,
             mqtt: Mqtt::default(),
-            http: None,
+            http: Http::default(),
+            home_assistant: HomeAssistant::default(),
             inference: Inference::default(),
             retention: RetentionKeys::default(),
             feedback: Feedback::default(),
             refresh: Refresh::default(),
             keys: BTreeMap::new(),
             cameras: BTreeMap::new(),
+            watches: BTreeMap::new(),
         }
     }
 }
@@ -202,6 +235,18 @@ impl Default for Mqtt {
             client_id: None,
             topic_prefix: "momentd".into(),
         }
+    }
+}
+
+impl Default for Http {
+    fn default() -> Self {
+        Self { enabled: true, listen: None, token_file: None, public_url: None, link_lifetime: Length(DAY) }
+    }
+}
+
+impl Default for HomeAssistant {
+    fn default() -> Self {
+        Self { enabled: false, prefix: "homeassistant".into() }
     }
 }
 

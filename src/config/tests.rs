@@ -114,3 +114,18 @@ proptest! {
         prop_assert_eq!(source(&format!("source = 'rtsp://me:{encoded}@127.0.0.1:8554/1'")), Ok(expected));
     }
 }
+
+#[test]
+fn the_example_is_valid_with_all_its_keys_in_force() {
+    let lines = super::EXAMPLE
+        .lines()
+        .filter(|line| !line.starts_with("# "))
+        .map(|line| line.trim_start_matches('#'));
+    let config =
+        Config::parse(&Vec::from_iter(lines).join("\n"), Path::new("/etc"), std::iter::empty()).unwrap();
+    assert!(
+        config.home_assistant.enabled && config.watches.values().all(|watch| watch.cooldown() == 60 * SECOND)
+    );
+    let exposed = Config::parse("http.listen = '0.0.0.0:8484'", Path::new("/etc"), std::iter::empty());
+    assert!(exposed.unwrap_err().to_string().contains("needs a token"));
+}

@@ -47,6 +47,17 @@ pub fn list<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Provider>,
     words.into_iter().map(Provider::try_from).collect::<Result<_, _>>().map_err(serde::de::Error::custom)
 }
 
+pub fn public_url<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Url>, D::Error> {
+    let plain = |url: &Url| {
+        matches!(url.scheme(), "http" | "https")
+            && url.authority().find('@').is_none()
+            && url.query().or(url.fragment()).is_none()
+    };
+    let url = Url::parse(String::deserialize(deserializer)?.trim()).ok().filter(plain);
+    url.map(Some)
+        .ok_or(serde::de::Error::custom("expected an http:// or https:// address with no login or query"))
+}
+
 pub fn time_zone<'de, D: Deserializer<'de>>(deserializer: D) -> Result<TimeZone, D::Error> {
     let name = String::deserialize(deserializer)?;
     TimeZone::get(name.trim()).map_err(|_| {
@@ -56,7 +67,7 @@ pub fn time_zone<'de, D: Deserializer<'de>>(deserializer: D) -> Result<TimeZone,
     })
 }
 
-#[derive(Clone, Copy, Debug, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
 #[serde(try_from = "String")]
 pub struct Length(pub Nanos);
 
@@ -72,7 +83,7 @@ impl TryFrom<String> for Length {
     }
 }
 
-#[derive(Clone, Copy, Debug, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
 #[serde(try_from = "String")]
 pub struct Size(pub u64);
 

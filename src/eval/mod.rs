@@ -1,11 +1,13 @@
 //! Scores predictions against labels.
 
+mod alerts;
 mod benchmarks;
 mod bootstrap;
 mod labels;
 mod metrics;
 mod report;
 
+pub use alerts::{Alerts, Watched};
 pub use bootstrap::{Estimate, estimate};
 pub use labels::{Label, find_video, read_labels, read_predictions};
 pub use metrics::Prediction;

@@ -8,6 +8,7 @@ mod store;
 #[cfg(test)]
 mod tests;
 
+pub use answers::MOST_ANSWERS;
 pub use refresh::RefreshRequest;
 pub use sample::{Rows, Sample, Verdict};
 pub use samples::{Claim, Entry, Full};

@@ -8,8 +8,9 @@ use rusqlite::Connection;
 use serde::{Deserialize, Serialize};
 
 use super::samples::{Entry, entries};
-use super::store::{Store, json, texts};
+use super::store::Store;
 use crate::config::Refresh;
+use crate::database::{json, texts};
 use crate::model::Identity;
 use crate::name::Name;
 use crate::store::Space;
@@ -110,7 +111,7 @@ impl Store {
         space: &Space,
         now: Time<Wall>,
     ) -> Result<RefreshRequest> {
-        let (all, State { mut asked, .. }) = self.write(true, |tables| {
+        let (all, State { mut asked, .. }) = self.file.write(true, |tables| {
             let (all, before) = (entries(tables)?, state(tables)?);
             let after = before.clone().next(&all, settings, base, space, now);
             if after != before {
@@ -130,19 +131,20 @@ impl Store {
 
     pub fn wish_for_refresh(&self) -> Result<()> {
         ensure!(!self.list()?.is_empty(), "there are no samples to learn from: see `momentd feedback`");
-        self.write(true, |tables| save(tables, &State { wished: true, ..state(tables)? }))
+        self.file.write(true, |tables| save(tables, &State { wished: true, ..state(tables)? }))
     }
 
     /// The workstation has these, and no others.
     pub fn note_delivered(&self, ids: &[Name]) -> Result<()> {
         let had = "(id IN (SELECT value FROM json_each(?1)))";
         let update = format!("UPDATE samples SET delivered = {had} WHERE delivered != {had}");
-        self.write(false, |tables| Ok(tables.execute(&update, [serde_json::to_string(ids)?]).map(drop)?))
+        self.file
+            .write(false, |tables| Ok(tables.execute(&update, [serde_json::to_string(ids)?]).map(drop)?))
     }
 
     /// The topics that may hold something of the device's, which must be cleared one day.
     pub fn posted(&self) -> Result<Vec<String>> {
-        self.read(|tables| texts(tables, "SELECT topic FROM posted ORDER BY rowid DESC", []))
+        self.file.read(|tables| texts(tables, "SELECT topic FROM posted ORDER BY rowid DESC", []))
     }
 
     pub fn note_posted(&self, topics: &[String], posted: bool) -> Result<()> {
@@ -150,6 +152,7 @@ impl Store {
             true => "INSERT OR IGNORE INTO posted SELECT value FROM json_each(?)",
             false => "DELETE FROM posted WHERE topic IN (SELECT value FROM json_each(?))",
         };
-        self.write(posted, |tables| Ok(tables.execute(change, [serde_json::to_string(topics)?]).map(drop)?))
+        self.file
+            .write(posted, |tables| Ok(tables.execute(change, [serde_json::to_string(topics)?]).map(drop)?))
     }
 }

@@ -6,7 +6,8 @@ use rusqlite::Connection;
 use serde::{Deserialize, Serialize};
 
 use super::sample::{Rows, Sample, Verdict};
-use super::store::{Store, json, texts};
+use super::store::Store;
+use crate::database::{json, texts};
 use crate::name::Name;
 use crate::store::{Space, quantise};
 
@@ -71,12 +72,12 @@ pub(super) fn entries(tables: &Connection) -> Result<Vec<Entry>> {
 impl Store {
     /// The oldest first.
     pub fn list(&self) -> Result<Vec<Entry>> {
-        self.read(entries)
+        self.file.read(entries)
     }
 
     /// The sample that says `claim` of `subject` already.
     pub fn repeated(&self, subject: &str, claim: &Claim) -> Result<Option<Name>> {
-        self.read(|tables| {
+        self.file.read(|tables| {
             let said: Option<Dated> = json(tables, "SELECT claim FROM samples WHERE subject = ?", [subject])?;
             let id = texts(tables, "SELECT id FROM samples WHERE subject = ?", [subject])?.pop();
             id.filter(|_| said.is_some_and(|said| said.claim == *claim)).map(name).transpose()
@@ -87,7 +88,7 @@ impl Store {
     pub fn add(&self, subject: &str, claim: Claim, sample: &Sample, pictures: &[Vec<u8>]) -> Result<()> {
         let (payload, id) = (serde_json::to_string(sample)?, sample.id.as_str());
         let bytes = i64::try_from(payload.len() + pictures.iter().map(Vec::len).sum::<usize>())?;
-        self.write(true, |tables| {
+        self.file.write(true, |tables| {
             tables.execute("DELETE FROM samples WHERE subject = ?", [subject])?;
             let (count, held): (i64, i64) =
                 tables.query_row("SELECT count(*), coalesce(sum(bytes), 0) FROM samples", [], |row| {
@@ -123,18 +124,18 @@ impl Store {
             let delete = |tables: &Connection, id: &Name| {
                 tables.execute("DELETE FROM samples WHERE id = ?", [id.as_str()]).map(drop)
             };
-            self.write(true, |tables| Ok(ids.iter().try_for_each(|id| delete(tables, id))?))?;
+            self.file.write(true, |tables| Ok(ids.iter().try_for_each(|id| delete(tables, id))?))?;
         }
-        self.scrub()
+        self.file.scrub()
     }
 
     /// `None` if it has been deleted.
     pub fn sample(&self, id: &Name) -> Result<Option<Sample>> {
-        self.read(|tables| json(tables, "SELECT payload FROM samples WHERE id = ?", [id.as_str()]))
+        self.file.read(|tables| json(tables, "SELECT payload FROM samples WHERE id = ?", [id.as_str()]))
     }
 
     pub fn pictures(&self, id: &Name) -> Result<Vec<Vec<u8>>> {
-        self.read(|tables| {
+        self.file.read(|tables| {
             let mut query = tables.prepare("SELECT jpeg FROM pictures WHERE sample = ? ORDER BY row")?;
             Ok(query.query_map([id.as_str()], |row| row.get(0))?.collect::<Result<_, _>>()?)
         })
@@ -143,7 +144,7 @@ impl Store {
     /// The samples that are not in `space`, and can be brought there.
     pub fn to_recode(&self, space: &Space) -> Result<Vec<Name>> {
         let query = "SELECT id FROM samples WHERE pictures AND space != ? ORDER BY rowid";
-        self.read(|tables| {
+        self.file.read(|tables| {
             texts(tables, query, [serde_json::to_string(space)?])?.into_iter().map(name).collect()
         })
     }
@@ -161,7 +162,7 @@ impl Store {
         let rows: Vec<_> = pictures.iter().map(|jpeg| Ok(quantise(&encode(jpeg)?))).collect::<Result<_>>()?;
         let rows = Rows::new(rows.iter().map(|(codes, scale)| (&codes[..], *scale)));
         let new = Sample { id: Name::unique(), space: space.clone(), rows, ..old };
-        self.write(true, |tables| {
+        self.file.write(true, |tables| {
             tables.execute(
                 "UPDATE samples SET id = ?1, space = ?2, delivered = FALSE, payload = ?3,
                  bytes = bytes - length(payload) + length(?3) WHERE id = ?4",

@@ -1,6 +1,5 @@
 use std::fs;
 
-use super::answers::MOST_ANSWERS;
 use super::refresh::Reason;
 use super::*;
 use crate::config::{Config, Refresh};
@@ -88,8 +87,12 @@ fn a_deleted_sample_leaves_no_trace_in_the_files() {
 fn only_the_latest_answers_are_remembered() {
     let (_folder, config) = device();
     let store = Store::new(&config);
-    (0..=MOST_ANSWERS).for_each(|n| store.remember(&Name::resembling(&n.to_string()), &n).unwrap());
+    (0..=MOST_ANSWERS).for_each(|n| {
+        store.remember(&Name::resembling(&n.to_string()), Time::at(n.into()), &n.into(), &n).unwrap()
+    });
     assert_eq!(["0", "1"].map(|id| Store::new(&config).recall(id).unwrap()), [None, Some(1)]);
+    store.forget_answers(Time::at(1999)).unwrap();
+    assert_eq!(store.questions(9).unwrap(), [2000, 1999]);
 }
 
 #[test]

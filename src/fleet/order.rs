@@ -122,7 +122,7 @@ mod tests {
             (br#"{"order": "{}"}"#, "shop", Slot::Base, "not signed"),
             (&vec![b' '; MOST_BYTES + 1], "shop", Slot::Base, "too large"),
         ] {
-            let error = Order::open(payload, &trust, &Name::resembling(device), slot).err().expect(words);
+            let error = Order::open(payload, &trust, &Name::resembling(device), slot).expect_err(words);
             assert!(error.to_string().contains(words), "{error}");
         }
     }

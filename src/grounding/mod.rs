@@ -9,16 +9,16 @@ mod modes;
 mod scan;
 mod search;
 mod tiles;
-
-use ndarray::Array2;
+mod window;
 
 pub use baseline::baseline;
 pub use case::Case;
 pub use dot::instructions;
 pub use geometry::{GRID, Interval};
 pub use modes::Grid;
-pub use scan::curve;
+pub use scan::{curve, extremes};
 pub use search::{Found, Wanted, search};
+pub use window::Window;
 
 use crate::time::{Span, Wall};
 
@@ -66,15 +66,9 @@ impl Frame<'_> {
     }
 }
 
-/// What the head reads at once.
-pub struct Window<'a> {
-    /// Unit vectors, one row a frame.
-    pub embeddings: Array2<f32>,
-    /// Each frame's coverage, as a share of the window.
-    pub anchors: Vec<Interval>,
-    pub query: &'a [f32],
-    /// The lowest and highest smoothed similarity in the whole range searched.
-    pub context: [f32; 2],
+/// The time that a run of frames covers.
+pub fn extent(run: &[Frame]) -> Span<Wall> {
+    Span { start: run[0].span.start, end: run[run.len() - 1].span.end }
 }
 
 /// A moment in one of the runs searched. A run is an unbroken stretch of frames.

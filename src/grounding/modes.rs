@@ -46,6 +46,12 @@ impl Grid {
         );
         Ok(Self { logits, offsets, inside, presence: presence[0] })
     }
+
+    /// The position, duration and probability of each cell that has at least `least`.
+    pub fn cells(&self, least: f64) -> Vec<(usize, usize, f64)> {
+        let heavy = softmax(&self.logits).into_iter().filter(|cell| cell.mass >= least);
+        heavy.map(|cell| (cell.index / GRID, cell.index % GRID, cell.mass)).collect()
+    }
 }
 
 #[derive(Clone, Copy, Debug)]

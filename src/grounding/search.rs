@@ -5,7 +5,6 @@
 use std::ops::Range;
 
 use anyhow::Result;
-use ndarray::Array2;
 use rayon::prelude::*;
 
 use super::merge::{Sighting, merge};
@@ -25,9 +24,8 @@ const FAINT: f64 = 1e-3;
 const WORTH_FOLLOWING: f64 = 0.3;
 /// A moment that ends this many of the window's frames from its edge may go on beyond it.
 const NEAR_EDGE: f64 = 1.5;
-/// Each wider window pools this many times as many ticks into a frame, and reads at most `MOST_POOLED` of them.
+/// Each wider window pools this many times as many ticks into a frame.
 const ZOOM: usize = 3;
-const MOST_POOLED: usize = 9;
 
 /// What the caller will keep, which steers the effort.
 #[derive(Clone, Copy)]
@@ -64,20 +62,8 @@ impl<H: Fn(&Window) -> Result<Grid>> Searcher<'_, H> {
     }
 
     fn ground(&self, run: usize, window: &Range<usize>) -> Result<Vec<Mode>> {
-        let (pool, ticks) = (self.pool(window), window.len() as f64);
-        let groups = self.runs[run][window.clone()].chunks(pool);
-        let mut embeddings = Array2::<f32>::zeros((groups.len(), self.query.len()));
-        let mut anchors = Vec::new();
-        for (index, (group, mut row)) in groups.zip(embeddings.rows_mut()).enumerate() {
-            scan::add_mean(row.as_slice_mut().expect("a whole row"), group, MOST_POOLED);
-            let length = row.dot(&row).sqrt().max(f32::MIN_POSITIVE);
-            row /= length;
-            anchors.push(Interval {
-                start: (index * pool) as f64 / ticks,
-                end: (index * pool + group.len()) as f64 / ticks,
-            });
-        }
-        let input = Window { embeddings, anchors, query: self.query, context: self.context };
+        let input = Window::new(&self.runs[run][window.clone()], self.query, self.context, self.settings);
+        let ticks = window.len() as f64;
         let position = |share: f64| window.start as f64 + share * ticks;
         let in_run = |mode: Mode| Mode {
             interval: Interval { start: position(mode.interval.start), end: position(mode.interval.end) },

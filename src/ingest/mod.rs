@@ -17,5 +17,5 @@ pub use camera::record;
 pub use file::{FileJob, check_readable, fingerprint, index_file, is_indexed};
 pub use frame::View;
 pub use indexer::{Indexer, Indexing};
-pub use status::{CameraStatus, State, Status};
+pub use status::{CameraStatus, Counts, State, Status};
 pub use stills::stills;

@@ -21,11 +21,12 @@ pub enum State {
     Connecting,
     Streaming,
     Stalled,
+    Paused,
     Finished,
     Error,
 }
 
-/// Ticks since the daemon started.
+/// Ticks since the daemon started, or the camera's settings changed.
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Counts {
     pub frames: u64,
@@ -50,6 +51,9 @@ pub struct CameraStatus {
     /// How much of a file is still to be indexed.
     #[serde(skip)]
     pub remaining: Nanos,
+    /// It hides whatever state the camera's thread was left in.
+    #[serde(skip)]
+    paused: bool,
 }
 
 impl CameraStatus {
@@ -76,9 +80,20 @@ pub struct Status(Arc<Mutex<CameraStatus>>);
 
 impl Status {
     pub fn get(&self) -> CameraStatus {
-        let status = lock(&self.0).clone();
+        let mut status = lock(&self.0).clone();
+        if status.paused {
+            (status.state, status.error) = (State::Paused, None);
+        }
         let fps = if status.state == State::Streaming { (status.fps * 100.0).round() / 100.0 } else { 0.0 };
         CameraStatus { fps, ..status }
+    }
+
+    pub fn pause(&self, paused: bool) {
+        self.update(|status| {
+            if std::mem::replace(&mut status.paused, paused) && !paused {
+                (status.state, status.error) = (State::Connecting, None);
+            }
+        });
     }
 
     pub(super) fn update(&self, change: impl FnOnce(&mut CameraStatus)) {

@@ -13,19 +13,23 @@ use crate::config::{Crop, Decoder, Source};
 use crate::time::{Stream, Time};
 
 /// The JPEG of the sampled frame at each of `times`, or of the last frame for a time past the end.
-pub fn stills(path: &Path, times: &[Time<Stream>]) -> Result<Vec<Vec<u8>>> {
+pub fn stills(path: &Path, crop: Crop, times: &[Time<Stream>]) -> Result<Vec<Vec<u8>>> {
     let source = Source::File { path: path.into(), realtime: false };
     let decoder = pipeline::decoders(&source, Decoder::Software)?[0];
-    let view = View { crop: Crop::WHOLE, gate: false, pictures: true };
-    let capture = Capture::start(&source, decoder, Scaler::new(|| 1, [view]))?;
-    let (mut chosen, mut reached) = (vec![None; times.len()], Time::MIN);
-    while times.iter().any(|time| *time >= reached)
-        && let Event::Frame(sample, _) = capture.next(PATIENCE)
-    {
-        for (frame, _) in chosen.iter_mut().zip(times).filter(|(_, time)| **time >= reached) {
-            *frame = Some(sample.frames[0].clone());
+    let capture =
+        Capture::start(&source, decoder, Scaler::new(|| 1, [View { crop, gate: false, pictures: true }]))?;
+    let mut order = Vec::from_iter(0..times.len());
+    order.sort_by_key(|index| times[*index]);
+    let (mut jpegs, mut shown) = (vec![Vec::new(); times.len()], None);
+    let next = || if let Event::Frame(sample, _) = capture.next(PATIENCE) { Some(sample) } else { None };
+    let mut samples = std::iter::from_fn(next).peekable();
+    for index in order {
+        while let Some(sample) =
+            samples.next_if(|sample| shown.is_none() || coverage(sample.pick.slot).start <= times[index])
+        {
+            shown = Some(sample);
         }
-        reached = coverage(sample.pick.slot).end;
+        jpegs[index] = shown.as_ref().map_or(Ok(Vec::new()), |sample| sample.frames[0].jpeg())?;
     }
-    chosen.into_iter().map(|frame| frame.map_or(Ok(Vec::new()), |frame| frame.jpeg())).collect()
+    Ok(jpegs)
 }

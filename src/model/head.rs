@@ -134,6 +134,12 @@ impl Head {
         grounding::search(runs, query, self.settings, wanted, head, judge)
     }
 
+    /// The head's output with all of `frames` as one window.
+    pub fn read(&self, frames: &[Frame], query: &Query) -> Result<Grid> {
+        let context = grounding::extremes(&grounding::curve(frames, &query.look));
+        self.run(&Window::new(frames, &query.text, context, self.settings), true)
+    }
+
     fn run(&self, window: &Window, learned: bool) -> Result<Grid> {
         let anchors = Array2::from_shape_fn((window.anchors.len(), 2), |(frame, side)| {
             [window.anchors[frame].start, window.anchors[frame].end][side] as f32

@@ -1,11 +1,11 @@
-//! Asks one daemon, or all of them, one question, or gives one feedback.
+//! Asks one daemon, or all of them, one question, or makes one other request.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use rumqttc::v5::mqttbytes::QoS;
-use rumqttc::v5::mqttbytes::v5::{Filter, Packet, PubAckReason, SubscribeReasonCode};
+use rumqttc::v5::mqttbytes::v5::{Filter, Packet, PubAckReason, PublishProperties, SubscribeReasonCode};
 use rumqttc::v5::{AsyncClient, Event, EventLoop};
 use serde::Serialize;
 use tokio::time::{Instant, timeout, timeout_at};
@@ -14,7 +14,7 @@ use super::connect;
 use super::topics::Topics;
 use crate::config::Mqtt;
 use crate::name::Name;
-use crate::service::{Acknowledgement, Answer, Code, Feedback, FleetAnswer, Problem, Replies, Request};
+use crate::service::{Answer, Code, FleetAnswer, Problem, Replies, Request};
 
 /// Nothing says that a broker has sent all its retained messages, so a client waits until they have paused this long.
 pub const ROLL_CALL: Duration = Duration::from_millis(700);
@@ -36,11 +36,17 @@ struct Exchange {
 }
 
 impl Exchange {
+    /// A `request` of null is an empty payload.
     fn new(settings: &Mqtt, topics: Topics, query_topic: String, request: &impl Serialize) -> Result<Self> {
         let id = Name::unique();
         let mut object = serde_json::to_value(request)?;
-        object["id"] = id.as_str().into();
-        let payload = serde_json::to_vec(&object)?;
+        let payload = match object.as_object_mut() {
+            Some(fields) => {
+                fields.insert("id".into(), id.as_str().into());
+                serde_json::to_vec(fields)?
+            }
+            None => Vec::new(),
+        };
         let (client, events) = AsyncClient::new(connect::options(settings, &format!("momentd-ask-{id}"))?, 8);
         Ok(Self { id, client, events, topics, query_topic, payload })
     }
@@ -61,11 +67,14 @@ impl Exchange {
                 Packet::SubAck(ack) => {
                     let granted = matches!(ack.return_codes.first(), Some(SubscribeReasonCode::Success(_)));
                     ensure!(granted, "the broker does not let this user read {answers}");
-                    self.client.try_publish(
+                    // An empty payload has no id to be answered under.
+                    let response_topic = self.payload.is_empty().then(|| answers.clone());
+                    self.client.try_publish_with_properties(
                         &self.query_topic,
                         QoS::AtLeastOnce,
                         false,
                         self.payload.clone(),
+                        PublishProperties { response_topic, ..PublishProperties::default() },
                     )?;
                 }
                 Packet::PubAck(ack) if ack.reason == PubAckReason::NotAuthorized => {
@@ -109,25 +118,15 @@ pub async fn ask(
     request: &Request,
     patience: Duration,
 ) -> Result<(Answer, String)> {
-    let payload = reply(settings, device, Topics::query, request, patience).await?;
+    let payload = call(settings, device, "query", request, patience).await?;
     Ok((read(&payload)?, payload))
 }
 
-/// Gives the acknowledgement, and its payload as it came.
-pub async fn send_feedback(
+/// Gives the reply's payload. `leaf` is the topic under the device's.
+pub async fn call(
     settings: &Mqtt,
     device: &Name,
-    feedback: &Feedback,
-    patience: Duration,
-) -> Result<(Acknowledgement, String)> {
-    let payload = reply(settings, device, Topics::feedback, feedback, patience).await?;
-    Ok((serde_json::from_str(&payload).context("cannot read the device's acknowledgement")?, payload))
-}
-
-async fn reply(
-    settings: &Mqtt,
-    device: &Name,
-    topic: fn(&Topics) -> String,
+    leaf: &str,
     request: &impl Serialize,
     patience: Duration,
 ) -> Result<String> {
@@ -136,7 +135,7 @@ async fn reply(
         "the device name \"all\" is reserved: name one device, or use `ask --all`"
     );
     let topics = Topics::new(&settings.topic_prefix, device);
-    let mut exchange = Exchange::new(settings, topics.clone(), topic(&topics), request)?;
+    let mut exchange = Exchange::new(settings, topics.clone(), topics.own(leaf), request)?;
     let wait = async {
         loop {
             match exchange.next().await? {
@@ -145,7 +144,7 @@ async fn reply(
                 Heard::Sent(false) => {
                     let message = format!(
                         "device {device} is offline or unknown: nothing listens on {}",
-                        topic(&topics)
+                        topics.own(leaf)
                     );
                     bail!(Problem::new(Code::Offline, message));
                 }

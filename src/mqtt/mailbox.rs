@@ -7,7 +7,7 @@ use anyhow::Result;
 use serde::Deserialize;
 
 use super::connect::client_id;
-use super::session::Session;
+use super::session::{Session, persist};
 use super::topics::Topics;
 use crate::config::Config;
 use crate::feedback::{RefreshRequest, Store};
@@ -17,7 +17,6 @@ use crate::service::Daemon;
 
 const MOST_WAITING: usize = 256;
 const LOOK_EVERY: Duration = Duration::from_secs(1);
-const FIRST_RETRY: Duration = Duration::from_secs(1);
 const LONGEST_RETRY: Duration = Duration::from_secs(60);
 
 /// The payload of the `refresh/state` topic.
@@ -123,7 +122,7 @@ impl Mailbox<'_> {
 }
 
 /// Returns when there is nothing more to do. Calls `healthy` whenever the broker holds all that it should.
-fn connect(config: &Config, daemon: &Daemon, mut healthy: impl FnMut()) -> Result<()> {
+fn connect(config: &Config, daemon: &Daemon, healthy: &mut dyn FnMut()) -> Result<()> {
     if !config.refresh.enabled && daemon.samples().posted()?.is_empty() {
         return Ok(());
     }
@@ -157,14 +156,5 @@ fn connect(config: &Config, daemon: &Daemon, mut healthy: impl FnMut()) -> Resul
 
 /// Runs until the daemon stops. If refreshes are off, it only takes back what is still on the broker.
 pub fn keep_mailbox(config: &Config, daemon: &Daemon) {
-    let (mut retry, mut last_error) = (FIRST_RETRY, String::new());
-    while let Err(error) = connect(config, daemon, || (retry, last_error) = (FIRST_RETRY, String::new())) {
-        if std::mem::replace(&mut last_error, format!("{error:#}")) != last_error {
-            tracing::warn!("the samples wait: {last_error}");
-        }
-        if !daemon.stop.sleep(retry) {
-            return;
-        }
-        retry = (2 * retry).min(LONGEST_RETRY);
-    }
+    persist(&daemon.stop, "the samples wait", LONGEST_RETRY, |healthy| connect(config, daemon, healthy));
 }

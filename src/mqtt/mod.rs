@@ -1,19 +1,22 @@
 //! MQTT: the daemon's side, the commands' clients and the embedded broker.
 
+mod announcer;
 #[cfg(feature = "broker")]
 mod broker;
 mod chunks;
 mod client;
 mod connect;
+mod discovery;
 mod mailbox;
 mod server;
 mod session;
 mod topics;
 
+pub use announcer::keep_announcing;
 #[cfg(feature = "broker")]
 pub use broker::start_broker;
 pub use chunks::open_chunks;
-pub use client::{ROLL_CALL, ask, ask_all, send_feedback};
+pub use client::{ROLL_CALL, ask, ask_all, call};
 pub use mailbox::keep_mailbox;
 pub use server::Server;
 pub use session::{Message, Session};

@@ -1,6 +1,7 @@
-//! The daemon's connection: takes queries, feedback and orders, and publishes answers and its state.
+//! The daemon's connection: takes requests and orders, and publishes replies and its state.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -11,8 +12,7 @@ use rumqttc::v5::mqttbytes::v5::{
     SubscribeReasonCode,
 };
 use rumqttc::v5::{AsyncClient, Event, EventLoop};
-use serde::Serialize;
-use tokio::sync::{mpsc, watch};
+use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::connect;
@@ -20,38 +20,23 @@ use super::topics::Topics;
 use crate::config::Config;
 use crate::model::Slot;
 use crate::name::Name;
-use crate::service::{Code, Daemon, Feedback, Problem, Request};
-use crate::time::{Time, Wall};
+use crate::service::{Call, Code, Desk, Kind, Problem, Reply};
 
-const MOST_QUEUED_QUERIES: usize = 64;
 const OUTBOX: usize = 1024;
 const STATUS_EVERY: Duration = Duration::from_secs(5);
 const FIRST_RETRY: Duration = Duration::from_millis(250);
 const LONGEST_RETRY: Duration = Duration::from_secs(5);
 
-/// Where an answer goes.
-struct Reply {
-    topic: String,
-    properties: PublishProperties,
-}
-
-enum Task {
-    Query(Request),
-    Feedback(Feedback),
-}
-
-struct Job {
-    id: Name,
-    task: Task,
-    received: Time<Wall>,
-    reply: Reply,
-}
+/// More than a packet adds to its topic, payload and correlation data.
+const HEADER_BYTES: usize = 32;
 
 #[derive(Clone)]
 struct Link {
     client: AsyncClient,
     topics: Topics,
-    daemon: Arc<Daemon>,
+    desk: Arc<Desk>,
+    /// The largest packet that the broker takes. A larger one would end the connection.
+    most_bytes: usize,
 }
 
 pub struct Server {
@@ -71,30 +56,31 @@ impl Server {
     }
 
     /// Serves until `shutdown` completes, reconnecting for as long as it takes.
-    pub async fn run(mut self, daemon: Arc<Daemon>, shutdown: impl Future<Output = ()>) {
-        let link = Link { client: self.client.clone(), topics: self.topics.clone(), daemon };
-        let (jobs, queue) = mpsc::channel(MOST_QUEUED_QUERIES);
+    pub async fn run(mut self, desk: Arc<Desk>, shutdown: impl Future<Output = ()>) {
+        let link =
+            Link { client: self.client.clone(), topics: self.topics.clone(), desk, most_bytes: usize::MAX };
         let (connected, connections) = watch::channel(false);
-        let tasks = [
-            tokio::spawn(link.clone().answer_queries(queue)).abort_handle(),
-            tokio::spawn(link.clone().report(connections)).abort_handle(),
-        ];
+        let reporting = tokio::spawn(link.clone().report(connections));
         tokio::select! {
-            () = self.poll(&link, &jobs, &connected) => {}
+            () = self.poll(link, &connected) => {}
             () = shutdown => {}
         }
-        tasks.iter().for_each(tokio::task::AbortHandle::abort);
+        reporting.abort();
         if *connected.borrow() && timeout(Duration::from_secs(1), self.sign_off()).await.is_err() {
             tracing::debug!("the broker did not see us leave; the last will covers that");
         }
     }
 
     /// Only this loop drains the client's outbox, so it must never wait on the client.
-    async fn poll(&mut self, link: &Link, jobs: &mpsc::Sender<Job>, connected: &watch::Sender<bool>) {
+    async fn poll(&mut self, mut link: Link, connected: &watch::Sender<bool>) {
         let (mut retry, mut last_error) = (FIRST_RETRY, String::new());
         loop {
             match self.events.poll().await {
-                Ok(Event::Incoming(Packet::ConnAck(_))) => {
+                Ok(Event::Incoming(Packet::ConnAck(ack))) => {
+                    link.most_bytes = ack
+                        .properties
+                        .and_then(|limits| limits.max_packet_size)
+                        .map_or(usize::MAX, |bytes| bytes as usize);
                     let (host, port) = self.events.options.broker_address();
                     tracing::info!(
                         "connected to the broker at {host}:{port}; listening on {}",
@@ -102,12 +88,13 @@ impl Server {
                     );
                     last_error.clear();
                     connected.send_replace(true);
+                    link.desk.daemon.broker_connected.store(true, Ordering::Relaxed);
                 }
                 Ok(Event::Incoming(Packet::Publish(message))) => {
                     match Slot::ALL.into_iter().find(|slot| message.topic == self.topics.order(*slot)) {
-                        Some(slot) => link.daemon.offer(slot, &message.payload),
+                        Some(slot) => link.desk.daemon.offer(slot, &message.payload),
                         None if message.retain => {}
-                        None => link.receive(message, jobs),
+                        None => link.receive(message),
                     }
                 }
                 Ok(Event::Incoming(Packet::SubAck(ack)))
@@ -128,6 +115,7 @@ impl Server {
                 Ok(_) => {}
                 Err(error) => {
                     connected.send_replace(false);
+                    link.desk.daemon.broker_connected.store(false, Ordering::Relaxed);
                     let error = connect::explain(&self.events.options, &error);
                     if error != last_error {
                         tracing::warn!("{error}; still recording, and trying again");
@@ -159,57 +147,58 @@ impl Server {
 }
 
 impl Link {
-    /// Refuses at once what it can, and queues the rest.
-    fn receive(&self, message: Publish, jobs: &mpsc::Sender<Job>) {
-        let id = Request::id_in(&message.payload);
+    fn receive(&self, message: Publish) {
+        let topic = String::from_utf8_lossy(&message.topic);
+        let Some(mut call) =
+            Call::new(self.topics.leaf_of(&topic), &message.payload, self.desk.daemon.now(), "mqtt")
+        else {
+            return;
+        };
         let PublishProperties { response_topic, correlation_data, .. } =
             message.properties.unwrap_or_default();
-        let allowed =
-            response_topic.as_deref().map_or(Ok(()), |topic| self.topics.check_response_topic(topic));
-        let reply = Reply {
-            topic: response_topic.filter(|_| allowed.is_ok()).unwrap_or_else(|| self.topics.answer(&id)),
-            properties: PublishProperties { correlation_data, ..PublishProperties::default() },
-        };
-        let is_feedback = message.topic == self.topics.feedback();
-        let refuse = |id, text: &str, reply, problem| match is_feedback {
-            true => self.send(reply, &self.daemon.acknowledge(id, Err(problem))),
-            false => self.send(reply, &self.daemon.refuse(id, text, problem)),
-        };
-        let task = allowed.and_then(|()| match is_feedback {
-            true => Feedback::parse(&message.payload).map(Task::Feedback),
-            false => Request::parse(&message.payload).map(Task::Query),
+        call.expects_reply |= response_topic.is_some();
+        let (call, topic) =
+            match response_topic.map(|topic| self.topics.check_response_topic(&topic).map(|()| topic)) {
+                Some(Ok(topic)) => (call, Some(topic)),
+                Some(Err(problem)) => (call.refused(problem), None),
+                None => (call, None),
+            };
+        let (link, id, topic) = (
+            self.clone(),
+            call.id.clone(),
+            call.expects_reply.then(|| topic.unwrap_or_else(|| self.topics.answer(&call.id))),
+        );
+        let properties = PublishProperties { correlation_data, ..PublishProperties::default() };
+        self.desk.submit(call, move |reply| {
+            topic.into_iter().for_each(|topic| link.send(&id, &topic, properties.clone(), &reply))
         });
-        let task = match task {
-            Ok(task) => task,
-            Err(problem) => return refuse(id, "", reply, problem),
-        };
-        if let Err(refused) = jobs.try_send(Job { id, task, received: self.daemon.now(), reply }) {
-            let Job { id, task, reply, .. } = refused.into_inner();
-            let message = format!("{MOST_QUEUED_QUERIES} requests are waiting already; try again soon");
-            let text = if let Task::Query(request) = &task { &request.text } else { "" };
-            refuse(id, text, reply, Problem::new(Code::Busy, message));
-        }
     }
 
-    fn send(&self, Reply { topic, properties }: Reply, answer: &impl Serialize) {
-        let payload = serde_json::to_vec(answer).expect("plain data");
+    fn send(&self, id: &Name, topic: &str, properties: PublishProperties, reply: &Reply) {
+        let bytes = topic.len()
+            + reply.json.len()
+            + properties.correlation_data.as_ref().map_or(0, |data| data.len())
+            + HEADER_BYTES;
+        let payload = if bytes <= self.most_bytes {
+            reply.json.clone()
+        } else {
+            let message = format!(
+                "the reply has {bytes} bytes, and the broker takes at most {}: ask for less",
+                self.most_bytes
+            );
+            serde_json::to_vec(&self.desk.daemon.refuse(
+                id.clone(),
+                "",
+                Problem::new(Code::PayloadTooLarge, message),
+            ))
+            .expect("plain data")
+        };
         if self
             .client
-            .try_publish_with_properties(&topic, QoS::AtLeastOnce, false, payload, properties)
+            .try_publish_with_properties(topic, QoS::AtLeastOnce, false, payload, properties)
             .is_err()
         {
-            tracing::warn!("the answer for {topic} was dropped: the broker is not taking messages");
-        }
-    }
-
-    async fn answer_queries(self, mut queue: mpsc::Receiver<Job>) {
-        while let Some(Job { id, task, received, reply }) = queue.recv().await {
-            let link = self.clone();
-            let work = move || match task {
-                Task::Query(request) => link.send(reply, &link.daemon.answer(id, &request, received)),
-                Task::Feedback(feedback) => link.send(reply, &link.daemon.take_feedback(id, &feedback)),
-            };
-            let _ = tokio::task::spawn_blocking(work).await;
+            tracing::warn!("the reply to {id} was dropped: the broker is not taking messages");
         }
     }
 
@@ -222,18 +211,24 @@ impl Link {
         };
         loop {
             connected.wait_for(|up| *up).await?;
-            let requests =
-                [self.topics.query(), self.topics.fleet_query(), self.topics.feedback()].map(filter);
+            let requests = Kind::TOPICS
+                .map(|(_, leaf)| self.topics.own(leaf))
+                .into_iter()
+                .chain([self.topics.fleet_query()])
+                .map(filter);
             let orders = Slot::ALL.map(|slot| Filter::new(self.topics.order(slot), QoS::AtLeastOnce));
-            self.client.subscribe_many(requests.into_iter().chain(orders)).await?;
+            self.client.subscribe_many(requests.chain(orders)).await?;
             self.client.publish(self.topics.availability(), QoS::AtLeastOnce, true, "online").await?;
-            let mut published: Option<(Instant, Vec<_>)> = None;
+            let mut published: Option<(Instant, _)> = None;
             let mut reported = None;
             loop {
                 // Before the status, so that the status is never behind it.
-                let report = Some(self.daemon.report());
-                let status = self.daemon.status();
-                let states: Vec<_> = status.cameras.values().map(|camera| camera.state).collect();
+                let report = Some(self.desk.daemon.report());
+                let status = self.desk.daemon.status();
+                let states = (
+                    Vec::from_iter(status.cameras.iter().map(|(name, camera)| (name.clone(), camera.state))),
+                    status.config_error.clone(),
+                );
                 if published
                     .as_ref()
                     .is_none_or(|(at, known)| at.elapsed() >= STATUS_EVERY || *known != states)

@@ -1,4 +1,4 @@
-//! A blocking connection for retained messages. It ends at its first error, so that its user starts afresh.
+//! A blocking connection. It ends at its first error, so that its user starts afresh.
 
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::thread;
@@ -12,7 +12,9 @@ use rumqttc::v5::{Client, Connection, Event};
 
 use super::connect;
 use crate::config::Mqtt;
+use crate::sync::Stop;
 
+const FIRST_RETRY: Duration = Duration::from_millis(500);
 const PATIENCE: Duration = Duration::from_secs(60);
 /// More than a packet adds to its topic and payload.
 const HEADER_BYTES: usize = 16;
@@ -104,12 +106,17 @@ impl Session {
         let _ = self.client.unsubscribe(filter);
     }
 
-    /// Returns once the broker has it. An empty payload clears the topic.
+    /// An empty payload clears the topic.
     pub fn retain(&self, topic: &str, payload: &[u8]) -> Result<()> {
+        self.publish(topic, payload, true)
+    }
+
+    /// Returns once the broker has it.
+    pub fn publish(&self, topic: &str, payload: &[u8], retain: bool) -> Result<()> {
         let (bytes, most) = (topic.len() + payload.len() + HEADER_BYTES, self.most_bytes);
         ensure!(bytes <= most, "the broker takes packets of at most {most} bytes, and {topic} needs {bytes}");
         match self
-            .acknowledged(self.client.publish(topic, QoS::AtLeastOnce, true, payload.to_vec()).is_ok())?
+            .acknowledged(self.client.publish(topic, QoS::AtLeastOnce, retain, payload.to_vec()).is_ok())?
         {
             Packet::PubAck(ack)
                 if !matches!(ack.reason, PubAckReason::Success | PubAckReason::NoMatchingSubscribers) =>
@@ -123,6 +130,25 @@ impl Session {
     /// `None` if nothing comes within `wait`.
     pub fn next(&self, wait: Duration) -> Result<Option<Message>> {
         receive(&self.messages, wait)
+    }
+}
+
+/// Runs `work` again after each error, until it succeeds or is stopped. It calls its argument whenever all is well.
+pub fn persist(
+    stop: &Stop,
+    meanwhile: &str,
+    longest_wait: Duration,
+    work: impl Fn(&mut dyn FnMut()) -> Result<()>,
+) {
+    let (mut wait, mut last_error) = (FIRST_RETRY, String::new());
+    while let Err(error) = work(&mut || (wait, last_error) = (FIRST_RETRY, String::new())) {
+        if std::mem::replace(&mut last_error, format!("{error:#}")) != last_error {
+            tracing::warn!("{meanwhile}: {last_error}");
+        }
+        if !stop.sleep(wait) {
+            return;
+        }
+        wait = (2 * wait).min(longest_wait);
     }
 }
 

@@ -26,7 +26,12 @@ impl Topics {
         topic.strip_prefix(&self.prefix)?.split('/').nth(1)?.parse().ok()
     }
 
-    fn own(&self, leaf: &str) -> String {
+    /// What follows the device's name, or `all`.
+    pub fn leaf_of<'a>(&self, topic: &'a str) -> &'a str {
+        topic.strip_prefix(&self.prefix).and_then(|rest| rest.splitn(3, '/').nth(2)).unwrap_or_default()
+    }
+
+    pub fn own(&self, leaf: &str) -> String {
         format!("{}/{}/{leaf}", self.prefix, self.device)
     }
 
@@ -50,8 +55,9 @@ impl Topics {
         self.own("availability")
     }
 
-    pub fn feedback(&self) -> String {
-        self.own("feedback")
+    /// `watch` may be `+`.
+    pub fn watch(&self, watch: &str, leaf: &str) -> String {
+        self.own(&format!("watch/{watch}/{leaf}"))
     }
 
     pub fn refresh(&self, leaf: &str) -> String {

@@ -3,9 +3,10 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize, Serializer};
 
+use crate::evidence::Place;
 use crate::name::Name;
 use crate::store::Reason;
-use crate::time::{Span, Time, Wall, seconds};
+use crate::time::{Span, Time, Wall, nanos, seconds};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -25,7 +26,12 @@ pub enum Code {
     Timeout,
     UnknownAnswer,
     NoFootage,
+    NoPictures,
     Full,
+    Held,
+    NotFound,
+    Unauthorized,
+    Forbidden,
     /// Anything else, and codes from a newer daemon.
     #[serde(other)]
     Failed,
@@ -42,6 +48,10 @@ pub struct Problem {
 impl Problem {
     pub fn new(code: Code, message: impl Into<String>) -> Self {
         Self { code, message: message.into() }
+    }
+
+    pub(super) fn invalid(message: impl Into<String>) -> Self {
+        Self::new(Code::InvalidRequest, message)
     }
 }
 
@@ -106,6 +116,19 @@ pub struct Stretch {
 }
 
 impl Stretch {
+    pub fn span(&self) -> Span<Wall> {
+        Span { start: Time::from_timestamp(self.start), end: Time::from_timestamp(self.end) }
+    }
+
+    pub fn place(&self) -> Place {
+        Place { camera: self.camera.clone(), zone: self.zone.clone(), span: self.span() }
+    }
+
+    /// When its file starts, if it is from one.
+    pub(super) fn file_start(&self) -> Option<Time<Wall>> {
+        self.start_s.map(|offset| self.span().start - nanos(offset))
+    }
+
     pub(super) fn new(
         camera: &Name,
         zone: Option<&Name>,
@@ -137,6 +160,21 @@ pub struct Moment {
     pub open_start: bool,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub open_end: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub thumbnail_url: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub clip_url: Option<String>,
+}
+
+impl Moment {
+    pub(super) fn new(stretch: Stretch, confidence: f64, [open_start, open_end]: [bool; 2]) -> Self {
+        Self { stretch, confidence, open_start, open_end, thumbnail_url: None, clip_url: None }
+    }
+
+    /// Rounded up, so that no moment shows less than the confidence asked for.
+    pub(super) fn rounded(self) -> Self {
+        Self { confidence: (self.confidence * 1000.0).ceil() / 1000.0, ..self }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -1,93 +1,97 @@
-//! The running device: its threads, its status and its answers.
+//! The running device: its threads, its settings and its answers.
 
-use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use serde::Serialize;
 
-use super::answer::{Answer, Code, Problem, in_milliseconds};
+use super::answer::{Answer, Code, Problem};
+use super::cameras::Survey;
 use super::device::{Change, Device};
 use super::engine::{Engine, Method};
+use super::holds::Holds;
+use super::layout::Layout;
 use super::orders::{OpenChunks, Orders};
+use super::pictures::Clips;
+use super::recorders::Recorders;
 use super::request::Request;
 use super::sampling;
-use super::verdict::{Acknowledgement, Feedback};
-use crate::config::{Config, Provider};
+use super::watches::{Watcher, Watches};
+use crate::config::Config;
+use crate::evidence::Links;
 use crate::feedback::{RefreshRequest, Store};
 use crate::fleet::Report;
-use crate::ingest::{self, CameraStatus, Indexer, Indexing, State};
-use crate::model::{Placement, Slot, Vision};
+use crate::model::{Slot, Vision};
 use crate::name::{Name, excerpt};
-use crate::store::Writer;
 use crate::sync::{Stop, lock};
 use crate::time::{BootTime, Time, Wall};
 
-const PROTOCOL: u32 = 1;
 const HOUSEKEEPING: Duration = Duration::from_secs(5);
+const WATCH_EVERY: Duration = Duration::from_millis(100);
 const REINDEX_EVERY: Duration = Duration::from_secs(1);
 const REINDEX_AFTER_FAILURE: Duration = Duration::from_secs(60);
 const SHUTDOWN: Duration = Duration::from_secs(3);
 
-/// The payload of the `status` topic.
-#[derive(Serialize)]
-pub struct DeviceStatus<'a> {
-    protocol: u32,
-    version: &'static str,
-    #[serde(serialize_with = "in_milliseconds")]
-    updated_at: jiff::Timestamp,
-    clock_synced: bool,
-    model: Name,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    adapter: Option<Name>,
-    provider: Provider,
-    inference: BTreeMap<&'static str, Placement>,
-    pub cameras: BTreeMap<&'a Name, CameraStatus>,
-}
-
 pub struct Daemon {
-    device: Arc<Device>,
+    pub(super) device: Device,
+    pub(super) recorders: Recorders,
+    pub(super) holds: Holds,
+    pub(super) clips: Clips,
+    pub watches: Watches,
+    /// Set once HTTP is served.
+    pub links: OnceLock<Links>,
+    pub broker_connected: AtomicBool,
+    pub(super) config_error: Mutex<Option<String>>,
+    /// Held while footage is erased.
+    pub(super) erasing: Mutex<()>,
     orders: Orders,
-    reindexing: Arc<AtomicUsize>,
-    started: BootTime,
+    reindexing: AtomicUsize,
+    pub(super) started: BootTime,
     pub stop: Stop,
     threads: Mutex<Vec<JoinHandle<()>>>,
 }
 
 /// Turns a panic into an error, so that one request's fault stays its own.
-fn guarded<T>(work: impl FnOnce() -> Result<T, Problem>) -> Result<T, Problem> {
+pub(super) fn guarded<T>(work: impl FnOnce() -> Result<T, Problem>) -> Result<T, Problem> {
     catch_unwind(AssertUnwindSafe(work))
         .unwrap_or_else(|_| Err(Problem::new(Code::Failed, "internal error; see the daemon's log")))
 }
 
 impl Daemon {
-    /// Starts a thread for each camera, one that expires footage, and one that brings it to a new encoder.
-    pub fn start(config: &Config) -> Result<Self> {
-        let device = Arc::new(Device::open(config, true)?);
-        let daemon = Self {
+    /// Starts a thread for each camera, and one each to watch, to expire footage, and to bring it to a new encoder.
+    pub fn start(config: &Config) -> Result<Arc<Self>> {
+        let device = Device::open(config, true)?;
+        let daemon = Arc::new(Self {
             started: device.timeline.mapping().current(),
+            holds: Holds::open(&config.data_dir)?,
+            watches: Watches::open(&device)?,
             device,
+            recorders: Recorders::default(),
+            clips: Clips::default(),
+            links: OnceLock::new(),
+            broker_connected: AtomicBool::new(false),
+            config_error: Mutex::default(),
+            erasing: Mutex::default(),
             orders: Orders::default(),
-            reindexing: Arc::default(),
+            reindexing: AtomicUsize::new(0),
             stop: Stop::default(),
             threads: Mutex::default(),
-        };
-        daemon.record(config)?;
-        daemon.repeat("retention", |device, _| {
-            if let Err(error) = device.cameras.expire(&device.timeline.mapping()) {
-                tracing::error!("cannot expire footage: {error:#}");
+        });
+        daemon.recorders.arrange(&daemon.device)?;
+        daemon.spawn("watches", |daemon| {
+            let mut watcher = Watcher::default();
+            while daemon.stop.sleep(WATCH_EVERY) {
+                watcher.turn(&daemon.device, &daemon.watches);
             }
-            device.models.watch_trial();
-            HOUSEKEEPING
+            watcher.finish(&daemon.device, &daemon.watches);
         })?;
-        let reindexing = daemon.reindexing.clone();
-        daemon.repeat("reindex", move |device, stop| {
-            let left = |count| reindexing.store(count, Ordering::Relaxed);
-            let outcome = device.holdings().reindex(&device.models.vision, stop, left);
+        daemon.repeat("retention", Self::tidy)?;
+        daemon.repeat("reindex", |daemon| {
+            let left = |count| daemon.reindexing.store(count, Ordering::Relaxed);
+            let outcome = daemon.device.holdings().reindex(&daemon.device.models.vision, &daemon.stop, left);
             outcome
                 .inspect_err(|error| tracing::warn!("{error:#}"))
                 .map_or(REINDEX_AFTER_FAILURE, |()| REINDEX_EVERY)
@@ -95,62 +99,66 @@ impl Daemon {
         Ok(daemon)
     }
 
-    fn record(&self, config: &Config) -> Result<()> {
-        let Device { cameras, models, .. } = &*self.device;
-        let rings: usize = cameras.configured.values().map(|camera| camera.rings.len()).sum();
-        for (name, settings) in &config.cameras {
-            let (camera, retention) = (&cameras.configured[name], config.retention(Some(settings)));
-            let share = (config.retention(None).max_bytes / rings as u64)
-                .min(retention.max_bytes / camera.rings.len() as u64);
-            let status = camera.status.clone();
-            let indexer = |Indexing { zone, view }| {
-                let ring = camera.rings[&zone.as_ref().map(|zone| zone.name.clone())].clone();
-                let writer = Writer::new(
-                    ring,
-                    name.as_str(),
-                    models.vision.get().space.clone(),
-                    retention.segment_limits(share),
-                );
-                Indexer::new(writer.for_zone(zone), models.vision.clone(), status.clone(), view)
-            };
-            let indexers = Indexing::of(Some(settings), retention).into_iter().map(indexer).collect();
-            let (camera_name, settings, boot, stop) =
-                (name.clone(), settings.clone(), self.started.boot, self.stop.clone());
-            self.spawn(name.as_str(), move || {
-                if catch_unwind(AssertUnwindSafe(|| {
-                    ingest::record(&camera_name, &settings, indexers, boot, &stop)
-                }))
-                .is_err()
-                {
-                    status.enter(
-                        State::Error,
-                        Some("recording stopped on an internal error; restart momentd".into()),
-                    );
-                }
-            })?;
+    fn tidy(&self) -> Duration {
+        if let Err(error) = self.holds.expire_the_rest(&self.device) {
+            tracing::error!("cannot expire footage: {error:#}");
         }
-        Ok(())
+        if let Err(error) = self
+            .samples()
+            .forget_answers(self.now() - self.device.cameras.layout.get().config.retention(None).index)
+        {
+            tracing::debug!("{error:#}");
+        }
+        self.device.models.watch_trial();
+        HOUSEKEEPING
     }
 
     /// `work` says how long to wait before its next turn.
-    fn repeat(&self, name: &str, work: impl Fn(&Device, &Stop) -> Duration + Send + 'static) -> Result<()> {
-        let (device, stop) = (self.device.clone(), self.stop.clone());
-        self.spawn(name, move || while stop.sleep(work(&device, &stop)) {})
+    fn repeat(self: &Arc<Self>, name: &str, work: fn(&Self) -> Duration) -> Result<()> {
+        self.spawn(name, move |daemon| while daemon.stop.sleep(work(daemon)) {})
     }
 
-    fn spawn(&self, name: &str, work: impl FnOnce() + Send + 'static) -> Result<()> {
-        lock(&self.threads).push(thread::Builder::new().name(name.into()).spawn(work)?);
+    fn spawn(self: &Arc<Self>, name: &str, work: impl FnOnce(&Self) + Send + 'static) -> Result<()> {
+        let daemon = self.clone();
+        lock(&self.threads).push(thread::Builder::new().name(name.into()).spawn(move || work(&daemon))?);
         Ok(())
     }
 
     /// Stops recording and flushes the rings. A camera that hangs while closing is not waited for.
     pub fn shut_down(&self) {
+        self.recorders.stop_all();
         self.stop.request();
         self.device.models.stop_serving();
-        let asked = Instant::now();
-        while asked.elapsed() < SHUTDOWN && !lock(&self.threads).iter().all(JoinHandle::is_finished) {
+        let (asked, has_stopped) = (Instant::now(), || {
+            self.recorders.have_stopped() && lock(&self.threads).iter().all(JoinHandle::is_finished)
+        });
+        while asked.elapsed() < SHUTDOWN && !has_stopped() {
             thread::sleep(Duration::from_millis(20));
         }
+    }
+
+    /// Takes the cameras, watches and retention from settings that have been read again, or nothing if any is bad.
+    pub fn reload(&self, config: Result<Config>) {
+        let apply = |config: Config| {
+            let (running, current) = (&self.device.models.config, &self.device.cameras.layout);
+            if running.needs_restart_for(&config) {
+                tracing::warn!(
+                    "only cameras, watches and retention are reloaded: the other changes need a restart"
+                );
+            }
+            let mut config = config;
+            config.data_dir = running.data_dir.clone();
+            let layout = Layout::open(&config, Some(&current.get()))?;
+            self.watches.configure(&self.device, &layout)?;
+            current.set(Arc::new(layout));
+            self.recorders.arrange(&self.device)
+        };
+        let error = config.and_then(apply).err().map(|error| format!("{error:#}"));
+        match &error {
+            Some(error) => tracing::error!("the settings stay as they were: {error}"),
+            None => tracing::info!("reloaded the settings"),
+        }
+        *lock(&self.config_error) = error;
     }
 
     pub fn vision(&self) -> Arc<Vision> {
@@ -159,23 +167,6 @@ impl Daemon {
 
     pub fn now(&self) -> Time<Wall> {
         self.device.timeline.mapping().now()
-    }
-
-    pub fn status(&self) -> DeviceStatus<'_> {
-        let (mapping, engine, vision) =
-            (self.device.timeline.mapping(), self.device.models.engine.get(), self.vision());
-        let cameras = &self.device.cameras.configured;
-        DeviceStatus {
-            protocol: PROTOCOL,
-            version: env!("CARGO_PKG_VERSION"),
-            updated_at: mapping.now().timestamp(),
-            clock_synced: mapping.synced(),
-            model: engine.base.name.clone(),
-            adapter: engine.adapter.as_ref().map(|adapter| adapter.name.clone()),
-            provider: vision.placement.chosen.provider,
-            inference: [("vision", vision.placement.clone()), ("text", engine.text.placement.clone())].into(),
-            cameras: cameras.iter().map(|(name, camera)| (name, camera.status.get())).collect(),
-        }
     }
 
     pub fn report(&self) -> Report {
@@ -221,36 +212,22 @@ impl Daemon {
             .context("cannot read the samples")
     }
 
-    pub fn acknowledge(&self, id: Name, outcome: Result<(Name, bool), Problem>) -> Acknowledgement {
-        Acknowledgement::new(id, self.device.models.config.device.clone(), outcome)
-    }
-
-    pub fn take_feedback(&self, id: Name, feedback: &Feedback) -> Acknowledgement {
-        self.acknowledge(id, guarded(|| sampling::store(&self.device, feedback)))
-    }
-
     pub fn refuse(&self, id: Name, text: &str, problem: Problem) -> Answer {
         self.device.models.engine.get().blank(id, &excerpt(text)).failed(problem)
     }
 
     /// Spans such as `15m` count back from when the request was `received`.
-    pub fn answer(&self, id: Name, request: &Request, received: Time<Wall>) -> Answer {
+    pub fn answer(&self, id: Name, request: &Request, received: Time<Wall>, via: &str) -> Answer {
         if let Err(problem) = request.check_fresh(received, self.now()) {
             return self.refuse(id, &request.text, problem);
         }
         loop {
-            let (models, engine) = (&self.device.models, self.device.models.engine.get());
-            let problem = match guarded(|| self.search(&engine, id.clone(), request, received)) {
+            let engine = self.device.models.engine.get();
+            match guarded(|| self.search(&engine, id.clone(), request, received, via)) {
                 Ok(answer) => return answer,
-                Err(problem) => problem,
-            };
-            let slot = if engine.adapter.is_some() { Slot::Site } else { Slot::Base };
-            if !engine
-                .fault
-                .get()
-                .is_some_and(|fault| problem.code == Code::Failed && models.fall_back(&engine, slot, fault))
-            {
-                return self.refuse(id, &request.text, problem);
+                Err(problem)
+                    if problem.code == Code::Failed && self.device.models.leave_if_faulty(&engine) => {}
+                Err(problem) => return self.refuse(id, &request.text, problem),
             }
         }
     }
@@ -261,14 +238,19 @@ impl Daemon {
         id: Name,
         request: &Request,
         received: Time<Wall>,
+        via: &str,
     ) -> Result<Answer, Problem> {
         let (mut inquiry, mapping) =
-            (engine.begin(id, request, Some(received), Method::Head)?, self.device.timeline.mapping());
-        self.device.cameras.search(&mut inquiry, request, &mapping, self.started)?;
-        let answer = inquiry.finish();
-        if let Err(error) = sampling::remember(self.samples(), &answer, &mapping) {
+            (engine.begin(id, request, Some(received), Method::Head)?, &self.device.timeline.mapping());
+        let survey =
+            Survey { request, range: inquiry.range, space: &engine.space, mapping, started: self.started };
+        let lost = self.device.cameras.survey(&survey, |footage| inquiry.search(footage))?;
+        inquiry.miss(lost);
+        let mut answer = inquiry.finish();
+        if let Err(error) = sampling::remember(self.samples(), &answer, via, mapping) {
             tracing::warn!("the answer {} will take no feedback: {error:#}", answer.answer_id);
         }
+        answer.moments.iter_mut().for_each(|moment| self.link(moment, 0));
         Ok(answer)
     }
 }

@@ -30,12 +30,17 @@ pub(super) struct Device {
     _claim: File,
 }
 
+/// The data folder is claimed for as long as the file stays open.
+pub(super) fn open_footage(config: &Config) -> Result<(File, Cameras, Timeline)> {
+    let (claim, cameras) = (store::claim(&config.data_dir, false)?, Cameras::open(config)?);
+    let timeline =
+        Timeline::open(&config.data_dir.join("clock.log"), Arc::new(SystemClock), &cameras.recorded())?;
+    Ok((claim, cameras, timeline))
+}
+
 impl Device {
     pub fn open(config: &Config, serving: bool) -> Result<Self> {
-        let claim = store::claim(&config.data_dir, false)?;
-        let cameras = Cameras::open(config)?;
-        let timeline =
-            Timeline::open(&config.data_dir.join("clock.log"), Arc::new(SystemClock), &cameras.recorded())?;
+        let (claim, cameras, timeline) = open_footage(config)?;
         Ok(Self {
             models: Models::open(config, serving)?,
             cameras,

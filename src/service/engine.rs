@@ -31,7 +31,7 @@ pub struct Engine {
     pub(super) base: Identity,
     pub(super) adapter: Option<Identity>,
     pub(super) space: Space,
-    time_zone: TimeZone,
+    pub(super) time_zone: TimeZone,
     min_confidence: f64,
     pub(super) text: Arc<Text>,
     pub(super) head: Head,
@@ -68,7 +68,7 @@ impl Engine {
         })
     }
 
-    fn noting_faults<T>(&self, outcome: Result<T>) -> Result<T> {
+    pub(super) fn noting_faults<T>(&self, outcome: Result<T>) -> Result<T> {
         outcome.inspect_err(|error| drop(self.fault.set(format!("it failed on a query: {error:#}"))))
     }
 
@@ -90,8 +90,21 @@ impl Engine {
 
     /// Fails as answering `request` about a file would, but before the file is indexed.
     pub fn check(&self, request: &Request) -> Result<(), Problem> {
-        let subject = request.read(None, &self.time_zone)?.subject;
-        self.text.tokens(&subject).map(drop).map_err(text_problem)
+        self.text.tokens(&self.subject(request)?).map(drop).map_err(text_problem)
+    }
+
+    /// What the model is given of a request about a file.
+    pub fn subject(&self, request: &Request) -> Result<String, Problem> {
+        Ok(request.read(None, &self.time_zone)?.subject)
+    }
+
+    pub(super) fn query(&self, subject: &str, method: Method) -> Result<Query, Problem> {
+        let text = self.text.encode(subject).map_err(text_problem)?;
+        Ok(if method == Method::Head {
+            self.noting_faults(self.head.adapt(text))?
+        } else {
+            Query::plain(text)
+        })
     }
 
     /// `now` is `None` for footage that has no date.
@@ -104,12 +117,7 @@ impl Engine {
     ) -> Result<Inquiry<'_>, Problem> {
         let (started, reading) = (Instant::now(), request.read(now, &self.time_zone)?);
         let bound = |time: Time<Wall>| (Time::MIN < time && time < Time::MAX).then(|| time.timestamp());
-        let text = self.text.encode(&reading.subject).map_err(text_problem)?;
-        let query = if method == Method::Head {
-            self.noting_faults(self.head.adapt(text))?
-        } else {
-            Query::plain(text)
-        };
+        let query = self.query(&reading.subject, method)?;
         let searched = Searched {
             text: reading.subject,
             since: bound(reading.range.start),
@@ -140,16 +148,14 @@ fn text_problem(error: anyhow::Error) -> Problem {
 }
 
 fn moment(footage: &Footage, candidate: Candidate) -> Option<Moment> {
-    let run = &footage.runs[candidate.run];
-    let searched =
-        Span { start: run[0].span.start, end: run[run.len() - 1].span.end }.within(footage.range)?;
+    let searched = grounding::extent(&footage.runs[candidate.run]).within(footage.range)?;
     let mut span = candidate.span.within(searched)?;
     // A moment that holds the first or last frame reaches the edge, and may go on beyond it.
     let (open_start, open_end) = (span.start - searched.start < TICK / 2, searched.end - span.end < TICK / 2);
     span.start = if open_start { searched.start } else { span.start };
     span.end = if open_end { searched.end } else { span.end };
     let stretch = Stretch::new(footage.camera, footage.zone, span, footage.file_starts[candidate.run]);
-    Some(Moment { stretch, confidence: candidate.confidence, open_start, open_end })
+    Some(Moment::new(stretch, candidate.confidence, [open_start, open_end]))
 }
 
 /// Whether `weaker` is mostly `stronger` again, seen in a zone and in the whole picture.
@@ -164,10 +170,6 @@ impl Inquiry<'_> {
     /// Also gives the moments under the confidence asked for, without searching any further for them.
     pub fn keeping_all(self) -> Self {
         Self { keeps_all: true, ..self }
-    }
-
-    pub fn space(&self) -> &Space {
-        &self.engine.space
     }
 
     pub fn search(&mut self, footage: &Footage) -> Result<()> {
@@ -189,8 +191,8 @@ impl Inquiry<'_> {
         Ok(())
     }
 
-    pub fn miss(&mut self, gap: Gap) {
-        self.answer.gaps.push(gap);
+    pub fn miss(&mut self, gaps: Vec<Gap>) {
+        self.answer.gaps.extend(gaps);
     }
 
     pub fn finish(self) -> Answer {
@@ -199,10 +201,7 @@ impl Inquiry<'_> {
         found.sort_by(|a, b| b.confidence.total_cmp(&a.confidence));
         for moment in found {
             if !answer.moments.iter().any(|kept| repeats(&moment.stretch, &kept.stretch)) {
-                // Rounded up, so that no moment shows less than the confidence asked for.
-                answer
-                    .moments
-                    .push(Moment { confidence: (moment.confidence * 1000.0).ceil() / 1000.0, ..moment });
+                answer.moments.push(moment.rounded());
             }
             if answer.moments.len() > self.wanted.limit {
                 break;

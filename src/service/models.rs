@@ -246,8 +246,13 @@ impl Models {
         Ok((slot, state[slot].previous.as_ref().map(|bundle| self.ledger.stored(bundle)).transpose()?))
     }
 
-    /// Leaves the bundle that `failed` runs in `slot`, and says whether another model runs now.
-    pub fn fall_back(&self, failed: &Arc<Engine>, slot: Slot, cause: &str) -> bool {
+    /// If `engine` has failed on a query, goes back from it, and says whether another model runs now.
+    pub fn leave_if_faulty(&self, engine: &Arc<Engine>) -> bool {
+        let slot = if engine.adapter.is_some() { Slot::Site } else { Slot::Base };
+        engine.fault.get().is_some_and(|fault| self.fall_back(engine, slot, fault))
+    }
+
+    fn fall_back(&self, failed: &Arc<Engine>, slot: Slot, cause: &str) -> bool {
         let _changing = lock(&self.changing);
         if !Arc::ptr_eq(failed, &self.engine.get()) {
             return true;

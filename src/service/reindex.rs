@@ -32,13 +32,16 @@ impl Holdings<'_> {
     /// The oldest first, as its pictures expire first.
     fn segments(&self, space: &Space) -> Vec<Waiting> {
         let mut waiting = Vec::new();
-        for (ring, import) in self.cameras.all_rings(&self.mapping) {
-            for segment in ring.to_recode(space) {
-                let zero = import
-                    .as_ref()
-                    .map_or_else(|| segment.header.timebase.zero(&self.mapping), |import| import.start);
+        for stored in self.cameras.all_rings(&self.mapping) {
+            for segment in stored.ring.to_recode(space) {
+                let zero = stored.zero(&segment, &self.mapping);
                 let start = segment.span().map_or(zero, |span| span.placed(zero).start);
-                waiting.push(Waiting { start, ring: ring.clone(), segment, import: import.clone() });
+                waiting.push(Waiting {
+                    start,
+                    ring: stored.ring.clone(),
+                    segment,
+                    import: stored.import.clone(),
+                });
             }
         }
         waiting.sort_by_key(|waiting| waiting.start);
@@ -53,7 +56,7 @@ impl Holdings<'_> {
     /// Fails if any footage or sample in `space` has no pictures.
     pub fn check_can_leave(&self, space: &Space) -> Result<()> {
         let segments =
-            self.cameras.all_rings(&self.mapping).into_iter().flat_map(|(ring, _)| ring.segments());
+            self.cameras.all_rings(&self.mapping).into_iter().flat_map(|stored| stored.ring.segments());
         let footage: Nanos = segments
             .filter(|segment| segment.header.space == *space)
             .map(|segment| segment.without_pictures())

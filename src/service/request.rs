@@ -10,7 +10,7 @@ use crate::name::{Name, excerpt};
 use crate::question::{self, Reading};
 use crate::time::{Span, Time, Wall};
 
-const MOST_PAYLOAD_BYTES: usize = 16 * 1024;
+pub const MOST_PAYLOAD_BYTES: usize = 16 * 1024;
 const MOST_CHARACTERS: usize = 512;
 pub const MOST_MOMENTS: usize = 500;
 const DEFAULT_MOMENTS: usize = 20;
@@ -67,6 +67,15 @@ pub(super) fn from_object<T: DeserializeOwned>(object: Value) -> Result<T, Probl
     })
 }
 
+/// From the fields `start` and `end`.
+pub(super) fn range(start: &str, end: &str, now: Time<Wall>) -> Result<Span<Wall>, Problem> {
+    let read = |field, text: &str| Ok::<_, Problem>(time(field, &Some(text.into()), now)?.unwrap_or(now));
+    let span = Span { start: read("start", start)?, end: read("end", end)? };
+    Some(span)
+        .filter(|span| span.start < span.end)
+        .ok_or(Problem::new(Code::InvalidTime, "start must be before end"))
+}
+
 pub(super) fn time(
     field: &str,
     text: &Option<String>,
@@ -79,8 +88,8 @@ pub(super) fn time(
 }
 
 impl Request {
-    /// The id to answer a payload under, even if the rest of it is wrong; a new one if it has none that will do.
-    pub fn id_in(payload: &[u8]) -> Name {
+    /// The id to answer a payload under, even if the rest of it is wrong.
+    pub(super) fn stated_id(payload: &[u8]) -> Option<Name> {
         #[derive(Deserialize)]
         struct Envelope<'a> {
             #[serde(borrow)]
@@ -91,7 +100,7 @@ impl Request {
             .and_then(|payload| serde_json::from_slice::<Envelope>(payload).ok())
             .map(|envelope| envelope.id.get());
         let number = || id.filter(|id| id.parse::<i64>().is_ok())?.parse().ok();
-        id.and_then(|id| serde_json::from_str(id).ok()).or_else(number).unwrap_or_else(Name::unique)
+        id.and_then(|id| serde_json::from_str(id).ok()).or_else(number)
     }
 
     /// Reads a JSON object, or plain text that is the query itself.
@@ -247,10 +256,10 @@ mod tests {
 
     #[test]
     fn a_usable_id_survives_a_bad_request_and_no_other_reaches_a_topic() {
-        assert_eq!(Request::id_in(br#"{"id": "q1", "bogus": 1}"#).as_str(), "q1");
-        assert_eq!(Request::id_in(br#"{"id": 7}"#).as_str(), "7");
+        assert_eq!(Request::stated_id(br#"{"id": "q1", "bogus": 1}"#).unwrap().as_str(), "q1");
+        assert_eq!(Request::stated_id(br#"{"id": 7}"#).unwrap().as_str(), "7");
         for payload in [r#"{"id": "a/#"}"#, r#"{"id": ""}"#, r#"{"id": null}"#, r#"["q1"]"#, "text"] {
-            assert_eq!(Request::id_in(payload.as_bytes()).as_str().len(), 22, "{payload}");
+            assert_eq!(Request::stated_id(payload.as_bytes()), None, "{payload}");
         }
     }
 

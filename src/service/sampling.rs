@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 
 use super::answer::{Answer, Code, Problem};
-use super::device::Device;
+use super::daemon::Daemon;
 use super::verdict::{Feedback, Finding, Given};
 use crate::feedback::{Claim, Full, Rows, Sample, Store, Verdict};
-use crate::grounding::Frame;
+use crate::grounding::{Frame, extent};
 use crate::name::{Name, excerpt};
+use crate::sync::lock;
 use crate::time::{Mapping, Nanos, SECOND, Span, TICK, Wall, seconds};
 
 const LEAST_MARGIN: Nanos = 15 * SECOND;
@@ -15,7 +16,7 @@ const MOST_MARGIN: Nanos = 120 * SECOND;
 /// How far an event may reach past the footage, as people round their times.
 const OVERHANG: Nanos = SECOND;
 
-pub(super) fn remember(store: &Store, answer: &Answer, mapping: &Mapping) -> anyhow::Result<()> {
+pub(super) fn remember(store: &Store, answer: &Answer, via: &str, mapping: &Mapping) -> anyhow::Result<()> {
     let last = BTreeMap::from_iter(
         answer.coverage.iter().map(|stretch| ((&stretch.camera, &stretch.zone), stretch)),
     );
@@ -26,11 +27,33 @@ pub(super) fn remember(store: &Store, answer: &Answer, mapping: &Mapping) -> any
         at: mapping.current(),
         wall_ns: mapping.now(),
     };
-    store.remember(&answer.answer_id, &given)
+    let question = serde_json::json!({
+        "answer_id": answer.answer_id,
+        "asked_at": format!("{:.3}", mapping.now().timestamp()),
+        "text": answer.text,
+        "via": via,
+        "status": answer.status,
+        "moments": answer.moments.len(),
+    });
+    store.remember(&answer.answer_id, mapping.now(), &question, &given)
 }
 
-fn extent(run: &[Frame]) -> Span<Wall> {
-    Span { start: run[0].span.start, end: run[run.len() - 1].span.end }
+/// An event counts as an answer with one moment.
+pub(super) fn recall(
+    daemon: &Daemon,
+    answer_id: &Option<String>,
+    event_id: &Option<String>,
+) -> Result<Given, Problem> {
+    let ((Some(id), None) | (None, Some(id))) = (answer_id, event_id) else {
+        return Err(Problem::invalid("give either answer_id or event_id"));
+    };
+    let given = daemon.samples().recall(id.trim())?.or_else(|| daemon.watches.journal.recall(id.trim()));
+    given.ok_or_else(|| {
+        Problem::new(
+            Code::UnknownAnswer,
+            format!("this device has given no answer or event {:?}, or has forgotten it", excerpt(id)),
+        )
+    })
 }
 
 /// The distinct frames at even steps through `run`, and for each step which one it is.
@@ -70,14 +93,11 @@ fn labels(verdict: Verdict, finding: &Finding, extent: Span<Wall>) -> [Vec<[f64;
 }
 
 /// Gives the sample's id, and whether it is new.
-pub(super) fn store(device: &Device, feedback: &Feedback) -> Result<(Name, bool), Problem> {
-    let (answer_id, mapping, verdict) = (feedback.answer_id()?, device.timeline.mapping(), feedback.verdict);
-    let given: Given = device.samples.recall(answer_id)?.ok_or_else(|| {
-        Problem::new(
-            Code::UnknownAnswer,
-            format!("this device has given no answer {:?}, or has forgotten it", excerpt(answer_id)),
-        )
-    })?;
+pub(super) fn store(daemon: &Daemon, feedback: &Feedback) -> Result<(Name, bool), Problem> {
+    let (device, given) = (&daemon.device, recall(daemon, &feedback.answer_id, &feedback.event_id)?);
+    // So that no sample is cut from footage that is being erased.
+    let _no_erasing = lock(&daemon.erasing);
+    let (mapping, verdict) = (device.timeline.mapping(), feedback.verdict);
     let finding = feedback.finding(&given, mapping.now())?;
     let Finding { camera, zone, span, moment, .. } = &finding;
     let judged = moment.unwrap_or(*span);
@@ -95,12 +115,7 @@ pub(super) fn store(device: &Device, feedback: &Feedback) -> Result<(Name, bool)
     if let Some(id) = device.samples.repeated(&subject, &claim)? {
         return Ok((id, false));
     }
-    if (mapping.wall(given.at) - given.wall_ns).saturating_abs() > TICK {
-        return Err(Problem::new(
-            Code::NoFootage,
-            "the device's clock has been set since that answer, so its times have moved: ask again",
-        ));
-    }
+    given.check_clock(&mapping)?;
 
     let is_range = verdict == Verdict::Absent && moment.is_none_or(|moment| moment != *span);
     let margin = if is_range { 0 } else { span.length().clamp(LEAST_MARGIN, MOST_MARGIN) };

@@ -1,13 +1,12 @@
 //! An operator's feedback, and what it says about the answer that it names.
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
-use super::answer::{AnswerStatus, Code, Problem, Stretch};
-use super::request::{from_object, payload_text, time};
+use super::answer::{Code, Problem, Stretch};
+use super::request::time;
 use crate::feedback::Verdict;
-use crate::name::{Name, excerpt};
-use crate::time::{BootTime, Nanos, SECOND, Span, TICK, Time, Wall, nanos};
+use crate::name::Name;
+use crate::time::{BootTime, Mapping, Nanos, SECOND, Span, TICK, Time, Wall, nanos};
 
 /// How much of the footage searched stands for all of it, where the event is absent.
 const LAST_SEARCHED: Nanos = 100 * SECOND;
@@ -15,7 +14,6 @@ const LAST_SEARCHED: Nanos = 100 * SECOND;
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Feedback {
-    pub id: Option<Value>,
     pub answer_id: Option<String>,
     pub event_id: Option<String>,
     pub verdict: Verdict,
@@ -26,38 +24,6 @@ pub struct Feedback {
     pub end: Option<String>,
     pub start_s: Option<f64>,
     pub end_s: Option<f64>,
-}
-
-#[derive(Debug, Serialize, Deserialize)]
-pub struct Acknowledgement {
-    pub id: Name,
-    device: Name,
-    status: AnswerStatus,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub sample_id: Option<Name>,
-    #[serde(default)]
-    pub stored: bool,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub error: Option<Problem>,
-}
-
-impl Acknowledgement {
-    /// `outcome` is the sample, and whether it is new.
-    pub fn new(id: Name, device: Name, outcome: Result<(Name, bool), Problem>) -> Self {
-        match outcome {
-            Ok((sample, stored)) => {
-                Self { id, device, status: AnswerStatus::Ok, sample_id: Some(sample), stored, error: None }
-            }
-            Err(error) => Self {
-                id,
-                device,
-                status: AnswerStatus::Error,
-                sample_id: None,
-                stored: false,
-                error: Some(error),
-            },
-        }
-    }
 }
 
 /// What is remembered of an answer.
@@ -72,6 +38,22 @@ pub(super) struct Given {
     pub wall_ns: Time<Wall>,
 }
 
+impl Given {
+    pub fn moment(&self, index: Option<usize>) -> Result<&Stretch, Problem> {
+        let (index, count) = (index.unwrap_or(0), self.moments.len());
+        self.moments.get(index).ok_or_else(|| {
+            Problem::invalid(format!("the answer has no moment {index}: it has {count}, counted from 0"))
+        })
+    }
+
+    /// Fails if its times no longer name the same footage.
+    pub fn check_clock(&self, mapping: &Mapping) -> Result<(), Problem> {
+        let message = "the device's clock has been set since that answer, so its times have moved: ask again";
+        let moved = (mapping.wall(self.at) - self.wall_ns).saturating_abs() > TICK;
+        if moved { Err(Problem::new(Code::NoFootage, message)) } else { Ok(()) }
+    }
+}
+
 /// The time that a verdict is about.
 #[derive(Debug, PartialEq)]
 pub(super) struct Finding {
@@ -84,34 +66,7 @@ pub(super) struct Finding {
     pub others: Vec<Span<Wall>>,
 }
 
-fn invalid(message: impl Into<String>) -> Problem {
-    Problem::new(Code::InvalidRequest, message)
-}
-
-fn span(stretch: &Stretch) -> Span<Wall> {
-    Span { start: Time::from_timestamp(stretch.start), end: Time::from_timestamp(stretch.end) }
-}
-
 impl Feedback {
-    pub fn parse(payload: &[u8]) -> Result<Self, Problem> {
-        match serde_json::from_str(payload_text(payload)?) {
-            Ok(object @ Value::Object(_)) => from_object(object),
-            Ok(_) => Err(invalid("feedback must be a JSON object")),
-            Err(error) => Err(Problem::new(Code::InvalidJson, format!("malformed JSON: {error}"))),
-        }
-    }
-
-    pub(super) fn answer_id(&self) -> Result<&str, Problem> {
-        match (&self.answer_id, &self.event_id) {
-            (Some(id), None) => Ok(id.trim()),
-            (None, Some(id)) => Err(Problem::new(
-                Code::UnknownAnswer,
-                format!("this device has sent no event {:?}", excerpt(id)),
-            )),
-            _ => Err(invalid("feedback needs either answer_id or event_id")),
-        }
-    }
-
     /// Only the verdicts on a moment need one.
     fn judged<'a>(&self, given: &'a Given) -> Result<Option<&'a Stretch>, Problem> {
         let [start, end] =
@@ -123,13 +78,7 @@ impl Feedback {
             (None, Verdict::Missed) => Ok(None),
             (None, Verdict::Absent) => Ok(best.filter(|best| !start && !end && !elsewhere(best))),
             (None, Verdict::Corrected) if best.is_none() && start && end => Ok(None),
-            (index, _) => given.moments.get(index.unwrap_or(0)).map(Some).ok_or_else(|| {
-                invalid(format!(
-                    "the answer has no moment {}: it has {}, counted from 0",
-                    index.unwrap_or(0),
-                    given.moments.len()
-                ))
-            }),
+            (index, _) => given.moment(index).map(Some),
         }
     }
 
@@ -146,7 +95,7 @@ impl Feedback {
             return Some(moment)
                 .filter(on_camera)
                 .filter(in_zone)
-                .ok_or_else(|| invalid(format!("that moment is on {place}")));
+                .ok_or_else(|| Problem::invalid(format!("that moment is on {place}")));
         }
         let views = Vec::from_iter(given.searched.iter().filter(on_camera).filter(in_zone));
         match views[..] {
@@ -154,22 +103,24 @@ impl Feedback {
                 Err(Problem::new(Code::NoFootage, "the answer searched no footage of that camera and zone"))
             }
             [first, ..] if views.iter().any(|view| view.camera != first.camera) => {
-                Err(invalid("the answer searched several cameras: give camera"))
+                Err(Problem::invalid("the answer searched several cameras: give camera"))
             }
             [first, _, ..] if first.zone.is_some() => {
-                Err(invalid("the answer searched several zones: give zone"))
+                Err(Problem::invalid("the answer searched several zones: give zone"))
             }
             [first, ..] => Ok(first),
         }
     }
 
     fn ends(&self, view: &Stretch, now: Time<Wall>) -> Result<[Option<Time<Wall>>; 2], Problem> {
-        let file_start = view.start_s.map(|offset| span(view).start - nanos(offset));
+        let file_start = view.file_start();
         let end = |field: &str, text: &Option<String>, offset: Option<f64>| match (offset, file_start) {
             (None, _) => time(field, text, now),
-            _ if text.is_some() => Err(invalid(format!("give {field} or {field}_s, not both"))),
+            _ if text.is_some() => Err(Problem::invalid(format!("give {field} or {field}_s, not both"))),
             (Some(offset), Some(start)) => Ok(Some(start + nanos(offset))),
-            (Some(_), None) => Err(invalid(format!("{field}_s is only for a file's camera: give {field}"))),
+            (Some(_), None) => {
+                Err(Problem::invalid(format!("{field}_s is only for a file's camera: give {field}")))
+            }
         };
         Ok([end("start", &self.start, self.start_s)?, end("end", &self.end, self.end_s)?])
     }
@@ -177,7 +128,7 @@ impl Feedback {
     pub(super) fn finding(&self, given: &Given, now: Time<Wall>) -> Result<Finding, Problem> {
         let judged = self.judged(given)?;
         let (view, verdict) = (self.view(given, judged)?, self.verdict);
-        let ([start, end], known) = (self.ends(view, now)?, span(view));
+        let ([start, end], known) = (self.ends(view, now)?, view.span());
         let stated = Span { start: start.unwrap_or(known.start), end: end.unwrap_or(known.end) };
         let is_known = [stated.start - known.start, stated.end - known.end]
             .iter()
@@ -185,27 +136,29 @@ impl Feedback {
         let about = match (verdict, start, end) {
             (Verdict::Right | Verdict::Wrong, ..) if is_known => known,
             (Verdict::Right | Verdict::Wrong, ..) => {
-                return Err(invalid(format!(
+                return Err(Problem::invalid(format!(
                     "{verdict} keeps the moment's ends: for others, say corrected or missed"
                 )));
             }
-            (Verdict::Corrected, None, None) => return Err(invalid("corrected needs start, end or both")),
+            (Verdict::Corrected, None, None) => {
+                return Err(Problem::invalid("corrected needs start, end or both"));
+            }
             (Verdict::Corrected, ..) | (_, Some(_), Some(_)) => stated,
             (Verdict::Absent, None, None) if judged.is_some() => known,
             (Verdict::Absent, None, None) => {
                 Span { start: known.start.max(known.end - LAST_SEARCHED), ..known }
             }
-            _ => return Err(invalid(format!("{verdict} needs both start and end"))),
+            _ => return Err(Problem::invalid(format!("{verdict} needs both start and end"))),
         };
         if about.length() < TICK / 10 {
             return Err(Problem::new(Code::InvalidTime, "start must be before end"));
         }
-        let moment = judged.filter(|_| verdict != Verdict::Missed).map(span);
+        let moment = judged.filter(|_| verdict != Verdict::Missed).map(Stretch::span);
         let others = given
             .moments
             .iter()
             .filter(|other| other.camera == view.camera)
-            .map(span)
+            .map(Stretch::span)
             .filter(|other| Some(*other) != moment)
             .collect();
         Ok(Finding { camera: view.camera.clone(), zone: view.zone.clone(), span: about, moment, others })
@@ -233,10 +186,11 @@ mod tests {
             at: BootTime { boot: 0, uptime: Time::ZERO },
             wall_ns: Time::ZERO,
         };
-        let Span { start, end } =
-            Feedback::parse(format!("\u{feff}{{\"verdict\": {fields}}}\r\n").as_bytes())?
-                .finding(&given, Time::ZERO)?
-                .span;
+        let Span { start, end } = crate::service::calls::parse::<Feedback>(
+            format!("\u{feff}{{\"verdict\": {fields}}}\r\n").as_bytes(),
+        )?
+        .finding(&given, Time::ZERO)?
+        .span;
         Ok([start, end].map(|time| time.nanos() / SECOND))
     }
 

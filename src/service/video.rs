@@ -1,24 +1,27 @@
 //! Answers about a video file with no daemon. Its embeddings are cached by its content.
 
+use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
 use super::answer::{Answer, Moment, Problem};
 use super::engine::{Engine, Method};
 use super::footage::{Footage, Reel};
 use super::request::Request;
-use crate::config::{Config, Decoder};
+use super::watches::Sight;
+use crate::config::{Config, Decoder, Watch};
 use crate::files::{self, entries};
-use crate::grounding::Interval;
+use crate::grounding::{Interval, extent};
 use crate::ingest::{self, FileJob, Indexer, Status, View};
 use crate::model::{Bundle, Vision};
 use crate::name::Name;
-use crate::store::{self, Ring, SegmentLimits, Space, Writer};
+use crate::store::{self, Ring, Segment, SegmentLimits, Space, Timebase, Writer};
 use crate::sync::{Current, Stop};
 use crate::time::{Mapping, Nanos, Span, Time, Wall, seconds};
+use crate::watch::{Change, Phase};
 
 /// The least recently used videos leave the cache once it is larger than this.
 const CACHE_BYTES: u64 = 2_000_000_000;
@@ -75,6 +78,31 @@ impl Video {
             Some((mirrored.unwrap_or(Interval { start, end }), moment.confidence))
         };
         Ok(inquiry.finish().moments.into_iter().filter_map(candidate).collect())
+    }
+
+    /// Each occurrence that a watch would report, in seconds, with how far the video had come when it started.
+    pub fn rehearse(&self, engine: &Engine, watch: &Watch) -> Result<Vec<(Interval, f64)>, Problem> {
+        let (sight, footage) = (Sight::new(engine, watch)?, self.footage());
+        let (changes, _) = sight.rehearse(engine, &footage, Time::ZERO, &|| true)?;
+        let offset = |time: Time<Wall>| seconds(time.nanos());
+        let ended = |start: &Change| {
+            changes
+                .iter()
+                .rfind(|change| change.occurrence.id == start.occurrence.id)
+                .map(|end| end.occurrence.span)
+        };
+        let starts = changes.iter().filter(|change| change.phase == Phase::Start);
+        Ok(starts
+            .filter_map(|start| {
+                ended(start).map(|span| {
+                    (Interval { start: offset(span.start), end: offset(span.end) }, offset(start.at))
+                })
+            })
+            .collect())
+    }
+
+    pub fn length(&self) -> Nanos {
+        self.footage().runs.iter().map(|run| extent(run).length()).sum()
     }
 
     fn footage(&self) -> Footage<'_> {
@@ -144,6 +172,18 @@ impl<'a> VideoIndexer<'a> {
         }
         Ok(Video { name, space, parts: vec![(Reel::of(&ring), Span::ALWAYS)] })
     }
+}
+
+/// Takes the files with these hashes out of the cache.
+pub(super) fn forget_files(cache: &Path, hashes: &BTreeSet<String>) -> Result<()> {
+    for folder in entries(cache).map(|entry| entry.path()).filter(|_| !hashes.is_empty()) {
+        let _claim = store::claim(&folder, true)?;
+        let is_theirs = |segment: &Arc<Segment>| matches!(&segment.header.timebase, Timebase::Media { sha256, .. } if hashes.contains(sha256));
+        if Ring::open(&folder)?.segments().iter().any(is_theirs) {
+            fs::remove_dir_all(&folder).with_context(|| format!("cannot delete {}", folder.display()))?;
+        }
+    }
+    Ok(())
 }
 
 /// Best effort: a cache that stays too large is no reason to fail a question.

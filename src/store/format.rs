@@ -109,7 +109,7 @@ impl Header {
     }
 }
 
-/// Why some time was not searched. Those up to `OtherEncoder` are stored, by number.
+/// Why some time was not searched. Those up to `Erased` are stored, by number.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Reason {
@@ -125,6 +125,8 @@ pub enum Reason {
     Damaged = 9,
     Expired = 10,
     OtherEncoder = 11,
+    Paused = 12,
+    Erased = 13,
     Indexing,
     /// From a newer daemon.
     #[serde(other)]
@@ -147,6 +149,8 @@ impl Reason {
             Damaged,
             Expired,
             OtherEncoder,
+            Paused,
+            Erased,
         ];
         stored.get(usize::from(code)).copied().unwrap_or(Other)
     }

@@ -1,5 +1,6 @@
 //! The rings: each camera's ticks, embeddings and pictures, in append-only segments.
 
+mod erase;
 mod format;
 mod imports;
 mod recode;
@@ -14,5 +15,5 @@ pub use format::{Content, Reason, Space, Tick, Timebase, Zone, quantise};
 pub use imports::{Import, ImportFolder, Imports, Shelf};
 pub use retention::{Kept, Retention, enforce};
 pub use ring::{Ring, claim};
-pub use segment::Segment;
+pub use segment::{Picture, Segment};
 pub use writer::{Entry, SegmentLimits, Writer};

@@ -35,7 +35,7 @@ impl Ring {
         let (mut bytes, mut rows) = (header.encode()?, Vec::<u8>::new());
         // The row that the last tick had, and where its frame is now.
         let mut last: Option<(u32, Option<Place>)> = None;
-        for (index, tick) in ticks.into_iter().enumerate() {
+        for (index, tick) in ticks.iter().copied().enumerate() {
             let lost = Content::Unexamined(Reason::OtherEncoder);
             let content = match (tick.place(), last) {
                 (None, _) => tick.content,
@@ -61,6 +61,8 @@ impl Ring {
         }
         ensure!(!rows.is_empty(), "none of its pictures can be read");
 
+        let _editing = crate::sync::lock(&self.editing);
+        ensure!(old.ticks() == ticks, "some of it was erased meanwhile");
         let (draft, path) = (self.folder().join("recoded"), self.path(old.sequence, INDEX));
         let mut file = File::create(&draft)?;
         file.write_all(&[bytes, rows].concat()).and_then(|()| file.sync_all())?;

@@ -1,5 +1,6 @@
 //! Expires footage by age and by size.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -25,9 +26,15 @@ pub struct Kept {
     pub retention: Retention,
     /// For an import, when its age counts from.
     pub imported: Option<BootTime>,
+    /// The segments that a hold keeps.
+    pub held: BTreeSet<u64>,
 }
 
 impl Kept {
+    fn may_expire(&self) -> impl Iterator<Item = Arc<Segment>> {
+        self.ring.sealed().into_iter().filter(|segment| !self.held.contains(&segment.sequence))
+    }
+
     fn age(&self, segment: &Segment, mapping: &Mapping) -> Nanos {
         self.imported.or(segment.recorded()).map_or(Nanos::MAX, |time| mapping.age(time))
     }
@@ -47,7 +54,7 @@ impl Retention {
 pub fn enforce(cameras: &[Vec<Kept>], budget: u64, mapping: &Mapping) -> Result<()> {
     for rings in cameras {
         for kept in rings {
-            for segment in kept.ring.sealed() {
+            for segment in kept.may_expire() {
                 // A camera's file is indexed once and is still there to be asked about, so its index does not age.
                 let ages =
                     kept.imported.is_some() || matches!(segment.header.timebase, Timebase::Boot { .. });
@@ -69,12 +76,12 @@ pub fn enforce(cameras: &[Vec<Kept>], budget: u64, mapping: &Mapping) -> Result<
 /// Deletes the oldest pictures until `rings` fit in `budget`, and only then the oldest index.
 fn fit(rings: &[Kept], budget: u64, mapping: &Mapping) -> Result<()> {
     let segments = rings.iter().flat_map(|kept| kept.ring.segments());
-    let mut used: u64 = segments.map(|segment| segment.bytes(INDEX) + segment.bytes(PICTURES)).sum();
+    let mut used: u64 = segments.map(|segment| segment.all_bytes()).sum();
     if used <= budget {
         return Ok(());
     }
     let mut sealed: Vec<_> =
-        rings.iter().flat_map(|kept| kept.ring.sealed().into_iter().map(move |s| (kept, s))).collect();
+        rings.iter().flat_map(|kept| kept.may_expire().map(move |s| (kept, s))).collect();
     sealed.sort_by_cached_key(|(kept, segment)| std::cmp::Reverse(kept.age(segment, mapping)));
     for kind in [PICTURES, INDEX] {
         for (Kept { ring, .. }, segment) in &sealed {

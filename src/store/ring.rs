@@ -23,6 +23,9 @@ struct State {
 pub struct Ring {
     folder: PathBuf,
     state: Mutex<State>,
+    /// Held while ticks are written or erased. It is true if the writer must begin a new segment, as what it would
+    /// refer to in this one may be gone.
+    pub(super) editing: Mutex<bool>,
 }
 
 /// Takes the folder for this process, for as long as the returned file stays open.
@@ -44,7 +47,7 @@ impl Ring {
     /// The caller must have [`claim`]ed the folder, or one above it.
     pub fn open(folder: &Path) -> Result<Arc<Self>> {
         files::create_dir(folder)?;
-        let ring = Self { folder: folder.into(), state: Mutex::default() };
+        let ring = Self { folder: folder.into(), state: Mutex::default(), editing: Mutex::default() };
         let mut sequences = Vec::new();
         for entry in fs::read_dir(folder).with_context(|| format!("cannot list {}", folder.display()))? {
             let name = entry?.file_name();
@@ -90,7 +93,7 @@ impl Ring {
         self.folder.join(format!("{sequence:012}.{kind}"))
     }
 
-    pub(super) fn folder(&self) -> &Path {
+    pub fn folder(&self) -> &Path {
         &self.folder
     }
 

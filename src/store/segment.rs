@@ -3,8 +3,8 @@
 use std::fs::{self, File};
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result};
 use memmap2::Mmap;
@@ -18,7 +18,7 @@ pub const PICTURES: &str = "pictures";
 
 /// What was found damaged among the ticks checked so far. Each tick and row is checked once, when first searched.
 #[derive(Default)]
-struct Checked {
+pub(super) struct Checked {
     ticks: usize,
     bad_ticks: bool,
     bad_rows: Vec<u32>,
@@ -31,7 +31,7 @@ pub struct Segment {
     map: Mmap,
     /// How many ticks are complete. The writer only touches what lies beyond them.
     len: AtomicUsize,
-    checked: Mutex<Checked>,
+    pub(super) checked: Mutex<Checked>,
 }
 
 /// A segment's JPEGs. Holding them keeps them readable, even after they expire.
@@ -46,13 +46,24 @@ impl Pictures {
     }
 }
 
+/// One stored JPEG.
+#[derive(Clone)]
+pub struct Picture(Arc<Pictures>, Place);
+
+impl Picture {
+    pub fn read(&self) -> Option<Vec<u8>> {
+        self.0.read(self.1)
+    }
+}
+
 impl Segment {
     /// `None` if the header is damaged beyond use.
     pub fn open(path: &Path, sequence: u64) -> Result<Option<Self>> {
         let cannot = || format!("cannot open {}", path.display());
         let file = File::open(path).with_context(cannot)?;
-        // SAFETY: the ring's lock keeps other processes out, and this one never changes or cuts off the bytes
-        // of a tick or row once it has been published.
+        // SAFETY: the ring's lock keeps other processes out, and this one never cuts off a tick or row that has
+        // been published. Only erasing changes one: ticks under the lock that their readers take, and rows to
+        // zeroes, which a search under way can read as it would any other values.
         let map = unsafe { Mmap::map(&file) }.with_context(cannot)?;
         let Some(header) = Header::decode(&map).with_context(cannot)? else { return Ok(None) };
         let slots = header.capacity.min(map.len().saturating_sub(HEADER_BYTES) / TICK_BYTES);
@@ -74,7 +85,7 @@ impl Segment {
         &self.map[self.header.tick_offset(index)..][..TICK_BYTES]
     }
 
-    fn tick(&self, index: usize) -> Option<Tick> {
+    pub(super) fn tick(&self, index: usize) -> Option<Tick> {
         Tick::decode(self.slot(index), self.header.salt, index)
     }
 
@@ -153,6 +164,27 @@ impl Segment {
         fs::metadata(self.file(PICTURES)).is_ok_and(|file| file.len() > 0)
     }
 
+    /// Each picture that shows some of `range`, with the part that it shows.
+    pub fn pictures_in(&self, range: Span<Stream>) -> Vec<(Span<Stream>, Picture)> {
+        let (mut found, Some(pictures)) =
+            (Vec::<(Span<Stream>, Picture)>::new(), self.pictures().map(Arc::new))
+        else {
+            return Vec::new();
+        };
+        for tick in self.ticks() {
+            let Some((span, place)) =
+                tick.span.within(range).zip(tick.place().filter(|place| place.picture_bytes > 0))
+            else {
+                continue;
+            };
+            match found.last_mut() {
+                Some((last, picture)) if last.end == span.start && picture.1 == place => last.end = span.end,
+                _ => found.push((span, Picture(pictures.clone(), place))),
+            }
+        }
+        found
+    }
+
     /// The JPEG of a row that came from [`Self::row`], if that was this segment's.
     pub fn picture_of(&self, row: &[i8]) -> Option<Vec<u8>> {
         self.map.as_ptr_range().contains(&row.as_ptr().cast()).then_some(())?;
@@ -170,6 +202,10 @@ impl Segment {
 
     pub fn file(&self, kind: &str) -> PathBuf {
         self.path.with_extension(kind)
+    }
+
+    pub fn all_bytes(&self) -> u64 {
+        self.bytes(INDEX) + self.bytes(PICTURES)
     }
 
     /// The disk space that one of the segment's files takes.

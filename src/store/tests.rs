@@ -77,7 +77,7 @@ fn mapping_after(length: Nanos) -> (Mapping, Nanos) {
 }
 
 fn camera(ring: &Arc<Ring>, retention: Retention, imported: Option<BootTime>) -> [Vec<Kept>; 1] {
-    [vec![Kept { ring: ring.clone(), retention, imported }]]
+    [vec![Kept { ring: ring.clone(), retention, imported, held: Default::default() }]]
 }
 
 fn kept(ring: &Ring, kind: &str) -> Vec<u64> {

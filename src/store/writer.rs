@@ -1,7 +1,7 @@
 //! Appends ticks to a ring, starting a new segment when one is full.
 //!
 //! Writes go through the file and never through the map, so a full disk is an error and not a SIGBUS. A
-//! segment is never reopened for writing.
+//! segment is never reopened to append to it.
 
 use std::fs::{self, File};
 use std::os::unix::fs::FileExt;
@@ -14,6 +14,7 @@ use rustix::fs::{FallocateFlags, fallocate};
 use super::format::{Content, Header, Place, Reason, Space, TICK_BYTES, Tick, Timebase, Zone, quantise};
 use super::ring::Ring;
 use super::segment::{INDEX, PICTURES, Segment};
+use crate::sync::lock;
 use crate::time::{Nanos, SECOND, Span, Stream, TICK, Time};
 
 const SYNC_EVERY: Duration = Duration::from_secs(4);
@@ -88,6 +89,11 @@ impl Writer {
         Self { zone, ..self }
     }
 
+    /// Says why there was no footage until now.
+    pub fn after(self, reason: Reason) -> Self {
+        Self { gap_before: self.gap_before.and(Some(reason)), ..self }
+    }
+
     pub fn zone(&self) -> Option<&Zone> {
         self.zone.as_ref()
     }
@@ -141,7 +147,10 @@ impl Writer {
         if span.length() <= 0 {
             return Ok(());
         }
-        let written = self.write(timebase, span, unexamined, last_of_file);
+        let ring = self.ring.clone();
+        let mut erased = lock(&ring.editing);
+        let sealed = if std::mem::take(&mut *erased) { self.seal() } else { Ok(()) };
+        let written = sealed.and_then(|()| self.write(timebase, span, unexamined, last_of_file));
         if written.is_err() {
             self.interrupt(Reason::StorageError);
         }

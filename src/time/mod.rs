@@ -99,7 +99,8 @@ impl Time<Wall> {
 }
 
 /// From `start` up to, but without, `end`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(bound = "")]
 pub struct Span<C> {
     pub start: Time<C>,
     pub end: Time<C>,
@@ -116,6 +117,15 @@ impl<C: Copy + Ord> Span<C> {
     pub fn within(self, other: Self) -> Option<Self> {
         let shared = Self { start: self.start.max(other.start), end: self.end.min(other.end) };
         (shared.start < shared.end).then_some(shared)
+    }
+
+    pub fn shifted(self, by: Nanos) -> Self {
+        Self { start: self.start + by, end: self.end + by }
+    }
+
+    /// What [`Self::placed`] makes this span of, given `zero`.
+    pub fn counted_from(self, zero: Time<C>) -> Span<Stream> {
+        Span { start: Time::at(self.start - zero), end: Time::at(self.end - zero) }
     }
 
     /// The same span on another clock, on which this clock's zero falls at `zero`.

@@ -59,7 +59,7 @@ impl Reel {
     }
 
     /// The wall time at which a segment's clock read zero.
-    fn zero(&self, segment: &Segment, mapping: &Mapping) -> Time<Wall> {
+    pub(super) fn zero(&self, segment: &Segment, mapping: &Mapping) -> Time<Wall> {
         self.dated.unwrap_or_else(|| segment.header.timebase.zero(mapping))
     }
 
@@ -94,7 +94,7 @@ impl<'a> Footage<'a> {
         let mut footage =
             Self { camera, zone, range, runs: Vec::new(), file_starts: Vec::new(), pieces: Vec::new() };
         let mut bridge = Vec::new();
-        for segment in segments {
+        for (index, segment) in segments.iter().enumerate() {
             let zero = reel.zero(segment, mapping);
             // Dated files run on into each other, so offsets into them would say nothing.
             let file_start = segment.header.timebase.file_start(mapping).filter(|_| dated.is_none());
@@ -106,9 +106,17 @@ impl<'a> Footage<'a> {
             // Of a segment past the range, only the first tick matters: it says why the time before is missing.
             let mut ticks =
                 if extent.start < range.end { segment.ticks() } else { Vec::from_iter(segment.first()) };
+            let follows_expired = match index {
+                0 => segment.sequence > 0,
+                // A hold has kept the segment before.
+                _ => {
+                    segments[index - 1].sequence + 1 < segment.sequence
+                        && ticks[0].gap_before == Reason::NotRecorded
+                }
+            };
             if damaged.iter().any(|lost| lost + 1 == segment.sequence) {
                 ticks[0].gap_before = Reason::Damaged;
-            } else if segment.sequence > 0 && Arc::ptr_eq(segment, &segments[0]) && !ticks[0].damaged() {
+            } else if follows_expired && !ticks[0].damaged() {
                 ticks[0].gap_before = Reason::Expired;
             }
             let foreign = (segment.header.space != *space).then_some(Reason::OtherEncoder);
@@ -131,6 +139,7 @@ impl<'a> Footage<'a> {
                         file_start,
                         &mut bridge,
                     ),
+                    None if missing == Some(Reason::Erased) => {}
                     None => bridge.push(span),
                 }
             }
@@ -221,6 +230,16 @@ impl<'a> Footage<'a> {
             }
         }
         length
+    }
+
+    /// Leaves all but `span` out of the account.
+    pub fn account_only_for(&mut self, span: Span<Wall>) {
+        self.pieces.retain_mut(|piece| piece.span.within(span).map(|inside| piece.span = inside).is_some());
+    }
+
+    /// When the file that shows `time` starts, if the footage is from one.
+    pub fn file_start_at(&self, time: Time<Wall>) -> Option<Time<Wall>> {
+        *self.file_starts.get(self.runs.partition_point(|run| run[0].span.start <= time).saturating_sub(1))?
     }
 
     /// What was searched, and what was not.

@@ -1,6 +1,7 @@
 //! Lays recordings with dates of their own over a camera's footage, where it has none.
 
 use super::{Footage, Piece, Reel};
+use crate::grounding::extent;
 use crate::store::{Reason, Space};
 use crate::time::{Mapping, Nanos, SECOND, Span, Time, Wall};
 
@@ -72,8 +73,4 @@ impl<'a> Footage<'a> {
         self.file_starts.fill(Some(Time::ZERO));
         self.pieces.iter_mut().for_each(|piece| piece.file_start = Some(Time::ZERO));
     }
-}
-
-fn extent(run: &[crate::grounding::Frame]) -> Span<Wall> {
-    Span { start: run[0].span.start, end: run[run.len() - 1].span.end }
 }

@@ -1,0 +1,42 @@
+//! Times as people type them.
+
+use anyhow::{Result, anyhow, ensure};
+use jiff::civil::DateTime;
+use jiff::tz::TimeZone;
+
+use crate::name::excerpt;
+use crate::time::{Span, Time, Wall};
+
+#[derive(clap::Args)]
+pub struct Range {
+    /// From when: RFC 3339, "2026-03-01 09:30" in the settings' time zone, or a span ago such as 2h
+    #[arg(long, value_name = "T", visible_alias = "since")]
+    start: String,
+    /// Until when; 0s is now
+    #[arg(long, value_name = "T", visible_alias = "until")]
+    end: String,
+}
+
+impl Range {
+    pub fn read(&self, zone: &TimeZone) -> Result<Span<Wall>> {
+        let span =
+            Span { start: stated("--start", &self.start, zone)?, end: stated("--end", &self.end, zone)? };
+        ensure!(span.start < span.end, "--start must be before --end");
+        Ok(span)
+    }
+}
+
+pub fn on_the_clock(local: DateTime, zone: &TimeZone) -> Result<Time<Wall>> {
+    let time = zone.to_ambiguous_timestamp(local).unambiguous().map_err(|_| {
+        anyhow!("the clocks changed around {local}, so it is not one time: give it with its offset")
+    })?;
+    Ok(Time::from_timestamp(time))
+}
+
+pub fn stated(flag: &str, text: &str, zone: &TimeZone) -> Result<Time<Wall>> {
+    match (Time::parse(text, Time::now()), text.trim().parse::<DateTime>()) {
+        (Ok(time), _) => Ok(time),
+        (_, Ok(local)) => on_the_clock(local, zone),
+        _ => Err(anyhow!("{flag} {:?} is not a time such as \"2026-03-01 09:30:00\"", excerpt(text))),
+    }
+}

@@ -1,0 +1,82 @@
+//! A watch's definition, from the settings or from a client.
+
+use jiff::tz::TimeZone;
+use serde::{Deserialize, Serialize};
+
+use super::schedule::Schedule;
+use super::values::Length;
+use crate::name::Name;
+use crate::time::{self, Nanos, Time, Wall};
+
+pub const MOST_WATCHES: usize = 256;
+const DEFAULT_CONFIDENCE: f64 = 0.5;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(untagged, expecting = "expected a span such as \"30s\", or a number of seconds")]
+enum Written {
+    Seconds(f64),
+    Span(String),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "Written", into = "Written")]
+struct Cooldown(Written, Nanos);
+
+impl TryFrom<Written> for Cooldown {
+    type Error = String;
+
+    fn try_from(written: Written) -> Result<Self, String> {
+        let length = match &written {
+            Written::Seconds(seconds) if *seconds >= 0.0 => time::nanos(*seconds),
+            Written::Seconds(seconds) => return Err(format!("{seconds} is negative")),
+            Written::Span(text) => Length::try_from(text.clone())?.0,
+        };
+        Ok(Self(written, length))
+    }
+}
+
+impl From<Cooldown> for Written {
+    fn from(cooldown: Cooldown) -> Self {
+        cooldown.0
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Watch {
+    pub text: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub verbatim: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cameras: Option<Vec<Name>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub zones: Option<Vec<Name>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub min_confidence: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    schedule: Option<Schedule>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    cooldown: Option<Cooldown>,
+}
+
+fn among(wanted: &Option<Vec<Name>>, name: Option<&Name>) -> bool {
+    wanted.as_ref().is_none_or(|wanted| wanted.is_empty() || name.is_some_and(|name| wanted.contains(name)))
+}
+
+impl Watch {
+    pub fn least_confidence(&self) -> f64 {
+        self.min_confidence.unwrap_or(DEFAULT_CONFIDENCE)
+    }
+
+    pub fn cooldown(&self) -> Nanos {
+        self.cooldown.as_ref().map_or(0, |cooldown| cooldown.1)
+    }
+
+    pub fn is_armed(&self, time: Time<Wall>, zone: &TimeZone) -> bool {
+        self.schedule.as_ref().is_none_or(|schedule| schedule.covers(zone.to_datetime(time.timestamp())))
+    }
+
+    pub fn looks_at(&self, camera: &Name, zone: Option<&Name>) -> bool {
+        among(&self.cameras, Some(camera)) && among(&self.zones, zone)
+    }
+}

@@ -1,0 +1,130 @@
+//! Links to pictures and clips that need no token, as they are signed and expire.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::io::Write;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
+
+use anyhow::{Result, anyhow};
+use aws_lc_rs::hmac;
+
+use super::Place;
+use crate::time::{Nanos, SECOND, Span, Time, Wall};
+use crate::words::words;
+
+const MILLISECOND: Nanos = SECOND / 1000;
+
+words! {
+    Medium { Thumbnail = "thumbnail", Clip = "clip" }
+}
+
+impl Medium {
+    pub fn file(self) -> &'static str {
+        ["thumbnail.jpg", "clip.mp4"][self as usize]
+    }
+
+    pub fn content_type(self) -> &'static str {
+        ["image/jpeg", "video/mp4"][self as usize]
+    }
+}
+
+pub struct Links {
+    /// With no slash at its end.
+    base: String,
+    key: hmac::Key,
+    lifetime: Nanos,
+}
+
+impl Links {
+    /// The key is kept in `data_dir`, so that links outlast a restart.
+    pub fn open(data_dir: &Path, base: &str, lifetime: Nanos) -> Result<Self> {
+        let (path, mut key) = (data_dir.join("link.key"), [0; 32]);
+        match fs::read(&path).ok().and_then(|stored| stored.try_into().ok()) {
+            Some(stored) => key = stored,
+            None => {
+                aws_lc_rs::rand::fill(&mut key).map_err(|_| anyhow!("the system gives no random numbers"))?;
+                let file = File::options().write(true).create(true).truncate(true).mode(0o600).open(&path);
+                if let Err(error) =
+                    file.and_then(|mut file| file.write_all(&key).and_then(|()| file.sync_all()))
+                {
+                    tracing::warn!(
+                        "links will not outlast a restart: cannot write {}: {error}",
+                        path.display()
+                    );
+                }
+            }
+        }
+        Ok(Self {
+            base: base.trim_end_matches('/').into(),
+            key: hmac::Key::new(hmac::HMAC_SHA256, &key),
+            lifetime,
+        })
+    }
+
+    pub fn url(&self, medium: Medium, Place { camera, zone, span }: &Place, now: Time<Wall>) -> String {
+        let zone = zone.as_ref().map(|zone| format!("&zone={zone}")).unwrap_or_default();
+        let [start, end] = [span.start, span.end].map(|time| time.timestamp().as_millisecond());
+        let expires = (now + self.lifetime).timestamp().as_second();
+        let signed =
+            format!("{}?camera={camera}{zone}&start={start}&end={end}&expires={expires}", medium.file());
+        format!(
+            "{}/media/{signed}&signature={}",
+            self.base,
+            hex::encode(hmac::sign(&self.key, signed.as_bytes()))
+        )
+    }
+
+    /// What the part of a link after `media/` asks for. Anything after its signature is ignored.
+    pub fn read(&self, link: &str, now: Time<Wall>) -> Result<(Medium, Place), &'static str> {
+        let parse = || {
+            let (signed, rest) = link.split_once("&signature=")?;
+            hmac::verify(&self.key, signed.as_bytes(), &hex::decode(rest.split('&').next()?).ok()?).ok()?;
+            let (file, query) = signed.split_once('?')?;
+            let fields = BTreeMap::from_iter(query.split('&').filter_map(|field| field.split_once('=')));
+            let time = |field, unit: Nanos| {
+                Some(Time::at(fields.get(field)?.parse::<i64>().ok()?.saturating_mul(unit)))
+            };
+            let span = Span { start: time("start", MILLISECOND)?, end: time("end", MILLISECOND)? };
+            let place = Place {
+                camera: fields.get("camera")?.parse().ok()?,
+                zone: fields.get("zone").and_then(|zone| zone.parse().ok()),
+                span,
+            };
+            Some((
+                [Medium::Thumbnail, Medium::Clip].into_iter().find(|medium| medium.file() == file)?,
+                place,
+                time("expires", SECOND)?,
+            ))
+        };
+        let (medium, place, expires) = parse().ok_or("the link is not one of this device's")?;
+        if now > expires { Err("the link has expired: ask again") } else { Ok((medium, place)) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::name::Name;
+
+    proptest! {
+        #![proptest_config(crate::testing::seeded(64))]
+
+        #[test]
+        fn a_link_gives_only_its_own_place_and_only_until_it_expires(at in any::<prop::sample::Index>(), byte in 33_u8..127) {
+            let folder = tempfile::tempdir().unwrap();
+            let [links, restarted] = [(); 2].map(|()| Links::open(folder.path(), "http://host/", 60 * SECOND).unwrap());
+            let span = Span { start: Time::at(-SECOND), end: Time::at(7 * MILLISECOND) };
+            let place = Place { camera: Name::resembling("gate"), zone: Some(Name::resembling("door")), span };
+            let mut link = links.url(Medium::Clip, &place, Time::ZERO).strip_prefix("http://host/media/").unwrap().as_bytes().to_vec();
+            let read = |link: &[u8], seconds| restarted.read(std::str::from_utf8(link).unwrap(), Time::at(seconds * SECOND));
+            prop_assert_eq!(read(&link, 60), Ok((Medium::Clip, place)));
+            prop_assert!(read(&link, 61).unwrap_err().contains("expired"));
+            let at = at.index(link.len());
+            let same = std::mem::replace(&mut link[at], byte).eq_ignore_ascii_case(&byte);
+            prop_assert!(same || read(&link, 0).is_err());
+        }
+    }
+}

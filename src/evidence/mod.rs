@@ -1,0 +1,22 @@
+//! What people can see of a moment: clips, exports, and the signed links that lead to them.
+
+mod clip;
+mod export;
+mod links;
+
+pub use clip::{LONGEST_CLIP, clip};
+pub use export::{Export, LONGEST_EXPORT};
+pub use links::{Links, Medium};
+
+use serde::{Deserialize, Serialize};
+
+use crate::name::Name;
+use crate::time::{Span, Wall};
+
+/// Some time in one view of a camera.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Place {
+    pub camera: Name,
+    pub zone: Option<Name>,
+    pub span: Span<Wall>,
+}

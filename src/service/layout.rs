@@ -1,0 +1,134 @@
+//! The cameras that the settings name, with their rings. A reload makes a new one, and keeps what is unchanged.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::Result;
+
+use super::answer::{Code, Problem};
+use super::footage::Tail;
+use crate::config::{self, Config, Source};
+use crate::files;
+use crate::ingest::{State, Status};
+use crate::name::{Name, excerpt};
+use crate::store::{Reason, Retention, Ring};
+use crate::time::{Mapping, Nanos, SECOND, TICK, Time, Wall};
+
+/// How far the ring of a healthy camera may trail the clock.
+pub(super) const IN_FLIGHT: Nanos = 6 * SECOND;
+
+pub(super) struct Camera {
+    pub settings: config::Camera,
+    pub keeps_pictures: bool,
+    /// By zone; `None` is the whole picture, and comes first.
+    pub rings: BTreeMap<Option<Name>, Arc<Ring>>,
+    pub status: Status,
+}
+
+pub(super) struct Layout {
+    pub config: Config,
+    pub cameras: BTreeMap<Name, Arc<Camera>>,
+    /// The rings of cameras and zones since removed, whose footage must still expire.
+    retired: Vec<(Name, Arc<Ring>)>,
+}
+
+/// A camera is paused for as long as this file is there.
+pub(super) fn pause_mark(config: &Config, camera: &Name) -> PathBuf {
+    config.data_dir.join("paused").join(camera.as_str())
+}
+
+/// Fails on the first of `wanted` that is not `known`.
+pub(super) fn check_known<'a>(
+    wanted: &[String],
+    known: impl Iterator<Item = &'a Name>,
+    code: Code,
+) -> Result<(), Problem> {
+    let known: BTreeSet<&str> = known.map(Name::as_str).collect();
+    let Some(unknown) = wanted.iter().find(|text| !known.contains(text.as_str())) else { return Ok(()) };
+    let known = if known.is_empty() { "none".into() } else { Vec::from_iter(known).join(", ") };
+    let kind = if code == Code::UnknownZone { "zone" } else { "camera" };
+    Err(Problem::new(code, format!("unknown {kind} {:?}; this device has: {known}", excerpt(unknown))))
+}
+
+impl Layout {
+    /// No ring is opened twice, as a camera may still be writing to it.
+    pub fn open(config: &Config, before: Option<&Self>) -> Result<Self> {
+        let folder = config.data_dir.join("rings");
+        let mut unused: BTreeSet<_> = files::entries(&folder).map(|entry| entry.path()).collect();
+        let open = |path: &PathBuf| match before
+            .into_iter()
+            .flat_map(Self::rings)
+            .find(|(_, ring)| ring.folder() == path)
+        {
+            Some((_, ring)) => Ok(ring.clone()),
+            None => Ring::open(path),
+        };
+        let mut cameras = BTreeMap::new();
+        for (name, settings) in &config.cameras {
+            let (mut rings, keeps_pictures) =
+                (BTreeMap::new(), config.retention(Some(settings)).pictures > 0);
+            for zone in settings.zones.keys().map(Some).chain([None]) {
+                let path = folder.join(zone.map_or(name.to_string(), |zone| format!("{name}.{zone}")));
+                rings.insert(zone.cloned(), open(&path)?);
+                unused.remove(&path);
+            }
+            let old = before.and_then(|before| before.cameras.get(name));
+            let same =
+                old.filter(|old| old.settings.records_like(settings) && old.keeps_pictures == keeps_pictures);
+            let camera = same.cloned().unwrap_or_else(|| {
+                let status = Status::default();
+                status.pause(old.map_or_else(
+                    || pause_mark(config, name).exists(),
+                    |old| old.status.get().state == State::Paused,
+                ));
+                Arc::new(Camera { settings: settings.clone(), keeps_pictures, rings, status })
+            });
+            cameras.insert(name.clone(), camera);
+        }
+        let mut retired = Vec::new();
+        for path in unused.into_iter().filter(|path| path.is_dir()) {
+            if let Some(camera) = path.file_stem().and_then(|stem| stem.to_str()?.parse().ok()) {
+                retired.push((camera, open(&path)?));
+            }
+        }
+        Ok(Self { config: config.clone(), cameras, retired })
+    }
+
+    /// Each ring that a daemon wrote, with its camera.
+    pub fn rings(&self) -> impl Iterator<Item = (&Name, &Arc<Ring>)> {
+        let own = self
+            .cameras
+            .iter()
+            .flat_map(|(name, camera)| camera.rings.values().map(move |ring| (name, ring)));
+        own.chain(self.retired.iter().map(|(name, ring)| (name, ring)))
+    }
+
+    pub fn zones_of(&self, camera: &Name) -> impl Iterator<Item = &Name> + use<'_> {
+        self.cameras.get(camera).into_iter().flat_map(|camera| camera.rings.keys().flatten())
+    }
+
+    pub fn retention(&self, camera: &Name) -> Retention {
+        self.config.retention(self.config.cameras.get(camera))
+    }
+}
+
+impl Camera {
+    /// What is missing after the footage that ends at `end`.
+    pub fn tail(&self, state: State, mapping: &Mapping, end: Option<Time<Wall>>) -> Option<Tail> {
+        // It is indexed at full speed, and so is not tied to the clock.
+        let recording = matches!(self.settings.source, Source::File { realtime: false, .. });
+        let (reason, in_flight) = match state {
+            State::Finished => return None,
+            State::Paused => (Reason::Paused, 0),
+            State::Connecting | State::Streaming if recording => (Reason::Indexing, 0),
+            State::Error if recording => (Reason::Unreadable, 0),
+            State::Streaming => (Reason::NoFrames, IN_FLIGHT),
+            State::Stalled => (Reason::Stalled, 0),
+            State::Connecting | State::Error => (Reason::CameraDown, 0),
+        };
+        // The rest of such a file lies ahead of now.
+        let ahead = end.filter(|_| recording).map(|end| end + self.status.get().remaining.max(TICK));
+        Some(Tail { end: ahead.unwrap_or(mapping.now()), reason, in_flight })
+    }
+}

@@ -1,0 +1,142 @@
+//! Thumbnails and clips from the stored pictures, and the links to them.
+
+use std::sync::{Arc, Mutex};
+
+use anyhow::Result;
+
+use super::answer::{Code, Moment, Problem};
+use super::cameras::Cameras;
+use super::daemon::Daemon;
+use super::device::open_footage;
+use super::layout::check_known;
+use crate::config::Config;
+use crate::evidence::{LONGEST_CLIP, Medium, Place, clip};
+use crate::store::Picture;
+use crate::sync::lock;
+use crate::time::{Mapping, Nanos, Span, Time, Wall};
+
+/// A browser fetches one clip in several parts.
+const CLIPS_KEPT: usize = 3;
+
+/// Takes each JPEG, with the time that it shows.
+pub type Keep<'a> = &'a mut dyn FnMut(Span<Wall>, Vec<u8>) -> Result<()>;
+
+/// A clip with its place and the times of its pictures, as those may grow or go.
+type Made = (Place, Vec<Span<Wall>>, Arc<[u8]>);
+
+/// The latest first.
+#[derive(Default)]
+pub(super) struct Clips(Mutex<Vec<Made>>);
+
+impl Clips {
+    pub fn clear(&self) {
+        lock(&self.0).clear();
+    }
+}
+
+impl Cameras {
+    /// In order. Imports fill the time that the camera's own pictures leave.
+    fn pictures(
+        &self,
+        Place { camera, zone, span }: &Place,
+        mapping: &Mapping,
+    ) -> Result<Vec<(Span<Wall>, Picture)>, Problem> {
+        self.rings_of(&[camera.to_string()], mapping)?;
+        check_known(
+            &Vec::from_iter(zone.iter().map(ToString::to_string)),
+            self.layout.get().zones_of(camera),
+            Code::UnknownZone,
+        )?;
+        let mut found: Vec<(Span<Wall>, Picture)> = Vec::new();
+        for reel in self.reels(camera, zone.as_ref(), mapping) {
+            for segment in reel.segments() {
+                let zero = reel.zero(segment, mapping);
+                let Some(wanted) = segment.span().and_then(|stored| stored.within(span.counted_from(zero)))
+                else {
+                    continue;
+                };
+                for (shown, picture) in segment.pictures_in(wanted) {
+                    let shown = shown.placed(zero);
+                    let at = found.partition_point(|(other, _)| other.start <= shown.start);
+                    let start = found[..at].last().map_or(shown.start, |(before, _)| before.end);
+                    let free = Span { start, end: found.get(at).map_or(shown.end, |(after, _)| after.start) };
+                    found.splice(at..at, shown.within(free).map(|shown| (shown, picture)));
+                }
+            }
+        }
+        Ok(found)
+    }
+
+    fn keep_pictures(&self, place: &Place, mapping: &Mapping, keep: Keep) -> Result<bool> {
+        self.pictures(place, mapping)?
+            .into_iter()
+            .filter_map(|(span, picture)| Some((span, picture.read()?)))
+            .try_for_each(|(span, jpeg)| keep(span, jpeg))?;
+        Ok(mapping.synced())
+    }
+}
+
+/// Gives `keep` the pictures while no daemon runs, and says whether the clock is synced.
+pub fn stored_pictures(config: &Config, place: &Place, keep: Keep) -> Result<bool> {
+    crate::files::own_dir(&config.data_dir)?;
+    let (_claim, cameras, timeline) = open_footage(config)?;
+    cameras.keep_pictures(place, &timeline.mapping(), keep)
+}
+
+fn part(place: &Place, start: Time<Wall>, length: Nanos) -> Place {
+    Place {
+        span: Span { start: place.span.start.max(start), end: place.span.end.min(start + length) },
+        ..place.clone()
+    }
+}
+
+impl Daemon {
+    /// As [`stored_pictures`].
+    pub fn keep_pictures(&self, place: &Place, keep: Keep) -> Result<bool> {
+        self.device.cameras.keep_pictures(place, &self.device.timeline.mapping(), keep)
+    }
+
+    pub(super) fn url(&self, medium: Medium, place: &Place) -> Option<String> {
+        let keeps_pictures = self.device.cameras.layout.get().retention(&place.camera).pictures > 0;
+        self.links.get().filter(|_| keeps_pictures).map(|links| links.url(medium, place, self.now()))
+    }
+
+    /// The clip runs on for `further` past the moment's end.
+    pub(super) fn link(&self, moment: &mut Moment, further: Nanos) {
+        let mut place = moment.stretch.place();
+        moment.thumbnail_url = self.url(Medium::Thumbnail, &place);
+        place.span.end = place.span.end + further;
+        moment.clip_url = self.url(Medium::Clip, &place);
+    }
+
+    pub fn medium(&self, medium: Medium, place: &Place) -> Result<Arc<[u8]>, Problem> {
+        let (cameras, mapping) = (&self.device.cameras, &self.device.timeline.mapping());
+        let made = match medium {
+            Medium::Thumbnail => {
+                let middle = place.span.start + place.span.length() / 2;
+                let mut pictures =
+                    cameras.pictures(&part(place, middle - LONGEST_CLIP / 2, LONGEST_CLIP), mapping)?;
+                pictures.sort_by_key(|(shown, _)| (shown.start - middle).max(middle - shown.end + 1));
+                pictures.iter().find_map(|(_, picture)| picture.read()).map(Into::into)
+            }
+            Medium::Clip => {
+                // Held throughout, so that one clip is encoded at a time.
+                let mut kept = lock(&self.clips.0);
+                let pictures = cameras.pictures(&part(place, place.span.start, LONGEST_CLIP), mapping)?;
+                let times = Vec::from_iter(pictures.iter().map(|(shown, _)| *shown));
+                if let Some((.., mp4)) = kept.iter().find(|(of, shown, _)| of == place && *shown == times) {
+                    return Ok(mp4.clone());
+                }
+                let mp4: Option<Arc<[u8]>> =
+                    clip(place.span.start, &pictures, Picture::read)?.map(Into::into);
+                kept.splice(0..0, mp4.clone().map(|mp4| (place.clone(), times, mp4)));
+                kept.truncate(CLIPS_KEPT);
+                mp4
+            }
+        };
+        let why = "they have expired, were erased or were never stored";
+        made.ok_or_else(|| {
+            Problem::new(Code::NoPictures, format!("{} has no pictures of that time: {why}", place.camera))
+        })
+    }
+}

@@ -1,0 +1,62 @@
+//! The payload of the `status` topic.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use super::answer::in_milliseconds;
+use super::daemon::Daemon;
+use crate::config::Provider;
+use crate::ingest::CameraStatus;
+use crate::model::Placement;
+use crate::name::Name;
+use crate::sync::lock;
+
+const PROTOCOL: u32 = 1;
+
+#[derive(Serialize)]
+pub struct DeviceStatus {
+    protocol: u32,
+    pub version: &'static str,
+    #[serde(serialize_with = "in_milliseconds")]
+    updated_at: jiff::Timestamp,
+    clock_synced: bool,
+    pub device: Name,
+    time_zone: Option<String>,
+    pub config_error: Option<String>,
+    pub model: Name,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub adapter: Option<Name>,
+    pub provider: Provider,
+    inference: BTreeMap<&'static str, Placement>,
+    pub cameras: BTreeMap<Name, CameraStatus>,
+}
+
+impl Daemon {
+    pub fn status(&self) -> DeviceStatus {
+        let (mapping, engine, vision) =
+            (self.device.timeline.mapping(), self.device.models.engine.get(), self.vision());
+        DeviceStatus {
+            protocol: PROTOCOL,
+            version: env!("CARGO_PKG_VERSION"),
+            updated_at: mapping.now().timestamp(),
+            clock_synced: mapping.synced(),
+            device: engine.device.clone(),
+            time_zone: engine.time_zone.iana_name().map(Into::into),
+            config_error: lock(&self.config_error).clone(),
+            model: engine.base.name.clone(),
+            adapter: engine.adapter.as_ref().map(|adapter| adapter.name.clone()),
+            provider: vision.placement.chosen.provider,
+            inference: [("vision", vision.placement.clone()), ("text", engine.text.placement.clone())].into(),
+            cameras: self
+                .device
+                .cameras
+                .layout
+                .get()
+                .cameras
+                .iter()
+                .map(|(name, camera)| (name.clone(), camera.status.get()))
+                .collect(),
+        }
+    }
+}

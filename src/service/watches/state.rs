@@ -1,0 +1,147 @@
+//! The payload of a watch's `state` topic.
+
+use std::collections::BTreeSet;
+use std::time::{Duration, Instant};
+
+use serde::Serialize;
+
+use super::{Posted, Source};
+use crate::config::Watch;
+use crate::ingest::State;
+use crate::name::Name;
+use crate::service::answer::Problem;
+use crate::service::daemon::Daemon;
+use crate::service::layout::Layout;
+use crate::sync::lock;
+use crate::watch::Phase;
+
+const BEHIND: Duration = Duration::from_secs(30);
+/// An occurrence that is found only once it is over still shows as active for this long.
+const SHORTEST_ACTIVE: Duration = Duration::from_secs(3);
+const LEAST_FPS: f64 = 1.0;
+
+/// What the watcher has to say of a watch.
+pub(super) struct News {
+    pub looked: Instant,
+    pub suppressed: u64,
+    pub error: Option<Problem>,
+    open: usize,
+    started: Option<Instant>,
+}
+
+impl Default for News {
+    fn default() -> Self {
+        Self { looked: Instant::now(), suppressed: 0, error: None, open: 0, started: None }
+    }
+}
+
+impl News {
+    pub fn note(&mut self, phase: Phase) {
+        match phase {
+            Phase::Start => (self.open, self.started) = (self.open + 1, Some(Instant::now())),
+            Phase::End => self.open = self.open.saturating_sub(1),
+        }
+    }
+}
+
+#[derive(Serialize)]
+struct Blind {
+    camera: Name,
+    reason: &'static str,
+}
+
+#[derive(Serialize)]
+pub struct WatchState {
+    pub name: Name,
+    #[serde(flatten)]
+    pub watch: Option<Watch>,
+    source: Source,
+    state: &'static str,
+    blind: Vec<Blind>,
+    active: bool,
+    suppressed: u64,
+    error: Option<Problem>,
+}
+
+impl WatchState {
+    pub fn is_blind(&self) -> bool {
+        self.state == "blind"
+    }
+}
+
+/// Each camera that the watch is for, and why it cannot see it, if it cannot.
+fn cameras(watch: &Watch, news: &News, layout: &Layout) -> Vec<(Name, Option<&'static str>)> {
+    let named = BTreeSet::from_iter(watch.cameras.iter().flatten());
+    let is_watched = |name: &&Name| {
+        layout
+            .cameras
+            .get(*name)
+            .is_some_and(|camera| camera.rings.keys().any(|zone| watch.looks_at(name, zone.as_ref())))
+    };
+    let chosen = if named.is_empty() { layout.cameras.keys().filter(is_watched).collect() } else { named };
+    let reason = |name: &Name| {
+        let Some(camera) = layout.cameras.get(name).filter(|_| is_watched(&name)) else {
+            return Some("unknown");
+        };
+        let status = camera.status.get();
+        match status.state {
+            State::Connecting => Some("connecting"),
+            State::Error => Some("camera_down"),
+            State::Stalled => Some("stalled"),
+            State::Paused => Some("paused"),
+            State::Finished => Some("finished"),
+            State::Streaming if news.error.is_some() => Some("failed"),
+            State::Streaming if news.looked.elapsed() > BEHIND => Some("behind"),
+            State::Streaming => {
+                (status.fps < LEAST_FPS && status.counts.unexamined > 0).then_some("overload")
+            }
+        }
+    };
+    chosen.into_iter().map(|name| (name.clone(), reason(name))).collect()
+}
+
+impl Daemon {
+    /// With those that have only ever been refused.
+    pub fn watch_states(&self) -> Vec<WatchState> {
+        let (layout, now, engine) =
+            (self.device.cameras.layout.get(), self.now(), self.device.models.engine.get());
+        let (posted, refusals) = (lock(&self.watches.posted).clone(), lock(&self.watches.refusals).clone());
+        let state = |name: &Name| {
+            let (name, error) = (name.clone(), refusals.get(name).cloned());
+            let Some(Posted { defined, news, .. }) = posted.get(&name).map(AsRef::as_ref) else {
+                return WatchState {
+                    name,
+                    watch: None,
+                    source: Source::Api,
+                    state: "idle",
+                    blind: Vec::new(),
+                    active: false,
+                    suppressed: 0,
+                    error,
+                };
+            };
+            let news = lock(news);
+            let cameras = cameras(&defined.watch, &news, &layout);
+            let sees_all = !cameras.is_empty() && cameras.iter().all(|(_, reason)| reason.is_none());
+            WatchState {
+                name,
+                watch: Some(defined.watch.clone()),
+                source: defined.source,
+                state: match (defined.watch.is_armed(now, &engine.time_zone), sees_all) {
+                    (false, _) => "idle",
+                    (true, true) => "armed",
+                    (true, false) => "blind",
+                },
+                blind: cameras
+                    .into_iter()
+                    .filter_map(|(camera, reason)| Some(Blind { camera, reason: reason? }))
+                    .collect(),
+                active: news.open > 0
+                    || news.started.is_some_and(|started| started.elapsed() < SHORTEST_ACTIVE),
+                suppressed: news.suppressed,
+                error: error.or(news.error.clone()),
+            }
+        };
+        BTreeSet::from_iter(posted.keys().chain(refusals.keys())).into_iter().map(state).collect()
+    }
+}

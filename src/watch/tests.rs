@@ -1,0 +1,131 @@
+use std::cell::Cell;
+use std::ops::Range;
+
+use proptest::prelude::*;
+
+use super::*;
+use crate::grounding::{Candidate, Frame};
+use crate::name::Name;
+use crate::time::{SECOND, Span, TICK, Time, Wall};
+
+static THERE: [i8; 2] = [100, 0];
+static EMPTY: [i8; 2] = [0, 100];
+/// More like the query than the thing itself, yet not it.
+static DECOY: [i8; 2] = [120, 1];
+
+fn span(ticks: Range<usize>) -> Span<Wall> {
+    Span { start: Time::at(ticks.start as i64 * TICK), end: Time::at(ticks.end as i64 * TICK) }
+}
+
+fn run(ticks: Range<usize>, events: &[Range<usize>]) -> Vec<Frame<'static>> {
+    let codes = |tick| if events.iter().any(|event| event.contains(&tick)) { &THERE } else { &EMPTY };
+    ticks.map(|tick| Frame { span: span(tick..tick + 1), codes: codes(tick), scale: 0.001 }).collect()
+}
+
+/// Feeds a tracker `batch` ticks at a time, with a search that is always right. Also gives the number of searches.
+fn follow(runs: &[Vec<Frame>], batch: usize, armed: Range<usize>) -> (Vec<Change>, usize) {
+    let (mut tracker, searches) = (Tracker::new(Time::ZERO, Vec::new()), Cell::new(0));
+    let search = |frames: &[Frame]| {
+        searches.set(searches.get() + 1);
+        let visits = frames.chunk_by(Frame::is_held_in).filter(|same| same[0].codes == THERE);
+        Ok(visits
+            .map(|same| Candidate {
+                run: 0,
+                span: Span { start: same[0].span.start, end: same[same.len() - 1].span.end },
+                confidence: 0.9,
+            })
+            .collect())
+    };
+    let is_armed = |time| (span(armed.clone()).start..span(armed.clone()).end).contains(&time);
+    let (lens, last) = (
+        Lens { look: &[1.0, 0.0], least_confidence: 0.5, is_armed: &is_armed, search: &search },
+        runs.concat().last().unwrap().span.end,
+    );
+    for now in (1..).map(|step| Time::at(step * batch as i64 * TICK)) {
+        let stored = |frame: &&Frame| tracker.needs_from() < frame.span.end && frame.span.end <= now;
+        let runs = Vec::from_iter(
+            runs.iter()
+                .map(|run| Vec::from_iter(run.iter().filter(stored).copied()))
+                .filter(|run| !run.is_empty()),
+        );
+        tracker.advance(&runs, now >= last, &lens).unwrap();
+        if now >= last {
+            break;
+        }
+    }
+    (tracker.changes(), searches.get())
+}
+
+fn ends(changes: &[Change]) -> Vec<(Span<Wall>, bool)> {
+    let ends = changes.iter().filter(|change| change.phase == Phase::End);
+    ends.map(|change| (change.occurrence.span, change.occurrence.open_end)).collect()
+}
+
+#[test]
+fn a_still_scene_costs_next_to_no_searches() {
+    let (changes, searches) = follow(&[run(0..2000, &[])], 7, 0..2001);
+    assert!(changes.is_empty() && searches <= 2, "{searches}");
+}
+
+#[test]
+fn what_a_better_looking_decoy_hides_is_late_but_not_missed() {
+    let mut frames = run(0..200, &[50..54, 196..198]);
+    [40, 190].into_iter().for_each(|tick| frames[tick].codes = &DECOY);
+    assert_eq!(ends(&follow(&[frames], 1, 0..201).0), [(span(50..54), false), (span(196..198), false)]);
+}
+
+#[test]
+fn a_break_in_the_footage_ends_an_occurrence_and_a_schedule_does_not() {
+    let events = [10..14, 20..60, 70..200, 220..230];
+    let changes = follow(&[run(0..100, &events), run(150..300, &events)], 3, 30..160).0;
+    assert_eq!(ends(&changes), [(span(20..60), false), (span(70..100), true), (span(150..200), false)]);
+}
+
+#[test]
+fn a_zone_does_not_repeat_the_whole_picture_and_a_cooldown_counts_from_the_end() {
+    let mut gate = Gate::default();
+    let mut pass = |id: &str, phase, ticks, in_zone| {
+        let occurrence = Occurrence {
+            id: Name::resembling(id),
+            span: span(ticks),
+            confidence: 1.0,
+            open_start: false,
+            open_end: false,
+        };
+        gate.pass(&Change { at: Time::ZERO, phase, occurrence }, in_zone, 10 * SECOND)
+    };
+    assert_eq!(pass("a", Phase::Start, 0..2, false), Passage::Report);
+    assert_eq!(pass("b", Phase::Start, 1..4, true), Passage::Ignore);
+    assert_eq!(
+        [pass("b", Phase::End, 1..9, true), pass("a", Phase::End, 0..100, false)],
+        [Passage::Ignore, Passage::Report]
+    );
+    assert_eq!(
+        [pass("c", Phase::Start, 119..121, false), pass("c", Phase::End, 119..125, false)],
+        [Passage::Suppress, Passage::Ignore]
+    );
+    assert_eq!(pass("d", Phase::Start, 130..132, true), Passage::Report);
+}
+
+proptest! {
+    #![proptest_config(crate::testing::seeded(32))]
+
+    #[test]
+    fn each_occurrence_starts_promptly_and_ends_once_however_the_footage_arrives(
+        parts in prop::collection::vec((8_usize..150, prop_oneof![2_usize..30, 100_usize..1500]), 1..4),
+        batch in 1_usize..400,
+    ) {
+        let mut events = Vec::new();
+        for (pause, length) in parts {
+            let start = events.last().map_or(0, |last: &Range<usize>| last.end) + pause;
+            events.push(start..start + length);
+        }
+        let ticks = events[events.len() - 1].end + 20;
+        let changes = follow(&[run(0..ticks, &events)], batch, 0..ticks + 1).0;
+        prop_assert_eq!(ends(&changes), Vec::from_iter(events.iter().map(|event| (span(event.clone()), false))));
+        for pair in changes.chunks(2) {
+            prop_assert!(pair[0].phase == Phase::Start && pair[0].occurrence.id == pair[1].occurrence.id);
+            prop_assert!(pair[0].at - pair[1].occurrence.span.start <= SECOND);
+        }
+    }
+}

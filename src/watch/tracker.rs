@@ -1,0 +1,334 @@
+//! Follows one query through one view, a tick at a time.
+//!
+//! Searching at every tick would cost more than encoding it. So a search runs at once only when the newest frame is
+//! more like the query than any recent one, and otherwise as a sweep, which makes an occurrence late but not missed.
+
+use std::collections::VecDeque;
+
+use anyhow::Result;
+
+use crate::grounding::{Candidate, Frame, curve, extent};
+use crate::name::Name;
+use crate::time::{Nanos, SECOND, Span, Time, Wall};
+use crate::words::words;
+
+fn tune(name: &str, default: f64) -> f64 {
+    std::env::var(name).ok().and_then(|text| text.parse().ok()).unwrap_or(default)
+}
+
+/// How much footage a search reads, before the present or before the start of an occurrence that goes on.
+fn context() -> Nanos {
+    (tune("W_CONTEXT", 60.0) * 1e9) as Nanos
+}
+const LONGEST_SEARCH: Nanos = 600 * SECOND;
+fn sweep() -> Nanos {
+    (tune("W_SWEEP", 20.0) * 1e9) as Nanos
+}
+/// A frame is compared with those of this long before it. What ended longer ago is not news.
+const RECENT: Nanos = 30 * SECOND;
+/// By how much similarity it must beat them.
+fn margin() -> f32 {
+    tune("W_MARGIN", 0.003) as f32
+}
+/// With this share of the confidence needed, a moment is worth another look at the next ticks.
+fn promising() -> f64 {
+    tune("W_HOT", 0.1)
+}
+fn follow_up() -> Nanos {
+    (tune("W_FOLLOW", 1.0) * 1e9) as Nanos
+}
+/// With this share of it, an occurrence goes on.
+fn lasting() -> f64 {
+    tune("W_KEEP", 0.25)
+}
+/// An occurrence is over once it has not been seen for this long.
+fn grace() -> Nanos {
+    (tune("W_GRACE", 2.5) * 1e9) as Nanos
+}
+/// A frame that stays on screen for this long has had all its effect on a search.
+const SETTLED: Nanos = 5 * SECOND;
+/// An occurrence shows while the similarity is this far up from the scene's to its own highest.
+const LEVEL: f32 = 0.4;
+
+words! {
+    Phase { Start = "start", End = "end" }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Occurrence {
+    pub id: Name,
+    pub span: Span<Wall>,
+    pub confidence: f64,
+    pub open_start: bool,
+    pub open_end: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Change {
+    /// How far the footage had come.
+    pub at: Time<Wall>,
+    pub phase: Phase,
+    pub occurrence: Occurrence,
+}
+
+/// What a watch looks for, and how.
+pub struct Lens<'a> {
+    pub look: &'a [f32],
+    pub least_confidence: f64,
+    pub is_armed: &'a dyn Fn(Time<Wall>) -> bool,
+    pub search: &'a dyn Fn(&[Frame]) -> Result<Vec<Candidate>>,
+}
+
+struct Open {
+    occurrence: Occurrence,
+    /// The similarity of the scene without it, and its own highest.
+    low: f32,
+    high: f32,
+    shown_at: Time<Wall>,
+}
+
+pub struct Tracker {
+    /// The end of the last tick seen.
+    cursor: Time<Wall>,
+    /// What was over by then is not this watch's.
+    armed_at: Time<Wall>,
+    changed_at: Time<Wall>,
+    searched_at: Time<Wall>,
+    follow_until: Time<Wall>,
+    similarity: Option<f32>,
+    /// The similarities of the recent frames that were in no occurrence.
+    recent: VecDeque<(Time<Wall>, f32)>,
+    open: Option<Open>,
+    over: Vec<Span<Wall>>,
+    changes: Vec<Change>,
+}
+
+impl Tracker {
+    /// Begins with the footage after `from`. The occurrences that are `over` have been reported already.
+    pub fn new(from: Time<Wall>, over: Vec<Span<Wall>>) -> Self {
+        Self {
+            cursor: from,
+            armed_at: from,
+            changed_at: Time::MIN,
+            searched_at: from,
+            follow_until: Time::MIN,
+            similarity: None,
+            recent: VecDeque::new(),
+            open: None,
+            over,
+            changes: Vec::new(),
+        }
+    }
+
+    pub fn cursor(&self) -> Time<Wall> {
+        self.cursor
+    }
+
+    fn is_due_a_sweep(&self) -> bool {
+        self.searched_at < self.cursor.min(self.changed_at + SETTLED)
+    }
+
+    /// Whether it has nothing left to say of the footage that it has seen.
+    pub fn is_settled(&self) -> bool {
+        self.open.is_none() && !self.is_due_a_sweep()
+    }
+
+    /// The start of the footage that it needs.
+    pub fn needs_from(&self) -> Time<Wall> {
+        let from = self.open.as_ref().map_or(self.cursor, |open| open.occurrence.span.start);
+        (from - context()).max(self.cursor - LONGEST_SEARCH)
+    }
+
+    /// Follows a step of the clock.
+    pub fn shift(&mut self, by: Nanos) {
+        let Self { cursor, armed_at, changed_at, searched_at, follow_until, recent, open, over, .. } = self;
+        let times = [cursor, armed_at, changed_at, searched_at, follow_until]
+            .into_iter()
+            .chain(recent.iter_mut().map(|(time, _)| time));
+        times.for_each(|time| *time = *time + by);
+        over.iter_mut().for_each(|span| *span = span.shifted(by));
+        if let Some(open) = open {
+            (open.occurrence.span, open.shown_at) = (open.occurrence.span.shifted(by), open.shown_at + by);
+        }
+    }
+
+    /// What has happened since this was last called.
+    pub fn changes(&mut self) -> Vec<Change> {
+        std::mem::take(&mut self.changes)
+    }
+
+    /// Goes through the ticks of `runs` that it has not seen. With `ended`, no tick follows on from the last.
+    pub fn advance(&mut self, runs: &[Vec<Frame>], ended: bool, lens: &Lens) -> Result<()> {
+        for (index, run) in runs.iter().enumerate() {
+            if extent(run).end < self.cursor {
+                continue;
+            }
+            let first = run.partition_point(|frame| frame.span.end <= self.cursor);
+            if first == 0 {
+                self.break_off();
+            }
+            (first..run.len()).try_for_each(|tick| self.step(&run[..=tick], lens))?;
+            if (ended || index + 1 < runs.len()) && !self.is_settled() {
+                self.search(run, lens)?;
+                self.break_off();
+            }
+        }
+        if ended {
+            self.break_off();
+        }
+        Ok(())
+    }
+
+    /// Ends any occurrence where the footage seen ends.
+    pub fn break_off(&mut self) {
+        (self.similarity, self.changed_at) = (None, Time::MIN);
+        if let Some(Open { occurrence, .. }) = &mut self.open {
+            occurrence.open_end = self.cursor - occurrence.span.end < SECOND;
+        }
+        self.close();
+    }
+
+    fn say(&mut self, phase: Phase, occurrence: &Occurrence) {
+        self.changes.push(Change { at: self.cursor, phase, occurrence: occurrence.clone() });
+        if phase == Phase::End {
+            self.over.retain(|span| self.cursor - span.end < LONGEST_SEARCH);
+            self.over.push(occurrence.span);
+        }
+    }
+
+    fn close(&mut self) {
+        if let Some(open) = self.open.take() {
+            self.say(Phase::End, &open.occurrence);
+        }
+    }
+
+    fn step(&mut self, frames: &[Frame], lens: &Lens) -> Result<()> {
+        let (now, newest) = (extent(frames).end, &frames[frames.len() - 1..]);
+        if self.open.is_none() && !(lens.is_armed)(now) {
+            if self.is_due_a_sweep() && frames.len() > 1 {
+                self.search(&frames[..frames.len() - 1], lens)?;
+            }
+            (self.cursor, self.armed_at, self.changed_at, self.similarity) = (now, now, Time::MIN, None);
+            self.recent.clear();
+            return Ok(());
+        }
+        self.cursor = now;
+        let held =
+            self.similarity.filter(|_| frames.len() > 1 && frames[frames.len() - 2].is_held_in(&newest[0]));
+        let similarity = *self.similarity.insert(held.unwrap_or_else(|| curve(newest, lens.look)[0]));
+        self.changed_at = if held.is_some() { self.changed_at } else { now };
+        let waited = now - self.searched_at;
+        let prompted = match &mut self.open {
+            Some(open) => {
+                open.high = open.high.max(similarity);
+                if similarity >= open.low + LEVEL * (open.high - open.low) {
+                    (open.shown_at, open.occurrence.span.end) = (now, now);
+                }
+                // The longer it has lasted, the more a search costs.
+                now - open.shown_at >= grace()
+                    && waited >= grace().max(open.occurrence.span.length().min(LONGEST_SEARCH) / 30)
+            }
+            None => {
+                while self.recent.pop_front_if(|(time, _)| now - *time > RECENT).is_some() {}
+                let beats_all = self.recent.iter().all(|(_, earlier)| similarity > earlier + margin());
+                self.recent.push_back((now, similarity));
+                beats_all || now <= self.follow_until
+            }
+        };
+        if prompted || waited >= sweep() && self.is_due_a_sweep() {
+            self.search(frames, lens)?;
+        }
+        Ok(())
+    }
+
+    fn search(&mut self, run: &[Frame], lens: &Lens) -> Result<()> {
+        let (now, from) = (self.cursor, self.needs_from());
+        let frames = &run[run.partition_point(|frame| frame.span.end <= from)..];
+        self.searched_at = now;
+        let mut candidates = (lens.search)(frames)?;
+        candidates.sort_by_key(|candidate| candidate.span.start);
+        let sure = |share: f64| {
+            candidates.iter().filter(move |candidate| candidate.confidence >= share * lens.least_confidence)
+        };
+        self.follow(sure(lasting()), frames[0].span.start);
+        for candidate in sure(1.0).filter(|candidate| now - candidate.span.end < RECENT) {
+            self.begin(candidate, frames, run[0].span.start, lens);
+        }
+        // A frame that stays on screen makes a moment longer, but only up to a point.
+        if now - self.changed_at < SETTLED
+            && sure(promising()).any(|candidate| now - candidate.span.end < SECOND)
+        {
+            self.follow_until = now + follow_up();
+        }
+        Ok(())
+    }
+
+    /// Extends the open occurrence by the candidates that carry it on, or ends it.
+    fn follow<'a>(&mut self, candidates: impl Iterator<Item = &'a Candidate>, searched_from: Time<Wall>) {
+        let (now, Some(Open { occurrence, shown_at, .. })) = (self.cursor, &mut self.open) else { return };
+        let mut reach = None;
+        for Candidate { span, confidence, .. } in candidates {
+            let joins =
+                reach.map_or(span.within(occurrence.span).is_some(), |reach| span.start - reach < grace());
+            if joins {
+                let is_new_ground =
+                    span.start > searched_from && self.over.iter().all(|over| over.end <= span.start);
+                if reach.is_none() && is_new_ground && (span.start - occurrence.span.start).abs() <= grace() {
+                    occurrence.span.start = span.start;
+                }
+                occurrence.confidence = occurrence.confidence.max(*confidence);
+                reach = reach.max(Some(span.end));
+            }
+        }
+        // The head can end a still event early, so the similarity has a say, though not for ever.
+        let (last_seen, still_shows) = (reach.unwrap_or(*shown_at), now - *shown_at < grace());
+        let goes_on = now - last_seen < if still_shows { sweep() } else { grace() };
+        occurrence.span.end = if goes_on { last_seen.max(*shown_at) } else { last_seen };
+        if !goes_on {
+            self.close();
+        }
+    }
+
+    fn begin(&mut self, candidate: &Candidate, frames: &[Frame], run_start: Time<Wall>, lens: &Lens) {
+        let (now, mut span) = (self.cursor, candidate.span);
+        let reported = self.over.iter().chain(self.open.as_ref().map(|open| &open.occurrence.span));
+        // A search may join a return to the visit before it. Only what lies well past that is new.
+        if let Some(known_until) =
+            reported.filter(|known| known.within(span).is_some()).map(|known| known.end).max()
+        {
+            span.start = known_until;
+            if span.length() <= grace() + SECOND {
+                return;
+            }
+        }
+        let goes_on = now - span.end < grace();
+        if span.end <= self.armed_at
+            || goes_on && self.open.is_some()
+            || now - span.end < SECOND / 4 && span.length() < (tune("W_LEAST", 0.9) * 1e9) as Nanos
+        {
+            return;
+        }
+        let open_start = span.start - run_start < SECOND / 4;
+        let occurrence = Occurrence {
+            id: Name::unique(),
+            span,
+            confidence: candidate.confidence,
+            open_start,
+            open_end: false,
+        };
+        self.say(Phase::Start, &Occurrence { open_end: goes_on, ..occurrence.clone() });
+        self.recent.retain(|(time, _)| *time < span.start - SECOND || *time > span.end + SECOND);
+        if !goes_on {
+            return self.say(Phase::End, &occurrence);
+        }
+        let similarities = curve(frames, lens.look);
+        let own = frames.iter().zip(&similarities).filter(|(frame, _)| frame.span.within(span).is_some());
+        let high = own.fold(f32::MIN, |high, (_, similarity)| high.max(*similarity));
+        self.open = Some(Open {
+            occurrence,
+            low: similarities.into_iter().fold(high, f32::min),
+            high,
+            shown_at: span.end,
+        });
+    }
+}
