@@ -10,8 +10,9 @@ import flat_search
 import indexing
 import memory
 import still_camera
+import watches
 
-PARTS = ("speed", "accuracy", "still", "memory")
+PARTS = ("speed", "accuracy", "still", "watches", "memory")
 # The least and the most that each figure may be.
 TARGETS = {
     "index_speed_up": (4, float("inf")),
@@ -20,6 +21,7 @@ TARGETS = {
     "query_day_over_tenth": (0, 10),
     "query_busy_over_idle": (0, 2),
     "still_over_decoding": (0, 1.3),
+    "watches_added_percent": (-100, 20),
     "memory_peak_mb": (0, 1200),
     "memory_growth_mb": (-1200, 20),
 }
@@ -50,6 +52,7 @@ def main() -> int:
         "speed": lambda: speed(momentd, videos),
         "accuracy": lambda: indexing.accuracy(momentd, arguments.folder / "labels.jsonl"),
         "still": lambda: still_camera.measure(momentd, videos[0]),
+        "watches": lambda: watches.measure(momentd, arguments.folder),
         "memory": lambda: memory.measure(momentd),
     }
     print(f"{os.cpu_count()} cores")

@@ -7,14 +7,14 @@ use serde_json::{Value, json};
 use crate::support::broker::open_broker;
 use crate::support::clips::{self, BALL, BALL_TIME, LENGTH};
 use crate::support::rtsp::{Cable, Camera};
-use crate::support::{Site, assert_error, assert_near, from_start, offsets, wait_for};
+use crate::support::{Site, assert_error, assert_near, from_start, gap_reasons, offsets, wait_for};
 
 fn count(status: &Value, camera: &str, what: &str) -> u64 {
     status["cameras"][camera][what].as_u64().unwrap_or(0)
 }
 
 fn has_gap(answer: &Value, reason: &str) -> bool {
-    answer["gaps"].as_array().unwrap().iter().any(|gap| gap["reason"] == reason)
+    gap_reasons(answer).contains(&reason)
 }
 
 #[test]

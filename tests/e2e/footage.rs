@@ -32,14 +32,23 @@ fn the_head_is_at_least_level_with_the_baseline() {
 
 #[test]
 #[ignore = "needs FOOTAGE"]
-fn the_red_car_is_found_over_rtsp_and_mosquitto() {
+fn the_red_car_is_found_and_watched_for_over_rtsp_and_mosquitto() {
     let (site, camera) = (Site::new(), Camera::start(&fixed_camera("cars.mp4"), None));
-    let (_broker, client, _) =
-        open_broker(&site, &format!("[cameras.road]\nsource = 'rtsp://127.0.0.1:{}/stream'", camera.port));
+    let settings = format!(
+        "[cameras.road]\nsource = 'rtsp://127.0.0.1:{}/stream'\n[watches]\ncar.text = 'a red car'\nbus.text = 'a yellow bus'",
+        camera.port
+    );
+    let (_broker, client, _) = open_broker(&site, &settings);
     let _daemon = site.serve();
     client.wait_for_status(|status| status["cameras"]["road"]["frames"].as_u64() >= Some(58));
     let answer = client.ask("a red car");
     println!("{answer}");
     assert_near(from_start(&answer, &answer["moments"][0]), RED_CAR, TOLERANCE);
     assert_eq!(client.ask("a yellow bus")["status"], "no_match");
+
+    let events = client.wait_for_events("car", 2);
+    assert_eq!(client.heard("momentd/shop/event/").len(), 2);
+    // How far the footage had come when it fired, which does not depend on the machine's speed.
+    assert!(from_start(&answer, &events[0])[1] <= RED_CAR[0] + 3.0, "{events:?}");
+    assert_near(from_start(&answer, &events[1]), RED_CAR, TOLERANCE);
 }

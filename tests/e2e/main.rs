@@ -4,6 +4,7 @@
 
 mod cameras;
 mod commands;
+mod evidence;
 mod faults;
 mod feedback;
 mod fleet;
@@ -13,3 +14,4 @@ mod models;
 mod mqtt;
 mod rollout;
 mod support;
+mod watches;

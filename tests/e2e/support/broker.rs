@@ -59,6 +59,8 @@ impl Client {
             "momentd/+/query",
             "-T",
             "momentd/+/bundle/#",
+            "-T",
+            "momentd/+/watch/+/picture",
             "-F",
             "%t %D %p",
         ]);
@@ -152,6 +154,22 @@ impl Client {
         let answer = json(&message.payload);
         assert_eq!(message.topic.rsplit('/').next(), answer["id"].as_str());
         answer
+    }
+
+    /// Sends one of the other requests, and gives its reply.
+    pub fn call(&self, topic: &str, mut request: Value) -> Value {
+        let id = format!("call-{}", self.heard("momentd/shop/answer/").len());
+        request["id"] = id.as_str().into();
+        self.publish(&format!("momentd/shop/{topic}"), request.to_string().as_bytes(), &[]);
+        self.wait_on("shop", &format!("answer/{id}"), |_| true)
+    }
+
+    /// All that a watch has sent, once that is at least `count` events.
+    #[track_caller]
+    pub fn wait_for_events(&self, watch: &str, count: usize) -> Vec<Value> {
+        let heard = || self.heard(&format!("momentd/shop/event/{watch}"));
+        wait_for("events", || (heard().len() >= count).then_some(()));
+        heard().iter().map(|message| json(&message.payload)).collect()
     }
 }
 

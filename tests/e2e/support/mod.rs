@@ -38,9 +38,13 @@ pub fn free_port() -> u16 {
 pub struct Process(pub Child);
 
 impl Process {
+    pub fn signal(&self, signal: Signal) {
+        kill_process(Pid::from_child(&self.0), signal).unwrap();
+    }
+
     /// Sends SIGTERM, and says whether the process then exited with success.
     pub fn terminate(&mut self) -> bool {
-        kill_process(Pid::from_child(&self.0), Signal::TERM).unwrap();
+        self.signal(Signal::TERM);
         wait_for("an exit", || self.0.try_wait().unwrap()).success()
     }
 }
@@ -134,11 +138,18 @@ pub fn offsets(stretch: &Value) -> [f64; 2] {
     ["start_s", "end_s"].map(|key| stretch[key].as_f64().unwrap_or_else(|| panic!("no {key} in {stretch}")))
 }
 
+#[track_caller]
+pub fn time(value: &Value) -> jiff::Timestamp {
+    value.as_str().unwrap_or_else(|| panic!("{value} is no time")).parse().unwrap()
+}
+
+pub fn gap_reasons(answer: &Value) -> Vec<&str> {
+    answer["gaps"].as_array().unwrap().iter().map(|gap| gap["reason"].as_str().unwrap()).collect()
+}
+
 /// A stretch in seconds from the start of an answer's coverage.
 pub fn from_start(answer: &Value, stretch: &Value) -> [f64; 2] {
-    let time = |value: &Value| {
-        value.as_str().unwrap_or_else(|| panic!("{answer}")).parse::<jiff::Timestamp>().unwrap()
-    };
+    assert!(stretch.is_object(), "{answer}");
     ["start", "end"]
         .map(|key| time(&stretch[key]).duration_since(time(&answer["coverage"][0]["start"])).as_secs_f64())
 }
