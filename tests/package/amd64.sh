@@ -48,6 +48,8 @@ UNIT
 
 touch root/srv/test/log
 options=(--quiet --directory=root --machine=momentd-test --register=no --private-network --link-journal=no)
+# The container would otherwise not let the daemon read the clock's state.
+options+=(--system-call-filter='adjtimex clock_adjtime')
 # Without systemd outside, nothing can make a scope for the container.
 [ -d /run/systemd/system ] || options+=(--keep-unit)
 status=0
@@ -55,6 +57,7 @@ timeout 15m systemd-nspawn "${options[@]}" --console=read-only --bind-ro="${asse
     --boot -- --unit=lifecycle.service --show-status=no >console 2>&1 || status=$?
 cat root/srv/test/log
 if [ $status != 0 ] || ! grep -q ' passed, 0 failed$' root/srv/test/log; then
-    echo "The container ended with status $status." | cat - console >&2
+    echo "The container ended with status $status. Its console's last lines:" >&2
+    tail -n 10 console >&2
     exit 1
 fi

@@ -10,7 +10,7 @@ check() {
         echo "ok [${SECONDS}s] $description"
         passed=$((passed + 1))
     else
-        printf 'FAILED: %s\n%s\n%s\n' "$description" "$*" "$output"
+        printf 'FAILED: %s\n%s\n%s\n' "$description" "$*" "$(tail -n 40 <<<"$output")"
         echo "$passed passed, 1 failed"
         exit 1
     fi

@@ -26,7 +26,7 @@ restarted_since() { [ "$(property MainPID)" != "$1" ] && systemctl is-active mom
 absent() { for path; do ! stat "$path" 2>/dev/null || return 1; done; }
 
 # A machine with a camera, an Argus socket, two more disks, and no render group.
-groupdel render || true
+if getent group render >/dev/null; then groupdel render; fi
 mknod -m 660 /dev/video9 c 1 5
 chgrp video /dev/video9
 systemd-run --quiet --unit=argus --socket-property=ListenStream=/tmp/argus_socket sleep infinity
@@ -48,6 +48,7 @@ check "setup says that it cannot download" eventually logged momentd-setup 'cann
 
 check "setup takes the files from a folder" says 'ready, in /var/lib/momentd/assets' admin setup --from /srv/assets
 check "the service then becomes ready by itself" eventually systemctl is-active momentd
+check "its restarts ran the failed setup again" systemctl is-active momentd-setup
 pid=$(property MainPID) fed=$(property WatchdogTimestampMonotonic)
 check "it runs as its own user" says '^momentd$' ps -o user= -p "$pid"
 check "its sandbox reaches devices, Argus and an allowed disk" test -e /srv/allowed-disk/written
