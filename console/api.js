@@ -20,6 +20,9 @@ async function call(path, options) {
 
 export const get = (path) => call(path, {});
 
+/** What the health check finds wrong. Its 503 is an answer, not a failure. */
+export const problems = () => fetch("healthz").then((response) => response.json()).then((reply) => reply.problems, () => []);
+
 /** With no `fields` the body is empty, which is how a watch or a hold is removed. */
 export const post = (path, fields, signal) =>
   call(path, { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(fields), signal });

@@ -2,13 +2,15 @@
 
 import { media } from "./api.js";
 import { badge, button, h } from "./dom.js";
-import { clock, day, duration, lengthOf } from "./time.js";
+import { clock, date, duration, lengthOf } from "./time.js";
 import { VERDICT_TONES } from "./verdicts.js";
 import { percent, place } from "./words.js";
 
 /** A link may outlive its picture, and the frame's own "No picture" then shows through. */
 export const thumbnail = (link) =>
   h("span.thumbnail", link && h("img", {
+    // Were it draggable, it would take over the drag of a handle that has moved off it.
+    draggable: "false",
     src: media(link), alt: "", loading: "lazy", "data-key": link, onerror: (event) => event.target.remove(),
   }));
 
@@ -23,7 +25,8 @@ export function momentCard(moment, onclick, isChosen) {
     h("span.caption",
       h("strong", clock(span.start)), " ",
       h("span.confidence", percent(confidence), h("span.unseen", " confidence")), " ",
-      h("span.hint", `${place(moment)} · ${day(span.start)} · ${lasting(moment)}`)),
+      h("span.hint", `${place(moment)} · ${lasting(moment)}`), " ",
+      h("span.hint", date(span.start))),
     h("span.meter", { style: { width: percent(confidence) } }),
     verdict && badge(VERDICT_TONES[verdict], verdict),
   ];

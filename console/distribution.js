@@ -1,11 +1,14 @@
 // The head's distribution over a moment's position and duration, as a heat map.
 
 import { post } from "./api.js";
-import { attempt, clamp, h, render, shareAcross } from "./dom.js";
+import { attempt, clamp, facts, h, render, shareAcross } from "./dom.js";
 import { TICK, duration, lengthOf, preciseClock, spanOf } from "./time.js";
 
 /** The share of the probability that the stated ranges hold. */
 const CREDIBLE = 0.8;
+
+/** An interval counts as a reading of the moment from this intersection over union. Others are other candidates. */
+const SAME_MOMENT = 0.3;
 
 let isWanted = true;
 
@@ -16,10 +19,15 @@ function intervalAt(footage, position, share) {
   return { start: Math.round(start), end: Math.round(start + Math.max(length, TICK)) };
 }
 
+const probabilityOf = (intervals) => intervals.reduce((sum, interval) => sum + interval.probability, 0);
+
+const agreement = (a, b) =>
+  (Math.min(a.end, b.end) - Math.max(a.start, b.start)) / (Math.max(a.end, b.end) - Math.min(a.start, b.start));
+
 /** The values between which the middle `CREDIBLE` of the probability lies. */
 function credible(intervals, valueOf) {
   const sorted = intervals.toSorted((a, b) => valueOf(a) - valueOf(b));
-  const total = sorted.reduce((sum, interval) => sum + interval.probability, 0);
+  const total = probabilityOf(sorted);
   return [(1 - CREDIBLE) / 2, (1 + CREDIBLE) / 2].map((quantile) => {
     let sum = 0;
     return valueOf(sorted.find((interval) => (sum += interval.probability) >= quantile * total));
@@ -44,7 +52,8 @@ function figure(reply, span) {
   const intervals = reply.cells.map(([position, length, probability]) => (
     { ...intervalAt(footage, position / last, length / last), probability }
   ));
-  const likeliest = intervals.reduce((best, other) => (other.probability > best.probability ? other : best));
+  const near = intervals.filter((interval) => agreement(interval, span) >= SAME_MOMENT);
+  const between = (valueOf, format) => near.length > 0 && credible(near, valueOf).map(format).join(" – ");
   const say = (interval) => `${preciseClock(interval.start)} for ${duration(lengthOf(interval))}`;
   const [canvas, readout] = [heatMap(reply), h("p.hint", "The ring is this moment.")];
   const pointed = (event) => {
@@ -62,11 +71,14 @@ function figure(reply, span) {
   return h("div.figure",
     h("div.square", h("span.up.hint", "duration →"), h("div.map", canvas, ring), h("span.along.hint", "position →")),
     h("div.stack",
-      h("dl.facts",
-        h("dt", "Peak"), h("dd", say(likeliest)),
-        h("dt", "Starts"), h("dd", credible(intervals, (interval) => interval.start).map(preciseClock).join(" – ")),
-        h("dt", "Lasts"), h("dd", credible(intervals, lengthOf).map(duration).join(" – "))),
-      h("p.hint", `The ranges hold ${100 * CREDIBLE}% of the probability, in the ${duration(lengthOf(footage))} around.`),
+      facts({
+        Starts: between((interval) => interval.start, preciseClock),
+        Ends: between((interval) => interval.end, preciseClock),
+        Lasts: between(lengthOf, duration),
+      }),
+      h("p.hint",
+        near.length > 0 && `The ranges hold ${100 * CREDIBLE}% of the probability near this moment. `,
+        `Other bright spots are other candidates in the ${duration(lengthOf(footage))} around.`),
       readout));
 }
 

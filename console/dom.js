@@ -24,6 +24,10 @@ export const button = (label, onclick, attributes) => h("button", { type: "butto
 
 export const badge = (tone, text) => h(`span.badge.${tone}`, text);
 
+/** Short facts with dots between them. A line breaks between two facts rather than within one. */
+export const dotted = (...parts) =>
+  h("p.hint.dotted", present(parts).map((part, index, all) => [h("span", part, index < all.length - 1 && " ·"), " "]));
+
 /** A list of terms and values, without the pairs that have no value. */
 export const facts = (pairs) =>
   h("dl.facts", Object.entries(pairs).map(([term, value]) => (value || value === 0) && [h("dt", term), h("dd", value)]));

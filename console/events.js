@@ -2,7 +2,7 @@
 
 import { post } from "./api.js";
 import { lasting, thumbnail } from "./cards.js";
-import { badge, button, byId, h, render } from "./dom.js";
+import { badge, button, byId, dotted, h, render } from "./dom.js";
 import { MINUTE, dayAndClock, spanOf } from "./time.js";
 import { verdictButtons } from "./verdicts.js";
 import { openViewer } from "./viewer.js";
@@ -22,7 +22,7 @@ function row(occurrence) {
     h("div.stack",
       h("div",
         h("div.heading", h("h3", watch), phase === "start" ? badge("warn", "happening now") : h("span.confidence", percent(confidence))),
-        h("p.hint", `${place(occurrence)} · ${when} · ${lasting(occurrence)}`)),
+        dotted(place(occurrence), when, lasting(occurrence))),
       h("div.row.small", verdictButtons(occurrence, ["right", "wrong"], byId("watches-outcome"), draw),
         occurrence.verdict && !["right", "wrong"].includes(occurrence.verdict) && badge("idle", occurrence.verdict))));
 }

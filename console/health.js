@@ -1,11 +1,13 @@
 // The health page: cameras, which can be paused, and models.
 
-import { get, post } from "./api.js";
+import { get, post, problems } from "./api.js";
 import { CAMERA_TONES, device, refreshStatus } from "./device.js";
 import { attempt, badge, button, byId, facts, h, render } from "./dom.js";
+import { SECOND, duration } from "./time.js";
 import { forgetToken, token } from "./token.js";
 import { count, percent, plain } from "./words.js";
 
+const PROVIDERS = { cpu: "CPU", cuda: "CUDA", tensorrt: "TensorRT" };
 const PHASE_TONES = { active: "good", failed: "bad", rolled_back: "bad" };
 
 const tile = (title, state, ...content) =>
@@ -47,30 +49,41 @@ function slotTile(title, { active, previous, phase, error, refused }) {
     facts({ Active: bundle(active), Id: active?.id.slice(0, 12), Previous: bundle(previous) }));
 }
 
-function deviceTile({ version, inference }, { keys }) {
-  const runs = ({ provider, precision }) => `${provider}, ${precision}`;
-  const rejected = new Set(Object.values(inference).flatMap((encoder) => encoder.rejected.map((one) => `${runs(one)}: ${one.reason}`)));
+function encodersTile({ vision, text }) {
+  const runs = ({ provider, precision }) => `${PROVIDERS[provider] ?? provider} in ${precision}`;
+  const encoders = Object.entries({ Image: vision, Text: text });
+  const builds = encoders.filter(([, encoder]) => encoder.building).map(([name, { building }]) =>
+    h("p.notice", `Building the ${name.toLowerCase()} encoder for ${runs(building)}: ${duration(building.elapsed_s * SECOND)} so far.`));
+  const rejected = Map.groupBy([...vision.rejected, ...text.rejected], (one) => one.reason);
+  return tile("Encoders", builds.length > 0 && badge("warn", "building"),
+    builds,
+    facts(Object.fromEntries(encoders.map(([name, encoder]) => [name, runs(encoder)]))),
+    [...rejected].map(([why, some]) => h("p.hint", `Not on ${[...new Set(some.map(runs))].join(", ")}: ${why}`)));
+}
+
+function deviceTile({ version }, { keys }) {
   return tile("Device", null,
     [keys.error, keys.refused?.error].map((text) => text && h("p.notice.bad", `A change of keys failed: ${text}`)),
     facts({
       Version: version,
       "Time zone": device.timeZone,
-      "Image encoder": runs(inference.vision),
-      "Text encoder": runs(inference.text),
       "Trusted keys": keys.trusted.map((key) => `${key.name} (${key.scope})`).join(", ") || "none",
-    }),
-    [...rejected].map((text) => h("p.hint", `Not on ${text}`)));
+    }));
 }
 
 export async function refresh() {
-  const [models, { status }] = [await get("model/state"), device];
+  const [models, faults] = await Promise.all([get("model/state"), problems()]);
+  const { status } = device;
   const cameras = Object.entries(status.cameras);
   render(byId("warnings"),
+    faults?.length > 0 && h("p.notice.bad", `The device is degraded: ${faults.join(", and ")}.`),
     status.config_error && h("p.notice.bad", `The new settings were refused, and the old ones still apply: ${status.config_error}`),
     !status.clock_synced && h("p.notice", "No time service has set the device's clock, so times are provisional."),
     models.reindexing > 0 && h("p.notice", `Waiting for the new encoder: ${count(models.reindexing, "stored part")}.`));
   render(byId("cameras"), cameras.length ? cameras.map(cameraTile) : h("li.empty", "The settings name no cameras."));
-  render(byId("models"), slotTile("Base model", models.base), slotTile("Site adapter", models.site), deviceTile(status, models));
+  render(byId("models"),
+    slotTile("Base model", models.base), slotTile("Site adapter", models.site),
+    encodersTile(status.inference), deviceTile(status, models));
   byId("forget-token").hidden = !token;
 }
 

@@ -2,7 +2,7 @@
 
 import { get, post } from "./api.js";
 import { confirmed } from "./dialogs.js";
-import { attempt, button, byId, h, render, tell } from "./dom.js";
+import { attempt, button, byId, dotted, h, render, tell } from "./dom.js";
 import { placePicker } from "./places.js";
 import { SECOND, fromField, isoSpan, range, spanOf, toField } from "./time.js";
 import { bytes, cameraList } from "./words.js";
@@ -26,7 +26,7 @@ const row = (hold) =>
     h("div",
       h("h2", hold.name),
       hold.note && h("p", hold.note),
-      h("p.hint", `${cameraList(hold.cameras)} · ${range(spanOf(hold))} · ${bytes(hold.bytes)}`)),
+      dotted(cameraList(hold.cameras), range(spanOf(hold)), bytes(hold.bytes))),
     h("div.row.small", button("Release", () => release(hold.name), { "aria-label": `Release ${hold.name}` })));
 
 function draw({ holds }) {

@@ -17,14 +17,17 @@ export function curveScale(views) {
   return (value) => (value - values[0]) / spread;
 }
 
-function curve(values, scale) {
+function curve(values, scale, shown) {
   const element = (tag) => document.createElementNS("http://www.w3.org/2000/svg", tag);
-  const runs = [];
+  const [runs, stepsAFrame] = [[], (values.length * TICK) / lengthOf(shown)];
   values.forEach((value, step) => {
     if (value === null) return;
     if (runs.at(-1)?.end !== step) runs.push({ start: step, points: [] });
-    const [run, y] = [runs.at(-1), (0.95 - 0.85 * scale(value)).toFixed(3)];
-    run.points.push(`${step + 0.5},${y}`);
+    const [run, y] = [runs.at(-1), (0.92 - 0.8 * scale(value)).toFixed(3)];
+    // Zoomed in, a frame covers several steps. One point in their middle keeps the curve from being a staircase.
+    if (value === values[step - 1] && step - run.level < stepsAFrame) run.points.pop();
+    else run.level = step;
+    run.points.push(`${(run.level + step + 1) / 2},${y}`);
     run.first ??= y;
     Object.assign(run, { end: step + 1, last: y });
   });
@@ -46,7 +49,7 @@ export function createLane(view, shown, scale, { onmoment, ontime, onzoom, onpoi
     { role: "slider", tabindex: 0, "aria-label": `${place(view)}: choose a time, and press Enter to play it`, "aria-valuemin": 0, "aria-valuemax": 100 },
     coverage.map((span) => h("span.footage", { style: placed(shown, span) })),
     gaps.map((gap) => h("span.gap", { style: placed(shown, gap), title: `${range(gap)}: ${gap.reason}` }, h("span", gap.reason))),
-    view.curve && scale && curve(view.curve, scale),
+    view.curve && scale && curve(view.curve, scale, shown),
     selection, cursor);
 
   let share, pressed;

@@ -1,20 +1,23 @@
 // A video that is told, and tells, the time of day.
 
 import { media } from "./api.js";
-import { h, render } from "./dom.js";
-import { SECOND, preciseClock } from "./time.js";
+import { button, h, render } from "./dom.js";
+import { SECOND, TICK, preciseClock } from "./time.js";
 
 const NO_PICTURES = "No pictures are stored for this time.";
 
-export function createPlayer(posterLink, ontime) {
+export function createPlayer(posterLink, { ontime, onstart }) {
   // The device encodes a clip when it is fetched, so nothing is until someone plays or seeks.
-  const video = h("video", { controls: true, playsinline: true, preload: "none", poster: media(posterLink), "aria-label": "Clip" });
+  const video = h("video", { playsinline: true, preload: "none", poster: media(posterLink), "aria-label": "Clip" });
   const [stamp, message] = [h("span.stamp", { hidden: true }), h("p.message", { hidden: true })];
+  // It stands in for the browser's controls, which would cover the poster, until there is a clip to control.
+  const starter = button(null, onstart, { class: "starter", "aria-label": "Play the clip", tabindex: -1, hidden: true });
   let zero, stopAt;
 
   function fail(text) {
     message.hidden = !text;
     video.hidden = Boolean(text);
+    starter.hidden ||= Boolean(text);
     render(message, text);
   }
 
@@ -24,6 +27,8 @@ export function createPlayer(posterLink, ontime) {
   }
 
   video.muted = true;
+  video.onloadstart = () => (starter.hidden = video.controls || !video.paused);
+  video.onplay = video.onloadeddata = () => ([video.controls, starter.hidden] = [true, true]);
   video.onerror = () => fail("The clip cannot be played. Its pictures or its link may have expired.");
   video.ontimeupdate = () => {
     if (!video.readyState) return;
@@ -32,13 +37,14 @@ export function createPlayer(posterLink, ontime) {
     render(stamp, preciseClock(time));
     ontime(time);
     if (time >= stopAt) {
-      stopAt = undefined;
       video.pause();
+      // It has run on a little, and should rest on the span's last frame.
+      goTo(stopAt - TICK / 2);
     }
   };
 
   return {
-    element: h("div.player", video, stamp, message),
+    element: h("div.player", video, starter, stamp, message),
     /** `start` is the time of the clip's first frame, and playing will begin at `from`. */
     load(link, start, from) {
       fail(link ? "" : NO_PICTURES);

@@ -3,7 +3,7 @@
 import { get, post } from "./api.js";
 import { now } from "./device.js";
 import { confirmed } from "./dialogs.js";
-import { attempt, button, byId, h, render } from "./dom.js";
+import { attempt, button, byId, dotted, h, render } from "./dom.js";
 import { editHold, refreshHolds } from "./holds.js";
 import { placePicker } from "./places.js";
 import { askAgain, forgetResults } from "./search.js";
@@ -27,7 +27,7 @@ const questionRow = ({ answer_id, asked_at, text, via, status, moments }) =>
   h("li.heading", { "data-key": answer_id },
     h("div",
       h("p", h("bdi", text)),
-      h("p.hint", `${dayAndClock(Date.parse(asked_at))} · ${via.toUpperCase()} · ${status === "ok" ? count(moments, "moment") : plain(status)}`)),
+      dotted(dayAndClock(Date.parse(asked_at)), via.toUpperCase(), status === "ok" ? count(moments, "moment") : plain(status))),
     h("div.row.small", button("Ask again", () => askAgain(text), { "aria-label": `Ask again: ${text}` })));
 
 async function refreshQuestions() {

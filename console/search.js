@@ -120,6 +120,9 @@ form.onsubmit = (event) => {
   event.preventDefault();
   search();
 };
+byId("search-viewer").onkeydown = ({ key }) => {
+  if (key === "Escape") (byId("moments").querySelector('[aria-current="true"]') ?? fields.text).focus();
+};
 fields.text.oninput = () => fields.text.value || rerun();
 fields.range.onchange = () => {
   byId("search-between").hidden = fields.range.value !== "between";

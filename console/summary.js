@@ -1,6 +1,6 @@
 // Says how a question was understood, and how much of its range the answer speaks for.
 
-import { button, h } from "./dom.js";
+import { button, dotted, h } from "./dom.js";
 import { dayAndClock, duration, lengthOf, range, spanOf } from "./time.js";
 import { count, place, quoted, reason } from "./words.js";
 
@@ -35,10 +35,10 @@ export function gapReport(gaps) {
 
 export function summary({ searched, coverage, gaps, complete, took_ms }, onwatch) {
   const cameras = count(new Set(coverage.map((stretch) => stretch.camera)).size, "camera");
-  const extent = coverage.length ? ` · ${cameraTime(coverage)} from ${cameras}${complete ? ", with no gaps" : ""}` : "";
+  const extent = coverage.length > 0 && `${cameraTime(coverage)} from ${cameras}${complete ? ", with no gaps" : ""}`;
   return h("div.stack",
     h("div.heading",
-      h("p.hint", "Looked for ", h("strong", h("bdi", quoted(searched.text))), ` · ${searchedRange(searched)}${extent} · ${took_ms} ms`),
+      dotted(h("span", "Looked for ", h("strong", h("bdi", quoted(searched.text)))), searchedRange(searched), extent, `${took_ms} ms`),
       button("Watch for this", onwatch)),
     gapReport(gaps));
 }

@@ -22,6 +22,7 @@ export function useTimeZone(timeZone) {
   try {
     formats = {
       day: format({ weekday: "short", day: "numeric", month: "short" }),
+      date: format({ day: "numeric", month: "short" }),
       clock: format(CLOCK, "en-GB"),
       fields: format({ ...CLOCK, year: "numeric", month: "numeric", day: "numeric" }, "en-GB"),
     };
@@ -48,6 +49,7 @@ export function placed(whole, part) {
 }
 
 export const day = (time) => formats.day.format(time);
+export const date = (time) => formats.date.format(time);
 export const clock = (time) => formats.clock.format(time);
 export const preciseClock = (time) => `${clock(time)}.${Math.floor((time % SECOND) / 100)}`;
 export const dayAndClock = (time) => `${day(time)}, ${clock(time)}`;

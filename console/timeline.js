@@ -9,6 +9,7 @@ import { SECOND, iso, lengthOf, middleOf, overlap, range, shareOf, spanOf, ticks
 const SHORTEST = 10 * SECOND;
 const ZOOM = 3;
 const PIXELS_A_TICK = 100;
+const LABEL_PIXELS = 60;
 const POINTS = 400;
 
 export function createTimeline(container, { onmoment, ontime }) {
@@ -24,9 +25,9 @@ export function createTimeline(container, { onmoment, ontime }) {
     all: button("All", () => load(request), { title: "Show the whole range, up to now" }),
   };
   const key = (kind, label) => h(`span.key.${kind}`, label);
-  const curveKey = key("of-curve", "Match");
+  const answerKeys = [key("of-curve", "Match"), key("of-moment", "Moment")];
   const chart = h("div", axis, rows,
-    h("div.legend", key("of-footage", "Footage"), key("of-gap", "Gap"), curveKey, key("of-moment", "Moment"), readout));
+    h("div.legend", key("of-footage", "Footage"), key("of-gap", "Gap"), answerKeys, readout));
   const root = h("section.panel.timeline", { "aria-label": "Timeline", hidden: true },
     h("div.heading", title, h("div.tools", Object.values(tools))), outcome, chart);
   container.append(root);
@@ -66,7 +67,7 @@ export function createTimeline(container, { onmoment, ontime }) {
     rows.replaceChildren(...lanes.map((lane) => lane.element));
     render(title, range(shown));
     chart.hidden = false;
-    curveKey.hidden = !scale;
+    answerKeys.forEach((one) => (one.hidden = !scale));
     const [atStart, atEnd] = [shown.start <= whole.start, shown.end >= whole.end];
     // Not `disabled`, which would drop the focus of whoever has just pressed it.
     tools.earlier.ariaDisabled = atStart;
@@ -79,7 +80,8 @@ export function createTimeline(container, { onmoment, ontime }) {
 
   function drawAxis() {
     if (!lanes.length) return;
-    const labels = ticks(shown, Math.max(axis.clientWidth / PIXELS_A_TICK, 3));
+    const fits = ({ time }) => (1 - shareOf(shown, time)) * axis.clientWidth >= LABEL_PIXELS;
+    const labels = ticks(shown, Math.max(axis.clientWidth / PIXELS_A_TICK, 4)).filter(fits);
     render(axis, labels.map(({ time, label }) => h("span", { style: { left: `${100 * shareOf(shown, time)}%` } }, label)));
   }
 

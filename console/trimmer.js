@@ -29,7 +29,7 @@ export function createTrimmer(original, marked, { onseek, onchange }) {
       handle.ariaValueNow = seconds(span[end]);
       handle.ariaValueText = preciseClock(span[end]);
     }
-    render(labels, h("span", preciseClock(span.start)), h("span", `${duration(lengthOf(span))} · drag an end to move it`), h("span", preciseClock(span.end)));
+    render(labels, h("span", `${preciseClock(span.start)} – ${preciseClock(span.end)} · ${duration(lengthOf(span))}`), h("span", "Drag an end to move it"));
   }
 
   function set(wanted) {

@@ -7,7 +7,7 @@
 import { media, post } from "./api.js";
 import { lasting } from "./cards.js";
 import { distribution } from "./distribution.js";
-import { attempt, button, byId, clamp, h, newestOnly, render } from "./dom.js";
+import { attempt, button, byId, clamp, dotted, h, newestOnly, render } from "./dom.js";
 import { editHold } from "./holds.js";
 import { createPlayer } from "./player.js";
 import { MINUTE, SECOND, iso, isoSpan, lengthOf, range, sameSpan, spanOf } from "./time.js";
@@ -35,9 +35,13 @@ function build(subject, play, onverdict, signal) {
   const isMoment = confidence !== undefined;
   const [outcome, verdicts] = [h("p.outcome", { role: "status" }), h("div.row.verdicts")];
   const download = h("a.button", { download: `${camera}-${iso(subject.span.start).replaceAll(":", "")}.mp4`, hidden: true }, "Save clip");
-  const player = createPlayer(subject.thumbnail_url, (time) => trimmer.showPlayhead(time));
+  const player = createPlayer(subject.thumbnail_url, { ontime: (time) => trimmer.showPlayhead(time), onstart: playMarked });
   const trimmer = createTrimmer(subject.span, subject.marked ?? subject.span, { onseek: player.seek, onchange: drawVerdicts });
   let padding = clamp(0.75 * lengthOf(subject.span), isMoment ? 5 * SECOND : 15 * SECOND, MINUTE);
+
+  function playMarked() {
+    player.play(trimmer.span());
+  }
 
   function drawVerdicts() {
     const span = trimmer.span();
@@ -83,12 +87,12 @@ function build(subject, play, onverdict, signal) {
   const question = isMoment ? "Is this " : "Drag the ends around ";
   return h("div.viewer",
     h("div.heading",
-      h("div", h("h2", { tabindex: -1 }, place(subject)), h("p.hint", `${range(subject.span)} · ${lasting(subject)}`)),
+      h("div", h("h2", { tabindex: -1 }, place(subject)), dotted(range(subject.span), lasting(subject))),
       isMoment && h("p.score", h("strong", percent(confidence)), " ", h("span.hint", "confidence"))),
     player.element,
     trimmer.element,
     h("div.row.small",
-      button("Play", () => player.play(trimmer.span())),
+      button("Play", playMarked),
       button("More context", widen),
       download,
       button("Hold…", () => editHold([camera], trimmer.span(), outcome))),

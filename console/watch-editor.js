@@ -45,7 +45,7 @@ function dropTrial() {
 
 async function tryOut(signal) {
   const { count: times, moments, hours, gaps, truncated } = await post("try", definition(), signal);
-  const cards = moments.slice(0, MOST_SHOWN).map((moment) => {
+  const cards = moments.slice(0, MOST_SHOWN).sort((a, b) => a.start.localeCompare(b.start)).map((moment) => {
     const subject = { ...moment, span: spanOf(moment) };
     return momentCard(subject, () => openViewer(subject));
   });

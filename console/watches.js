@@ -2,7 +2,7 @@
 
 import { get, post } from "./api.js";
 import { confirmed } from "./dialogs.js";
-import { attempt, badge, button, byId, h, render } from "./dom.js";
+import { attempt, badge, button, byId, dotted, h, render } from "./dom.js";
 import { refreshEvents } from "./events.js";
 import { editWatch } from "./watch-editor.js";
 import { cameraList, count, percent, quoted, reason } from "./words.js";
@@ -10,14 +10,13 @@ import { cameraList, count, percent, quoted, reason } from "./words.js";
 const TONES = { armed: "good", blind: "bad" };
 
 function terms({ cameras, zones, schedule, min_confidence, cooldown, suppressed }) {
-  return [
+  return dotted(
     cameraList(cameras),
-    zones?.length && `in ${zones.join(", ")}`,
+    zones?.length > 0 && `in ${zones.join(", ")}`,
     [schedule ?? []].flat().join("; ") || "always",
     min_confidence && `from ${percent(min_confidence)}`,
-    cooldown && `cool-down ${cooldown}${typeof cooldown === "number" ? "s" : ""}`,
-    suppressed && `${count(suppressed, "occurrence")} hidden by it`,
-  ].filter(Boolean).join(" · ");
+    Boolean(cooldown) && `cool-down ${cooldown}${typeof cooldown === "number" ? "s" : ""}`,
+    suppressed > 0 && `${count(suppressed, "occurrence")} hidden by it`);
 }
 
 async function remove({ name }) {
@@ -31,15 +30,16 @@ async function remove({ name }) {
 
 function row(watch) {
   const { name, text, state, blind, active, error } = watch;
-  const blindness = blind.map((camera) => `${camera.camera} (${reason(camera.reason)})`).join(", ");
+  const blindness = [...Map.groupBy(blind, (one) => one.reason)]
+    .map(([code, some]) => `${some.map((one) => one.camera).join(", ")} (${reason(code)})`).join("; ");
   return h("li.panel.stack", { "data-key": name },
     h("div.heading",
       h("div", h("h2", name), text && h("p", h("bdi", quoted(text)))),
-      h("div.row", active && badge("warn", "happening now"), badge(TONES[state] ?? "idle", state))),
+      h("div.row.badges", active && badge("warn", "happening now"), badge(TONES[state] ?? "idle", state))),
     blindness && h("p.notice", `Cannot see ${blindness}`),
     error && h("p.notice.bad", error.message),
     h("div.heading",
-      h("p.hint", terms(watch)),
+      terms(watch),
       watch.source === "config"
         ? h("p.hint", "From the settings")
         : h("div.row.small",
