@@ -3,7 +3,6 @@
 import json
 import os
 import shutil
-import signal
 import socket
 import subprocess
 import time
@@ -30,14 +29,6 @@ TOKEN = "a-token-only-for-tests"
 TIME_ZONE = "Asia/Kolkata"
 BALL = "a red ball"
 BALL_TIME = (7.75, 11.75)
-LIVE = f"""
-[cameras.live]
-source = "live.mov"
-realtime = true
-[watches.live-ball]
-text = "{BALL}"
-cameras = ["live"]
-"""
 
 
 def wait_for(probe):
@@ -157,7 +148,7 @@ allow_anonymous true
 
 
 class Daemon:
-    """Its cameras are `yard`, which tests only read; `spare`, which they may erase; and `lost`, which fails."""
+    """Tests only read its camera `yard`, and may erase `spare`. The camera `lost` fails."""
 
     def __init__(self, folder, broker, stack):
         self.folder, self.broker, self.port = folder, broker, free_port()
@@ -165,11 +156,10 @@ class Daemon:
         self.http = stack.enter_context(requests.Session())
         self.http.trust_env = False
         film(folder / "ball.mov", 8, 4, 8)
-        film(folder / "live.mov", 3, 3, 3)
         (folder / "password").write_text(PASSWORD)
         (folder / "token").write_text(TOKEN)
         self.momentd("fleet", "keys", "generate", "fleet.key")
-        self.process = self.fired = None
+        self.process = None
         stack.callback(self.stop)
 
     def settings(self, user):
@@ -182,6 +172,9 @@ cache_dir = "cache"
 url = "mqtt://127.0.0.1:{self.broker.port}"
 username = "{user}"
 password_file = "password"
+[refresh]
+enabled = true
+send_pictures = true
 """)
         return path
 
@@ -189,16 +182,13 @@ password_file = "password"
         command = [MOMENTD, *arguments, "--json", "--config", self.settings(user)]
         return json.loads(subprocess.run(command, cwd=self.folder, stdout=subprocess.PIPE, check=True).stdout)
 
-    def configure(self, more=""):
+    def configure(self):
         (self.folder / "serve.toml").write_text(f"""{self.settings(DEVICE).read_text()}
 [http]
 listen = "127.0.0.1:{self.port}"
 {'token_file = "token"' if self.has_token else ""}
 [home_assistant]
 enabled = true
-[refresh]
-enabled = true
-send_pictures = true
 [keys.fleet]
 public_key_file = "fleet.key.pub"
 scope = "fleet"
@@ -209,7 +199,9 @@ source = "ball.mov"
 zones = {{ middle = [0.1, 0.1, 0.9, 0.9] }}
 [cameras.lost]
 source = "missing.mov"
-{more}
+[watches.yard-ball]
+text = "{BALL}"
+cameras = ["yard"]
 """)
 
     def run(self, has_token):
@@ -244,13 +236,9 @@ source = "missing.mov"
         assert response.ok, response.text
         return response.json()
 
-    def fire_watch(self):
-        """The `end` event of a watch on a live camera, which plays only the first time."""
-        if not self.fired:
-            self.configure(LIVE)
-            self.process.send_signal(signal.SIGHUP)
-            self.fired = self.broker.witness.wait(f"{TOPIC}/event/live-ball", lambda e: e["phase"] == "end")
-        return self.fired
+    def event(self):
+        """The `end` event that the settings' watch sent while `yard` was indexed."""
+        return self.broker.witness.wait(f"{TOPIC}/event/yard-ball", lambda event: event["phase"] == "end")
 
     def watches(self):
         return {watch["name"]: watch for watch in self.get("watches")["watches"]}
