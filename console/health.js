@@ -28,6 +28,7 @@ function cameraTile([name, camera]) {
   const action = state === "paused" ? "Resume" : "Pause";
   return tile(name, badge(CAMERA_TONES[state] ?? "idle", plain(state)),
     error && h("p.notice.bad", error),
+    state === "finished" && h("p.hint", "Its file has ended. What it showed can be searched."),
     facts({
       Examining: state === "streaming" && `${camera.fps.toFixed(1)} of 2 frames a second`,
       Encoded: share(camera.encoded),

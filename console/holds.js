@@ -52,7 +52,7 @@ export function editHold(cameras, { start, end }, outcome) {
       draw(await post(`hold/${name}/set`, { ...places.fields(), ...span, note: fields.note.value || undefined }));
       dialog.close();
       tell(outcome, `Held as ${name}.`, "done");
-    });
+    }).then(() => form.querySelector(".outcome").scrollIntoView({ block: "nearest" }));
   };
   dialog.showModal();
 }

@@ -29,7 +29,7 @@ export function createTrimmer(original, marked, { onseek, onchange }) {
       handle.ariaValueNow = seconds(span[end]);
       handle.ariaValueText = preciseClock(span[end]);
     }
-    render(labels, h("span", `${preciseClock(span.start)} – ${preciseClock(span.end)} · ${duration(lengthOf(span))}`), h("span", "Drag an end to move it"));
+    render(labels, h("span", `${preciseClock(span.start)} – ${preciseClock(span.end)} · ${duration(lengthOf(span))}`), h("span", "Drag the ends"));
   }
 
   function set(wanted) {

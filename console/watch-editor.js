@@ -20,6 +20,9 @@ const nextSignal = newestOnly();
 
 let isNamed;
 
+/** On a small screen, the outcome lies below the fields. */
+const reveal = () => outcome.scrollIntoView({ block: "center" });
+
 const nameFor = (text) =>
   text.normalize("NFKD").toLowerCase().replace(/\p{M}|^(an?|the) /gu, "").match(/[a-z0-9]+/g)?.join("-").slice(0, 64) ?? "";
 
@@ -92,10 +95,11 @@ form.oninput = ({ target }) => {
 };
 form.onsubmit = (event) => {
   event.preventDefault();
-  attempt(outcome, save);
+  attempt(outcome, save).then(reveal);
 };
 byId("try-watch").onclick = () => {
   if (!fields.text.reportValidity()) return;
   const signal = dropTrial();
-  attempt(outcome, () => tryOut(signal), "Going through the stored footage…");
+  attempt(outcome, () => tryOut(signal), "Going through the stored footage…").then(reveal);
+  reveal();
 };
