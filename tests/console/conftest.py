@@ -8,6 +8,9 @@ from rig import PATIENCE_S, Broker, Daemon
 CHROMIUM_FLAGS = [
     "--disable-gpu",
     "--disable-quic",
+    # Each window would otherwise load pages for its address bar, which cost more than the console does.
+    "--disable-features=WebUIOmniboxPopup,WebUIOmniboxAimPopup,WebUIOmniboxFullPopup,"
+    "PreloadTopChromeWebUI,InitialWebUI,WebUIReloadButton,SpareRendererForSitePerProcess",
     # Every name but these two fails at once, so the browser reaches nothing off this machine.
     "--host-resolver-rules=MAP rebound.test 127.0.0.1, MAP localhost 127.0.0.1, "
     "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",

@@ -32,10 +32,10 @@ BALL_TIME = (7.75, 11.75)
 
 
 def wait_for(probe):
-    deadline = time.monotonic() + PATIENCE_S
+    deadline, pause = time.monotonic() + PATIENCE_S, 0.002
     while not (found := probe()):
         assert time.monotonic() < deadline, "gave up waiting"
-        time.sleep(0.005)
+        time.sleep(pause := min(1.5 * pause, 0.1))
     return found
 
 
