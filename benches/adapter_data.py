@@ -187,7 +187,7 @@ def falls(
     return Task(FALL_GROUPS[text], samples, timelines, haystacks)
 
 
-def tasks(library: Library, work: Path, footage: Path, split: str) -> list[Task]:
+def tasks(library: Library, work: Path, footage: Path, split: str, sites: int | None = None) -> list[Task]:
     """For validation, each fall that trains is left out in turn, with two clips of daily activity."""
     train, test = fall_clips(footage)
     folds = [(train, test)]
@@ -196,6 +196,6 @@ def tasks(library: Library, work: Path, footage: Path, split: str) -> list[Task]
         left_out = [[fall, *(3 * rest)[index : index + 2]] for index, fall in enumerate(fell)]
         folds = [([part for part in train if part not in out], out) for out in left_out]
     return [
-        *(rendered(library, work, index, kind) for kind in GROUPS for index in SITES[split]),
+        *(rendered(library, work, index, kind) for kind in GROUPS for index in SITES[split][:sites]),
         *(falls(library, footage, text, *fold) for text in FALL_GROUPS for fold in folds),
     ]

@@ -188,6 +188,7 @@ def main() -> None:
     parser.add_argument("footage", type=Path, help="the folder that holds falls/")
     parser.add_argument("--split", choices=adapter_data.SITES, default="test")
     parser.add_argument("--seeds", type=int, default=3, help="for stages and wrong")
+    parser.add_argument("--sites", type=int, help="only this many of the rendered cameras")
     parser.add_argument("--group", default="", help="only the groups whose name holds this")
     parser.add_argument("--reversed-share", type=float, default=Settings.reversed_share)
     parser.add_argument("--work", type=Path, default=BASE.with_name("work"), help="caches the embeddings")
@@ -197,7 +198,7 @@ def main() -> None:
     torch.set_flush_denormal(True)
     library = Library(arguments.work)
     settings = Settings(reversed_share=arguments.reversed_share, device="cpu")
-    tasks = adapter_data.tasks(library, arguments.work, arguments.footage, arguments.split)
+    tasks = adapter_data.tasks(library, arguments.work, arguments.footage, arguments.split, arguments.sites)
     if not (tasks := [task for task in tasks if arguments.group in task.group]):
         parser.error(f"no group's name holds {arguments.group!r}")
     for row in PARTS[arguments.part](tasks, settings, arguments.seeds):

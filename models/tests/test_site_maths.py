@@ -141,6 +141,16 @@ def test_each_of_two_spans_keeps_its_own_probability_on_the_square():
 def test_only_a_time_sensitive_skill_can_tell_which_way_footage_plays(directed):
     frames = torch.nn.functional.normalize(torch.randn(1, 20, 8), dim=2)
     signals, weights = torch.randn(1, 20, 3), spans.prior() + 0.3 * torch.randn(sum(spans.SIZES))
-    forwards = spans.score(signals, spans.steps(frames), weights, directed)
-    backwards = spans.score(signals.flip(1), spans.steps(frames.flip(1)), weights, directed)
+    forwards = spans.score(signals, spans.steps(frames), weights, directed, False)
+    backwards = spans.score(signals.flip(1), spans.steps(frames.flip(1)), weights, directed, False)
     assert torch.allclose(forwards, backwards.flip(1, 2).transpose(1, 2), atol=1e-3) != directed
+
+
+@pytest.mark.parametrize("shared", [False, True])
+def test_a_directed_word_is_never_likely_both_forwards_and_backwards(shared):
+    signals, still = 0.1 * torch.randn(1, 20, 3), torch.zeros(1, 20)
+    signals[:, 6:14, 0] += 1
+    forwards, backwards = (
+        spans.score(x, still, spans.prior(), True, shared) for x in (signals, signals.flip(1))
+    )
+    assert (torch.minimum(forwards, backwards.flip(1, 2).transpose(1, 2)).max() > 0) == shared

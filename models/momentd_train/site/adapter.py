@@ -35,12 +35,17 @@ class Skill(NamedTuple):
     down: Tensor  # the shared path's map; empty for a word
     up: Tensor
 
+    @property
+    def shared(self) -> Tensor:
+        return torch.tensor(float(len(self.down) > 0))
+
 
 class Choice(NamedTuple):
     taught: Tensor
     probe: Probe
     weights: Tensor
     directed: Tensor
+    shared: Tensor
     ceiling: Tensor
     familiar: Tensor
 
@@ -70,13 +75,12 @@ class Adapter(nn.Module):
         """`usual` is the mean embedding of everyday texts."""
         super().__init__()
         skills = skills or [_unskilled(usual)]
-        maps = [(skill.down, skill.up) for skill in skills if len(skill.down)]
+        maps = [(skill.down, skill.up) for skill in skills if skill.shared]
         down, up = maps[0] if maps else (torch.zeros(len(usual), RANK), torch.zeros(RANK, 2 * len(usual)))
         buffers = {
             "usual": usual,
             "keys": centred(torch.cat([skill.keys for skill in skills]), usual).half(),
             "owners": torch.cat([torch.full((len(skill.keys),), i) for i, skill in enumerate(skills)]),
-            "shared": torch.tensor([float(len(skill.down) > 0) for skill in skills]),
             "down": down,
             "up": up,
         }
@@ -117,9 +121,10 @@ def _extremes(similarity: Tensor) -> Tensor:
 
 class Route(NamedTuple):
     applies: Tensor  # whether a skill reads the window
-    signals: Tensor  # these three are for the skill
+    signals: Tensor  # these four are for the skill
     weights: Tensor
     directed: Tensor
+    shared: Tensor
     plain_context: Tensor  # and this for the base
 
 
@@ -134,7 +139,8 @@ class Router(nn.Module):
         # A taught query's context is that of its look, which means nothing to the base.
         raw = embeddings @ query[0]
         context = torch.where(choice.taught, _extremes((before(raw) + raw + after(raw)) / 3), context)
-        return Route(applies, choice.probe.signals(embeddings), choice.weights, choice.directed, context)
+        signals = choice.probe.signals(embeddings)
+        return Route(applies, signals, choice.weights, choice.directed, choice.shared, context)
 
 
 class SkilledHead(nn.Module):
@@ -143,9 +149,15 @@ class SkilledHead(nn.Module):
         self.sigma = sigma
 
     def forward(
-        self, embeddings: Tensor, signals: Tensor, weights: Tensor, directed: Tensor, anchors: Tensor
+        self,
+        embeddings: Tensor,
+        signals: Tensor,
+        weights: Tensor,
+        directed: Tensor,
+        shared: Tensor,
+        anchors: Tensor,
     ) -> Grounding:
-        scores = spans.score(signals, spans.steps(embeddings), weights, directed)
+        scores = spans.score(signals, spans.steps(embeddings), weights, directed, shared)
         return spans.ground(scores, anchors, self.sigma)
 
 
@@ -161,7 +173,9 @@ class SiteHead(nn.Module):
     ) -> Grounding:
         route = self.router(embeddings, query, context, learned)
         if route.applies:
-            return self.skilled(embeddings, route.signals, route.weights, route.directed, anchors)
+            return self.skilled(
+                embeddings, route.signals, route.weights, route.directed, route.shared, anchors
+            )
         return self.base(embeddings, query, route.plain_context, anchors, learned)
 
 

@@ -31,6 +31,7 @@ def head(model: SiteHead) -> bytes:
         "signals": route.signals,
         "weights": route.weights,
         "directed": route.directed,
+        "shared": route.shared,
         "anchors": even_anchors(TRACED_FRAMES),
     }
     varying = {"embeddings": frames, "signals": frames}

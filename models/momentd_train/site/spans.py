@@ -93,24 +93,38 @@ def _one_way(signals: Tensor, step: Tensor, weights: Tensor) -> Tensor:
     return torch.where(length > 0, scores.clamp(IMPOSSIBLE, CERTAIN), IMPOSSIBLE)
 
 
-def score(signals: Tensor, step: Tensor, weights: Tensor, directed: Tensor | bool) -> Tensor:
-    """Unless `directed`, it is the mean of both directions, so reversed footage gets the mirrored answer."""
-    forwards = _one_way(signals, step, weights)
-    if directed is True:
-        return forwards
-    backwards = _one_way(signals.flip(1), step.flip(1).roll(1, 1), weights).flip(1, 2).transpose(1, 2)
-    return forwards + (backwards - forwards) * (1 - directed) / 2
-
-
 def _reaching(table: Tensor) -> Tensor:
     """[i, j]: the sum over the spans that start at or before i, and end at or after j."""
     return table.cumsum(1).flip(2).cumsum(2).flip(2)
 
 
+def _overlapping(table: Tensor) -> Tensor:
+    """Each span's sum of `table` over the spans that share a frame with it."""
+    return _reaching(table).transpose(1, 2)
+
+
+def score(
+    signals: Tensor, step: Tensor, weights: Tensor, directed: Tensor | bool, shared: Tensor | bool
+) -> Tensor:
+    """Unless `directed`, it is the mean of both directions, so reversed footage gets the mirrored answer.
+
+    A directed word must also beat its own reverse: getting up looks much like a poor fall, but more like a
+    fall played backwards. The `shared` path cannot ask that, as only some of its texts are directed.
+    """
+    forwards = _one_way(signals, step, weights)
+    if directed is True and shared is True:
+        return forwards
+    backwards = _one_way(signals.flip(1), step.flip(1).roll(1, 1), weights).flip(1, 2).transpose(1, 2)
+    scores = forwards + (backwards - forwards) * (1 - directed) / 2
+    if directed is False:
+        return scores
+    return (scores - directed * (1 - shared) * _overlapping(backwards.exp()).log1p()).clamp(min=IMPOSSIBLE)
+
+
 def ground(scores: Tensor, anchors: Tensor, sigma: float) -> Grounding:
     """A span competes only with those that it overlaps, so each occurrence keeps its own probability."""
     odds = scores.exp()
-    chance = odds / (1 + _reaching(odds).transpose(1, 2))
+    chance = odds / (1 + _overlapping(odds))
     total = odds.sum((1, 2))
     same = (anchors[:, :1] == anchors[:, 0]).to(odds.dtype)
     inside = ((_reaching(chance) * same).sum(2) * (1 + 1 / total).unsqueeze(1)).clamp(1e-6, 1 - 1e-6)

@@ -16,6 +16,7 @@ DECAY = 1e-3
 
 class Student(nn.Module):
     prior: Tensor
+    shared = False
 
     def __init__(self, directed: bool) -> None:
         super().__init__()
@@ -33,7 +34,7 @@ class Student(nn.Module):
         """Span scores. Spans that lie mostly where nothing is known are left out."""
         embeddings = stacked([window.embeddings for window in windows], self.weights)
         signals, step = self.signals(windows, embeddings), spans.steps(embeddings)
-        scores = spans.score(signals, step, self.weights, self.directed)
+        scores = spans.score(signals, step, self.weights, self.directed, self.shared)
         unsure = (stacked([window.labels for window in windows], scores) == UNSURE).to(scores)
         return scores.masked_fill(spans.sums(unsure - 0.5) > 0, spans.IMPOSSIBLE)
 
@@ -49,6 +50,7 @@ class SharedStudent(Student):
 
     centre: Tensor
     down: Tensor
+    shared = True
 
     def __init__(self, queries: Tensor, centre: Tensor, directed: bool) -> None:
         super().__init__(directed)
