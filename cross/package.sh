@@ -53,7 +53,8 @@ size=$(du -sk --apparent-size "$root" | cut -f1)
 sums=$(cd "$root" && find usr -type f -print0 | sort -z | xargs -0 md5sum)
 put DEBIAN/md5sums <<<"$sums"
 find "$root/etc" -type f -printf '/etc/%P\n' | sort | put DEBIAN/conffiles
-sed -e "s/@VERSION@/$version/; s/@ARCH@/$arch/; s/@SIZE@/$size/" cross/debian/control | put DEBIAN/control
+# A built package has its Depends on one line.
+sed -z "s/@VERSION@/$version/; s/@ARCH@/$arch/; s/@SIZE@/$size/; s/,\n /, /g" cross/debian/control | put DEBIAN/control
 install cross/debian/{postinst,prerm,postrm} "$root/DEBIAN"
 
 mkdir -p "$out"

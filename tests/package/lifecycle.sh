@@ -41,7 +41,7 @@ check "the service is enabled" systemctl is-enabled momentd
 check "systemd-analyze verify has nothing to say" test -z "$(systemd-analyze verify momentd{,-setup}.service 2>&1 || echo failed)"
 check "its exposure is at most 3" \
     systemd-analyze security --offline=true --threshold=30 /usr/lib/systemd/system/momentd.service
-check "the man page renders" says 'SYNOPSIS' man momentd
+check "the man page renders" says 'momentd ground' man momentd
 check "bash completes it" says momentd bash -c '. /usr/share/bash-completion/completions/momentd && complete -p momentd'
 check "other users cannot read the settings" refuses 'Permission denied' runuser -u nobody -- cat $config
 check "setup says that it cannot download" eventually logged momentd-setup 'cannot download'
