@@ -60,13 +60,17 @@ impl Export {
         let mp4 = mp4.with_context(|| format!("{} has no pictures of that time", place.camera))?;
         let (mut manifest, mut frames, mut gaps, mut reached) =
             (times(place.span), Vec::new(), Vec::new(), place.span.start);
+        // Times are printed in milliseconds, so a range that was copied from an answer overhangs by less than one.
+        let gap = |start, end| {
+            Span { start, end }.within(place.span).filter(|gap| gap.length() >= SECOND / 1000).map(times)
+        };
         for ((span, name), (hash, _)) in self.frames.iter().zip(&self.sums) {
-            gaps.extend(Span { start: reached, end: span.start }.within(place.span).map(times));
+            gaps.extend(gap(reached, span.start));
             let mut frame = times(*span);
             (frame["file"], frame["sha256"], reached) = (json!(name), json!(hash), span.end);
             frames.push(frame);
         }
-        gaps.extend(Span { start: reached, ..place.span }.within(place.span).map(times));
+        gaps.extend(gap(reached, place.span.end));
         for (key, value) in [
             ("format", json!(FORMAT)),
             ("device", json!(device)),

@@ -22,8 +22,17 @@ fn run(ticks: Range<usize>, events: &[Range<usize>]) -> Vec<Frame<'static>> {
     ticks.map(|tick| Frame { span: span(tick..tick + 1), codes: codes(tick), scale: 0.001 }).collect()
 }
 
-/// Feeds a tracker `batch` ticks at a time, with a search that is always right. Also gives the number of searches.
 fn follow(runs: &[Vec<Frame>], batch: usize, armed: Range<usize>) -> (Vec<Change>, usize) {
+    follow_with(runs, batch, armed, 0.5)
+}
+
+/// Feeds a tracker `batch` ticks at a time, with a search that is always right. Also gives the number of searches.
+fn follow_with(
+    runs: &[Vec<Frame>],
+    batch: usize,
+    armed: Range<usize>,
+    least_confidence: f64,
+) -> (Vec<Change>, usize) {
     let (mut tracker, searches) = (Tracker::new(Time::ZERO, Vec::new()), Cell::new(0));
     let search = |frames: &[Frame]| {
         searches.set(searches.get() + 1);
@@ -38,7 +47,7 @@ fn follow(runs: &[Vec<Frame>], batch: usize, armed: Range<usize>) -> (Vec<Change
     };
     let is_armed = |time| (span(armed.clone()).start..span(armed.clone()).end).contains(&time);
     let (lens, last) = (
-        Lens { look: &[1.0, 0.0], least_confidence: 0.5, is_armed: &is_armed, search: &search },
+        Lens { look: &[1.0, 0.0], least_confidence, is_armed: &is_armed, search: &search },
         runs.concat().last().unwrap().span.end,
     );
     for now in (1..).map(|step| Time::at(step * batch as i64 * TICK)) {
@@ -72,6 +81,22 @@ fn what_a_better_looking_decoy_hides_is_late_but_not_missed() {
     let mut frames = run(0..200, &[50..54, 196..198]);
     [40, 190].into_iter().for_each(|tick| frames[tick].codes = &DECOY);
     assert_eq!(ends(&follow(&[frames], 1, 0..201).0), [(span(50..54), false), (span(196..198), false)]);
+}
+
+#[test]
+fn what_fills_the_view_needs_more_confidence_or_has_to_leave() {
+    let starts = |until, least| {
+        let changes = follow_with(&[run(0..100, std::slice::from_ref(&(0..until)))], 1, 0..101, least).0;
+        Vec::from_iter(
+            changes
+                .iter()
+                .filter(|change| change.phase == Phase::Start)
+                .map(|change| change.at.nanos() / TICK),
+        )
+    };
+    assert!(starts(100, 0.5)[0] <= 2);
+    assert!(starts(100, 0.85).is_empty());
+    assert!(starts(40, 0.85)[0] > 40);
 }
 
 #[test]

@@ -12,39 +12,23 @@ use crate::name::Name;
 use crate::time::{Nanos, SECOND, Span, Time, Wall};
 use crate::words::words;
 
-fn tune(name: &str, default: f64) -> f64 {
-    std::env::var(name).ok().and_then(|text| text.parse().ok()).unwrap_or(default)
-}
-
 /// How much footage a search reads, before the present or before the start of an occurrence that goes on.
-fn context() -> Nanos {
-    (tune("W_CONTEXT", 60.0) * 1e9) as Nanos
-}
+const CONTEXT: Nanos = 60 * SECOND;
 const LONGEST_SEARCH: Nanos = 600 * SECOND;
-fn sweep() -> Nanos {
-    (tune("W_SWEEP", 20.0) * 1e9) as Nanos
-}
+const SWEEP: Nanos = 20 * SECOND;
 /// A frame is compared with those of this long before it. What ended longer ago is not news.
 const RECENT: Nanos = 30 * SECOND;
 /// By how much similarity it must beat them.
-fn margin() -> f32 {
-    tune("W_MARGIN", 0.003) as f32
-}
+const MARGIN: f32 = 0.003;
 /// With this share of the confidence needed, a moment is worth another look at the next ticks.
-fn promising() -> f64 {
-    tune("W_HOT", 0.1)
-}
-fn follow_up() -> Nanos {
-    (tune("W_FOLLOW", 1.0) * 1e9) as Nanos
-}
+const PROMISING: f64 = 0.1;
+const FOLLOW_UP: Nanos = SECOND;
 /// With this share of it, an occurrence goes on.
-fn lasting() -> f64 {
-    tune("W_KEEP", 0.25)
-}
+const LASTING: f64 = 0.25;
 /// An occurrence is over once it has not been seen for this long.
-fn grace() -> Nanos {
-    (tune("W_GRACE", 2.5) * 1e9) as Nanos
-}
+const GRACE: Nanos = 5 * SECOND / 2;
+/// A moment that reaches the present must be this long, which takes two frames.
+const SHORTEST_START: Nanos = 9 * SECOND / 10;
 /// A frame that stays on screen for this long has had all its effect on a search.
 const SETTLED: Nanos = 5 * SECOND;
 /// An occurrence shows while the similarity is this far up from the scene's to its own highest.
@@ -99,6 +83,8 @@ pub struct Tracker {
     /// The similarities of the recent frames that were in no occurrence.
     recent: VecDeque<(Time<Wall>, f32)>,
     open: Option<Open>,
+    /// The footage broke off during an occurrence, which may still be there.
+    resumes: bool,
     over: Vec<Span<Wall>>,
     changes: Vec<Change>,
 }
@@ -115,6 +101,7 @@ impl Tracker {
             similarity: None,
             recent: VecDeque::new(),
             open: None,
+            resumes: false,
             over,
             changes: Vec::new(),
         }
@@ -136,7 +123,7 @@ impl Tracker {
     /// The start of the footage that it needs.
     pub fn needs_from(&self) -> Time<Wall> {
         let from = self.open.as_ref().map_or(self.cursor, |open| open.occurrence.span.start);
-        (from - context()).max(self.cursor - LONGEST_SEARCH)
+        (from - CONTEXT).max(self.cursor - LONGEST_SEARCH)
     }
 
     /// Follows a step of the clock.
@@ -184,6 +171,7 @@ impl Tracker {
         (self.similarity, self.changed_at) = (None, Time::MIN);
         if let Some(Open { occurrence, .. }) = &mut self.open {
             occurrence.open_end = self.cursor - occurrence.span.end < SECOND;
+            self.resumes = occurrence.open_end;
         }
         self.close();
     }
@@ -224,18 +212,19 @@ impl Tracker {
                 if similarity >= open.low + LEVEL * (open.high - open.low) {
                     (open.shown_at, open.occurrence.span.end) = (now, now);
                 }
-                // The longer it has lasted, the more a search costs.
-                now - open.shown_at >= grace()
-                    && waited >= grace().max(open.occurrence.span.length().min(LONGEST_SEARCH) / 30)
+                // The longer it has lasted, the more a search costs, so only the first of a dip comes at once.
+                let patience = GRACE.max(open.occurrence.span.length().min(LONGEST_SEARCH) / 30);
+                now - open.shown_at >= GRACE
+                    && (self.searched_at < open.shown_at + GRACE || waited >= patience)
             }
             None => {
                 while self.recent.pop_front_if(|(time, _)| now - *time > RECENT).is_some() {}
-                let beats_all = self.recent.iter().all(|(_, earlier)| similarity > earlier + margin());
+                let beats_all = self.recent.iter().all(|(_, earlier)| similarity > earlier + MARGIN);
                 self.recent.push_back((now, similarity));
                 beats_all || now <= self.follow_until
             }
         };
-        if prompted || waited >= sweep() && self.is_due_a_sweep() {
+        if prompted || waited >= SWEEP && self.is_due_a_sweep() {
             self.search(frames, lens)?;
         }
         Ok(())
@@ -250,15 +239,23 @@ impl Tracker {
         let sure = |share: f64| {
             candidates.iter().filter(move |candidate| candidate.confidence >= share * lens.least_confidence)
         };
-        self.follow(sure(lasting()), frames[0].span.start);
+        self.follow(sure(LASTING), frames[0].span.start);
+        let run_start = run[0].span.start;
         for candidate in sure(1.0).filter(|candidate| now - candidate.span.end < RECENT) {
-            self.begin(candidate, frames, run[0].span.start, lens);
+            // With nothing else in view to compare it with, it may be only the scene. If it leaves, that shows.
+            let fills_the_view =
+                candidate.span.start - frames[0].span.start < GRACE && now - candidate.span.end < SECOND;
+            if !fills_the_view || self.resumes || candidate.confidence >= lens.least_confidence.midpoint(1.0)
+            {
+                self.begin(candidate, frames, run_start, lens);
+            }
         }
+        self.resumes &= self.open.is_none() && now - run_start < GRACE;
         // A frame that stays on screen makes a moment longer, but only up to a point.
         if now - self.changed_at < SETTLED
-            && sure(promising()).any(|candidate| now - candidate.span.end < SECOND)
+            && sure(PROMISING).any(|candidate| now - candidate.span.end < SECOND)
         {
-            self.follow_until = now + follow_up();
+            self.follow_until = now + FOLLOW_UP;
         }
         Ok(())
     }
@@ -269,11 +266,11 @@ impl Tracker {
         let mut reach = None;
         for Candidate { span, confidence, .. } in candidates {
             let joins =
-                reach.map_or(span.within(occurrence.span).is_some(), |reach| span.start - reach < grace());
+                reach.map_or(span.within(occurrence.span).is_some(), |reach| span.start - reach < GRACE);
             if joins {
                 let is_new_ground =
                     span.start > searched_from && self.over.iter().all(|over| over.end <= span.start);
-                if reach.is_none() && is_new_ground && (span.start - occurrence.span.start).abs() <= grace() {
+                if reach.is_none() && is_new_ground && (span.start - occurrence.span.start).abs() <= GRACE {
                     occurrence.span.start = span.start;
                 }
                 occurrence.confidence = occurrence.confidence.max(*confidence);
@@ -281,8 +278,8 @@ impl Tracker {
             }
         }
         // The head can end a still event early, so the similarity has a say, though not for ever.
-        let (last_seen, still_shows) = (reach.unwrap_or(*shown_at), now - *shown_at < grace());
-        let goes_on = now - last_seen < if still_shows { sweep() } else { grace() };
+        let (last_seen, still_shows) = (reach.unwrap_or(*shown_at), now - *shown_at < GRACE);
+        let goes_on = now - last_seen < if still_shows { SWEEP } else { GRACE };
         occurrence.span.end = if goes_on { last_seen.max(*shown_at) } else { last_seen };
         if !goes_on {
             self.close();
@@ -297,14 +294,14 @@ impl Tracker {
             reported.filter(|known| known.within(span).is_some()).map(|known| known.end).max()
         {
             span.start = known_until;
-            if span.length() <= grace() + SECOND {
+            if span.length() <= GRACE + SECOND {
                 return;
             }
         }
-        let goes_on = now - span.end < grace();
+        let goes_on = now - span.end < GRACE;
         if span.end <= self.armed_at
             || goes_on && self.open.is_some()
-            || now - span.end < SECOND / 4 && span.length() < (tune("W_LEAST", 0.9) * 1e9) as Nanos
+            || now - span.end < SECOND / 4 && span.length() < SHORTEST_START
         {
             return;
         }

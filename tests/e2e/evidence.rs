@@ -121,7 +121,7 @@ fn a_hold_outlasts_retention_and_a_camera_can_keep_no_pictures() {
         client.call("evidence", json!({"camera": camera, "start": "1h", "end": "0s", "kind": "clip"}))
     };
     client.wait_for_camera("private", "streaming");
-    assert!(oldest("private", "index") && !oldest("private", "pictures"));
+    assert_eq!(fs::read(site.path("data/rings/private/000000000000.pictures")).unwrap(), [] as [u8; 0]);
     assert_error(&picture("private"), "no_pictures", "private");
     wait_for("expiry", || {
         (!site.path("data/rings/held/000000000001.index").exists() && !oldest("private", "index"))
