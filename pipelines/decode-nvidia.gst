@@ -3,7 +3,8 @@ decodebin expose-all-streams=false caps="video/x-raw(ANY)"
 ! video/x-raw(ANY)
 # All but two frames a second are dropped here, while they are still in device memory.
 ! identity name=sampler
-! nvvidconv
-! video/x-raw,format=RGBA
+! nvvidconv name=nvconverter
+# momentd adds the smallest size that pictures and zones need, so frames are scaled before they are copied out.
+! capsfilter name=nvsize caps=video/x-raw,format=RGBA
 ! videoflip video-direction=auto
 ! appsink name=sink sync=false async=false max-buffers=1 enable-last-sample=false

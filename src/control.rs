@@ -1,4 +1,4 @@
-//! How `momentd model` and `export` reach the daemon on their machine: a socket in the data folder, for that folder's owner.
+//! How `momentd model`, `export` and `doctor` reach the daemon on their machine: a socket in the data folder, for that folder's owner.
 //!
 //! A request is a line of JSON, and then the bundle if there is one, as the daemon may not be able to see its file.
 
@@ -31,6 +31,8 @@ enum Command {
     /// Answered with a series of [`Part`]s.
     Pictures(Place),
     List,
+    /// Answered with the status.
+    Status,
     Install {
         force: bool,
     },
@@ -69,6 +71,7 @@ fn obey(daemon: &Daemon, stream: &UnixStream) -> Result<Report> {
     request.read_to_end(&mut zip)?;
     match serde_json::from_str(&line).context("the daemon does not know this command: restart it")? {
         Command::List => {}
+        Command::Status => serde_json::to_writer(stream, &daemon.status())?,
         Command::Pictures(place) => send_pictures(daemon, &place, stream)?,
         Command::Install { force } => {
             daemon.change(Change::Install { package: Package::unzip(&zip)?, force })?
@@ -112,6 +115,16 @@ fn connect(config: &Config) -> Result<Option<UnixStream>> {
 fn send(mut stream: &UnixStream, command: &Command, zip: &[u8]) -> Result<()> {
     stream.write_all(&[&serde_json::to_vec(command)?[..], b"\n", zip].concat())?;
     Ok(stream.shutdown(Shutdown::Write)?)
+}
+
+/// `None` if no daemon runs.
+pub fn status(config: &Config) -> Result<Option<serde_json::Value>> {
+    let Some(stream) = connect(config)? else { return Ok(None) };
+    stream.set_read_timeout(Some(Duration::from_secs(10)))?;
+    send(&stream, &Command::Status, &[])?;
+    let status =
+        serde_json::Deserializer::from_reader(BufReader::new(&stream)).into_iter().find_map(Result::ok);
+    status.map(Some).context("the daemon does not answer")
 }
 
 /// Gives `keep` the stored pictures, through the daemon or else without it. Says whether the clock is synced.

@@ -32,7 +32,7 @@ pub fn parse_format<T: DeserializeOwned>(bytes: &[u8], known: u32) -> Result<T> 
     Ok(serde_path_to_error::deserialize(json)?)
 }
 
-/// Creates the data folder if need be. What another user wrote there, the daemon could not change or delete.
+/// Creates one of the daemon's folders if need be. What another user wrote there, the daemon could not change or delete.
 pub fn own_dir(path: &Path) -> Result<()> {
     create_dir(path)?;
     let owner = fs::metadata(path)?.uid();

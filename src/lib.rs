@@ -11,11 +11,14 @@ mod config;
 mod control;
 mod database;
 mod digest;
+mod doctor;
 mod eval;
 mod evidence;
 mod feedback;
 mod files;
 mod fleet;
+#[cfg(test)]
+mod fuzz;
 mod grounding;
 mod http;
 mod ingest;
@@ -32,6 +35,7 @@ mod sync;
 mod testing;
 mod time;
 mod watch;
+mod watchdog;
 mod words;
 
 pub use cli::run;

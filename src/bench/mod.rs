@@ -1,5 +1,6 @@
 //! Measures this machine: indexing, and questions about a day of footage. Nothing of a device's data is touched.
 
+mod capacity;
 mod day;
 
 use std::collections::BTreeMap;
@@ -170,6 +171,9 @@ pub fn run(mut config: Config, videos: &[PathBuf], say: impl Fn(&str)) -> Result
         busy
     })?;
     daemon.shut_down();
+
+    say("Decoding and encoding at full load");
+    figures.extend(capacity::measure(&vision, scratch.path())?.map(|(name, value)| (name.into(), value)));
 
     let text = percentile(text_times, 50);
     let named = [

@@ -35,6 +35,8 @@ pub fn run(config: Config, options: Options, json: bool) -> Result<ExitCode> {
         "A question about a day: {query_day_p50} ms, p95 {query_day_p95} ms ({query_day_p95_over_text_fp32} times the fp32 text)",
         "About a tenth of a day: {query_tenth_p50} ms (a day takes {query_day_over_tenth} times as long)",
         "With frames always waiting: p95 {query_busy_p95} ms ({query_busy_over_idle} times as long)",
+        "At full load: {decoded_streams} streams of 1080p H.264 at 25 FPS decoded, or {encoded_fps} frames a second encoded",
+        "Such cameras that it can carry: {cameras_never_still} that are never still, {cameras_busy} busy ones or {cameras_quiet} quiet ones",
     ];
     let filled = |line: &str| {
         figures.iter().fold(line.to_owned(), |line, (name, value)| {

@@ -2,6 +2,7 @@
 
 mod ask;
 mod bench;
+mod doctor;
 mod eval;
 mod export;
 mod feedback;
@@ -11,6 +12,7 @@ mod hold;
 mod import;
 mod init;
 mod keys;
+mod manual;
 mod model;
 mod print;
 mod privacy;
@@ -20,6 +22,7 @@ mod samples;
 mod serve;
 mod setup;
 mod signing;
+mod systemd;
 mod times;
 mod watch;
 
@@ -86,7 +89,9 @@ enum Command {
     Questions(privacy::Questions),
     /// Index recordings at their real times, so that the daemon searches them too
     Import(import::Options),
-    /// Measure how fast this machine indexes and searches
+    /// Check this machine, its broker and its cameras, and say how to fix what fails
+    Doctor,
+    /// Measure how fast this machine indexes and searches, and how many cameras it can carry
     Bench(bench::Options),
     /// Score the model, or a predictions file, against labels
     Eval(eval::Options),
@@ -103,6 +108,8 @@ enum Command {
     Fleet(fleet::Command),
     /// Print the completion script for a shell
     Completions { shell: clap_complete::Shell },
+    /// Print the manual page, in roff
+    Man,
 }
 
 #[derive(Args)]
@@ -165,6 +172,8 @@ fn dispatch(command: Command, file: Option<&Path>, json: bool) -> Result<ExitCod
         Command::Erase(options) => privacy::erase(&config()?, options, json),
         Command::Questions(options) => privacy::questions(&config()?, options, json),
         Command::Import(options) => import::run(&config()?, options, json),
+        Command::Doctor => Ok(doctor::run(&config()?, json)),
+        Command::Man => manual::run(Cli::command()),
         Command::Bench(options) => bench::run(config()?, options, json),
         Command::Eval(options) => eval::run(&config()?, options, json),
         Command::Feedback(options) => feedback::run(&config()?, options, json),

@@ -9,7 +9,8 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::config::Config;
+use super::systemd;
+use crate::config::{Builds, Config};
 use crate::mqtt::{Server, keep_announcing, keep_mailbox, open_chunks, start_broker};
 use crate::service::{Daemon, Desk};
 use crate::{control, http};
@@ -50,7 +51,8 @@ pub fn run(config: &Config, file: Option<&Path>) -> Result<ExitCode> {
     // Before the models load, as a SIGHUP would otherwise end the process.
     let mut hangup = runtime.block_on(async { signal(SignalKind::hangup()) })?;
     let (server, web) = (Server::new(config)?, http::Server::bind(config)?);
-    let daemon = Daemon::start(config)?;
+    systemd::starting();
+    let daemon = Daemon::start(&config.building(Builds::Meanwhile))?;
     let served = runtime.block_on(async {
         let (mut terminate, mut interrupt) =
             (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
@@ -66,12 +68,16 @@ pub fn run(config: &Config, file: Option<&Path>) -> Result<ExitCode> {
                 tokio::task::block_in_place(|| reloaded.reload(Config::load(file.as_deref())));
             }
         });
+        tokio::spawn(systemd::report(daemon.clone()));
         let shutdown = async {
             tokio::select! {
                 _ = terminate.recv() => {}
                 _ = interrupt.recv() => {}
             }
             tracing::info!("stopping");
+            systemd::stopping();
+            // The rings are flushed while the broker is told.
+            daemon.stop_recording();
         };
         server.run(desk, shutdown).await;
         Ok(ExitCode::SUCCESS)

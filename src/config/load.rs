@@ -11,7 +11,7 @@ use crate::time::SECOND;
 
 const DEFAULT_FILE: &str = "/etc/momentd/momentd.toml";
 const PREFIX: &str = "MOMENTD_";
-const TOP_KEYS: [&str; 5] = ["device", "time_zone", "data_dir", "assets_dir", "cache_dir"];
+const TOP_KEYS: [&str; 6] = ["device", "time_zone", "data_dir", "pictures_dir", "assets_dir", "cache_dir"];
 const TABLES: [&str; 7] = ["mqtt", "http", "home_assistant", "inference", "retention", "feedback", "refresh"];
 /// Variables that the command line reads.
 const NOT_SETTINGS: [&str; 2] = ["config", "log"];
@@ -91,6 +91,7 @@ impl Config {
             &mut mqtt.key_file,
             &mut self.http.token_file,
             &mut self.inference.runtime,
+            &mut self.pictures_dir,
         ];
         let of_cameras = self.cameras.values_mut().filter_map(|camera| match &mut camera.source {
             Source::File { path, .. } => Some(path),
@@ -108,6 +109,7 @@ impl Config {
         ensure!(self.cameras.len() <= MOST_CAMERAS, "there are more than {MOST_CAMERAS} cameras");
         ensure!(!self.inference.providers.is_empty(), "inference.providers is empty");
         ensure!(self.inference.threads <= 256, "inference.threads is above 256");
+        ensure!(self.inference.batch <= 32, "inference.batch is above 32");
         ensure!(self.watches.len() <= MOST_WATCHES, "there are more than {MOST_WATCHES} watches");
         for (key, prefix) in [
             ("mqtt.topic_prefix", &mqtt.topic_prefix),

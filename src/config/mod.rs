@@ -41,6 +41,8 @@ pub struct Config {
     pub time_zone: TimeZone,
     /// Footage, samples and installed bundles.
     pub data_dir: PathBuf,
+    /// Where cameras' pictures go, if not beside their index.
+    pub pictures_dir: Option<PathBuf>,
     /// What `momentd setup` fetches.
     pub assets_dir: PathBuf,
     /// What can be made again: embeddings of files, and TensorRT engines.
@@ -104,6 +106,20 @@ pub struct Inference {
     pub precision: Precision,
     /// For each model; 0 for one a core.
     pub threads: usize,
+    /// The most frames that are encoded at once; 0 for the provider's default.
+    pub batch: usize,
+    #[serde(skip)]
+    pub builds: Builds,
+}
+
+/// When a TensorRT engine that is not in the cache is built.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Default)]
+pub enum Builds {
+    #[default]
+    First,
+    /// While a slower provider serves.
+    Meanwhile,
+    Never,
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -136,6 +152,7 @@ struct RetentionKeys {
     index: Option<Length>,
     pictures: Option<Length>,
     max_bytes: Option<Size>,
+    pictures_per_day: Option<Size>,
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
@@ -165,11 +182,20 @@ impl Config {
         (self.cameras, self.watches, self.retention) = Default::default();
     }
 
+    pub fn building(&self, builds: Builds) -> Self {
+        Self { inference: Inference { builds, ..self.inference.clone() }, ..self.clone() }
+    }
+
+    /// How many bytes of pictures a camera may write in a day.
+    pub fn pictures_per_day(&self, camera: &Camera) -> Option<u64> {
+        camera.retention.pictures_per_day.or(self.retention.pictures_per_day).map(|size| size.0)
+    }
+
     /// Whether the two differ in more than a reload applies.
     pub fn needs_restart_for(&self, other: &Self) -> bool {
         let fixed = |config: &Self| {
             let (cameras, watches, retention) = Default::default();
-            format!("{:?}", Self { cameras, watches, retention, ..config.clone() })
+            format!("{:?}", Self { cameras, watches, retention, ..config.building(Builds::First) })
         };
         fixed(self) != fixed(other)
     }
@@ -207,6 +233,7 @@ impl Default for Config {
             data_dir: if root { "/var/lib/momentd".into() } else { data.join("data") },
             assets_dir: data.join("assets"),
             cache_dir: xdg("XDG_CACHE_HOME", ".cache"),
+            pictures_dir: None,
             video_cache: None,
             mqtt: Mqtt::default(),
             http: Http::default(),
@@ -253,7 +280,14 @@ impl Default for HomeAssistant {
 impl Default for Inference {
     fn default() -> Self {
         let providers = vec![Provider::TensorRt, Provider::Cuda, Provider::Cpu];
-        Self { runtime: None, providers, precision: Precision::Auto, threads: 0 }
+        Self {
+            runtime: None,
+            providers,
+            precision: Precision::Auto,
+            threads: 0,
+            batch: 0,
+            builds: Builds::First,
+        }
     }
 }
 

@@ -145,6 +145,13 @@ impl Recorder<'_> {
         let capture = Capture::start(&self.camera.source, decoder, Indexer::scaler(&self.indexers))?;
         let outcome = self.read(&capture, decoder);
         // Before the pipeline is torn down, which a dead camera can hold up.
+        match &outcome {
+            Ok(Outcome::Stalled(error)) => self.enter(State::Stalled, Some(error.clone())),
+            Ok(Outcome::Failed(error)) if self.status.get().state == State::Streaming => {
+                self.enter(State::Error, Some(error.clone()))
+            }
+            _ => {}
+        }
         match outcome {
             Ok(Outcome::Stopped) => self.each(Writer::seal)?,
             _ => self.each(|writer| writer.rest(time::uptime()))?,

@@ -123,8 +123,16 @@ fn describe(error: &gst::message::Error, redactor: &Redactor) -> String {
 }
 
 impl Capture {
-    pub fn start(source: &Source, decoder: Decoder, mut scaler: Scaler) -> Result<Self> {
-        let (pipeline, redactor) = pipeline::build(source, decoder)?;
+    pub fn start(source: &Source, decoder: Decoder, scaler: Scaler) -> Result<Self> {
+        Self::run(pipeline::build(source, decoder)?, source, scaler)
+    }
+
+    pub(super) fn run(
+        (pipeline, redactor): (gst::Pipeline, Redactor),
+        source: &Source,
+        mut scaler: Scaler,
+    ) -> Result<Self> {
+        pipeline::scale_on_hardware(&pipeline, scaler.sizer());
         let (timing, full_speed) = match source {
             Source::File { realtime, .. } => (Timing::File(FileTiming::default()), !realtime),
             _ => (Timing::Live(LiveTiming::default()), false),

@@ -55,6 +55,10 @@ pub struct Scaler {
     views: Vec<(View, Gate, Option<Arc<Frame>>)>,
 }
 
+fn sorted([a, b]: [f64; 2]) -> [f64; 2] {
+    [a.min(b), a.max(b)]
+}
+
 fn to_rgba(frame: &VideoFrameRef<&gst::BufferRef>) -> Result<(gst::Buffer, VideoInfo)> {
     let from = frame.info();
     let builder = VideoInfo::builder(VideoFormat::Rgba, from.width(), from.height());
@@ -95,6 +99,26 @@ impl Scaler {
     pub fn new(side: impl Fn() -> u32 + Send + 'static, views: impl IntoIterator<Item = View>) -> Self {
         let views = views.into_iter().map(|view| (view, Gate::default(), None)).collect();
         Self { resizer: Resizer::new(), side: Box::new(side), views }
+    }
+
+    /// Gives the smallest size of a frame that still has enough pixels for every view, whichever way up it is shown.
+    pub fn sizer(&self) -> impl Fn(u32, u32) -> [u32; 2] + use<> {
+        // Twice the encoder's, so that the last step, with the encoder's own filter, smooths the hardware's aliasing.
+        let (side, views) =
+            (2.0 * f64::from((self.side)()), Vec::from_iter(self.views.iter().map(|view| view.0)));
+        move |width, height| {
+            let needed = |view: &View, (across, down)| {
+                let [short, long] =
+                    sorted(view.crop.pixels(across, down).map(|(_, length)| f64::from(length)));
+                (side / short).max(if view.pictures { PICTURE_SIDE / long } else { 0.0 })
+            };
+            let each =
+                views.iter().flat_map(|view| [needed(view, (width, height)), needed(view, (height, width))]);
+            let share = each.fold(0.0, f64::max);
+            [width, height].map(|length| {
+                ((f64::from(length) * share / 2.0).round().min(f64::from(length)) as u32 * 2).min(length)
+            })
+        }
     }
 
     /// Converts and scales the picture only for the views in which it has changed.

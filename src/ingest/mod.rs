@@ -12,6 +12,7 @@ mod sampler;
 mod status;
 mod stills;
 mod timing;
+mod trial;
 
 pub use camera::record;
 pub use file::{FileJob, check_readable, fingerprint, index_file, is_indexed};
@@ -19,3 +20,4 @@ pub use frame::View;
 pub use indexer::{Indexer, Indexing};
 pub use status::{CameraStatus, Counts, State, Status};
 pub use stills::stills;
+pub use trial::{decode_all, first_frame};

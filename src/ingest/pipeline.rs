@@ -3,7 +3,7 @@
 //! Paths, URLs and passwords are set as properties, and never pasted into a description.
 
 use anyhow::{Context, Result, anyhow, ensure};
-use gstreamer::{self as gst, prelude::*};
+use gstreamer::{self as gst, glib, prelude::*};
 
 use crate::config::{Decoder, Source};
 use crate::files;
@@ -111,10 +111,47 @@ pub fn build(source: &Source, decoder: Decoder) -> Result<(gst::Pipeline, Redact
     Ok((pipeline, redactor))
 }
 
+/// Has a Jetson's converter give the size that `sizer` picks for the stream's, which may change at any time.
+pub fn scale_on_hardware(
+    pipeline: &gst::Pipeline,
+    sizer: impl Fn(u32, u32) -> [u32; 2] + Send + Sync + 'static,
+) {
+    let (Some(converter), Some(filter)) = (pipeline.by_name("nvconverter"), pipeline.by_name("nvsize"))
+    else {
+        return;
+    };
+    let Some(input) = converter.static_pad("sink") else { return };
+    // The default takes the nearest pixel. Properties differ between boards, and a wrong one panics.
+    let method = converter
+        .find_property("interpolation-method")
+        .and_then(|method| glib::EnumClass::with_type(method.value_type()));
+    if let Some(smart) = method.and_then(|methods| methods.to_value_by_nick("Smart")) {
+        converter.set_property_from_value("interpolation-method", &smart);
+    }
+    input.add_probe(gst::PadProbeType::EVENT_DOWNSTREAM, move |_, info| {
+        if let Some(gst::EventView::Caps(event)) = info.event().map(|event| event.view())
+            && let Ok(video) = gstreamer_video::VideoInfo::from_caps(event.caps())
+        {
+            let [width, height] = sizer(video.width(), video.height()).map(|side| side as i32);
+            let caps = gst::Caps::builder("video/x-raw")
+                .field("format", "RGBA")
+                .field("width", width)
+                .field("height", height);
+            filter.set_property("caps", caps.build());
+        }
+        gst::PadProbeReturn::Ok
+    });
+}
+
 #[cfg(test)]
 mod tests {
+    use std::time::Duration;
+
     use super::*;
     use crate::config::{Login, Secret};
+    use crate::ingest::capture::{Capture, Event};
+    use crate::ingest::first_frame;
+    use crate::ingest::frame::{Scaler, View};
 
     fn file(path: &str) -> Source {
         Source::File { path: path.into(), realtime: false }
@@ -143,12 +180,69 @@ mod tests {
         assert_eq!(pipeline.by_name("source").unwrap().property::<String>("device"), "/dev/video7");
     }
 
-    #[test]
-    fn the_nvidia_template_links_with_a_stand_in_converter() {
+    /// The sizes that leave a Jetson's pipeline for frames of `size`. Stand-ins take the place of NVIDIA's elements.
+    fn copied_out(source: &Source, (width, height): (u32, u32), crop: &str) -> [i32; 2] {
         gst::init().unwrap();
-        let text = description(&file("a"), Decoder::Nvidia).replace("nvvidconv", "videoconvert");
-        let pipeline = gst::parse::launch_full(&text, None, gst::ParseFlags::FATAL_ERRORS).unwrap();
-        assert!(pipeline.downcast::<gst::Pipeline>().unwrap().by_name("sampler").is_some());
+        let caps =
+            |memory| format!("video/x-raw{memory},format=NV12,width={width},height={height},framerate=30/1");
+        let [system, device] = ["", "(memory:NVMM)"].map(caps);
+        let relabel = |caps: &str| format!("capssetter join=false replace=true caps=\"{caps}\"");
+        let frames = format!("videotestsrc num-buffers=2 ! {system}");
+        let text = description(source, Decoder::Nvidia)
+            .replace(
+                "nvarguscamerasrc name=source",
+                &format!(
+                    "fakesrc num-buffers=2 format=time sizetype=fixed sizemax={} filltype=zero ! {device} ! identity",
+                    width * height * 3 / 2
+                ),
+            )
+            .replace("filesrc name=source", &format!("{frames} ! jpegenc"))
+            .replace(
+                "nvvidconv name=nvconverter",
+                &format!(
+                    "{} ! videoscale name=nvconverter ! videoconvert",
+                    if matches!(source, Source::Csi { .. }) { relabel(&system) } else { "identity".into() }
+                ),
+            );
+        let pipeline = gst::parse::launch_full(&text, None, gst::ParseFlags::FATAL_ERRORS)
+            .unwrap()
+            .downcast::<gst::Pipeline>()
+            .unwrap();
+        let scaler = Scaler::new(|| 224, [View { crop: crop.parse().unwrap(), gate: false, pictures: true }]);
+        let capture = Capture::run((pipeline.clone(), Redactor::default()), source, scaler).unwrap();
+        if let Event::Ended(ending) = capture.next(Duration::from_secs(60)) {
+            panic!("{:?}", ending.error);
+        }
+        let caps = pipeline.by_name("sink").unwrap().static_pad("sink").unwrap().current_caps().unwrap();
+        ["width", "height"].map(|side| caps.structure(0).unwrap().get(side).unwrap())
+    }
+
+    #[test]
+    fn a_jetson_scales_frames_as_far_as_their_zones_allow_before_it_copies_them_out() {
+        for source in [Source::Csi { sensor: 0 }, file("a")] {
+            assert_eq!(copied_out(&source, (1920, 1080), "0,0,1,1"), [796, 448]);
+            assert_eq!(copied_out(&source, (1920, 1080), "0,0,0.2,0.2"), [1920, 1080]);
+            assert_eq!(copied_out(&source, (320, 240), "0,0,1,1"), [320, 240]);
+        }
+    }
+
+    #[test]
+    fn a_thousand_failed_connections_leave_no_thread_or_descriptor() {
+        // It is bound and does not listen, so it refuses.
+        let closed = tokio::net::TcpSocket::new_v4().unwrap();
+        closed.bind(([127, 0, 0, 1], 0).into()).unwrap();
+        let source = Source::Rtsp {
+            url: Secret(format!("rtsp://{}/1", closed.local_addr().unwrap())),
+            login: Login::default(),
+        };
+        let held_after = |tries| {
+            for _ in 0..tries {
+                assert!(first_frame(&source, Decoder::Software, Duration::from_secs(60)).is_err());
+            }
+            ["fd", "task"].map(|kind| files::entries(format!("/proc/self/{kind}").as_ref()).count())
+        };
+        let (before, after) = (held_after(10), held_after(1000));
+        assert!((0..2).all(|kind| after[kind] < before[kind] + 20), "{before:?} became {after:?}");
     }
 
     #[test]

@@ -45,7 +45,7 @@ impl Head {
         let load = |name: &str| {
             let file = format!("{name}.onnx");
             let session = provider::builder(config, 1)?.commit_from_memory(package.file(&file)?);
-            Runner::spawn(name, session.context(file)?)
+            Runner::spawn(name, session.context(file)?, 1)
         };
         let heads = (0..rayon::current_num_threads().min(MOST_HEADS)).map(|_| load("head"));
         let head = Self {

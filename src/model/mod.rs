@@ -3,11 +3,13 @@
 mod bundle;
 mod head;
 mod package;
+mod placement;
 mod probe;
 mod provider;
 mod runner;
 mod runtime;
 mod site;
+mod tensorrt;
 mod text;
 mod vision;
 
@@ -16,8 +18,9 @@ use anyhow::{Result, ensure};
 pub use bundle::{Bundle, Download};
 pub use head::Head;
 pub use package::{Identity, MOST_BUNDLE_BYTES, Package, Slot, check_bundle_size};
+pub use placement::Placement;
 pub use probe::probe;
-pub use provider::Placement;
+pub use provider::has_gpu;
 pub use runtime::{installed_runtime, load_runtime};
 pub use site::{Choice, Site};
 pub use text::{Text, TooManyTokens};

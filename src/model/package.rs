@@ -91,6 +91,14 @@ impl Package {
             .expect("a test checks the built-in bundle")
     }
 
+    /// Reads a manifest, then gives the built-in bundle with that in place of its own.
+    #[cfg(test)]
+    pub fn with_manifest(manifest: &[u8]) -> Self {
+        static WHOLE: LazyLock<Package> = LazyLock::new(Package::built_in);
+        let _ = Self::read(|name| Ok((name == MANIFEST).then(|| manifest.to_vec().into())));
+        Self { manifest: manifest.to_vec().into(), ..WHOLE.clone() }
+    }
+
     pub fn built_in_identity() -> Identity {
         static IDENTITY: LazyLock<Identity> = LazyLock::new(|| Package::built_in().identity);
         IDENTITY.clone()

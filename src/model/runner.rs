@@ -1,52 +1,85 @@
 //! A thread that owns one ONNX Runtime session.
 //!
 //! Callers are served in turn and each waits for its result, so every camera gets an equal share of the
-//! encoder and the queue is never longer than the number of callers.
+//! encoder and the queue is never longer than the number of callers. Those that wait together may share a batch.
 
-use std::sync::mpsc::{self, Sender};
+use std::sync::mpsc::{self, Sender, SyncSender};
 use std::thread;
 
-use anyhow::{Context, Result, anyhow};
-use ndarray::ArrayD;
+use anyhow::{Context, Result, anyhow, ensure};
+use ndarray::{ArrayD, Axis};
 use ort::session::{Session, SessionInputValue};
 use ort::value::Tensor;
 
-pub type Inputs = Vec<(&'static str, ArrayD<f32>)>;
-type Job = Box<dyn FnOnce(&mut Session) + Send>;
+use crate::watchdog::Task;
 
-pub struct Runner(Sender<Job>);
+pub type Inputs = Vec<(&'static str, ArrayD<f32>)>;
+/// Each is flattened.
+type Outputs = Vec<Vec<f32>>;
+
+struct Job {
+    /// They run in one batch if the model takes that many.
+    inputs: Vec<Inputs>,
+    outputs: Vec<&'static str>,
+    reply: SyncSender<Result<Vec<Outputs>, String>>,
+}
+
+pub struct Runner {
+    jobs: Sender<Job>,
+    pub batch: usize,
+}
 
 impl Runner {
-    pub fn spawn(name: &str, mut session: Session) -> Result<Self> {
+    /// With a `batch` above 1, each input must have a first axis of length 1, and all callers the same outputs.
+    pub fn spawn(name: &str, mut session: Session, batch: usize) -> Result<Self> {
         let (jobs, queue) = mpsc::channel::<Job>();
-        thread::Builder::new()
-            .name(name.into())
-            .spawn(move || queue.iter().for_each(|job| job(&mut session)))?;
-        Ok(Self(jobs))
+        thread::Builder::new().name(name.into()).spawn(move || {
+            while let Ok(first) = queue.recv() {
+                let _task = Task::quick("running a model");
+                let together = Vec::from_iter([first].into_iter().chain(queue.try_iter()).take(batch));
+                let inputs = Vec::from_iter(together.iter().flat_map(|job| &job.inputs));
+                let batches =
+                    inputs.chunks(batch).map(|inputs| run(&mut session, inputs, &together[0].outputs));
+                let mut results = batches.collect::<Result<Vec<_>>>().map(|all| all.into_iter().flatten());
+                for job in &together {
+                    let own = results.as_mut().map(|results| results.take(job.inputs.len()).collect());
+                    let _ = job.reply.send(own.map_err(|error| format!("{error:#}")));
+                }
+            }
+        })?;
+        Ok(Self { jobs, batch })
+    }
+
+    pub fn run_each(&self, inputs: Vec<Inputs>, outputs: &[&'static str]) -> Result<Vec<Outputs>> {
+        let (reply, result) = mpsc::sync_channel(1);
+        let replied = self
+            .jobs
+            .send(Job { inputs, outputs: outputs.into(), reply })
+            .ok()
+            .and_then(|()| result.recv().ok());
+        replied.context("a model's thread has died")?.map_err(|error| anyhow!(error))
     }
 
     /// Runs the model, and gives the named outputs, flattened.
     pub fn run<const N: usize>(&self, inputs: Inputs, outputs: [&'static str; N]) -> Result<[Vec<f32>; N]> {
-        let (reply, result) = mpsc::sync_channel(1);
-        let job = move |session: &mut Session| drop(reply.send(run(session, inputs, outputs)));
-        self.0
-            .send(Box::new(job))
-            .ok()
-            .and_then(|()| result.recv().ok())
-            .ok_or(anyhow!("a model's thread has died"))?
+        Ok(self.run_each(vec![inputs], &outputs)?.remove(0).try_into().expect("one for each name"))
     }
 }
 
-fn run<const N: usize>(session: &mut Session, inputs: Inputs, names: [&str; N]) -> Result<[Vec<f32>; N]> {
+fn run(session: &mut Session, batch: &[&Inputs], names: &[&str]) -> Result<Vec<Outputs>> {
     let mut values: Vec<(&str, SessionInputValue)> = Vec::new();
-    for (name, array) in inputs {
+    for (index, (name, first)) in batch[0].iter().enumerate() {
+        let parts = Vec::from_iter(batch.iter().map(|inputs| inputs[index].1.view()));
+        let array = if parts.len() == 1 { first.clone() } else { ndarray::concatenate(Axis(0), &parts)? };
         values.push((name, Tensor::from_array(array)?.into()));
     }
-    let outputs = session.run(values)?;
-    let mut copies = [const { Vec::new() }; N];
-    for (copy, name) in copies.iter_mut().zip(names) {
+    let (outputs, mut copies) = (session.run(values)?, vec![Outputs::new(); batch.len()]);
+    for name in names {
         let output = outputs.get(name).with_context(|| format!("the model has no output named {name}"))?;
-        *copy = output.try_extract_tensor::<f32>()?.1.to_vec();
+        let values = output.try_extract_tensor::<f32>()?.1;
+        ensure!(values.len() % batch.len() == 0, "the model's {name} does not have a row for each input");
+        let each = values.len() / batch.len();
+        (0..).zip(&mut copies).for_each(|(index, copy)| copy.push(values[index * each..][..each].to_vec()));
     }
     Ok(copies)
 }

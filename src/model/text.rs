@@ -11,8 +11,10 @@ use ndarray::Array3;
 use tokenizers::Tokenizer;
 
 use super::bundle::{Bundle, TextInput};
-use super::provider::{self, Placement};
+use super::placement::{Placed, Placement};
+use super::provider;
 use super::runner::Runner;
+use super::tensorrt::Input;
 use super::{check_embedding, check_unit};
 use crate::config::Config;
 use crate::digest::Digest;
@@ -59,8 +61,10 @@ impl TokenTable {
 }
 
 fn load_tokenizer(path: &Path) -> Result<Tokenizer> {
-    let mut tokenizer = Tokenizer::from_file(path)
-        .map_err(|error| anyhow!("cannot read {} ({error}): run `momentd setup`", path.display()))?;
+    // `from_file` is generic, and would have the whole parser compiled again in this crate.
+    let mut tokenizer =
+        (std::fs::read_to_string(path).map_err(Into::into).and_then(|json| json.parse::<Tokenizer>()))
+            .map_err(|error| anyhow!("cannot read {} ({error}): run `momentd setup`", path.display()))?;
     // "<eos>" in a query is text, not a control token.
     tokenizer.set_encode_special_tokens(true);
     Ok(tokenizer)
@@ -68,12 +72,11 @@ fn load_tokenizer(path: &Path) -> Result<Tokenizer> {
 
 pub struct Text {
     tokenizer: Tokenizer,
-    table: TokenTable,
-    runner: Runner,
+    table: Arc<TokenTable>,
+    placed: Arc<Placed<Runner>>,
     made_of: Digest,
     /// The tokens and embeddings of the latest texts.
     recent: Mutex<VecDeque<(Vec<u32>, Vec<f32>)>>,
-    pub placement: Placement,
 }
 
 impl Text {
@@ -81,7 +84,7 @@ impl Text {
     pub fn load(config: &Config, bundle: &Bundle, running: Option<Arc<Self>>) -> Result<Arc<Self>> {
         if let Some(text) = running.filter(|running| running.made_of == bundle.encoder_digest) {
             text.table
-                .check(&text.runner, bundle)
+                .check(&text.placed.model.get(), bundle)
                 .context("the text encoder fails the bundle's reference")?;
             return Ok(text);
         }
@@ -90,18 +93,28 @@ impl Text {
         let file = File::open(bundle.installed(&config.assets_dir, &encoder.weights)?)?;
         // SAFETY: `momentd setup` replaces the file by renaming, and never writes to it in place.
         let weights = unsafe { Mmap::map(&file)? };
-        let table = TokenTable { weights, input: encoder.text.clone(), dimensions: encoder.dimensions };
-        let check = |runner: &Runner| table.check(runner, bundle);
-        let (tokenizer, placed) =
-            both(|| load_tokenizer(&tokenizer_path), || provider::place(config, bundle, "text", check));
-        let ((runner, placement), made_of) = (placed?, bundle.encoder_digest.clone());
-        let text =
-            Self { tokenizer: tokenizer?, table, runner, made_of, recent: Mutex::default(), placement };
+        let table =
+            Arc::new(TokenTable { weights, input: encoder.text.clone(), dimensions: encoder.dimensions });
+        let (own, input) = (
+            table.clone(),
+            Input { name: "tokens", shape: vec![encoder.text.tokens, encoder.dimensions], batch: 1 },
+        );
+        let check = Box::new(move |runner: &Runner, bundle: &Bundle| own.check(runner, bundle));
+        let (tokenizer, placed) = both(
+            || load_tokenizer(&tokenizer_path),
+            || provider::place(config, bundle, "text", input, check),
+        );
+        let (placed, made_of) = (placed?, bundle.encoder_digest.clone());
+        let text = Self { tokenizer: tokenizer?, table, placed, made_of, recent: Mutex::default() };
         for reference in references {
             let same = text.tokens(&reference.text)? == reference.tokens;
             ensure!(same, "the tokenizer does not give the bundle's tokens for {:?}", reference.text);
         }
         Ok(Arc::new(text))
+    }
+
+    pub fn placement(&self) -> Placement {
+        self.placed.placement()
     }
 
     /// Fails with [`TooManyTokens`] if `text` does not fit.
@@ -120,7 +133,7 @@ impl Text {
         if let Some((_, embedding)) = lock(&self.recent).iter().find(|(known, _)| *known == tokens) {
             return Ok(embedding.clone());
         }
-        let embedding = self.table.encode(&self.runner, &tokens)?;
+        let embedding = self.table.encode(&self.placed.model.get(), &tokens)?;
         check_unit(&embedding)?;
         let mut recent = lock(&self.recent);
         recent.truncate(REMEMBERED - 1);

@@ -13,8 +13,10 @@ use zune_jpeg::zune_core::colorspace::ColorSpace;
 use zune_jpeg::zune_core::options::DecoderOptions;
 
 use super::bundle::{Bundle, ImageInput};
-use super::provider::{self, Placement};
-use super::runner::Runner;
+use super::placement::{Placed, Placement};
+use super::provider;
+use super::runner::{Inputs, Runner};
+use super::tensorrt::Input;
 use super::{check_embedding, check_unit};
 use crate::config::Config;
 use crate::digest::Digest;
@@ -24,13 +26,12 @@ use crate::sync::both;
 const NICENESS: i32 = 5;
 
 pub struct Vision {
-    runner: Runner,
+    placed: Arc<Placed<Runner>>,
     input: ImageInput,
     made_of: Digest,
     callers: AtomicUsize,
     failures_in_a_row: AtomicUsize,
     pub space: Space,
-    pub placement: Placement,
 }
 
 /// A bilinear convolution is what the encoder's own preprocessing does.
@@ -39,30 +40,39 @@ pub fn resizing() -> ResizeOptions {
 }
 
 /// `pixels` is a square of the encoder's size, with `step` bytes a pixel of which the first three are RGB.
-fn encode(runner: &Runner, input: &ImageInput, pixels: &[u8], step: usize) -> Result<Vec<f32>> {
+fn inputs(input: &ImageInput, pixels: &[u8], step: usize) -> Result<Inputs> {
     let size = input.size as usize;
     ensure!(pixels.len() == size * size * step, "the picture is not {size} x {size}");
     let planes = Array4::from_shape_fn((1, 3, size, size), |(_, channel, y, x)| {
         (f32::from(pixels[(y * size + x) * step + channel]) / 255.0 - input.mean) / input.std
     });
-    let [embedding] = runner.run(vec![("pixels", planes.into_dyn())], ["embedding"])?;
-    Ok(embedding)
+    Ok(vec![("pixels", planes.into_dyn())])
 }
 
+/// With batches, it runs a full one and then a single frame.
 fn check(runner: &Runner, bundle: &Bundle) -> Result<()> {
     let (pictures, expected) = (bundle.package.file("reference-pictures.rgb")?, &bundle.reference.pictures);
     ensure!(pictures.len() >= expected.len(), "the bundle's reference pictures are missing");
-    pictures.chunks(pictures.len() / expected.len()).zip(expected).try_for_each(|(picture, expected)| {
-        let embedding = encode(runner, &bundle.manifest.encoder.image, picture, 3)?;
-        check_embedding(&embedding, expected, bundle.manifest.thresholds.reference_cosine)
-    })
+    let pictures = pictures
+        .chunks(pictures.len() / expected.len())
+        .take(expected.len())
+        .cycle()
+        .take(expected.len().max(runner.batch + 1));
+    let inputs =
+        pictures.map(|picture| inputs(&bundle.manifest.encoder.image, picture, 3)).collect::<Result<_>>()?;
+    runner.run_each(inputs, &["embedding"])?.iter().zip(expected.iter().cycle()).try_for_each(
+        |(outputs, expected)| {
+            check_embedding(&outputs[0], expected, bundle.manifest.thresholds.reference_cosine)
+        },
+    )
 }
 
 impl Vision {
     /// Keeps `running` if it is this very encoder.
     pub fn load(config: &Config, bundle: &Bundle, running: Option<Arc<Self>>) -> Result<Arc<Self>> {
         if let Some(running) = running.filter(|running| running.made_of == bundle.encoder_digest) {
-            check(&running.runner, bundle).context("the vision encoder fails the bundle's reference")?;
+            check(&running.placed.model.get(), bundle)
+                .context("the vision encoder fails the bundle's reference")?;
             return Ok(running);
         }
         // Its threads yield to all others, so that frames take neither a question's nor a decoder's time. On
@@ -71,18 +81,22 @@ impl Vision {
             if let Err(error) = rustix::process::nice(NICENESS) {
                 tracing::debug!("the image encoder keeps its priority: {error}");
             }
-            provider::place(config, bundle, "vision", |runner| check(runner, bundle))
+            let side = bundle.manifest.encoder.image.size as usize;
+            let input = Input { name: "pixels", shape: vec![3, side, side], batch: usize::MAX };
+            provider::place(config, bundle, "vision", input, Box::new(check))
         };
-        let (runner, placement) = both(place, || ()).0?;
         Ok(Arc::new(Self {
-            runner,
+            placed: both(place, || ()).0?,
             input: bundle.manifest.encoder.image.clone(),
             made_of: bundle.encoder_digest.clone(),
             callers: 0.into(),
             failures_in_a_row: 0.into(),
             space: bundle.space(),
-            placement,
         }))
+    }
+
+    pub fn placement(&self) -> Placement {
+        self.placed.placement()
     }
 
     /// The side of the square that [`Self::encode`] need not scale.
@@ -122,8 +136,9 @@ impl Vision {
             rgba = square.buffer();
         }
         self.callers.fetch_add(1, Ordering::Relaxed);
-        let embedding =
-            encode(&self.runner, &self.input, rgba, 4).and_then(|found| check_unit(&found).map(|()| found));
+        let encoded = inputs(&self.input, rgba, 4)
+            .and_then(|inputs| self.placed.model.get().run(inputs, ["embedding"]));
+        let embedding = encoded.and_then(|[found]| check_unit(&found).map(|()| found));
         self.callers.fetch_sub(1, Ordering::Relaxed);
         let failures = if embedding.is_ok() { 0 } else { self.failures_in_a_row() + 1 };
         self.failures_in_a_row.store(failures, Ordering::Relaxed);

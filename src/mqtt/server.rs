@@ -1,7 +1,7 @@
 //! The daemon's connection: takes requests and orders, and publishes replies and its state.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use anyhow::Result;
@@ -37,6 +37,7 @@ struct Link {
     desk: Arc<Desk>,
     /// The largest packet that the broker takes. A larger one would end the connection.
     most_bytes: usize,
+    is_dropping: Arc<AtomicBool>,
 }
 
 pub struct Server {
@@ -57,8 +58,13 @@ impl Server {
 
     /// Serves until `shutdown` completes, reconnecting for as long as it takes.
     pub async fn run(mut self, desk: Arc<Desk>, shutdown: impl Future<Output = ()>) {
-        let link =
-            Link { client: self.client.clone(), topics: self.topics.clone(), desk, most_bytes: usize::MAX };
+        let link = Link {
+            client: self.client.clone(),
+            topics: self.topics.clone(),
+            desk,
+            most_bytes: usize::MAX,
+            is_dropping: Arc::default(),
+        };
         let (connected, connections) = watch::channel(false);
         let reporting = tokio::spawn(link.clone().report(connections));
         tokio::select! {
@@ -193,12 +199,12 @@ impl Link {
             ))
             .expect("plain data")
         };
-        if self
-            .client
-            .try_publish_with_properties(topic, QoS::AtLeastOnce, false, payload, properties)
-            .is_err()
-        {
-            tracing::warn!("the reply to {id} was dropped: the broker is not taking messages");
+        let sent =
+            self.client.try_publish_with_properties(topic, QoS::AtLeastOnce, false, payload, properties);
+        if !self.is_dropping.swap(sent.is_err(), Ordering::Relaxed) && sent.is_err() {
+            tracing::warn!(
+                "replies are being dropped, from that to {id} on: the broker is not taking messages"
+            );
         }
     }
 

@@ -28,6 +28,7 @@ use crate::model::{Slot, Vision};
 use crate::name::{Name, excerpt};
 use crate::sync::{Stop, lock};
 use crate::time::{BootTime, Time, Wall};
+use crate::watchdog::Task;
 
 const HOUSEKEEPING: Duration = Duration::from_secs(5);
 const WATCH_EVERY: Duration = Duration::from_millis(100);
@@ -84,6 +85,7 @@ impl Daemon {
         daemon.spawn("watches", |daemon| {
             let mut watcher = Watcher::default();
             while daemon.stop.sleep(WATCH_EVERY) {
+                let _task = Task::long("running the watches");
                 watcher.turn(&daemon.device, &daemon.watches);
             }
             watcher.finish(&daemon.device, &daemon.watches);
@@ -100,6 +102,7 @@ impl Daemon {
     }
 
     fn tidy(&self) -> Duration {
+        let _task = Task::long("expiring footage");
         if let Err(error) = self.holds.expire_the_rest(&self.device) {
             tracing::error!("cannot expire footage: {error:#}");
         }
@@ -124,9 +127,20 @@ impl Daemon {
         Ok(())
     }
 
+    /// One of those that must run for as long as the daemon does.
+    pub fn dead_thread(&self) -> Option<String> {
+        let threads = lock(&self.threads);
+        let dead = threads.iter().find(|thread| thread.is_finished() && !self.stop.requested());
+        dead.map(|dead| dead.thread().name().unwrap_or_default().into())
+    }
+
+    pub fn stop_recording(&self) {
+        self.recorders.stop_all();
+    }
+
     /// Stops recording and flushes the rings. A camera that hangs while closing is not waited for.
     pub fn shut_down(&self) {
-        self.recorders.stop_all();
+        self.stop_recording();
         self.stop.request();
         self.device.models.stop_serving();
         let (asked, has_stopped) = (Instant::now(), || {
@@ -147,7 +161,7 @@ impl Daemon {
                 );
             }
             let mut config = config;
-            config.data_dir = running.data_dir.clone();
+            (config.data_dir, config.pictures_dir) = (running.data_dir.clone(), running.pictures_dir.clone());
             let layout = Layout::open(&config, Some(&current.get()))?;
             self.watches.configure(&self.device, &layout)?;
             current.set(Arc::new(layout));

@@ -20,7 +20,8 @@ pub(super) const IN_FLIGHT: Nanos = 6 * SECOND;
 
 pub(super) struct Camera {
     pub settings: config::Camera,
-    pub keeps_pictures: bool,
+    /// Whether it keeps any, and its daily cap.
+    pictures: (bool, Option<u64>),
     /// By zone; `None` is the whole picture, and comes first.
     pub rings: BTreeMap<Option<Name>, Arc<Ring>>,
     pub status: Status,
@@ -34,7 +35,7 @@ pub(super) struct Layout {
 }
 
 /// A camera is paused for as long as this file is there.
-pub(super) fn pause_mark(config: &Config, camera: &Name) -> PathBuf {
+pub fn pause_mark(config: &Config, camera: &Name) -> PathBuf {
     config.data_dir.join("paused").join(camera.as_str())
 }
 
@@ -66,23 +67,22 @@ impl Layout {
         };
         let mut cameras = BTreeMap::new();
         for (name, settings) in &config.cameras {
-            let (mut rings, keeps_pictures) =
-                (BTreeMap::new(), config.retention(Some(settings)).pictures > 0);
+            let mut rings = BTreeMap::new();
+            let pictures = (config.retention(Some(settings)).pictures > 0, config.pictures_per_day(settings));
             for zone in settings.zones.keys().map(Some).chain([None]) {
                 let path = folder.join(zone.map_or(name.to_string(), |zone| format!("{name}.{zone}")));
                 rings.insert(zone.cloned(), open(&path)?);
                 unused.remove(&path);
             }
             let old = before.and_then(|before| before.cameras.get(name));
-            let same =
-                old.filter(|old| old.settings.records_like(settings) && old.keeps_pictures == keeps_pictures);
+            let same = old.filter(|old| old.settings.records_like(settings) && old.pictures == pictures);
             let camera = same.cloned().unwrap_or_else(|| {
                 let status = Status::default();
                 status.pause(old.map_or_else(
                     || pause_mark(config, name).exists(),
                     |old| old.status.get().state == State::Paused,
                 ));
-                Arc::new(Camera { settings: settings.clone(), keeps_pictures, rings, status })
+                Arc::new(Camera { settings: settings.clone(), pictures, rings, status })
             });
             cameras.insert(name.clone(), camera);
         }

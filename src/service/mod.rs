@@ -31,6 +31,7 @@ pub use device::{Change, change_stored};
 pub use engine::{Engine, Method};
 pub use fleet::{FleetAnswer, Replies};
 pub use footage::Reel;
+pub use layout::pause_mark;
 pub use orders::Chunks;
 pub use pictures::{Keep, stored_pictures};
 pub use request::{MOST_MOMENTS, Request};

@@ -14,7 +14,7 @@ use crate::files;
 use crate::ingest::{self, Indexer, Indexing, State};
 use crate::model::Vision;
 use crate::name::Name;
-use crate::store::{Reason, Writer};
+use crate::store::{Album, Reason, Writer};
 use crate::sync::{Current, Stop, lock};
 
 #[derive(Default)]
@@ -39,8 +39,11 @@ fn indexers(layout: &Layout, name: &Name, vision: &Current<Vision>, after: Reaso
         .min(retention.max_bytes / camera.rings.len() as u64);
     let indexer = |Indexing { zone, view }| {
         let ring = camera.rings[&zone.as_ref().map(|zone| zone.name.clone())].clone();
+        let cap = layout.config.pictures_per_day(&camera.settings).map(|cap| cap / camera.rings.len() as u64);
+        let album = Album::new(&ring, layout.config.pictures_dir.clone(), cap);
         let writer =
-            Writer::new(ring, name.as_str(), vision.get().space.clone(), retention.segment_limits(share));
+            Writer::new(ring, name.as_str(), vision.get().space.clone(), retention.segment_limits(share))
+                .with(album);
         Indexer::new(writer.for_zone(zone).after(after), vision.clone(), camera.status.clone(), view)
     };
     Indexing::of(Some(&camera.settings), retention).into_iter().map(indexer).collect()

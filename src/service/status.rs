@@ -28,7 +28,7 @@ pub struct DeviceStatus {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub adapter: Option<Name>,
     pub provider: Provider,
-    inference: BTreeMap<&'static str, Placement>,
+    pub inference: BTreeMap<&'static str, Placement>,
     pub cameras: BTreeMap<Name, CameraStatus>,
 }
 
@@ -46,8 +46,8 @@ impl Daemon {
             config_error: lock(&self.config_error).clone(),
             model: engine.base.name.clone(),
             adapter: engine.adapter.as_ref().map(|adapter| adapter.name.clone()),
-            provider: vision.placement.chosen.provider,
-            inference: [("vision", vision.placement.clone()), ("text", engine.text.placement.clone())].into(),
+            provider: vision.placement().chosen.provider,
+            inference: [("vision", vision.placement()), ("text", engine.text.placement())].into(),
             cameras: self
                 .device
                 .cameras

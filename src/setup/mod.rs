@@ -57,6 +57,7 @@ pub fn install(
     from: Option<&Path>,
     progress: &impl Progress,
 ) -> Result<()> {
+    files::own_dir(&config.assets_dir)?;
     let _claim = store::claim(&config.assets_dir, true)?;
     let origin = |url: String| from.map_or(Origin::Url(url), Origin::Folder);
     if config.inference.runtime.is_none() {

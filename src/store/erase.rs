@@ -5,8 +5,9 @@ use std::io::ErrorKind;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
+use super::album;
 use super::format::{Content, Reason, Tick};
 use super::ring::Ring;
 use super::segment::{INDEX, PICTURES, Segment};
@@ -53,6 +54,7 @@ impl Segment {
         let jpegs = kept.iter().map(|place| {
             place.picture_offset.into()..u64::from(place.picture_offset) + u64::from(place.picture_bytes)
         });
+        ensure!(!album::is_away(&self.file(PICTURES)), "the disk with its pictures is not there");
         match File::options().write(true).open(self.file(PICTURES)) {
             Err(error) if error.kind() == ErrorKind::NotFound => {}
             pictures => blank(&pictures?, 0, jpegs)?,

@@ -1,5 +1,8 @@
 //! The rings: each camera's ticks, embeddings and pictures, in append-only segments.
 
+mod album;
+#[cfg(test)]
+mod crashes;
 mod erase;
 mod format;
 mod imports;
@@ -11,6 +14,7 @@ mod segment;
 mod tests;
 mod writer;
 
+pub use album::Album;
 pub use format::{Content, Reason, Space, Tick, Timebase, Zone, quantise};
 pub use imports::{Import, ImportFolder, Imports, Shelf};
 pub use retention::{Kept, Retention, enforce};

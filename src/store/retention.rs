@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
+use super::album;
 use super::format::Timebase;
 use super::ring::Ring;
 use super::segment::{INDEX, PICTURES, Segment};
 use super::writer::SegmentLimits;
-use crate::files;
 use crate::time::{BootTime, Mapping, Nanos, SECOND};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -62,7 +62,7 @@ pub fn enforce(cameras: &[Vec<Kept>], budget: u64, mapping: &Mapping) -> Result<
                 if ages && age > kept.retention.index {
                     kept.ring.remove(segment.sequence)?;
                 } else if age > kept.retention.pictures {
-                    files::remove_if_there(&segment.file(PICTURES))?;
+                    album::remove(&segment.file(PICTURES))?;
                 }
             }
         }
@@ -91,7 +91,7 @@ fn fit(rings: &[Kept], budget: u64, mapping: &Mapping) -> Result<()> {
             used = used.saturating_sub(segment.bytes(kind));
             match kind {
                 INDEX => ring.remove(segment.sequence)?,
-                _ => files::remove_if_there(&segment.file(kind))?,
+                _ => album::remove(&segment.file(kind))?,
             }
         }
     }

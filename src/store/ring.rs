@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result, bail};
 
+use super::album;
 use super::segment::{INDEX, PICTURES, Segment};
 use crate::files;
 use crate::sync::lock;
@@ -53,6 +54,13 @@ impl Ring {
             let name = entry?.file_name();
             let stem = name.to_str().and_then(|name| name.strip_suffix(INDEX)?.strip_suffix('.'));
             sequences.extend(stem.and_then(|stem| stem.parse::<u64>().ok()));
+        }
+        // Left by a power cut, or by a disk that was away when their index expired.
+        for path in files::entries(folder).map(|entry| entry.path()) {
+            if path.extension().is_some_and(|kind| kind == PICTURES) && !path.with_extension(INDEX).exists() {
+                album::remove(&path)
+                    .unwrap_or_else(|error| tracing::warn!("cannot delete {}: {error}", path.display()));
+            }
         }
         sequences.sort_unstable();
         let mut state = State { next: sequences.last().map_or(0, |last| last + 1), ..State::default() };
@@ -135,7 +143,7 @@ impl Ring {
     fn delete(&self, sequence: u64) -> Result<()> {
         // Pictures first: nothing would ever find them without their index.
         for path in [self.path(sequence, PICTURES), self.path(sequence, INDEX)] {
-            files::remove_if_there(&path).with_context(|| format!("cannot delete {}", path.display()))?;
+            album::remove(&path).with_context(|| format!("cannot delete {}", path.display()))?;
         }
         Ok(())
     }

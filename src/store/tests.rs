@@ -9,11 +9,11 @@ use super::segment::{INDEX, PICTURES};
 use super::*;
 use crate::time::{BootTime, Mapping, Nanos, SECOND, Span, Stream, SystemClock, TICK, Time, Timeline};
 
-const LIVE: Timebase = Timebase::Boot { boot: 1, file_start_ns: None };
+pub(super) const LIVE: Timebase = Timebase::Boot { boot: 1, file_start_ns: None };
 /// Eight ticks a segment.
 const SMALL: SegmentLimits = SegmentLimits { length: 4 * SECOND, bytes: 1 << 20 };
 
-fn space() -> Space {
+pub(super) fn space() -> Space {
     Space { encoder: "test".into(), preprocessing: "none".into(), dimensions: 4 }
 }
 
@@ -24,7 +24,10 @@ fn span(tick: i64) -> Span<Stream> {
 /// Writes one tick a letter, from tick `first`: encoded, held, unexamined, or a dot for a gap. An encoded
 /// frame carries its tick's number.
 fn write(ring: &Arc<Ring>, timebase: &Timebase, first: i64, story: &str) -> Writer {
-    let mut writer = Writer::new(ring.clone(), "gate", space(), SMALL);
+    write_with(Writer::new(ring.clone(), "gate", space(), SMALL), timebase, first, story)
+}
+
+pub(super) fn write_with(mut writer: Writer, timebase: &Timebase, first: i64, story: &str) -> Writer {
     for (tick, letter) in (first..).zip(story.chars()) {
         let embedding = [tick as f32, 127.0, 0.0, -5.0];
         let entry = match letter {
@@ -42,7 +45,7 @@ fn write(ring: &Arc<Ring>, timebase: &Timebase, first: i64, story: &str) -> Writ
 }
 
 /// Each tick's number, and that of the frame it shows.
-fn read(ring: &Ring) -> Vec<(i64, Option<i8>)> {
+pub(super) fn read(ring: &Ring) -> Vec<(i64, Option<i8>)> {
     let of = |segment: &Arc<Segment>| -> Vec<_> {
         let shown =
             |tick: &Tick| (tick.span.start.nanos() / TICK, tick.place().map(|place| segment.row(place)[0]));
@@ -51,7 +54,7 @@ fn read(ring: &Ring) -> Vec<(i64, Option<i8>)> {
     ring.segments().iter().flat_map(of).collect()
 }
 
-fn expected(story: &str) -> Vec<(i64, Option<i8>)> {
+pub(super) fn expected(story: &str) -> Vec<(i64, Option<i8>)> {
     let ticks = story.char_indices().filter(|(_, letter)| *letter != '.');
     ticks
         .map(|(tick, letter)| {
@@ -178,6 +181,42 @@ fn the_budget_takes_the_oldest_pictures_first_and_never_the_open_segment() {
     assert_eq!((kept(&ring, INDEX), kept(&ring, PICTURES)), (vec![0, 1, 2, 3], vec![1, 2, 3]));
     enforce(&rings, 0, &mapping_after(16 * SECOND).0).unwrap();
     assert_eq!((kept(&ring, INDEX), kept(&ring, PICTURES)), (vec![3], vec![3]));
+}
+
+#[test]
+fn pictures_on_another_disk_are_read_expired_and_erased_there_and_its_absence_costs_no_frame() {
+    let (folder, other) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+    let (ring, disk, unmounted) =
+        (Ring::open(folder.path()).unwrap(), other.path().join("a"), other.path().join("b"));
+    let record = |first| {
+        let album = Album::new(&ring, Some(disk.clone()), None);
+        write_with(Writer::new(ring.clone(), "gate", space(), SMALL).with(album), &LIVE, first, "ee")
+            .seal()
+            .unwrap();
+    };
+    let pictures = |index: usize| {
+        ring.segments()[index]
+            .pictures_in(Span::ALWAYS)
+            .iter()
+            .filter_map(|(_, picture)| picture.read())
+            .count()
+    };
+    record(0);
+    fs::create_dir(&disk).unwrap();
+    record(2);
+    record(4);
+    assert_eq!((read(&ring), [0, 1, 2].map(pictures)), (expected("eeeeee"), [0, 2, 2]));
+
+    fs::rename(&disk, &unmounted).unwrap();
+    assert!(format!("{:#}", ring.erase(2, span(4)).unwrap_err()).contains("is not there"));
+    ring.remove(1).unwrap();
+    fs::rename(&unmounted, &disk).unwrap();
+    ring.erase(2, span(4)).unwrap();
+    Ring::open(folder.path()).unwrap();
+    let left = Vec::from_iter(crate::files::entries(&disk).map(|file| fs::read(file.path()).unwrap()));
+    assert!(left == [[[0; 5000], [5; 5000]].concat()]);
+    ring.remove(2).unwrap();
+    assert_eq!(crate::files::entries(&disk).count(), 0);
 }
 
 #[test]

@@ -4,6 +4,7 @@
 //! segment is never reopened to append to it.
 
 use std::fs::{self, File};
+use std::io;
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -11,11 +12,13 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use rustix::fs::{FallocateFlags, fallocate};
 
+use super::album::Album;
 use super::format::{Content, Header, Place, Reason, Space, TICK_BYTES, Tick, Timebase, Zone, quantise};
 use super::ring::Ring;
 use super::segment::{INDEX, PICTURES, Segment};
 use crate::sync::lock;
 use crate::time::{Nanos, SECOND, Span, Stream, TICK, Time};
+use crate::watchdog::Task;
 
 const SYNC_EVERY: Duration = Duration::from_secs(4);
 
@@ -50,7 +53,9 @@ struct Frame {
 struct Active {
     segment: Arc<Segment>,
     index: File,
-    pictures: File,
+    pictures: io::Result<File>,
+    /// A segment says only once that pictures are being lost.
+    has_warned: bool,
     start: Time<Stream>,
     rows: usize,
     picture_bytes: u32,
@@ -65,6 +70,7 @@ pub struct Writer {
     zone: Option<Zone>,
     space: Space,
     limits: SegmentLimits,
+    album: Album,
     active: Option<Active>,
     last_frame: Option<Frame>,
     gap_before: Option<Reason>,
@@ -79,6 +85,7 @@ impl Writer {
             zone: None,
             space,
             limits,
+            album: Album::default(),
             active: None,
             last_frame: None,
             gap_before,
@@ -87,6 +94,10 @@ impl Writer {
 
     pub fn for_zone(self, zone: Option<Zone>) -> Self {
         Self { zone, ..self }
+    }
+
+    pub fn with(self, album: Album) -> Self {
+        Self { album, ..self }
     }
 
     /// Says why there was no footage until now.
@@ -147,7 +158,7 @@ impl Writer {
         if span.length() <= 0 {
             return Ok(());
         }
-        let ring = self.ring.clone();
+        let (ring, _task) = (self.ring.clone(), Task::quick("writing footage"));
         let mut erased = lock(&ring.editing);
         let sealed = if std::mem::take(&mut *erased) { self.seal() } else { Ok(()) };
         let written = sealed.and_then(|()| self.write(timebase, span, unexamined, last_of_file));
@@ -176,9 +187,9 @@ impl Writer {
             (Some(reason), _) => Content::Unexamined(reason),
             (None, Some(place)) => Content::Held(place),
             // Also a held frame at the start of a segment, so that each segment stands alone.
-            (None, None) => {
-                Content::Encoded(active.store(self.last_frame.as_ref().expect("append checked"))?)
-            }
+            (None, None) => Content::Encoded(
+                active.store(self.last_frame.as_ref().expect("append checked"), &mut self.album)?,
+            ),
         };
         let (header, index) = (&active.segment.header, active.segment.len());
         let tick =
@@ -219,7 +230,7 @@ impl Writer {
         index.write_all_at(&header.encode()?, 0)?;
         index.sync_all()?;
         fs::rename(&draft, &path)?;
-        let pictures = File::create(self.ring.path(sequence, PICTURES))?;
+        let pictures = self.album.create(&self.ring.path(sequence, PICTURES), header.salt);
         File::open(self.ring.folder())?.sync_all()?;
         let segment = Arc::new(Segment::open(&path, sequence)?.context("a new segment did not read back")?);
         self.ring.begin(segment.clone());
@@ -227,6 +238,7 @@ impl Writer {
             segment,
             index,
             pictures,
+            has_warned: false,
             start,
             rows: 0,
             picture_bytes: 0,
@@ -264,18 +276,25 @@ impl Writer {
 }
 
 impl Active {
-    fn store(&mut self, frame: &Frame) -> Result<Place> {
+    fn store(&mut self, frame: &Frame, album: &mut Album) -> Result<Place> {
         let row: &[u8] = bytemuck::cast_slice(&frame.codes);
         self.index.write_all_at(row, self.segment.header.row_offset(self.rows) as u64)?;
         // The index has its room already, so a full disk costs the picture but not the frame.
-        let stored = self.pictures.write_all_at(&frame.picture, self.picture_bytes.into());
-        let picture = match stored {
-            Ok(()) => &frame.picture[..],
-            Err(error) => {
-                tracing::warn!(camera = self.segment.header.camera, "a picture was not stored: {error}");
-                &[]
+        let fault = match &self.pictures {
+            _ if frame.picture.is_empty() => None,
+            Err(error) => Some(error.to_string()),
+            Ok(_) if !album.allows(frame.picture.len()) => {
+                Some("they are over retention.pictures_per_day".into())
             }
+            Ok(file) => file
+                .write_all_at(&frame.picture, self.picture_bytes.into())
+                .err()
+                .map(|error| error.to_string()),
         };
+        let picture = if fault.is_none() { &frame.picture[..] } else { &[] };
+        if let Some(fault) = fault.filter(|_| !std::mem::replace(&mut self.has_warned, true)) {
+            tracing::warn!(camera = self.segment.header.camera, "some pictures are not stored: {fault}");
+        }
         let place = Place {
             row: self.rows as u32,
             scale: frame.scale,
@@ -292,7 +311,7 @@ impl Active {
 
     fn sync(&mut self) -> Result<()> {
         self.unsynced_since = None;
-        self.pictures.sync_data()?;
-        Ok(self.index.sync_data()?)
+        // The index is flushed even if the pictures' disk has failed.
+        Ok(self.pictures.iter().try_for_each(File::sync_data).and(self.index.sync_data())?)
     }
 }

@@ -2,7 +2,7 @@
 
 use rustix::time::{ClockId, clock_gettime};
 
-use super::{Nanos, SECOND, Stream, Time, Wall};
+use super::{SECOND, Stream, Time, Wall};
 
 pub trait Clock: Send + Sync {
     /// Differs after each reboot.
@@ -15,14 +15,10 @@ pub trait Clock: Send + Sync {
 
 pub struct SystemClock;
 
-fn read(clock: ClockId) -> Nanos {
-    let time = clock_gettime(clock);
-    time.tv_sec.saturating_mul(SECOND).saturating_add(time.tv_nsec)
-}
-
 /// `CLOCK_BOOTTIME`: it never steps, and it counts time spent suspended.
 pub fn uptime() -> Time<Stream> {
-    Time::at(read(ClockId::Boottime))
+    let time = clock_gettime(ClockId::Boottime);
+    Time::at(time.tv_sec.saturating_mul(SECOND).saturating_add(time.tv_nsec))
 }
 
 impl Clock for SystemClock {
@@ -35,7 +31,7 @@ impl Clock for SystemClock {
     }
 
     fn wall(&self) -> Time<Wall> {
-        Time::at(read(ClockId::Realtime))
+        Time::now()
     }
 
     fn synced(&self) -> bool {

@@ -1,12 +1,13 @@
 //! Live cameras, and several at once.
 
 use std::fs;
+use std::time::Duration;
 
 use serde_json::{Value, json};
 
 use crate::support::broker::open_broker;
 use crate::support::clips::{self, BALL, BALL_TIME, LENGTH};
-use crate::support::rtsp::{Cable, Camera};
+use crate::support::rtsp::{Cable, Camera, Fault};
 use crate::support::{Site, assert_error, assert_near, from_start, gap_reasons, offsets, wait_for};
 
 fn count(status: &Value, camera: &str, what: &str) -> u64 {
@@ -22,7 +23,7 @@ fn an_rtsp_camera_is_recorded_through_a_stall_and_its_password_stays_secret() {
     let site = Site::new();
     clips::write_mp4(&site.path("field.mp4"));
     let camera = Camera::start(&site.path("field.mp4"), Some(("me", "p@ss#%/(")));
-    let cable = Cable::to(&camera);
+    let cable = Cable::to(&camera, Fault::NONE);
     let cameras = format!(
         "[cameras.gate]\nsource = 'rtsp://me:p%40ss%23%25%2F(@127.0.0.1:{}/stream'\nstall_timeout = '3s'\nfirst_frame_timeout = '5s'\n\
          [cameras.locked]\nsource = 'rtsp://me:hunter2@127.0.0.1:{}/stream?token=hunter3'",
@@ -53,6 +54,47 @@ fn an_rtsp_camera_is_recorded_through_a_stall_and_its_password_stays_secret() {
     assert!(daemon.terminate());
     let said = client.heard("momentd").into_iter().fold(site.log(), |said, message| said + &message.payload);
     assert!(["p@ss", "p%40ss", "hunter2", "hunter3"].iter().all(|secret| !said.contains(secret)), "{said}");
+}
+
+#[test]
+fn cameras_that_are_late_or_misstate_the_time_share_batches_and_give_the_same_answer() {
+    const SECOND: u32 = 90_000;
+    let site = Site::new();
+    clips::write_story(
+        &site.path("field.mp4"),
+        "x264enc key-int-max=10 tune=zerolatency ! mp4mux",
+        "10/1",
+        &[40, 40, 600],
+    );
+    fs::write(site.path("password"), "p@ss#%/(\r\n").unwrap();
+    let (camera, warped) = (Camera::start(&site.path("field.mp4"), Some(("me", "p@ss#%/("))), |stamp| {
+        Fault { stamp: Some(stamp), ..Fault::NONE }
+    });
+    let cables = [
+        ("repeats", warped(|stamp| stamp / (SECOND / 2) * (SECOND / 2))),
+        ("goes-back", warped(|stamp| stamp % (3 * SECOND))),
+        ("jumps", warped(|stamp| stamp + stamp / (3 * SECOND) * 3600 * SECOND)),
+        ("wraps", warped(|stamp| stamp.wrapping_sub(3 * SECOND))),
+        ("drifts", warped(|stamp| stamp - stamp / 2000)),
+        ("late", Fault { delay: Duration::from_secs(25), ..Fault::NONE }),
+    ]
+    .map(|(name, fault)| (name, Cable::to(&camera, fault)));
+    let table = |(name, cable): &(&str, Cable)| {
+        format!(
+            "[cameras.{name}]\nsource = 'rtsp://127.0.0.1:{}/stream'\nusername = 'me'\npassword_file = 'password'\n",
+            cable.port
+        )
+    };
+    let (_broker, client, _) =
+        open_broker(&site, &(cables.iter().map(table).collect::<String>() + "[inference]\nbatch = 4"));
+    let _daemon = site.serve();
+    let status = client.wait_for_camera("late", "streaming");
+    assert!(cables.iter().all(|(name, _)| count(&status, name, "reconnects") == 0), "{status}");
+    for (name, _) in &cables[..5] {
+        let answer = client.ask(json!({"text": BALL, "cameras": [name]}).to_string());
+        println!("{answer}");
+        assert_near(from_start(&answer, &answer["moments"][0]), BALL_TIME, 1.1);
+    }
 }
 
 #[test]

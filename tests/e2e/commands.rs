@@ -67,9 +67,17 @@ fn every_common_encoding_gives_the_same_answer() {
             ),
         ),
     ];
+    encodings.iter().for_each(|(name, encoding)| clips::write(&site.path(name), encoding));
+    // Its size and its frame rate change while the ball shows.
+    let halves = [(224, "10/1", &[40, 20][..]), (320, "4/1", &[0, 8, 16])].map(|(width, rate, frames)| {
+        let encoding =
+            format!("videoscale ! video/x-raw,width={width} ! x264enc tune=zerolatency ! mpegtsmux");
+        clips::write_story(&site.path("half.ts"), &encoding, rate, frames);
+        fs::read(site.path("half.ts")).unwrap()
+    });
+    fs::write(site.path("changing.ts"), halves.concat()).unwrap();
     let mut labels = String::new();
-    for (name, encoding) in &encodings {
-        clips::write(&site.path(name), encoding);
+    for name in encodings.iter().map(|(name, _)| *name).chain(["changing.ts"]) {
         labels += &format!(
             "{}\n",
             serde_json::json!({"qid": name, "query": BALL, "vid": name, "relevant_windows": [BALL_TIME]})

@@ -1,7 +1,6 @@
 //! An update that meets kill -9 or a full disk, at each of its writes in turn.
 
 use std::fs;
-use std::process::Command;
 
 use serde_json::{Value, json};
 
@@ -18,17 +17,12 @@ struct Bench {
 impl Bench {
     fn new() -> Self {
         let site = Site::with_keys();
-        let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/e2e/support/faults.c");
-        let built =
-            Command::new("cc").args(["-shared", "-fPIC", source, "-o"]).arg(site.path("faults.so")).status();
-        assert!(built.unwrap().success());
         let (_broker, client, _) = open_broker(&site, PINNED);
         Self { site, client, _broker }
     }
 
     fn serve(&self) -> Process {
-        self.site
-            .serve_with(&[("LD_PRELOAD", self.site.path("faults.so")), ("FAULT", self.site.path("fault"))])
+        self.site.serve_with(&self.site.preload("faults"))
     }
 
     /// Orders a new bundle, which will meet `fault`, and gives its name. `step` is its generation.

@@ -4,6 +4,7 @@
 
 mod cameras;
 mod commands;
+mod doctor;
 mod evidence;
 mod faults;
 mod feedback;
@@ -14,4 +15,5 @@ mod models;
 mod mqtt;
 mod rollout;
 mod support;
+mod unattended;
 mod watches;

@@ -59,6 +59,7 @@ fn bad_requests_get_errors_and_the_daemon_carries_on() {
     let site = site_with_clip();
     let (_broker, client, _) = open_broker(&site, FIELD);
     client.publish("momentd/shop/query", br#"{"id": "retained", "text": "a"}"#, &["-r"]);
+    client.publish("momentd/shop/model/set/base", &vec![b'x'; 17 << 20], &["-r"]);
     let _daemon = site.serve();
     client.wait_for_camera("field", "finished");
 
@@ -69,6 +70,7 @@ fn bad_requests_get_errors_and_the_daemon_carries_on() {
         (r#"{"text": "a", "cameras": ["yard"]}"#, "unknown_camera", "\"yard\"; this device has: field"),
         (r#"{"text": "a", "since": "last week"}"#, "invalid_time", "since"),
         (r#"{"text": "a", "expires_at": "2001-01-01T00:00:00Z"}"#, "expired", "2001"),
+        (&format!("{{\"text\": {}{}}}", "[".repeat(128), "]".repeat(128)), "invalid_json", "recursion limit"),
         ("", "empty_query", "empty"),
         (&"a".repeat(600), "query_too_long", "600 characters"),
         (&huge, "payload_too_large", "limit is 16384"),
@@ -96,13 +98,23 @@ fn bad_requests_get_errors_and_the_daemon_carries_on() {
     );
 
     let flood: String =
-        (0..300).map(|n| format!("{}\n", json!({"id": format!("flood{n}"), "text": BALL}))).collect();
+        (0..10_000).map(|n| format!("{}\n", json!({"id": format!("flood{n}"), "text": BALL}))).collect();
     client.publish("momentd/shop/query", flood.as_bytes(), &["-l"]);
     let answers = wait_for("every answer", || {
-        Some(client.heard("momentd/shop/answer/flood")).filter(|all| all.len() == 300)
+        Some(client.heard("momentd/shop/answer/flood")).filter(|all| all.len() == 10_000)
     });
     let outcomes: Vec<_> = answers.iter().map(|message| broker::json(&message.payload)).collect();
     assert!(outcomes.iter().all(|answer| answer["status"] == "ok" || answer["error"]["code"] == "busy"));
+    assert!(outcomes.iter().any(|answer| answer["error"]["code"] == "busy"));
+
+    // The same settings, in another folder.
+    let twin = site_with_clip();
+    fs::copy(site.path("momentd.toml"), twin.path("momentd.toml")).unwrap();
+    let _twin = twin.serve();
+    twin.wait_for_log("finished");
+    client.publish("momentd/shop/query", br#"{"id": "both", "text": "a"}"#, &[]);
+    wait_for("two answers", || client.heard("momentd/shop/answer/both").get(1).cloned());
+    assert_eq!([&site, &twin].map(|site| site.log().matches("connected to the broker").count()), [1, 1]);
 }
 
 #[test]

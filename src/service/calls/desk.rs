@@ -11,6 +11,7 @@ use prometheus::{HistogramOpts, HistogramVec};
 use super::{Call, Kind, Reply};
 use crate::service::answer::{Code, Problem};
 use crate::service::daemon::Daemon;
+use crate::watchdog::Task;
 
 const MOST_WAITING: usize = 64;
 const LANES: [&str; 3] = ["searches", "slow calls", "quick calls"];
@@ -29,6 +30,7 @@ pub struct Desk {
 
 impl Job {
     fn run(self, daemon: &Daemon, durations: &HistogramVec) {
+        let _task = Task::long("answering a request");
         let reply = daemon.reply(&self.call);
         let outcome = reply
             .error

@@ -123,7 +123,8 @@ impl Watches {
         for name in Vec::from_iter(from_settings.chain(wanted.keys().cloned())) {
             // The settings say it all again at the next start, so a full disk need not stop them.
             let save = |defined: Option<&Defined>| {
-                self.journal.define(&name, defined).or_else(|error| Ok(tracing::warn!("{error:#}")))
+                self.journal.define(&name, defined).unwrap_or_else(|error| tracing::warn!("{error:#}"));
+                Ok(())
             };
             put(&mut posted, device, &name, wanted.get(&name), Source::Config, save)?;
         }

@@ -176,7 +176,8 @@ impl Watcher {
             };
             let outcome: Result<(), Problem> = guarded(|| {
                 Ok(sight.advance(engine, &mut lookout.tracker, &footage.runs, ended, &|| {
-                    Ok(searched.set(true))
+                    searched.set(true);
+                    Ok(())
                 })?)
             });
             if searched.get() || outcome.is_err() {

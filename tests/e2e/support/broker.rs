@@ -12,7 +12,11 @@ use super::{Process, Site, wait_for};
 pub fn mosquitto(site: &Site, port: u16, settings: &str) -> Process {
     let config = site.path("mosquitto.conf");
     // As root, Mosquitto would otherwise become a user who cannot read the test's files.
-    std::fs::write(&config, format!("user root\nlistener {port} 127.0.0.1\n{settings}\n")).unwrap();
+    std::fs::write(
+        &config,
+        format!("user root\nmax_queued_messages 0\nlistener {port} 127.0.0.1\n{settings}\n"),
+    )
+    .unwrap();
     let path = format!("{}:/usr/sbin", std::env::var("PATH").unwrap());
     let broker = Command::new("mosquitto")
         .env("PATH", path)

@@ -116,6 +116,21 @@ impl Site {
         Process(self.command(&["serve"]).envs(environment.to_vec()).stderr(log).spawn().unwrap())
     }
 
+    /// Compiles `support/<name>.c`, and gives the variables that preload it. `FAULT` names the file `fault`.
+    pub fn preload(&self, name: &str) -> [(&'static str, PathBuf); 2] {
+        let source = format!("{}/tests/e2e/support/{name}.c", env!("CARGO_MANIFEST_DIR"));
+        let library = self.path("preloaded.so");
+        assert!(
+            Command::new("cc")
+                .args(["-shared", "-fPIC", &source, "-o"])
+                .arg(&library)
+                .status()
+                .unwrap()
+                .success()
+        );
+        [("LD_PRELOAD", library), ("FAULT", self.path("fault"))]
+    }
+
     pub fn log(&self) -> String {
         fs::read_to_string(self.path("log")).unwrap_or_default()
     }

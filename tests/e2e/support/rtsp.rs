@@ -1,11 +1,12 @@
-//! An RTSP camera on loopback, and a cable to it that can be made to go quiet.
+//! An RTSP camera on loopback, and a cable to it that can go quiet or spoil its timing.
 
-use std::io::{Read, Write};
+use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
+use std::time::Duration;
 
 use gstreamer::{self as gst, glib};
 use gstreamer_rtsp_server::{self as server, prelude::*};
@@ -54,31 +55,58 @@ impl Drop for Camera {
     }
 }
 
+/// What becomes of a camera's video on its way.
+#[derive(Clone, Copy)]
+pub struct Fault {
+    /// For how long a connection's first packet is held up.
+    pub delay: Duration,
+    /// From an RTP timestamp counted from the first, in 90,000ths of a second, to the one that is sent.
+    pub stamp: Option<fn(u32) -> u32>,
+}
+
+impl Fault {
+    pub const NONE: Self = Self { delay: Duration::ZERO, stamp: None };
+}
+
 pub struct Cable {
     pub port: u16,
     quiet: Arc<AtomicBool>,
 }
 
+/// RTP travels between RTSP's text, each packet after `$`, its channel and its length.
+fn carry(from: &TcpStream, mut to: &TcpStream, fault: Fault, quiet: &AtomicBool) -> std::io::Result<()> {
+    let (mut from, mut first) = (BufReader::new(from), None);
+    loop {
+        let text = from.fill_buf()?.iter().take_while(|byte| **byte != b'$').count();
+        let mut bytes = vec![0; if text > 0 { text } else { 4 }];
+        from.read_exact(&mut bytes)?;
+        if text == 0 {
+            bytes.resize(4 + usize::from(u16::from_be_bytes([bytes[2], bytes[3]])), 0);
+            from.read_exact(&mut bytes[4..])?;
+            if bytes[1] == 0 {
+                let stamp = u32::from_be_bytes(bytes[8..12].try_into().unwrap());
+                let first = *first.get_or_insert_with(|| (thread::sleep(fault.delay), stamp).1);
+                let sent = fault.stamp.map_or(stamp, |warp| warp(stamp.wrapping_sub(first)));
+                bytes[8..12].copy_from_slice(&sent.to_be_bytes());
+            }
+        }
+        if !quiet.load(Ordering::Relaxed) {
+            to.write_all(&bytes)?;
+        }
+    }
+}
+
 impl Cable {
-    pub fn to(camera: &Camera) -> Self {
+    pub fn to(camera: &Camera, fault: Fault) -> Self {
         let (listener, far_end) = (TcpListener::bind("127.0.0.1:0").unwrap(), camera.port);
         let cable = Self { port: listener.local_addr().unwrap().port(), quiet: Arc::default() };
         let quiet = cable.quiet.clone();
         thread::spawn(move || {
             for near in listener.incoming().map_while(Result::ok) {
                 let Ok(far) = TcpStream::connect(("127.0.0.1", far_end)) else { return };
-                for (mut from, mut to) in [(near.try_clone().unwrap(), far.try_clone().unwrap()), (far, near)]
-                {
+                for (from, to) in [(near.try_clone().unwrap(), far.try_clone().unwrap()), (far, near)] {
                     let quiet = quiet.clone();
-                    thread::spawn(move || {
-                        let mut block = [0; 16_384];
-                        while let Ok(read @ 1..) = from.read(&mut block) {
-                            if !quiet.load(Ordering::Relaxed) && to.write_all(&block[..read]).is_err() {
-                                break;
-                            }
-                        }
-                        let _ = to.shutdown(Shutdown::Both);
-                    });
+                    thread::spawn(move || (carry(&from, &to, fault, &quiet), to.shutdown(Shutdown::Both)));
                 }
             }
         });

@@ -1,0 +1,72 @@
+//! The broker, by round trips: an ACL may drop a message without a word.
+
+use std::net::TcpListener;
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use serde_json::{Value, json};
+
+use super::Check;
+use crate::config::Config;
+use crate::mqtt::{self, Session, Topics};
+use crate::name::Name;
+
+const PATIENCE: Duration = Duration::from_secs(5);
+/// A daemon refuses it at once, and so it is not logged as a question.
+const EMPTY_QUERY: &str = r#"{"text": ""}"#;
+
+fn round_trip(session: &Session, topic: &str) -> Result<()> {
+    session.subscribe(topic)?;
+    session.publish(topic, EMPTY_QUERY.as_bytes(), false)?;
+    ensure!(session.next(PATIENCE)?.is_some(), "a message on {topic} did not come back");
+    Ok(())
+}
+
+fn ask_the_daemon(config: &Config) -> Result<()> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    runtime
+        .block_on(mqtt::call(&config.mqtt, &config.device, "query", &json!({ "text": "" }), PATIENCE))
+        .map(drop)
+}
+
+fn examine(config: &Config, is_running: bool) -> Check {
+    let (settings, id) = (&config.mqtt, Name::unique());
+    if settings.url.is_none() && !is_running {
+        return match TcpListener::bind(settings.listen) {
+            Ok(_) => Check::ok("broker", format!("the embedded one can listen on {}", settings.listen)),
+            Err(error) => Check::fail(
+                "broker",
+                format!("the embedded one cannot listen on {}: {error}", settings.listen),
+                "if a broker runs there, set mqtt.url; otherwise set mqtt.listen",
+            ),
+        };
+    }
+    let session = match Session::open(settings, &format!("momentd-doctor-{id}")) {
+        Ok(session) => session,
+        Err(error) => {
+            return Check::fail(
+                "broker",
+                error,
+                "start the broker, or correct the address, login or certificates in [mqtt]",
+            );
+        }
+    };
+    let topics = Topics::new(&settings.topic_prefix, &config.device);
+    let fix = format!("in the broker's ACL, let this user read and write {}", topics.own("#"));
+    if let Err(error) = round_trip(&session, &topics.answer(&id)) {
+        return Check::fail("broker", error, &fix);
+    }
+    match if is_running { ask_the_daemon(config) } else { round_trip(&session, &topics.query()) } {
+        Ok(()) => Check::ok("broker", "a query and an answer each get through"),
+        // An ACL may rightly keep a device from asking itself.
+        Err(error) => Check::warn(
+            "broker",
+            format!("answers get through, but a query from this user did not: {error:#}"),
+            &format!("try `momentd ask` as an operator; if that fails too, {fix}"),
+        ),
+    }
+}
+
+pub fn check(config: &Config, status: Option<&Value>) -> Vec<Check> {
+    vec![examine(config, status.is_some())]
+}

@@ -1,0 +1,270 @@
+//! Chooses where an encoder runs: on the first provider that works, and on a slower one while an engine is built.
+
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::sync::{Arc, Mutex, Weak};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, bail};
+use serde::Serialize;
+
+use crate::config::{Builds, Inference, Precision, Provider};
+use crate::sync::{Current, both, lock};
+
+const REPORT_EVERY: Duration = Duration::from_secs(60);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+pub struct Attempt {
+    pub provider: Provider,
+    pub precision: &'static str,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Rejection {
+    #[serde(flatten)]
+    pub attempt: Attempt,
+    pub reason: String,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Building {
+    #[serde(flatten)]
+    attempt: Attempt,
+    #[serde(rename = "elapsed_s", serialize_with = "elapsed")]
+    began: Instant,
+}
+
+fn elapsed<S: serde::Serializer>(began: &Instant, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_u64(began.elapsed().as_secs())
+}
+
+impl Building {
+    pub fn minutes(&self) -> u64 {
+        self.began.elapsed().as_secs() / 60
+    }
+}
+
+/// Where a model runs, and why nothing faster does.
+#[derive(Clone, Debug, Serialize)]
+pub struct Placement {
+    #[serde(flatten)]
+    pub chosen: Attempt,
+    pub rejected: Vec<Rejection>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub building: Option<Building>,
+}
+
+pub fn attempts(inference: &Inference) -> Vec<Attempt> {
+    let of = |&provider: &Provider| {
+        let reduced = match (provider, inference.precision) {
+            (Provider::TensorRt, Precision::Auto) => Some("fp16"),
+            (Provider::Cpu, Precision::Auto) => Some("int8"),
+            _ => None,
+        };
+        reduced.into_iter().chain(["fp32"]).map(move |precision| Attempt { provider, precision })
+    };
+    inference.providers.iter().flat_map(of).collect()
+}
+
+fn describe(rejected: &[Rejection]) -> String {
+    let line = |r: &Rejection| format!("{} {}: {}", r.attempt.provider, r.attempt.precision, r.reason);
+    rejected.iter().map(line).collect::<Vec<_>>().join("; ")
+}
+
+impl std::fmt::Display for Placement {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{} in {}", self.chosen.provider, self.chosen.precision)?;
+        if self.rejected.is_empty() { Ok(()) } else { write!(f, "; rejected: {}", describe(&self.rejected)) }
+    }
+}
+
+pub trait Loader: Send + Sync + 'static {
+    type Model: Send + Sync;
+
+    fn name(&self) -> &str;
+    /// Whether loading would take minutes.
+    fn must_build(&self, attempt: Attempt) -> bool;
+    /// Fails unless the model reproduces its reference outputs.
+    fn load(&self, attempt: Attempt) -> Result<Self::Model>;
+    fn announce(&self, placement: &Placement);
+}
+
+pub struct Placed<T> {
+    pub model: Current<T>,
+    placement: Mutex<Placement>,
+}
+
+/// TensorRT says nothing of its progress, so the time is all that there is to report.
+fn build<L: Loader>(loader: &L, attempt: Attempt) -> Result<L::Model> {
+    let ((working, done), began) = (mpsc::channel::<()>(), Instant::now());
+    let what = format!("the {} encoder's {} engine", loader.name(), attempt.precision);
+    tracing::info!("building {what}, which can take many minutes");
+    let report = move || {
+        while done.recv_timeout(REPORT_EVERY) == Err(RecvTimeoutError::Timeout) {
+            tracing::info!("still building {what}, after {} min", began.elapsed().as_secs() / 60);
+        }
+    };
+    both(report, move || (loader.load(attempt), drop(working)).0).1
+}
+
+/// Builds each of `waiting` until one works, and swaps that in.
+fn improve<L: Loader>(loader: &L, placed: &Weak<Placed<L::Model>>, waiting: &[Attempt]) -> Option<()> {
+    // Two builds at once may not fit in a board's memory.
+    static BUILDING: Mutex<()> = Mutex::new(());
+    for &attempt in waiting {
+        let _turn = lock(&BUILDING);
+        lock(&placed.upgrade()?.placement).building = Some(Building { attempt, began: Instant::now() });
+        let (built, placed) = (build(loader, attempt), placed.upgrade()?);
+        let mut placement = lock(&placed.placement);
+        let at = placement.rejected.iter().position(|rejection| rejection.attempt == attempt)?;
+        placement.building = None;
+        match built {
+            Ok(model) => {
+                placed.model.set(Arc::new(model));
+                placement.chosen = attempt;
+                placement.rejected.truncate(at);
+            }
+            Err(error) => placement.rejected[at].reason = format!("{error:#}"),
+        }
+        loader.announce(&placement);
+        (placement.chosen != attempt).then_some(())?;
+    }
+    None
+}
+
+impl<T: Send + Sync + 'static> Placed<T> {
+    pub fn new(loader: impl Loader<Model = T>, attempts: &[Attempt], builds: Builds) -> Result<Arc<Self>> {
+        let (mut rejected, mut waiting, mut found) = (Vec::new(), Vec::new(), None);
+        for &attempt in attempts {
+            // A cached engine that fails to load is dropped, and so has to be built again.
+            let mut outcome = (!loader.must_build(attempt)).then(|| loader.load(attempt));
+            if !matches!(outcome, Some(Ok(_))) && loader.must_build(attempt) {
+                outcome = (builds == Builds::First).then(|| build(&loader, attempt));
+            }
+            let reason = match outcome {
+                Some(Ok(model)) => {
+                    found = Some((attempt, model));
+                    break;
+                }
+                Some(Err(error)) => format!("{error:#}"),
+                None => (waiting.push(attempt), "its engine is not built yet".into()).1,
+            };
+            rejected.push(Rejection { attempt, reason });
+        }
+        let Some((chosen, model)) = found else {
+            if builds == Builds::Meanwhile && !waiting.is_empty() {
+                return Self::new(loader, attempts, Builds::First);
+            }
+            bail!("no provider can run it: {}", describe(&rejected));
+        };
+        let placement = Placement { chosen, rejected, building: None };
+        loader.announce(&placement);
+        let placed =
+            Arc::new(Self { model: Current::new(Arc::new(model)), placement: Mutex::new(placement) });
+        if builds == Builds::Meanwhile && !waiting.is_empty() {
+            let weak = Arc::downgrade(&placed);
+            thread::Builder::new().name("engines".into()).spawn(move || improve(&loader, &weak, &waiting))?;
+        }
+        Ok(placed)
+    }
+
+    pub fn placement(&self) -> Placement {
+        lock(&self.placement).clone()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::mpsc::{Receiver, Sender};
+
+    use anyhow::ensure;
+
+    use super::*;
+
+    /// A board on which fp16 drifts. Each build waits for `go`, and each placement goes to `placements`.
+    struct Board {
+        go: Mutex<Receiver<()>>,
+        placements: Sender<String>,
+        built: Mutex<Vec<&'static str>>,
+    }
+
+    impl Loader for Board {
+        type Model = Attempt;
+
+        fn name(&self) -> &str {
+            "vision"
+        }
+
+        fn must_build(&self, attempt: Attempt) -> bool {
+            attempt.provider == Provider::TensorRt && !lock(&self.built).contains(&attempt.precision)
+        }
+
+        fn load(&self, attempt: Attempt) -> Result<Attempt> {
+            if self.must_build(attempt) {
+                let _ = lock(&self.go).recv();
+                lock(&self.built).push(attempt.precision);
+            }
+            ensure!(attempt.precision != "fp16", "drifted");
+            Ok(attempt)
+        }
+
+        fn announce(&self, placement: &Placement) {
+            self.placements.send(placement.to_string()).unwrap();
+        }
+    }
+
+    fn board() -> (Board, Sender<()>, Receiver<String>) {
+        let ((go, wait), (placements, heard)) = (mpsc::channel(), mpsc::channel());
+        (Board { go: Mutex::new(wait), placements, built: Mutex::default() }, go, heard)
+    }
+
+    #[test]
+    fn faster_providers_and_precisions_come_first() {
+        let order = |inference| {
+            Vec::from_iter(attempts(inference).iter().map(|a| format!("{} {}", a.provider, a.precision)))
+        };
+        let auto = Inference::default();
+        let exact = Inference { precision: Precision::Fp32, ..Inference::default() };
+        assert_eq!(order(&auto), ["tensorrt fp16", "tensorrt fp32", "cuda fp32", "cpu int8", "cpu fp32"]);
+        assert_eq!(order(&exact), ["tensorrt fp32", "cuda fp32", "cpu fp32"]);
+    }
+
+    #[test]
+    fn a_slower_provider_serves_until_an_engine_is_built_and_has_passed_its_check() {
+        let (board, go, heard) = board();
+        let placed = Placed::new(board, &attempts(&Inference::default()), Builds::Meanwhile).unwrap();
+        assert!(
+            heard
+                .recv()
+                .unwrap()
+                .starts_with("cuda in fp32; rejected: tensorrt fp16: its engine is not built yet")
+        );
+        while placed.placement().building.is_none() {
+            thread::yield_now();
+        }
+        assert_eq!(serde_json::json!(placed.placement())["building"]["precision"], "fp16");
+        go.send(()).unwrap();
+        assert!(heard.recv().unwrap().starts_with("cuda in fp32; rejected: tensorrt fp16: drifted"));
+        assert_eq!(placed.model.get().provider, Provider::Cuda);
+        go.send(()).unwrap();
+        assert_eq!(Vec::from_iter(heard), ["tensorrt in fp32; rejected: tensorrt fp16: drifted"]);
+        assert_eq!(placed.model.get().provider, Provider::TensorRt);
+    }
+
+    #[test]
+    fn with_nothing_slower_the_build_comes_first_and_every_rejection_has_its_reason() {
+        let all = attempts(&Inference::default());
+        let outcome = |attempts, builds| {
+            let (board, go, _heard) = board();
+            drop(go);
+            Placed::new(board, attempts, builds)
+                .map_or_else(|error| error.to_string(), |placed| placed.placement().to_string())
+        };
+        assert_eq!(
+            outcome(&all[..2], Builds::Meanwhile),
+            "tensorrt in fp32; rejected: tensorrt fp16: drifted"
+        );
+        assert_eq!(outcome(&all[..1], Builds::First), "no provider can run it: tensorrt fp16: drifted");
+        assert!(outcome(&all[..2], Builds::Never).ends_with("tensorrt fp32: its engine is not built yet"));
+    }
+}

@@ -1,0 +1,72 @@
+//! `momentd doctor`
+
+use std::fs;
+
+use serde_json::Value;
+
+use crate::support::broker::mosquitto;
+use crate::support::rtsp::Camera;
+use crate::support::{Site, clips, free_port};
+
+/// The checks with this status, but for those that depend on the machine. Each as its name, its detail and its fix.
+fn having(report: &Value, status: &str) -> Vec<String> {
+    let checks = report["checks"].as_array().unwrap().iter();
+    let own = checks.filter(|check| {
+        check["status"] == status && !["clock", "disk"].iter().any(|name| check["name"] == *name)
+    });
+    own.map(|check| {
+        ["name", "detail", "fix"].map(|field| check[field].as_str().unwrap_or_default()).join(": ")
+    })
+    .collect()
+}
+
+#[test]
+fn each_fault_is_named_with_its_fix_and_a_sound_device_passes() {
+    let (site, port) = (Site::new(), free_port());
+    clips::write_mp4(&site.path("field.mp4"));
+    let camera = Camera::start(&site.path("field.mp4"), Some(("me", "right")));
+    let settings = |more: &str, password: &str| {
+        let source = format!("rtsp://me:{password}@127.0.0.1:{}/stream", camera.port);
+        site.configure(&format!(
+            "mqtt.url = 'mqtt://127.0.0.1:{port}'\ncameras.gate.source = '{source}'\n{more}"
+        ));
+    };
+    // It takes every message, and delivers none.
+    fs::write(site.path("acl"), "topic write #\n").unwrap();
+    let broker =
+        mosquitto(&site, port, &format!("allow_anonymous true\nacl_file {}", site.path("acl").display()));
+    settings(
+        "assets_dir = 'empty'\npictures_dir = 'unmounted'\ncameras.file.source = 'missing.mp4'",
+        "hunter2",
+    );
+    let (code, report) = site.json(&["doctor"]);
+    let expected = [
+        ("runtime", "momentd setup"),
+        ("weights", "momentd setup"),
+        ("pictures disk", "mount the disk"),
+        ("broker", "ACL"),
+        ("camera file", "correct its path"),
+        ("camera gate", "username and password"),
+    ];
+    let failed = having(&report, "fail");
+    assert!(
+        code == 2 && failed.len() == expected.len() && !report.to_string().contains("hunter2"),
+        "{report}"
+    );
+    for (line, (name, fix)) in failed.iter().zip(expected) {
+        assert!(line.starts_with(name) && line.contains(fix), "{line}");
+    }
+
+    drop(broker);
+    let _broker = mosquitto(&site, port, "allow_anonymous true");
+    settings("", "right");
+    let report = site.ok(&["doctor"]);
+    assert!(having(&report, "warn").is_empty() && report.to_string().contains("gives frames"), "{report}");
+    let _daemon = site.serve();
+    ["connected to the broker", "streaming"].into_iter().for_each(|words| site.wait_for_log(words));
+    let passed = having(&site.json(&["doctor"]).1, "ok").concat();
+    assert!(
+        ["daemon: is running", "get through", "runs on cpu"].iter().all(|words| passed.contains(words)),
+        "{passed}"
+    );
+}
