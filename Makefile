@@ -1,4 +1,6 @@
-MOMENTD := $(or $(CARGO_TARGET_DIR),target)/release/momentd
+TARGET := $(or $(CARGO_TARGET_DIR),target)
+MOMENTD := $(TARGET)/release/momentd
+TESTED := $(TARGET)/debug/momentd
 SAMPLE := .tools/samples/tree.avi
 SETS := models/work/sets
 UV := .tools/uv/bin/uv
@@ -10,7 +12,7 @@ override QUERY := $(value QUERY)
 override FOOTAGE := $(if $(value FOOTAGE),$(shell realpath -- '$(subst ','\'',$(value FOOTAGE))'))
 export VIDEO QUERY FOOTAGE
 
-.PHONY: build setup demo test test-packages lint bench accuracy model
+.PHONY: build setup demo test test-packages test-build test-debs test-arm64 test-amd64 lint bench soak fuzz accuracy model
 .NOTPARALLEL:
 
 build:
@@ -23,20 +25,41 @@ setup: build
 demo: setup $(if $(VIDEO),,$(SAMPLE))
 	@scripts/demo.sh $(MOMENTD) "$${VIDEO:-$(SAMPLE)}" $(if $(QUERY),"$$QUERY",$(if $(VIDEO),"a person","a hand" "a dog"))
 
-# Tests run one at a time: each daemon needs the cores that a device would give it.
-test: test-packages setup $(SAMPLE) $(UV)
-	cargo test --release --locked -- --test-threads=1 $(if $(FOOTAGE),--include-ignored)
-	$(PYTHON_TOOL) pytest models
+# Tests use the quicker `dev` profile.
+test-build: test-packages $(SAMPLE)
+	cargo build --locked --all-targets
+	$(TESTED) setup
+
+# They run one at a time: each daemon needs the cores that a device would give it.
+test: test-build $(UV)
+	cargo test --locked -- --test-threads=1 $(if $(FOOTAGE),--include-ignored)
+	$(PYTHON_TOOL) pytest models tests/console
+
+test-debs: test-arm64 test-amd64
+
+test-arm64: test-build
+	package=$$(env -u RUSTC_WORKSPACE_WRAPPER QUICK=1 cross/build.sh arm64) && tests/package/arm64.sh "$$package" $(SAMPLE)
+	tests/package/abi.sh
+
+# Needs root.
+test-amd64: test-build
+	package=$$(cross/package.sh $(TESTED) $(TARGET)/deb '~quick') && tests/package/amd64.sh "$$package" $(SAMPLE)
 
 lint: test-packages $(UV)
 	cargo fmt --check
-	cargo clippy --release --locked --all-targets -- -D warnings
+	RUSTC_WORKSPACE_WRAPPER="$(CURDIR)/scripts/clippy.sh" cargo build --locked --all-targets
 	$(PYTHON_TOOL) ruff format --check .
 	$(PYTHON_TOOL) ruff check .
 	$(PYTHON_TOOL) mypy --config-file models/pyproject.toml models/momentd_train benches
 
 bench: setup $(UV)
 	$(PYTHON_TOOL) --group bench python benches/run.py --momentd $(MOMENTD) "$${FOOTAGE:?name the footage folder}/fixed-camera"
+
+soak: test-packages setup
+	cargo bench --locked --bench soak
+
+fuzz:
+	scripts/fuzz.sh 300
 
 # Scores the product on the labelled footage, and on the test split of the timelines composed from it.
 accuracy: setup $(UV)

@@ -13,7 +13,7 @@ from paho.mqtt import client as mqtt
 ROOT = Path(__file__).parents[2]
 DEFAULT = ROOT / "models/default"
 SAMPLE = ROOT / ".tools/samples/tree.avi"
-MOMENTD = Path(os.environ.get("CARGO_TARGET_DIR", ROOT / "target")) / "release/momentd"
+MOMENTD = Path(os.environ.get("CARGO_TARGET_DIR", ROOT / "target")) / "debug/momentd"
 VECTORS = json.loads((ROOT / "tests/data/vectors.json").read_text())
 # Only a bound on a hang: no test depends on how fast the machine is.
 PATIENCE_S = 600

@@ -16,7 +16,7 @@ import requests
 from paho.mqtt import client as mqtt
 
 ROOT = Path(__file__).parents[2]
-MOMENTD = (Path(os.environ.get("CARGO_TARGET_DIR", ROOT / "target")) / "release/momentd").absolute()
+MOMENTD = (Path(os.environ.get("CARGO_TARGET_DIR", ROOT / "target")) / "debug/momentd").absolute()
 # Only a bound on a hang: no test depends on how fast the machine is.
 PATIENCE_S = 120
 
