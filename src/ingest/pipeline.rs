@@ -186,23 +186,19 @@ mod tests {
         let caps =
             |memory| format!("video/x-raw{memory},format=NV12,width={width},height={height},framerate=30/1");
         let [system, device] = ["", "(memory:NVMM)"].map(caps);
-        let relabel = |caps: &str| format!("capssetter join=false replace=true caps=\"{caps}\"");
         let frames = format!("videotestsrc num-buffers=2 ! {system}");
+        let camera = format!("fakesrc num-buffers=2 format=time ! {device} ! identity");
+        // No free element reads device memory, so a CSI camera's frames end there, and others of their size go on.
+        let copy = match source {
+            Source::Csi { .. } => format!("capsfilter caps=\"{device}\" ! fakesink async=false {frames} !"),
+            _ => String::new(),
+        };
         let text = description(source, Decoder::Nvidia)
-            .replace(
-                "nvarguscamerasrc name=source",
-                &format!(
-                    "fakesrc num-buffers=2 format=time sizetype=fixed sizemax={} filltype=zero ! {device} ! identity",
-                    width * height * 3 / 2
-                ),
-            )
+            .replace("nvarguscamerasrc name=source", &camera)
             .replace("filesrc name=source", &format!("{frames} ! jpegenc"))
             .replace(
                 "nvvidconv name=nvconverter",
-                &format!(
-                    "{} ! videoscale name=nvconverter ! videoconvert",
-                    if matches!(source, Source::Csi { .. }) { relabel(&system) } else { "identity".into() }
-                ),
+                &format!("{copy} videoscale name=nvconverter ! videoconvert"),
             );
         let pipeline = gst::parse::launch_full(&text, None, gst::ParseFlags::FATAL_ERRORS)
             .unwrap()
@@ -210,9 +206,9 @@ mod tests {
             .unwrap();
         let scaler = Scaler::new(|| 224, [View { crop: crop.parse().unwrap(), gate: false, pictures: true }]);
         let capture = Capture::run((pipeline.clone(), Redactor::default()), source, scaler).unwrap();
-        if let Event::Ended(ending) = capture.next(Duration::from_secs(60)) {
-            panic!("{:?}", ending.error);
-        }
+        let mut events = std::iter::repeat_with(|| capture.next(Duration::from_secs(60)));
+        let end = events.find(|event| !matches!(event, Event::Frame(..)));
+        assert!(matches!(end, Some(Event::Ended(ending)) if ending.error.is_none()));
         let caps = pipeline.by_name("sink").unwrap().static_pad("sink").unwrap().current_caps().unwrap();
         ["width", "height"].map(|side| caps.structure(0).unwrap().get(side).unwrap())
     }
