@@ -24,8 +24,9 @@ cp -r --reflink=auto "$assets/encoders" "$scratch/assets"
 # Theora's decoder is one of the few that the emulated system has.
 (
     cd "$scratch"
-    gst-launch-1.0 -q fdsrc ! decodebin ! videoconvert ! videoscale ! videorate \
-        ! video/x-raw,format=I420,width=320,height=240,framerate=1/1 ! multifilesink location=%d.yuv <"$video"
+    ln -s "$video" sample
+    gst-launch-1.0 -q filesrc location=sample ! decodebin ! videoconvert ! videoscale ! videorate \
+        ! video/x-raw,format=I420,width=320,height=240,framerate=1/1 ! multifilesink location=%d.yuv
     cat {5,5,5,5,27,27,27,27}.yuv >stills.yuv
     gst-launch-1.0 -q filesrc location=stills.yuv ! rawvideoparse format=i420 width=320 height=240 framerate=1/1 \
         ! theoraenc ! oggmux ! filesink location=stills.ogv
@@ -38,4 +39,5 @@ finds_the_hand() {
 check "the package is for arm64" says '^arm64$' dpkg-deb --field "$package" Architecture
 check "setup fetches and loads the arm64 runtime" says 'are ready' momentd setup
 check "ground finds the hand" finds_the_hand
+jq -c .moments "$scratch/answer.json"
 finish
