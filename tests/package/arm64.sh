@@ -16,7 +16,7 @@ export MOMENTD_CONFIG=$scratch/root/etc/momentd/momentd.toml
 export MOMENTD_DATA_DIR=$scratch/data MOMENTD_ASSETS_DIR=$scratch/assets MOMENTD_CACHE_DIR=$scratch/cache
 momentd() { cross/emulate.sh "$scratch/root/usr/bin/momentd" "$@"; }
 
-# The weights suit any architecture, so setup downloads only the runtime. ONNX Runtime refuses weights behind a link.
+# The weights suit any architecture, so setup downloads only the runtime.
 mkdir "$scratch/assets"
 cp -r --reflink=auto "$assets/encoders" "$scratch/assets"
 
