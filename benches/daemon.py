@@ -25,14 +25,15 @@ def running(command: list[str | Path], log: Path) -> Iterator[int]:
 
 @contextmanager
 def serving(momentd: Path, folder: Path, cameras: str) -> Iterator[int]:
-    """Starts the daemon with `folder`/momentd.toml, and waits until a camera streams."""
+    """Starts the daemon with `folder`/momentd.toml, and waits until a camera streams, if it has any."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     config, log = folder / "momentd.toml", folder / "log"
     config.write_text(f"device = 'bench'\ndata_dir = 'data'\nmqtt.listen = '127.0.0.1:{port}'\n{cameras}")
     with running([momentd, "serve", "--config", config], log) as pid:
         deadline = time.monotonic() + PATIENCE_S
-        while not all(words in log.read_text() for words in ("streaming", "connected to the broker")):
+        wanted = ["connected to the broker", *(["streaming"] if "cameras" in cameras else [])]
+        while not all(words in log.read_text() for words in wanted):
             if time.monotonic() > deadline:
                 raise TimeoutError(f"the daemon did not start: {log.read_text()}")
             time.sleep(0.1)

@@ -11,8 +11,9 @@ import indexing
 import memory
 import still_camera
 import watches
+import writes
 
-PARTS = ("speed", "accuracy", "still", "watches", "memory")
+PARTS = ("speed", "accuracy", "still", "watches", "writes", "memory")
 # The least and the most that each figure may be.
 TARGETS = {
     "index_speed_up": (4, float("inf")),
@@ -53,6 +54,7 @@ def main() -> int:
         "accuracy": lambda: indexing.accuracy(momentd, arguments.folder / "labels.jsonl"),
         "still": lambda: still_camera.measure(momentd, videos[0]),
         "watches": lambda: watches.measure(momentd, arguments.folder),
+        "writes": lambda: writes.measure(momentd, max(videos, key=lambda video: video.stat().st_size)),
         "memory": lambda: memory.measure(momentd),
     }
     print(f"{os.cpu_count()} cores")

@@ -1,6 +1,8 @@
 """What 50 watches add to the daemon's CPU on a live camera, and how late a watch's start is sent."""
 
 import json
+import os
+import signal
 import subprocess
 import tempfile
 import time
@@ -21,11 +23,16 @@ def _call(momentd: Path, folder: Path, *arguments: str) -> Any:
 
 def _play(momentd: Path, video: Path, texts: list[str]) -> tuple[float, list[dict[str, Any]]]:
     """The CPU seconds that playing the video as a live camera took, and the events."""
-    settings = f"cameras.a = {{ source = {json.dumps(str(video.resolve()))}, realtime = true }}\n"
-    settings += "".join(f"watches.w{index}.text = {json.dumps(text)}\n" for index, text in enumerate(texts))
+    settings = "".join(f"watches.w{index}.text = {json.dumps(text)}\n" for index, text in enumerate(texts))
     with tempfile.TemporaryDirectory() as scratch, daemon.serving(momentd, Path(scratch), settings) as pid:
         # Each watch encodes its text once, which is no part of a camera's running cost.
-        before = daemon.cpu_seconds(pid)
+        before = -1.0
+        while daemon.cpu_seconds(pid) - before > 0.1:
+            before = daemon.cpu_seconds(pid)
+            time.sleep(2)
+        with Path(scratch, "momentd.toml").open("a") as file:
+            file.write(f"cameras.a = {{ source = {json.dumps(str(video.resolve()))}, realtime = true }}\n")
+        os.kill(pid, signal.SIGHUP)
         while "finished" not in Path(scratch, "log").read_text():
             time.sleep(0.2)
         time.sleep(1)

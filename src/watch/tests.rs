@@ -13,6 +13,8 @@ static EMPTY: [i8; 2] = [0, 100];
 /// More like the query than the thing itself, yet not it.
 static DECOY: [i8; 2] = [120, 1];
 
+static UNLIKE: [i8; 2] = [20, 90];
+
 fn span(ticks: Range<usize>) -> Span<Wall> {
     Span { start: Time::at(ticks.start as i64 * TICK), end: Time::at(ticks.end as i64 * TICK) }
 }
@@ -36,18 +38,33 @@ fn follow_with(
     let (mut tracker, searches) = (Tracker::new(Time::ZERO, Vec::new()), Cell::new(0));
     let search = |frames: &[Frame]| {
         searches.set(searches.get() + 1);
-        let visits = frames.chunk_by(Frame::is_held_in).filter(|same| same[0].codes == THERE);
+        let visits = frames.chunk_by(Frame::is_held_in).filter(|same| same[0].codes != EMPTY);
+        let confidence = |codes| {
+            if codes == THERE {
+                0.9
+            } else if codes == DECOY {
+                0.1
+            } else {
+                0.001
+            }
+        };
         Ok(visits
             .map(|same| Candidate {
                 run: 0,
                 span: Span { start: same[0].span.start, end: same[same.len() - 1].span.end },
-                confidence: 0.9,
+                confidence: confidence(same[0].codes),
             })
             .collect())
     };
     let is_armed = |time| (span(armed.clone()).start..span(armed.clone()).end).contains(&time);
     let (lens, last) = (
-        Lens { look: &[1.0, 0.0], least_confidence, is_armed: &is_armed, search: &search },
+        Lens {
+            look: &[1.0, 0.0],
+            needs_motion: false,
+            least_confidence,
+            is_armed: &is_armed,
+            search: &search,
+        },
         runs.concat().last().unwrap().span.end,
     );
     for now in (1..).map(|step| Time::at(step * batch as i64 * TICK)) {
@@ -74,6 +91,15 @@ fn ends(changes: &[Change]) -> Vec<(Span<Wall>, bool)> {
 fn a_still_scene_costs_next_to_no_searches() {
     let (changes, searches) = follow(&[run(0..2000, &[])], 7, 0..2001);
     assert!(changes.is_empty() && searches <= 2, "{searches}");
+}
+
+#[test]
+fn a_busy_scene_of_other_things_costs_few_searches_and_hides_nothing() {
+    let mut frames = run(0..1000, &[800..804, 990..992]);
+    (0..800).step_by(7).for_each(|tick| frames[tick].codes = &UNLIKE);
+    let searches = follow(&[frames[..800].to_vec()], 1, 0..1001).1;
+    assert!(searches <= 2, "{searches}");
+    assert_eq!(ends(&follow(&[frames], 1, 0..1001).0), [(span(800..804), false), (span(990..992), false)]);
 }
 
 #[test]

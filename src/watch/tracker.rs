@@ -2,6 +2,7 @@
 //!
 //! Searching at every tick would cost more than encoding it. So a search runs at once only when the newest frame is
 //! more like the query than any recent one, and otherwise as a sweep, which makes an occurrence late but not missed.
+//! Frames that are no more like it than some which the judge has firmly refused get neither.
 
 use std::collections::VecDeque;
 
@@ -20,9 +21,11 @@ const SWEEP: Nanos = 20 * SECOND;
 const RECENT: Nanos = 30 * SECOND;
 /// By how much similarity it must beat them.
 const MARGIN: f32 = 0.003;
-/// With this share of the confidence needed, a moment is worth another look at the next ticks.
+/// With this share of the confidence needed, a moment is worth another look once it is half as long again.
 const PROMISING: f64 = 0.1;
-const FOLLOW_UP: Nanos = SECOND;
+/// After a search that was far from promising, frames must beat its best by this much similarity for each factor of
+/// e that it fell short. That holds for as long as the longest search.
+const HEADROOM: f64 = 0.003;
 /// With this share of it, an occurrence goes on.
 const LASTING: f64 = 0.25;
 /// An occurrence is over once it has not been seen for this long.
@@ -58,6 +61,8 @@ pub struct Change {
 /// What a watch looks for, and how.
 pub struct Lens<'a> {
     pub look: &'a [f32],
+    /// The same frames in another order may be no match, so their similarity rules nothing out.
+    pub needs_motion: bool,
     pub least_confidence: f64,
     pub is_armed: &'a dyn Fn(Time<Wall>) -> bool,
     pub search: &'a dyn Fn(&[Frame]) -> Result<Vec<Candidate>>,
@@ -78,10 +83,12 @@ pub struct Tracker {
     armed_at: Time<Wall>,
     changed_at: Time<Wall>,
     searched_at: Time<Wall>,
-    follow_until: Time<Wall>,
+    follow_at: Time<Wall>,
     similarity: Option<f32>,
     /// The similarities of the recent frames that were in no occurrence.
     recent: VecDeque<(Time<Wall>, f32)>,
+    /// Until when frames of up to what similarity are not worth a search.
+    hopeless: (Time<Wall>, f32),
     open: Option<Open>,
     /// The footage broke off during an occurrence, which may still be there.
     resumes: bool,
@@ -97,9 +104,10 @@ impl Tracker {
             armed_at: from,
             changed_at: Time::MIN,
             searched_at: from,
-            follow_until: Time::MIN,
+            follow_at: Time::MAX,
             similarity: None,
             recent: VecDeque::new(),
+            hopeless: (Time::MIN, 0.0),
             open: None,
             resumes: false,
             over,
@@ -128,8 +136,10 @@ impl Tracker {
 
     /// Follows a step of the clock.
     pub fn shift(&mut self, by: Nanos) {
-        let Self { cursor, armed_at, changed_at, searched_at, follow_until, recent, open, over, .. } = self;
-        let times = [cursor, armed_at, changed_at, searched_at, follow_until]
+        let Self {
+            cursor, armed_at, changed_at, searched_at, follow_at, hopeless, recent, open, over, ..
+        } = self;
+        let times = [cursor, armed_at, changed_at, searched_at, follow_at, &mut hopeless.0]
             .into_iter()
             .chain(recent.iter_mut().map(|(time, _)| time));
         times.for_each(|time| *time = *time + by);
@@ -204,7 +214,8 @@ impl Tracker {
         let held =
             self.similarity.filter(|_| frames.len() > 1 && frames[frames.len() - 2].is_held_in(&newest[0]));
         let similarity = *self.similarity.insert(held.unwrap_or_else(|| curve(newest, lens.look)[0]));
-        self.changed_at = if held.is_some() { self.changed_at } else { now };
+        let is_hopeless = now < self.hopeless.0 && similarity <= self.hopeless.1;
+        self.changed_at = if held.is_some() || is_hopeless { self.changed_at } else { now };
         let waited = now - self.searched_at;
         let prompted = match &mut self.open {
             Some(open) => {
@@ -221,7 +232,7 @@ impl Tracker {
                 while self.recent.pop_front_if(|(time, _)| now - *time > RECENT).is_some() {}
                 let beats_all = self.recent.iter().all(|(_, earlier)| similarity > earlier + MARGIN);
                 self.recent.push_back((now, similarity));
-                beats_all || now <= self.follow_until
+                beats_all && !is_hopeless || now >= self.follow_at
             }
         };
         if prompted || waited >= SWEEP && self.is_due_a_sweep() {
@@ -250,13 +261,25 @@ impl Tracker {
                 self.begin(candidate, frames, run_start, lens);
             }
         }
+        let best = candidates.iter().fold(1e-4, |best, candidate| candidate.confidence.max(best));
+        let shortfall = (PROMISING * lens.least_confidence / best).ln();
+        self.hopeless = if shortfall > 0.0 && self.open.is_none() && !lens.needs_motion {
+            let peak =
+                curve(frames, lens.look).into_iter().fold(f32::MIN, f32::max) + (HEADROOM * shortfall) as f32;
+            if now < self.hopeless.0 && peak < self.hopeless.1 {
+                self.hopeless
+            } else {
+                (now + LONGEST_SEARCH, peak)
+            }
+        } else {
+            (Time::MIN, 0.0)
+        };
         self.resumes &= self.open.is_none() && now - run_start < GRACE;
         // A frame that stays on screen makes a moment longer, but only up to a point.
-        if now - self.changed_at < SETTLED
-            && sure(PROMISING).any(|candidate| now - candidate.span.end < SECOND)
-        {
-            self.follow_until = now + FOLLOW_UP;
-        }
+        let growing = sure(PROMISING)
+            .filter(|candidate| now - candidate.span.end < SECOND && now - self.changed_at < SETTLED);
+        self.follow_at =
+            growing.map(|candidate| now + candidate.span.length() / 2).min().unwrap_or(Time::MAX);
         Ok(())
     }
 

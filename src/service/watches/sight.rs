@@ -68,6 +68,7 @@ impl Sight {
         let least_confidence = self.watch.least_confidence();
         let search = |frames: &[Frame]| {
             before_search()?;
+            tracing::trace!("a watch searches");
             let wanted = Wanted { limit: MOST_IN_ONE_SEARCH, min_confidence: least_confidence };
             Ok(engine
                 .noting_faults(engine.head.search(&[frames.to_vec()], &self.query, wanted, true))?
@@ -77,7 +78,13 @@ impl Sight {
         tracker.advance(
             runs,
             ended,
-            &Lens { look: &self.query.look, least_confidence, is_armed: &is_armed, search: &search },
+            &Lens {
+                look: &self.query.look,
+                needs_motion: self.query.motion.is_some(),
+                least_confidence,
+                is_armed: &is_armed,
+                search: &search,
+            },
         )
     }
 
