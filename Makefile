@@ -30,10 +30,10 @@ test-build: test-packages $(SAMPLE)
 	cargo build --locked --all-targets
 	$(TESTED) setup
 
-# They run one at a time: each daemon needs the cores that a device would give it.
+# The Rust tests run one at a time, so that each daemon has the cores that a device would give it. They mostly wait.
 test: test-build $(UV)
-	cargo test --locked -- --test-threads=1 $(if $(FOOTAGE),--include-ignored)
-	$(PYTHON_TOOL) pytest models tests/console
+	scripts/beside.sh 'cargo test --locked -- --test-threads=1 $(if $(FOOTAGE),--include-ignored)' \
+	    '$(PYTHON_TOOL) pytest models tests/console'
 
 test-debs: test-arm64 test-amd64
 
@@ -47,10 +47,10 @@ test-amd64: test-build
 
 lint: test-packages $(UV)
 	cargo fmt --check
-	RUSTC_WORKSPACE_WRAPPER="$(CURDIR)/scripts/clippy.sh" cargo build --locked --all-targets
 	$(PYTHON_TOOL) ruff format --check .
 	$(PYTHON_TOOL) ruff check .
-	$(PYTHON_TOOL) mypy --config-file models/pyproject.toml models/momentd_train benches
+	RUSTC_WORKSPACE_WRAPPER="$(CURDIR)/scripts/clippy.sh" scripts/beside.sh 'cargo build --locked --all-targets' \
+	    '$(PYTHON_TOOL) mypy --config-file models/pyproject.toml models/momentd_train benches'
 
 bench: setup $(UV)
 	$(PYTHON_TOOL) --group bench python benches/run.py --momentd $(MOMENTD) "$${FOOTAGE:?name the footage folder}/fixed-camera"

@@ -1,16 +1,22 @@
 #!/usr/bin/env bash
-# Installs the system packages that are missing: `build` to build and run momentd, `test` to test it too.
+# Installs the system packages that are missing: `build` to build and run momentd, `cross` to build it for arm64 too,
+# `test` to test it all.
 set -euo pipefail
 
 packages=(
-    ca-certificates tzdata g++ pkg-config libgstreamer1.0-dev libgstreamer-plugins-base1.0-dev
+    ca-certificates tzdata g++ dpkg-dev pkg-config libgstreamer1.0-dev libgstreamer-plugins-base1.0-dev
     gstreamer1.0-plugins-base gstreamer1.0-plugins-good gstreamer1.0-plugins-bad gstreamer1.0-libav
+    gstreamer1.0-plugins-ugly
 )
-if [ "${1:?say build or test}" = test ]; then
+if [ "${1:?say build, cross or test}" = test ]; then
     packages+=(
-        gstreamer1.0-plugins-ugly gstreamer1.0-tools gstreamer1.0-x libgstrtspserver-1.0-dev
+        gstreamer1.0-tools gstreamer1.0-x libgstrtspserver-1.0-dev
         chromium minisign mosquitto mosquitto-clients openssl python3-venv
+        jq man-db procps systemd systemd-container
     )
+fi
+if [ "$1" != build ] && [ "$(uname -m)" = x86_64 ]; then
+    packages+=(gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user debian-archive-keyring)
 fi
 
 if ! command -v dpkg-query >/dev/null; then

@@ -9,8 +9,9 @@ use indicatif::ProgressBar;
 use super::{print, progress};
 use crate::config::Config;
 use crate::fleet::Ledger;
-use crate::model::{Bundle, Package, load_runtime};
+use crate::model::{Bundle, Package, derive_weights, load_runtime};
 use crate::setup::{Progress, install};
+use crate::store;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -40,8 +41,11 @@ pub fn run(config: &Config, options: Options, json: bool) -> Result<ExitCode> {
         active.map(|choice| choice.base).filter(|base| base.package.identity != built_in.package.identity);
     for bundle in [built_in].into_iter().chain(other) {
         install(config, &bundle, options.from.as_deref(), &progress::bar("{bytes}/{total_bytes}"))?;
+        load_runtime(config)?;
+        let _claim = store::claim(&config.assets_dir, true)?;
+        // They only save time.
+        derive_weights(config, &bundle).unwrap_or_else(|error| tracing::warn!("{error:#}"));
     }
-    load_runtime(config)?;
     let folder = config.assets_dir.display();
     print::line(&match json {
         true => serde_json::json!({"status": "ok", "assets_dir": folder.to_string()}).to_string(),

@@ -1,6 +1,7 @@
 //! The models, on ONNX Runtime: the image encoder, the text encoder, the TimePLE head and its judge.
 
 mod bundle;
+mod derived;
 mod head;
 mod package;
 mod placement;
@@ -16,6 +17,7 @@ mod vision;
 use anyhow::{Result, ensure};
 
 pub use bundle::{Bundle, Download};
+pub use derived::derive_weights;
 pub use head::Head;
 pub use package::{Identity, MOST_BUNDLE_BYTES, Package, Slot, check_bundle_size};
 pub use placement::Placement;

@@ -9,6 +9,7 @@ use ort::session::Session;
 use ort::session::builder::{GraphOptimizationLevel, SessionBuilder};
 
 use super::bundle::Bundle;
+use super::derived;
 use super::placement::{Attempt, Loader, Placed, Placement, attempts};
 use super::runner::Runner;
 use super::runtime::load_runtime;
@@ -79,7 +80,7 @@ impl Encoder {
         self.bundle.placed_graph(&self.config.assets_dir, &format!("{}{kind}.onnx", self.name))
     }
 
-    fn open(&self, attempt: Attempt) -> Result<Session> {
+    fn open(&self, attempt: Attempt, graph: &Path) -> Result<Session> {
         let cuda = || ep::CUDA::default().build().error_on_failure();
         let providers = match attempt.provider {
             Provider::Cpu => Vec::new(),
@@ -103,7 +104,7 @@ impl Encoder {
         if self.input(attempt).batch == 1 {
             builder = builder.with_dimension_override("batch", 1).map_err(ort::Error::<()>::from)?;
         }
-        Ok(builder.commit_from_file(self.graph(attempt)?)?)
+        Ok(builder.commit_from_file(graph)?)
     }
 }
 
@@ -122,12 +123,16 @@ impl Loader for Encoder {
 
     fn load(&self, attempt: Attempt) -> Result<Runner> {
         ensure!(is_built_in(attempt.provider), "this ONNX Runtime was built without it");
-        let session = match attempt.provider {
-            Provider::TensorRt => self.engine(attempt).open(|| self.open(attempt))?,
-            _ => self.open(attempt)?,
+        let load = |graph: &Path| {
+            let session = match attempt.provider {
+                Provider::TensorRt => self.engine(attempt).open(|| self.open(attempt, graph))?,
+                _ => self.open(attempt, graph)?,
+            };
+            let runner = Runner::spawn(self.name, session, self.input(attempt).batch)?;
+            (self.check)(&runner, &self.bundle).map(|()| runner)
         };
-        let runner = Runner::spawn(self.name, session, self.input(attempt).batch)?;
-        (self.check)(&runner, &self.bundle).map(|()| runner)
+        let graph = self.graph(attempt)?;
+        derived::find(&graph).and_then(|derived| load(&derived).ok()).map_or_else(|| load(&graph), Ok)
     }
 
     fn announce(&self, placement: &Placement) {

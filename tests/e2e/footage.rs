@@ -1,8 +1,11 @@
 //! Accuracy on the labelled footage, which is not part of the repository.
 
+use std::fs;
 use std::path::PathBuf;
 
-use crate::support::broker::open_broker;
+use serde_json::Value;
+
+use crate::support::broker::{json, open_broker};
 use crate::support::rtsp::Camera;
 use crate::support::{Site, assert_near, from_start, offsets};
 
@@ -20,9 +23,14 @@ fn fixed_camera(name: &str) -> PathBuf {
 #[ignore = "needs FOOTAGE"]
 fn the_head_is_at_least_level_with_the_baseline() {
     let site = Site::new();
-    let (_, scores) = site.json(&["eval", fixed_camera("labels.jsonl").to_str().unwrap()]);
-    println!("{scores}");
-    assert!(scores["miou"].as_f64().unwrap() >= 78.0, "{scores}");
+    // The default model cannot tell direction, so on those queries the CPU's rounding picks the winner.
+    let labels = fs::read_to_string(fixed_camera("labels.jsonl")).unwrap();
+    let undirected = labels.lines().filter(|line| json(line)["time_sensitive"] == false);
+    fs::write(site.path("labels.jsonl"), Vec::from_iter(undirected).join("\n")).unwrap();
+    let scores = site.ok(&["eval", "labels.jsonl", "--videos", fixed_camera("").to_str().unwrap()]);
+    let score = |of: &Value, name: &str| of[name].as_f64().unwrap();
+    assert!(score(&scores, "miou") >= 84.0, "{scores}");
+    assert!(["miou", "f1_05"].iter().all(|name| score(&scores["gain"], name) >= 0.0), "{scores}");
 
     let cars = fixed_camera("cars.mp4");
     let (_, answer) = site.json(&["ground", cars.to_str().unwrap(), "a red car"]);

@@ -80,7 +80,15 @@ fn carry(from: &TcpStream, mut to: &TcpStream, fault: Fault, quiet: &AtomicBool)
         let text = from.fill_buf()?.iter().take_while(|byte| **byte != b'$').count();
         let mut bytes = vec![0; if text > 0 { text } else { 4 }];
         from.read_exact(&mut bytes)?;
-        if text == 0 {
+        if text > 0 && fault.stamp.is_some() {
+            // A live camera does not say where its timestamps start and end, so these headers are misspelt.
+            let said = String::from_utf8_lossy(&bytes);
+            bytes = said
+                .replace("Range:", "Xange:")
+                .replace("a=range", "a=xange")
+                .replace("RTP-Info", "XTP-Info")
+                .into();
+        } else if text == 0 {
             bytes.resize(4 + usize::from(u16::from_be_bytes([bytes[2], bytes[3]])), 0);
             from.read_exact(&mut bytes[4..])?;
             if bytes[1] == 0 {
