@@ -22,7 +22,8 @@ use crate::model::Slot;
 use crate::name::Name;
 use crate::service::{Call, Code, Desk, Kind, Problem, Reply};
 
-const OUTBOX: usize = 1024;
+/// Requests come in faster than a broker takes replies, so the refusals of a flood wait here.
+const OUTBOX: usize = 16_384;
 const STATUS_EVERY: Duration = Duration::from_secs(5);
 const FIRST_RETRY: Duration = Duration::from_millis(250);
 const LONGEST_RETRY: Duration = Duration::from_secs(5);
