@@ -33,7 +33,7 @@ test-build: test-packages $(SAMPLE)
 # The Rust tests run one at a time, so that each daemon has the cores that a device would give it. They mostly wait.
 test: test-build $(UV)
 	scripts/beside.sh 'cargo test --locked -- --test-threads=1 $(if $(FOOTAGE),--include-ignored)' \
-	    '$(PYTHON_TOOL) pytest models tests/console'
+	    'OMP_NUM_THREADS=1 $(PYTHON_TOOL) pytest models && $(PYTHON_TOOL) pytest tests/console'
 
 test-debs: test-arm64 test-amd64
 

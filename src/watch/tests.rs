@@ -43,7 +43,7 @@ fn follow_with(
             if codes == THERE {
                 0.9
             } else if codes == DECOY {
-                0.1
+                0.2
             } else {
                 0.001
             }

@@ -22,10 +22,10 @@ const RECENT: Nanos = 30 * SECOND;
 /// By how much similarity it must beat them.
 const MARGIN: f32 = 0.003;
 /// With this share of the confidence needed, a moment is worth another look once it is half as long again.
-const PROMISING: f64 = 0.1;
+const PROMISING: f64 = 0.2;
 /// After a search that was far from promising, frames must beat its best by this much similarity for each factor of
 /// e that it fell short. That holds for as long as the longest search.
-const HEADROOM: f64 = 0.003;
+const HEADROOM: f64 = 0.006;
 /// With this share of it, an occurrence goes on.
 const LASTING: f64 = 0.25;
 /// An occurrence is over once it has not been seen for this long.
