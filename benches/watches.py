@@ -17,8 +17,17 @@ THINGS = ("car", "bus", "van", "bicycle", "dog", "parcel", "bottle", "jacket", "
 CROWD = [f"a {colour} {thing}" for colour in COLOURS for thing in THINGS]
 
 
-def _call(momentd: Path, folder: Path, *arguments: str) -> Any:
-    return json.loads(subprocess.check_output([momentd, *arguments, "--json", "--config", folder / "momentd.toml"]))
+def _events(momentd: Path, folder: Path) -> list[dict[str, Any]]:
+    command: list[str | Path] = [
+        momentd,
+        "events",
+        "--limit",
+        "500",
+        "--json",
+        "--config",
+        folder / "momentd.toml",
+    ]
+    return json.loads(subprocess.check_output(command))["events"]
 
 
 def _play(momentd: Path, video: Path, texts: list[str]) -> tuple[float, list[dict[str, Any]]]:
@@ -37,7 +46,7 @@ def _play(momentd: Path, video: Path, texts: list[str]) -> tuple[float, list[dic
             time.sleep(0.2)
         time.sleep(1)
         spent = daemon.cpu_seconds(pid) - before
-        return spent, _call(momentd, Path(scratch), "events", "--limit", "500")["events"]
+        return spent, _events(momentd, Path(scratch))
 
 
 def measure(momentd: Path, folder: Path) -> dict[str, float]:
@@ -52,7 +61,9 @@ def measure(momentd: Path, folder: Path) -> dict[str, float]:
         for index, label in enumerate(own):
             starts = [event for event in events if (event["watch"], event["phase"]) == (f"w{index}", "start")]
             for start, end in label["relevant_windows"]:
-                for event in [event for event in starts if event["start_s"] < end and start < event["end_s"]][:1]:
+                for event in [event for event in starts if event["start_s"] < end and start < event["end_s"]][
+                    :1
+                ]:
                     lag = datetime.fromisoformat(event["sent_at"]) - datetime.fromisoformat(event["start"])
                     delays.append(event["start_s"] + lag.total_seconds() - start)
                     print(f"  {label['query']!r} at {start} s: sent {delays[-1]:.1f} s later")
