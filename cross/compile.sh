@@ -11,6 +11,11 @@ conda_rust=1.94.0
 
 has_library() { compgen -G "$("$1" --print target-libdir --target $triple 2>/dev/null)/libstd-*.rlib" >/dev/null; }
 
+# Two runs at once would fetch into the same folders.
+mkdir -p "$cross_dir"
+exec 9>"$cross_dir/lock"
+flock 9
+
 if ! has_library rustc; then
     if command -v micromamba >/dev/null; then
         if ! has_library "$cross_dir/rust/bin/rustc"; then

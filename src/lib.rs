@@ -22,6 +22,7 @@ mod fuzz;
 mod grounding;
 mod http;
 mod ingest;
+mod memory;
 mod model;
 mod mqtt;
 mod name;

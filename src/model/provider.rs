@@ -15,6 +15,7 @@ use super::runner::Runner;
 use super::runtime::load_runtime;
 use super::tensorrt::{self, Engine, Input};
 use crate::config::{Config, Provider};
+use crate::memory::release_free_memory;
 
 /// On the CPU, a batch is no faster.
 const GPU_BATCH: usize = 8;
@@ -136,6 +137,7 @@ impl Loader for Encoder {
     }
 
     fn announce(&self, placement: &Placement) {
+        // Deriving int8 weights takes several times their size for a moment.
         release_free_memory();
         let is_own = placement.rejected.iter().any(|r| r.attempt.provider == placement.chosen.provider);
         if is_own || has_gpu() && !placement.rejected.is_empty() {
@@ -161,13 +163,4 @@ pub fn place(
         Encoder { config: config.clone(), bundle: Bundle::new(bundle.package.clone())?, name, input, check };
     Placed::new(encoder, &attempts(&config.inference), config.inference.builds)
         .map_err(|error| error.context(format!("cannot load the {name} encoder")))
-}
-
-/// Deriving int8 weights takes several times their size for a moment, which glibc would keep for good.
-fn release_free_memory() {
-    #[cfg(target_env = "gnu")]
-    // SAFETY: malloc_trim has no preconditions.
-    unsafe {
-        libc::malloc_trim(0);
-    }
 }

@@ -113,6 +113,7 @@ impl Daemon {
             tracing::debug!("{error:#}");
         }
         self.device.models.watch_trial();
+        crate::memory::release_free_memory();
         HOUSEKEEPING
     }
 

@@ -1,5 +1,6 @@
 //! Reads one segment through a memory map. Holding it keeps it readable, even after it expires.
 
+use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
@@ -21,7 +22,8 @@ pub const PICTURES: &str = "pictures";
 pub(super) struct Checked {
     ticks: usize,
     bad_ticks: bool,
-    bad_rows: Vec<u32>,
+    /// Each with the checksum that it failed.
+    bad_rows: BTreeSet<(u32, u32)>,
 }
 
 pub struct Segment {
@@ -126,13 +128,11 @@ impl Segment {
                 tick.gap_before = Reason::Damaged;
             }
             if let Some(place) = tick.place() {
-                if last_row.replace(place.row) != Some(place.row)
-                    && index >= checked.ticks
-                    && !self.intact(place)
-                {
-                    checked.bad_rows.push(place.row);
+                let row = (place.row, place.row_checksum);
+                if last_row.replace(row) != Some(row) && index >= checked.ticks && !self.intact(place) {
+                    checked.bad_rows.insert(row);
                 }
-                if checked.bad_rows.binary_search(&place.row).is_ok() {
+                if checked.bad_rows.contains(&row) {
                     tick.content = Content::Unexamined(Reason::Damaged);
                 }
             }
