@@ -22,6 +22,7 @@ for target; do
     kept=tests/data/fuzz/$target corpus=${CARGO_TARGET_DIR:-target}/fuzz/$target
     mkdir -p "$corpus"
     FUZZ=$(printf '%s\n' "$target" "$corpus" "$kept" "-artifact_prefix=$kept/" "-max_total_time=$seconds" \
-        -timeout=10 -verbosity=0 -print_final_stats=1 -print_funcs=0) "$binary" --exact fuzz::search --nocapture || failed=1
+        -timeout=10 -verbosity=0 -print_final_stats=1 -print_funcs=0) "$binary" --exact fuzz::search --nocapture 2>&1 |
+        sed '/# Uses: /d' || failed=1
 done
 exit $failed
