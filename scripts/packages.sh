@@ -12,7 +12,7 @@ if [ "${1:?say build, cross or test}" = test ]; then
     packages+=(
         gstreamer1.0-tools gstreamer1.0-x libgstrtspserver-1.0-dev
         chromium minisign mosquitto mosquitto-clients openssl python3-venv
-        jq man-db procps systemd systemd-container
+        default-jre-headless jq man-db procps systemd systemd-container
     )
 fi
 if [ "$1" != build ] && [ "$(uname -m)" = x86_64 ]; then
