@@ -31,7 +31,9 @@ WEIGHT_LEVELS = 63.0
 ROTATION_BLOCK = 64
 
 
-class _Builder:
+class Builder:
+    """Collects a graph's nodes. Its layers are SigLIP's, which the captioner's vision tower shares."""
+
     def __init__(self, table: dict[str, Tensor], weights_name: str, int8: bool) -> None:
         self.table = table
         self.weights_name = weights_name
@@ -158,9 +160,12 @@ class _Builder:
         hidden = self.project(self.norm(x, f"{name}.layer_norm2"), f"{name}.mlp.fc1")
         return self.op("Add", x, self.project(self.gelu(hidden), f"{name}.mlp.fc2", per_token=True))
 
-    def tower(self, x: str, name: str, tokens: int) -> str:
-        x = self.op("Add", x, self.weight(f"{name}.embeddings.position_embedding.weight"))
-        x = self.reshape(x, -1, WIDTH)
+    def tower(self, x: str, name: str, tokens: int, positions: list[int] | None = None) -> str:
+        """`positions` names each token's row of the position table, if they are not the rows in order."""
+        table = self.weight(f"{name}.embeddings.position_embedding.weight")
+        if positions:
+            table = self.op("Gather", table, self.constant(positions, np.int64))
+        x = self.reshape(self.op("Add", x, table), -1, WIDTH)
         for index in range(LAYERS):
             x = self.layer(x, f"{name}.encoder.layers.{index}", tokens)
         return x
@@ -168,7 +173,12 @@ class _Builder:
     def finish(self, x: str, name: str, source: onnx.ValueInfoProto) -> onnx.ModelProto:
         self.nodes.append(helper.make_node("Div", [x, self.op("ReduceL2", x, axes=[1])], ["embedding"]))
         output = helper.make_tensor_value_info("embedding", TensorProto.FLOAT, ["batch", WIDTH])
-        graph = helper.make_graph(self.nodes, name, [source], [output], list(self.initializers.values()))
+        return self.model(name, [source], [output])
+
+    def model(
+        self, name: str, inputs: list[onnx.ValueInfoProto], outputs: list[onnx.ValueInfoProto]
+    ) -> onnx.ModelProto:
+        graph = helper.make_graph(self.nodes, name, inputs, outputs, list(self.initializers.values()))
         opsets = [helper.make_opsetid("", OPSET)]
         if self.int8:
             opsets.append(helper.make_opsetid(CONTRIB, 1))
@@ -177,7 +187,7 @@ class _Builder:
 
 def vision_graph(table: dict[str, Tensor], weights_name: str, int8: bool) -> onnx.ModelProto:
     """`pixels` (batch, 3, 224, 224) in [-1, 1] to a unit `embedding`."""
-    b = _Builder(table, weights_name, int8)
+    b = Builder(table, weights_name, int8)
     tokens = (IMAGE_SIZE // PATCH_SIZE) ** 2
     patches = b.op(
         "Conv", "pixels", *b.parameters("vision_model.embeddings.patch_embedding"), strides=[PATCH_SIZE] * 2
@@ -206,7 +216,7 @@ def text_graph(table: dict[str, Tensor], weights_name: str, int8: bool) -> onnx.
 
     The caller gathers the rows, so that the 786 MB table can stay in a memory map.
     """
-    b = _Builder(table, weights_name, int8)
+    b = Builder(table, weights_name, int8)
     x = b.reshape(b.tower("tokens", "text_model", TEXT_TOKENS), -1, TEXT_TOKENS, WIDTH)
     last = b.op("Gather", x, b.constant(TEXT_TOKENS - 1, np.int64), axis=1)
     x = b.dense(b.norm(last, "text_model.final_layer_norm"), *b.parameters("text_model.head"))

@@ -1,0 +1,54 @@
+"""What the captioner is asked, and where its answer ends."""
+
+from collections.abc import Sequence
+from functools import cache
+
+from pydantic import BaseModel, Field
+from tokenizers import Tokenizer
+
+from momentd_train.captioner import checkpoint
+
+QUESTION = "Write a short caption for this image."
+# The answer is made to start so. Left free, it often starts "The image shows".
+LEAD = "A"
+PICTURES = 1
+MOST_TOKENS = 32
+STOPS = (".", '."', "\n", "<end_of_utterance>")
+
+
+@cache
+def tokenizer() -> Tokenizer:
+    return Tokenizer.from_file(str(checkpoint.fetch(checkpoint.TOKENIZER)))
+
+
+class Prompt(BaseModel):
+    """The part of a bundle's manifest that steers decoding."""
+
+    prompts: list[list[int]] = Field(min_length=1)  # for one picture, for two, and so on
+    lead: str
+    stops: list[int] = Field(min_length=1)
+    most_tokens: int = Field(gt=0)
+
+    def tokens(self, pictures: int) -> list[int]:
+        if not 1 <= pictures <= len(self.prompts):
+            raise ValueError(f"the captioner takes 1 to {len(self.prompts)} pictures, not {pictures}")
+        return self.prompts[pictures - 1]
+
+    def caption(self, answer: Sequence[int]) -> str:
+        return " ".join((self.lead + tokenizer().decode(list(answer))).split())
+
+
+def default(question: str = QUESTION, lead: str = LEAD, pictures: int = PICTURES) -> Prompt:
+    """The publisher's chat template, with each picture whole and not also in tiles."""
+    edge = "<fake_token_around_image>"
+    picture = f"{edge}<global-img>{'<image>' * checkpoint.IMAGE_TOKENS}{edge}"
+    chats = [
+        f"<|im_start|>User:{picture * count}{question}<end_of_utterance>\nAssistant: {lead}".rstrip()
+        for count in range(1, pictures + 1)
+    ]
+    return Prompt(
+        prompts=[tokenizer().encode(chat).ids for chat in chats],
+        lead=lead,
+        stops=[token for stop in STOPS for token in tokenizer().encode(stop).ids],
+        most_tokens=MOST_TOKENS,
+    )

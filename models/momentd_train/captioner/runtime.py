@@ -1,0 +1,95 @@
+"""Runs a captioner bundle's graphs, as the daemon does."""
+
+import hashlib
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnxruntime as ort
+import torch
+from PIL import Image
+
+from momentd_train.arrays import Floats
+from momentd_train.captioner import checkpoint
+from momentd_train.captioner.prompt import Prompt
+from momentd_train.data.cache import cached
+from momentd_train.workstation import bundles
+
+DEFAULT = Path(__file__).parents[2] / "captioner"
+
+
+def pixels(picture: Image.Image) -> Floats:
+    """The vision graph's input: the whole picture squashed to a square, in [-1, 1]."""
+    square = picture.convert("RGB").resize((checkpoint.IMAGE_SIZE,) * 2, Image.Resampling.BILINEAR)
+    return (np.asarray(square, dtype=np.float32) / np.float32(127.5) - 1).transpose(2, 0, 1)[None].copy()
+
+
+class Captioner:
+    """Captions pictures. Each graph loads on first use, and every result is kept in the work folder."""
+
+    def __init__(self, bundle: Path, work: Path) -> None:
+        self.bundle = bundles.read(bundle, "captioner")
+        described = self.bundle.manifest.get("captioner", {})
+        identity = described.get("repository"), described.get("revision")
+        if identity != (checkpoint.REPOSITORY, checkpoint.REVISION):
+            raise ValueError(f"{bundle} has another captioner than this trainer's, {checkpoint.REPOSITORY}")
+        self.prompt = Prompt.model_validate(described)
+        self.folder = work / "captioner"
+
+    def _session(self, name: str) -> ort.InferenceSession:
+        weights = checkpoint.fetch(checkpoint.WEIGHTS)
+        model = onnx.load_from_string((self.bundle.folder / name).read_bytes())
+        # The hub's cache names a file by its hash.
+        for tensor in model.graph.initializer:
+            for entry in tensor.external_data:
+                if entry.key == "location":
+                    entry.value = weights.name
+        options = ort.SessionOptions()
+        options.intra_op_num_threads = torch.get_num_threads()
+        for key, value in {
+            "session.model_external_initializers_file_folder_path": str(weights.parent),
+            "session.intra_op.allow_spinning": "0",
+        }.items():
+            options.add_session_config_entry(key, value)
+        return ort.InferenceSession(model.SerializeToString(), options, providers=["CPUExecutionProvider"])
+
+    @cached_property
+    def _vision(self) -> ort.InferenceSession:
+        return self._session("vision.onnx")
+
+    @cached_property
+    def _decoder(self) -> ort.InferenceSession:
+        return self._session("decoder.onnx")
+
+    def _stem(self, graph: str, content: bytes) -> Path:
+        named = self.bundle.manifest["files"][graph].encode()
+        return self.folder / hashlib.sha256(named + content).hexdigest()[:32]
+
+    def features(self, picture: Image.Image) -> Floats:
+        """The rows that stand for a picture in the prompt."""
+        given = pixels(picture)
+        stem = self._stem("vision.onnx", given.tobytes())
+        return cached(stem, lambda: self._vision.run(None, {"pixels": given})[0])
+
+    def answer(self, features: Floats) -> list[int]:
+        """The greedy tokens before the first stop."""
+        tokens = self.prompt.tokens(len(features) // checkpoint.IMAGE_TOKENS)
+        past = np.zeros((0, *checkpoint.CACHE), np.float32)
+        answer: list[int] = []
+        while len(answer) < self.prompt.most_tokens:
+            inputs = {"tokens": np.array(tokens, np.int64), "features": features, "past": past}
+            logits, fresh = self._decoder.run(None, inputs)
+            if (token := int(logits.argmax())) in self.prompt.stops:
+                break
+            answer.append(token)
+            tokens, past = [token], np.concatenate([past, fresh])
+        return answer
+
+    def caption(self, pictures: Sequence[Image.Image]) -> str:
+        """One sentence for an event's pictures, of which a bundle takes at most `len(prompt.prompts)`."""
+        self.prompt.tokens(len(pictures))  # fails now, not after encoding them
+        features = np.concatenate([self.features(picture) for picture in pictures])
+        stem = self._stem("decoder.onnx", self.prompt.model_dump_json().encode() + features.tobytes())
+        return self.prompt.caption(cached(stem, lambda: self.answer(features)))
