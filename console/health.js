@@ -41,12 +41,13 @@ function cameraTile([name, camera]) {
     h("div.row.small", button(action, () => setPaused(name, state !== "paused"), { "aria-label": `${action} ${name}` })));
 }
 
-function slotTile(title, { active, previous, phase, error, refused }) {
+function slotTile(title, { active, previous, phase, error, refused }, purpose) {
   const bundle = (one) => one && one.name + (one.built_in ? " (built in)" : "");
   const isUnused = !active && phase === "active";
   return tile(title, isUnused ? badge("idle", "none") : badge(PHASE_TONES[phase] ?? "warn", plain(phase)),
     [error, refused && `An order was refused: ${refused.error}`].map((text) => text && h("p.notice.bad", text)),
     isUnused && h("p.hint", "A workstation trains one from the feedback given here."),
+    purpose && h("p.hint", purpose),
     facts({ Active: bundle(active), Id: active?.id.slice(0, 12), Previous: bundle(previous) }));
 }
 
@@ -84,6 +85,7 @@ export async function refresh() {
   render(byId("cameras"), cameras.length ? cameras.map(cameraTile) : h("li.empty", "The settings name no cameras."));
   render(byId("models"),
     slotTile("Base model", models.base), slotTile("Site adapter", models.site),
+    slotTile("Captioner", models.captioner, "It finds the events of “What happened?”, and writes their captions unless a server is set."),
     encodersTile(status.inference), deviceTile(status, models));
   byId("forget-token").hidden = !token;
 }

@@ -1,15 +1,17 @@
 // Shows the page that the address names, and keeps it and the header current.
 
+import * as describe from "./describe.js";
 import { CAMERA_TONES, device, refreshStatus } from "./device.js";
 import { byId, render, tell } from "./dom.js";
 import * as health from "./health.js";
 import * as privacy from "./privacy.js";
+import * as review from "./review.js";
 import * as search from "./search.js";
 import * as watches from "./watches.js";
 import { count } from "./words.js";
 
 const REFRESH_MS = 3000;
-const PAGES = new Map(Object.entries({ search, watches, health, privacy }));
+const PAGES = new Map(Object.entries({ search, describe, watches, review, health, privacy }));
 
 const pageName = () => (PAGES.has(location.hash.slice(1)) ? location.hash.slice(1) : "search");
 
@@ -36,7 +38,7 @@ function showPage() {
     const current = name === pageName();
     byId(`${name}-page`).hidden = !current;
     link.ariaCurrent = current ? "page" : null;
-    if (current) document.title = `${link.textContent} · ${device.status.device} · momentd`;
+    if (current) document.title = `${link.firstChild.data.trim()} · ${device.status.device} · momentd`;
   }
 }
 
@@ -47,7 +49,7 @@ async function refresh() {
     render(byId("time-zone"), `Times in ${device.timeZone}`);
     showState(overallState(device.status));
     showPage();
-    await PAGES.get(pageName()).refresh();
+    await Promise.all([PAGES.get(pageName()).refresh(), review.refreshCount()]);
     tell(byId("connection"));
   } catch (error) {
     showState(["bad", "No connection"]);

@@ -1,6 +1,7 @@
 // The privacy page: holds, erasing, and the log of questions.
 
 import { get, post } from "./api.js";
+import { forgetDescription } from "./describe.js";
 import { now } from "./device.js";
 import { confirmed } from "./dialogs.js";
 import { attempt, button, byId, dotted, h, render } from "./dom.js";
@@ -20,6 +21,7 @@ async function erase() {
   if (!(await confirmed("Erase this footage?", what, "Erase for good"))) return;
   const { seconds, samples, events } = await post("erase", { ...chosen, ...isoSpan(span) });
   forgetResults();
+  forgetDescription();
   return `Erased ${duration(seconds * SECOND)} of footage, ${count(samples, "sample")} and ${count(events, "event")}.`;
 }
 

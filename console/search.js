@@ -2,11 +2,11 @@
 
 import { post } from "./api.js";
 import { momentCard } from "./cards.js";
-import { now } from "./device.js";
 import { attempt, byId, newestOnly, render } from "./dom.js";
 import { placePicker } from "./places.js";
+import { rangePicker } from "./ranges.js";
 import { headline, summary } from "./summary.js";
-import { HOUR, SECOND, fromField, iso, spanOf, toField } from "./time.js";
+import { SECOND, spanOf } from "./time.js";
 import { createTimeline } from "./timeline.js";
 import { createViewer } from "./viewer.js";
 import { editWatch } from "./watch-editor.js";
@@ -19,7 +19,10 @@ const MARKED = 2 * SECOND;
 const form = byId("search-form");
 const fields = form.elements;
 const places = placePicker(byId("search-places"), { onchange: rerun });
-const viewer = createViewer(byId("search-viewer"), drawMoments);
+// A date field changes at each keystroke, so a question waits for the Search button, to keep the log of questions clean.
+const ranges = rangePicker(byId("search-range"), { onchange: rerun, onedit: () => fields.text.value || rerun() });
+const viewer = createViewer(byId("search-viewer"), drawMoments,
+  "Choose a time in the timeline to play it. After a search, that is also how to mark a moment that was missed.");
 const timeline = createTimeline(byId("timeline-place"), { onmoment: open, ontime: openTime });
 const nextSignal = newestOnly();
 
@@ -28,14 +31,7 @@ let moments = [];
 let chosen = null;
 let isLoaded = false;
 
-function scope() {
-  const bound = (field) => (field.value ? iso(fromField(field.value)) : undefined);
-  const range =
-    fields.range.value === "between"
-      ? { since: bound(fields.since), until: bound(fields.until) }
-      : { since: fields.range.value || undefined };
-  return { ...places.fields(), ...range };
-}
+const scope = () => ({ ...places.fields(), ...ranges.fields() });
 
 function drawMoments() {
   render(byId("moments"), moments.map((moment) => momentCard(moment, () => open(moment), moment === chosen)));
@@ -96,11 +92,12 @@ function rerun() {
   return attempt(byId("search-outcome"), () => void timeline.load(scope()));
 }
 
-export function askAgain(text) {
+export function askAgain(text, { verbatim = false } = {}) {
   form.reset();
-  byId("search-between").hidden = true;
+  ranges.reset();
   places.set({});
   fields.text.value = text;
+  fields.verbatim.checked = verbatim;
   location.hash = "search";
   search();
 }
@@ -124,11 +121,3 @@ byId("search-viewer").onkeydown = ({ key }) => {
   if (key === "Escape") (byId("moments").querySelector('[aria-current="true"]') ?? fields.text).focus();
 };
 fields.text.oninput = () => fields.text.value || rerun();
-fields.range.onchange = () => {
-  byId("search-between").hidden = fields.range.value !== "between";
-  fields.since.value ||= toField(now() - HOUR);
-  fields.until.value ||= toField(now());
-  rerun();
-};
-// A date field changes at each keystroke, so a question waits for the Search button, to keep the log of questions clean.
-fields.since.onchange = fields.until.onchange = () => fields.text.value || rerun();

@@ -25,20 +25,25 @@ export function headline({ status, moments, complete, truncated }) {
   return count(moments.length, "moment") + (truncated ? ", and there may be more" : "");
 }
 
-export function gapReport(gaps) {
+export function gapReport(gaps, title = "Not searched") {
   if (!gaps.length) return null;
   const reasons = [...Map.groupBy(gaps, (gap) => gap.reason)].map(([code, some]) => `${cameraTime(some)} ${reason(code)}`);
   return h("details.notice",
-    h("summary", h("strong", "Not searched: "), reasons.join(", ")),
+    h("summary", h("strong", `${title}: `), reasons.join(", ")),
     h("ul", { tabindex: 0 }, gaps.map((gap) => h("li", `${place(gap)}, ${range(spanOf(gap))}: ${reason(gap.reason)}`))));
 }
 
-export function summary({ searched, coverage, gaps, complete, took_ms }, onwatch) {
+/** How much footage a reply speaks for. */
+export function extent({ coverage, complete }) {
   const cameras = count(new Set(coverage.map((stretch) => stretch.camera)).size, "camera");
-  const extent = coverage.length > 0 && `${cameraTime(coverage)} from ${cameras}${complete ? ", with no gaps" : ""}`;
+  return coverage.length > 0 && `${cameraTime(coverage)} from ${cameras}${complete ? ", with no gaps" : ""}`;
+}
+
+export function summary(answer, onwatch) {
+  const { searched, gaps, took_ms } = answer;
   return h("div.stack",
     h("div.heading",
-      dotted(h("span", "Looked for ", h("strong", h("bdi", quoted(searched.text)))), searchedRange(searched), extent, `${took_ms} ms`),
+      dotted(h("span", "Looked for ", h("strong", h("bdi", quoted(searched.text)))), searchedRange(searched), extent(answer), `${took_ms} ms`),
       button("Watch for this", onwatch)),
     gapReport(gaps));
 }

@@ -40,6 +40,8 @@ export const middleOf = ({ start, end }) => (start + end) / 2;
 export const timeAt = (span, share) => span.start + share * lengthOf(span);
 export const shareOf = (span, time) => (time - span.start) / lengthOf(span);
 export const sameSpan = (a, b) => a?.start === b?.start && a?.end === b?.end;
+export const hull = (...spans) =>
+  spans.reduce((a, b) => ({ start: Math.min(a.start, b.start), end: Math.max(a.end, b.end) }));
 export const overlap = (a, b) => a.start < b.end && b.start < a.end;
 
 /** The style that lays `part` along an element which stands for `whole`. */

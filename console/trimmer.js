@@ -71,6 +71,7 @@ export function createTrimmer(original, marked, { onseek, onchange }) {
     element,
     set,
     span: () => span,
+    focus: () => handles.start.focus(),
     setContext(wanted) {
       context = wanted;
       element.classList.remove("waiting");

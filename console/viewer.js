@@ -4,44 +4,23 @@
 // holds the fields that name it to the daemon. Only a moment has a `confidence`; any other subject is browsed footage.
 // Feedback leaves its `verdict` on the subject, and in `marked` the ends that it gave.
 
-import { media, post } from "./api.js";
+import { media } from "./api.js";
 import { lasting } from "./cards.js";
+import { createClip } from "./clip.js";
 import { distribution } from "./distribution.js";
-import { attempt, button, byId, clamp, dotted, h, newestOnly, render } from "./dom.js";
+import { attempt, button, byId, dotted, h, newestOnly, render } from "./dom.js";
 import { editHold } from "./holds.js";
-import { createPlayer } from "./player.js";
-import { MINUTE, SECOND, iso, isoSpan, lengthOf, range, sameSpan, spanOf } from "./time.js";
-import { createTrimmer } from "./trimmer.js";
+import { SECOND, iso, range, sameSpan } from "./time.js";
 import { verdictButtons } from "./verdicts.js";
 import { percent, place, quoted } from "./words.js";
 
-const LONGEST_CLIP = 10 * MINUTE;
-
-/** The span with some time on either side, as far as there is footage and a clip has room. */
-async function withContext({ camera, zone }, span, padding, signal) {
-  const room = clamp((LONGEST_CLIP - lengthOf(span)) / 2, 5 * SECOND, padding);
-  const wanted = { since: iso(span.start - room), until: iso(span.end + room) };
-  const { views } = await post("timeline", { cameras: [camera], zones: zone ? [zone] : [], ...wanted }, signal);
-  const covered = views.filter((view) => place(view) === place({ camera, zone })).flatMap((view) => view.coverage.map(spanOf));
-  return {
-    start: Math.min(span.start, ...covered.map((part) => part.start)),
-    end: Math.max(span.end, ...covered.map((part) => part.end)),
-  };
-}
-
 function build(subject, play, onverdict, signal) {
   const { camera, about, confidence } = subject;
-  const view = { camera, zone: subject.zone ?? undefined };
   const isMoment = confidence !== undefined;
   const [outcome, verdicts] = [h("p.outcome", { role: "status" }), h("div.row.verdicts")];
   const download = h("a.button", { download: `${camera}-${iso(subject.span.start).replaceAll(":", "")}.mp4`, hidden: true }, "Save clip");
-  const player = createPlayer(subject.thumbnail_url, { ontime: (time) => trimmer.showPlayhead(time), onstart: playMarked });
-  const trimmer = createTrimmer(subject.span, subject.marked ?? subject.span, { onseek: player.seek, onchange: drawVerdicts });
-  let padding = clamp(0.75 * lengthOf(subject.span), isMoment ? 5 * SECOND : 15 * SECOND, MINUTE);
-
-  function playMarked() {
-    player.play(trimmer.span());
-  }
+  const clip = createClip(subject, { leastPadding: (isMoment ? 5 : 15) * SECOND, onchange: drawVerdicts, signal });
+  const { trimmer } = clip;
 
   function drawVerdicts() {
     const span = trimmer.span();
@@ -59,41 +38,26 @@ function build(subject, play, onverdict, signal) {
     if (hadFocus && !verdicts.contains(document.activeElement)) verdicts.querySelector("button").focus();
   }
 
-  const load = (thenPlay) => attempt(outcome, async () => {
-    const marked = trimmer.span();
-    const both = { start: Math.min(marked.start, subject.span.start), end: Math.max(marked.end, subject.span.end) };
-    const context = await withContext(view, both, padding, signal);
-    trimmer.setContext(context);
-    const evidence = await post("evidence", { ...view, ...isoSpan(context) }, signal).catch((error) => {
-      if (error.code !== "no_pictures") throw error;
-      return {};
-    });
-    player.load(evidence.clip_url, Date.parse(evidence.start), marked.start);
-    download.hidden = !evidence.clip_url;
-    if (!evidence.clip_url) return;
-    download.href = media(evidence.clip_url);
-    trimmer.showPictures(async (part) => (await post("evidence", { ...view, ...isoSpan(part) }, signal)).thumbnail_url);
-    if (thenPlay) player.play(marked);
+  const show = (loading, thenPlay) => attempt(outcome, async () => {
+    const link = await loading;
+    download.hidden = !link;
+    if (!link) return;
+    download.href = media(link);
+    if (thenPlay) clip.play();
   });
 
-  function widen() {
-    padding *= 3;
-    load(false);
-  }
-
   drawVerdicts();
-  load(play);
-  signal.addEventListener("abort", player.stop);
+  show(clip.load(), play);
   const question = isMoment ? "Is this " : "Drag the ends around ";
   return h("div.viewer",
     h("div.heading",
       h("div", h("h2", { tabindex: -1 }, place(subject)), dotted(range(subject.span), lasting(subject))),
       isMoment && h("p.score", h("strong", percent(confidence)), " ", h("span.hint", "confidence"))),
-    player.element,
+    clip.screen,
     trimmer.element,
     h("div.row.small",
-      button("Play", playMarked),
-      button("More context", widen),
+      button("Play", clip.play),
+      button("More context", () => show(clip.widen())),
       download,
       button("Hold…", () => editHold([camera], trimmer.span(), outcome))),
     about && h("div.judging",
@@ -102,16 +66,14 @@ function build(subject, play, onverdict, signal) {
     about && isMoment && distribution(subject, signal));
 }
 
-export function createViewer(container, onverdict) {
+/** `hint` shows while there is no subject. */
+export function createViewer(container, onverdict, hint) {
   const nextSignal = newestOnly();
   return {
     /** `play` is for a subject that the user has picked, and brings the viewer into sight too. */
     show(subject, { play = false } = {}) {
       const signal = nextSignal();
-      container.replaceChildren(
-        subject
-          ? build(subject, play, onverdict, signal)
-          : h("p.empty", "Choose a time in the timeline to play it. After a search, that is also how to mark a moment that was missed."));
+      container.replaceChildren(subject ? build(subject, play, onverdict, signal) : h("p.empty", hint));
       if (!play) return;
       container.querySelector("h2").focus({ preventScroll: true });
       container.scrollIntoView({ block: "nearest" });

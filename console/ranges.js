@@ -1,0 +1,39 @@
+// The fields that choose a range of time: a recent one, or any between two times.
+
+import { now } from "./device.js";
+import { h } from "./dom.js";
+import { HOUR, fromField, iso, toField } from "./time.js";
+
+const RANGES = { "": "All footage", "15m": "Last 15 minutes", "1h": "Last hour", "24h": "Last 24 hours", "7d": "Last 7 days", between: "Between…" };
+
+/** `onchange` is told of another kind of range, and `onedit` of each keystroke in one of its times. */
+export function rangePicker(container, { initial = "", onchange, onedit } = {}) {
+  const options = Object.entries(RANGES).map(([value, label]) => new Option(label, value, value === initial, value === initial));
+  const select = h("select", { "aria-label": "Range" }, options);
+  const [since, until] = ["From", "To"].map((label) => h("input", { type: "datetime-local", step: 1, "aria-label": label, onchange: onedit }));
+  const between = h("span.row", { hidden: true }, since, until);
+  const bound = (field) => (field.value ? iso(fromField(field.value)) : undefined);
+
+  function choose(value) {
+    select.value = value;
+    between.hidden = value !== "between";
+  }
+
+  select.onchange = () => {
+    choose(select.value);
+    since.value ||= toField(now() - HOUR);
+    until.value ||= toField(now());
+    onchange?.();
+  };
+  container.append(select, between);
+
+  return {
+    /** The request's `since` and `until`. */
+    fields: () => (select.value === "between" ? { since: bound(since), until: bound(until) } : { since: select.value || undefined }),
+    reset: () => choose(initial),
+    set({ start, end }) {
+      choose("between");
+      [since.value, until.value] = [start, end].map(toField);
+    },
+  };
+}
