@@ -6,31 +6,25 @@ import pytest
 from rig import USERS, Broker
 
 OWNER, OTHER, OPERATOR, CUSTODIAN, FLEET, WORKSTATION, HOME = USERS
-ASKED = (
-    "query",
-    "timeline",
-    "distribution",
-    "evidence",
-    "feedback",
-    "watch/w/set",
-    "watches",
-    "try",
-    "events",
-)
+ASKED = ("query", "distribution", "feedback", "watch/w/set", "watches", "try", "events", "jobs")
 
 # For a topic of shop-1's: who besides that device may write it, and who may read it.
 OWN = {
-    **{topic: ({OPERATOR}, set()) for topic in ASKED},
+    **{topic: ({OPERATOR}, set()) for topic in (*ASKED, "reviews", "review")},
+    **{topic: ({OPERATOR, WORKSTATION}, set()) for topic in ("timeline", "evidence", "describe", "cancel")},
     **{topic: ({CUSTODIAN}, set()) for topic in ("erase", "hold/h/set", "questions")},
     **{topic: (set(), {OPERATOR, HOME}) for topic in ("watch/w/state", "watch/w/picture", "event/w")},
     **{f"refresh/{topic}": (set(), {WORKSTATION}) for topic in ("request", "sample/s", "picture/s/0")},
     "holds": ({OPERATOR, CUSTODIAN}, set()),
     "camera/c/set": ({CUSTODIAN, HOME}, set()),
-    "answer/a": (set(), {OPERATOR, CUSTODIAN}),
+    "propose": ({WORKSTATION}, set()),
+    "answer/a": (set(), {OPERATOR, CUSTODIAN, WORKSTATION}),
+    "progress/a": (set(), {OPERATOR, WORKSTATION}),
     "status": (set(), {OPERATOR, CUSTODIAN, FLEET, HOME}),
-    "availability": (set(), {OPERATOR, CUSTODIAN, FLEET, HOME}),
+    "availability": (set(), {OPERATOR, CUSTODIAN, FLEET, WORKSTATION, HOME}),
     "model/state": (set(), {OPERATOR, FLEET, WORKSTATION}),
     "model/set/base": ({FLEET}, {FLEET}),
+    "model/set/captioner": ({FLEET}, {FLEET}),
     "model/set/keys": ({FLEET}, {FLEET}),
     "model/set/site": ({FLEET, WORKSTATION}, {FLEET, WORKSTATION}),
     "bundle/ab/0": ({FLEET, WORKSTATION}, set()),
@@ -42,6 +36,9 @@ RIGHTS = {
     "momentd/all/bundle/ab/0": ({FLEET}, set(USERS)),
     f"momentd/{OTHER}/refresh/sample/s": ({OTHER}, {OTHER}),
     f"momentd/{OTHER}/model/set/site": ({OTHER, FLEET}, {OTHER, FLEET}),
+    f"momentd/{OTHER}/evidence": ({OTHER, OPERATOR}, {OTHER}),
+    f"momentd/{OTHER}/propose": ({OTHER}, {OTHER}),
+    f"momentd/{OTHER}/answer/a": ({OTHER}, {OTHER, OPERATOR, CUSTODIAN}),
     f"homeassistant/switch/momentd-{OWNER}/camera-c/config": ({OWNER, HOME}, {OWNER, HOME}),
     "elsewhere": (set(), set()),
 }
