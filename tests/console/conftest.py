@@ -36,6 +36,16 @@ def locked_daemon(shared_daemon):
     return shared_daemon.run(has_token=True)
 
 
+@pytest.fixture
+def captioner(daemon):
+    """The daemon's caption server. Erasing makes the daemon forget the captions that it has had."""
+    daemon.post(
+        "erase", {"cameras": ["spare"], "start": "2001-01-01T00:00:00Z", "end": "2001-01-01T00:00:01Z"}
+    )
+    yield daemon.captioner
+    daemon.captioner.reset()
+
+
 @pytest.fixture(scope="session")
 def browser():
     chromium = shutil.which("chromium") or shutil.which("chromium-browser")

@@ -13,6 +13,7 @@ from typing import NamedTuple
 import av
 import numpy as np
 import requests
+from caption_server import COLOURS, CaptionServer
 from paho.mqtt import client as mqtt
 
 ROOT = Path(__file__).parents[2]
@@ -29,6 +30,9 @@ TOKEN = "a-token-only-for-tests"
 TIME_ZONE = "Asia/Kolkata"
 BALL = "a red ball"
 BALL_TIME = (7.75, 11.75)
+# When a ball of each colour is on the camera `lawn`.
+VISITS = {"red": (10, 16), "blue": (26, 32), "green": (42, 48)}
+LAWN_S = 58
 
 
 def wait_for(probe):
@@ -57,14 +61,18 @@ def later(time, seconds):
     return (datetime.fromisoformat(time) + timedelta(seconds=seconds)).isoformat()
 
 
-def film(path, before, during, after):
-    """A field, with a red ball in it for the middle part. The parts' lengths are in seconds."""
+def film(path, length, visits):
+    """A field, with a ball of each colour in it for a time. Times are in seconds."""
     pictures = np.fromfile(ROOT / "models/default/reference-pictures.rgb", np.uint8)
-    field, ball = pictures.reshape(2, 224, 224, 3)
+    field, red = pictures.reshape(2, 224, 224, 3)
+    frames, is_ball = [field] * 2 * length, (field != red).any(axis=2, keepdims=True)
+    for colour, (start, end) in visits.items():
+        ball = np.roll(red, COLOURS.index(colour), axis=2)
+        frames[2 * start : 2 * end] = [np.where(is_ball, ball, field)] * 2 * (end - start)
     with av.open(str(path), "w") as container:
         stream = container.add_stream("png", rate=2)
         stream.width, stream.height, stream.pix_fmt = 224, 224, "rgb24"
-        for picture in [field] * 2 * before + [ball] * 2 * during + [field] * 2 * after:
+        for picture in frames:
             container.mux(stream.encode(av.VideoFrame.from_ndarray(picture, "rgb24")))
         container.mux(stream.encode())
 
@@ -148,14 +156,16 @@ allow_anonymous true
 
 
 class Daemon:
-    """Tests only read its camera `yard`, and may erase `spare`. The camera `lost` fails."""
+    """Tests may erase only the camera `spare`. `unseen` keeps no pictures, and `lost` fails."""
 
     def __init__(self, folder, broker, stack):
         self.folder, self.broker, self.port = folder, broker, free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         self.http = stack.enter_context(requests.Session())
         self.http.trust_env = False
-        film(folder / "ball.mov", 8, 4, 8)
+        self.captioner = CaptionServer(stack)
+        film(folder / "ball.mov", 20, {"red": (8, 12)})
+        film(folder / "balls.mov", LAWN_S, VISITS)
         (folder / "password").write_text(PASSWORD)
         (folder / "token").write_text(TOKEN)
         self.momentd("fleet", "keys", "generate", "fleet.key")
@@ -189,6 +199,9 @@ listen = "127.0.0.1:{self.port}"
 {'token_file = "token"' if self.has_token else ""}
 [home_assistant]
 enabled = true
+[captioner]
+url = "{self.captioner.url}"
+model = "mock"
 [keys.fleet]
 public_key_file = "fleet.key.pub"
 scope = "fleet"
@@ -197,6 +210,11 @@ source = "ball.mov"
 [cameras.spare]
 source = "ball.mov"
 zones = {{ middle = [0.1, 0.1, 0.9, 0.9] }}
+[cameras.lawn]
+source = "balls.mov"
+[cameras.unseen]
+source = "ball.mov"
+retention = {{ pictures = "0s" }}
 [cameras.lost]
 source = "missing.mov"
 [watches.yard-ball]
@@ -214,7 +232,7 @@ cameras = ["yard"]
         self.http.headers = {"Authorization": f"Bearer {TOKEN}"} if has_token else {}
         self.process = subprocess.Popen([MOMENTD, "serve", "--config", self.folder / "serve.toml"])
         wait_until_listening(self.process, self.port)
-        wanted = {"yard": "finished", "spare": "finished", "lost": "error"}
+        wanted = dict.fromkeys(["yard", "spare", "lawn", "unseen"], "finished") | {"lost": "error"}
         for name, state in wanted.items():
             wait_for(lambda name=name, state=state: self.get("status")["cameras"][name]["state"] == state)
         wait_for(lambda: "broker_connected 1" in self.http.get(f"{self.url}/metrics").text)
@@ -248,3 +266,10 @@ cameras = ["yard"]
 
     def footage(self, camera):
         return self.post("timeline", {"cameras": [camera]})["views"][0]
+
+    def span(self, camera, start, end):
+        """From seconds into the camera's file."""
+        zero = self.footage(camera)["coverage"][0]
+        return {
+            side: later(zero["start"], at - zero["start_s"]) for side, at in (("start", start), ("end", end))
+        }

@@ -1,19 +1,12 @@
 """An operator's work in the console, checked against what the daemon then holds."""
 
 import re
-from datetime import datetime
-from zoneinfo import ZoneInfo
 
 import pytest
 from documents import faults
+from gestures import HOSTILE, PHONE, fill_time, middle, on_device, pixels_a_second, press, seconds
 from playwright.sync_api import expect
-from rig import BALL, BALL_TIME, TIME_ZONE, later
-
-HOSTILE = "<img src=x id=planted onerror=alert(1)>"
-
-
-def press(scope, name):
-    scope.get_by_role("button", name=name, exact=True).click()
+from rig import BALL, BALL_TIME, later
 
 
 def search(page, text, camera="yard"):
@@ -31,34 +24,6 @@ def give_verdict(page, daemon, label, scope=None):
         press(scope or page, label)
     assert reply.value.ok, reply.value.text()
     return next(sample for sample in daemon.samples() if sample["id"] == reply.value.json()["sample_id"])
-
-
-def seconds(start, end):
-    return (datetime.fromisoformat(end) - datetime.fromisoformat(start)).total_seconds()
-
-
-def on_device(time, form="%H:%M:%S"):
-    return datetime.fromisoformat(time).astimezone(ZoneInfo(TIME_ZONE)).strftime(form)
-
-
-def fill_time(scope, label, time):
-    # A date field drops seconds that are zero.
-    scope.get_by_label(label, exact=True).fill(on_device(time, "%Y-%m-%dT%H:%M:%S").removesuffix(":00"))
-
-
-def middle(locator):
-    locator.scroll_into_view_if_needed()
-    box = locator.bounding_box()
-    return box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
-
-
-def pixels_a_second(page):
-    start, end = (page.get_by_role("slider", name=name, exact=True) for name in ("Start", "End"))
-    return (
-        page.locator(".strip").bounding_box()["width"] / float(end.get_attribute("aria-valuemax")),
-        start,
-        end,
-    )
 
 
 def test_search_play_correct_and_watch(page, daemon):
@@ -134,7 +99,7 @@ def test_search_play_correct_and_watch(page, daemon):
 
 
 def test_a_finger_corrects_a_boundary_on_a_phone(new_page, daemon):
-    page = new_page(viewport={"width": 360, "height": 740}, is_mobile=True, has_touch=True)
+    page = new_page(**PHONE)
     page.goto(daemon.url)
     moment = search(page, BALL)["moments"][0]
     expect(page.get_by_role("link", name="Save clip")).to_be_visible()
@@ -234,7 +199,7 @@ def test_pause_hold_and_erase(page, daemon):
     assert daemon.footage("yard")["gaps"] == []
 
 
-def test_health_shows_a_fault_and_an_engine_being_built(page, daemon):
+def test_health_shows_a_fault_the_captioner_and_an_engine_being_built(page, daemon):
     # Only a GPU builds engines, so that part of the status is supplied here.
     status = daemon.get("status")
     status["inference"]["vision"]["building"] = {"provider": "tensorrt", "precision": "fp16", "elapsed_s": 95}
@@ -243,6 +208,8 @@ def test_health_shows_a_fault_and_an_engine_being_built(page, daemon):
     page.goto(f"{daemon.url}/#health")
     expect(page.locator("#warnings")).to_contain_text("a camera is down")
     expect(page.locator("#models")).to_contain_text("image encoder for TensorRT in fp16: 1 min 35 s")
+    tile = page.locator("#models > li").filter(has=page.get_by_role("heading", name="Captioner"))
+    expect(tile).to_contain_text(f"{daemon.get('model/state')['captioner']['active']['name']} (built in)")
 
 
 def test_hostile_text_stays_text(page, daemon):

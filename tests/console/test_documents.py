@@ -2,11 +2,54 @@
 
 import json
 import re
+import uuid
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from documents import ASYNCAPI, OPENAPI, check_exchange, check_message, faults
 from openapi_spec_validator import validate
-from rig import BALL, DEVICE, ROOT, TOPIC, later, wait_for
+from rig import BALL, DEVICE, ROOT, TOPIC, VISITS, later, wait_for
+
+
+def curate(daemon, ok):
+    """Leaves no review waiting."""
+    opinion = {"teachers": ["one", "another"], "agreement": 0.8}
+    text = f"a ball, {uuid.uuid4().hex[:6]}"
+    label = {"camera": "lawn", "text": text, **daemon.span("lawn", *VISITS["red"])}
+    made = ok("propose", {**label, "unsure": [daemon.span("lawn", *VISITS["blue"])], **opinion})
+    sample = daemon.broker.witness.wait(f"{TOPIC}/refresh/sample/{made['sample_id']}")
+    assert sample["labelled_by"] == "model"
+    assert ok("reviews", {"limit": 1})["reviews"][0]["original"] is None
+    kept = ok("review", {"review_id": made["review_id"], "decision": "keep"})
+    assert ok("propose", {**label, **opinion})["sample_id"] is None
+    for better, decision in (
+        ({"text": BALL}, {"decision": "change", "text": f"{text}!"}),
+        ({}, {"decision": "delete"}),
+    ):
+        disputed = ok("propose", {"sample_id": kept["sample_id"], **better, **opinion})
+        (review,) = ok("reviews")["reviews"]
+        assert review["original"] and bool(review["proposal"]) == bool(better)
+        kept = ok("review", {"review_id": disputed["review_id"], **decision})
+    assert kept["sample_id"] is None
+
+
+def describe(daemon, send, ok):
+    """Follows a job that waits for its second caption, and cancels it."""
+    assert ok("describe", {"cameras": ["lawn", "lost"], "since": "1h", "captions": False, "limit": 1})["gaps"]
+    assert send("describe", {"cameras": ["nowhere"]})["error"]["code"] == "unknown_camera"
+    daemon.captioner.hold(after=1)
+    with ThreadPoolExecutor() as pool:
+        reply = pool.submit(
+            ok, "describe", {"cameras": ["lawn"], "order": "captions-first", "min_confidence": 0.1}
+        )
+        try:
+            wait_for(lambda: daemon.captioner.is_holding() or reply.done())
+            (job,) = ok("jobs")["jobs"]
+            assert ok("cancel", {"job": job["id"]})["cancelled"]
+            assert reply.result()["caption_error"]["code"] == "cancelled"
+        finally:
+            daemon.captioner.reset()
+    assert job["events"][0]["caption"]
 
 
 def converse(daemon, send):
@@ -50,9 +93,12 @@ def converse(daemon, send):
     assert ok("questions", {"limit": 5})["questions"]
     assert send("query", {"text": BALL, "cameras": ["nowhere"]})["error"]["code"] == "unknown_camera"
     assert send("feedback", {"answer_id": "none", "verdict": "right"})["error"]["code"] == "unknown_answer"
+    describe(daemon, send, ok)
+    curate(daemon, ok)
     return answer
 
 
+@pytest.mark.usefixtures("captioner")
 def test_openapi_describes_every_exchange(daemon):
     validate(OPENAPI)
     seen = set()
@@ -66,9 +112,9 @@ def test_openapi_describes_every_exchange(daemon):
     answer = converse(daemon, lambda topic, fields: exchange("POST", f"/api/{topic}", json=fields).json())
     exchange("POST", "/api/query", 200, data=BALL.encode(), headers={"Content-Type": "text/plain"})
     exchange("POST", "/api/query", 403, json={"text": BALL}, headers={"Origin": "null"})
-    for path in ("status", "model/state", "watches", "holds", "events", "questions"):
+    for path in ("status", "model/state", "watches", "holds", "events", "questions", "jobs", "reviews"):
         exchange("GET", f"/api/{path}", 200)
-    moment = answer["moments"][0]
+    moment = next(moment for moment in answer["moments"] if moment["camera"] == "yard")
     exchange("GET", moment["thumbnail_url"], 200)
     exchange("GET", moment["clip_url"], 206, headers={"Range": "bytes=0-9"})
     exchange("GET", moment["clip_url"].replace("start=", "start=1"), 403)
@@ -83,12 +129,14 @@ def test_openapi_describes_every_exchange(daemon):
     assert served == [OPENAPI, ASYNCAPI], "the binary was built with other documents"
 
 
+@pytest.mark.usefixtures("captioner")
 def test_asyncapi_describes_every_message(daemon):
     users, witness = daemon.broker.users, daemon.broker.witness
     asked = {}
 
     def send(topic, fields):
         user = users["custodian" if re.match("erase|questions|hold/|camera/", topic) else "operator"]
+        user = users["workstation"] if topic == "propose" else user
         if fields is None and topic.endswith("/set"):
             # An empty `set` has no id, and so no reply. The next request waits behind it.
             assert user.publish(f"{TOPIC}/{topic}", b"")
