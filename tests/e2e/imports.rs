@@ -68,7 +68,14 @@ fn recordings_are_found_at_their_real_times_by_a_running_daemon() {
     client.wait_for_availability("offline");
     let _daemon = site.serve();
     client.wait_for_availability("online");
-    assert_eq!(client.ask(BALL)["moments"], moved["moments"]);
+    // A link's expiry depends on when it was asked for.
+    let unlinked = |answer: &Value| {
+        let moments = answer["moments"].as_array().unwrap().iter();
+        Vec::from_iter(
+            moments.map(|moment| ["camera", "start", "end", "confidence"].map(|key| moment[key].clone())),
+        )
+    };
+    assert_eq!(unlinked(&client.ask(BALL)), unlinked(&moved));
 
     for (start, words) in [("2999-01-01 00:00", "in the future"), ("soon", "is not a time")] {
         assert_error(
