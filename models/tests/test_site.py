@@ -279,6 +279,51 @@ def test_an_event_keeps_the_frames_of_the_zone_that_shows_it():
     assert np.array_equal(piece.embeddings @ THING > 0.3, piece.labels == pieces.EVENT)
 
 
+def modelled(numbers, **changes):
+    return [sample(number, model_labelled=True, **changes) for number in numbers]
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_models_neither_outnumber_operators_nor_judge_beside_them(seed):
+    marked = int(np.random.default_rng(seed).integers(3, 10))
+    (lesson,) = split.lessons(pieces.cut([*map(sample, range(marked)), *modelled(range(20, 26 + seed))]), [])
+    assert not any(piece.model_labelled for piece in lesson.held)
+    assert sum(piece.model_labelled for piece in lesson.train) == min(marked, 6 + seed)
+
+
+def test_a_model_says_nothing_where_an_operator_has_spoken():
+    (theirs,) = modelled([0], visit=(30, 40))
+    for ours in (sample(0), sample(0, events=seconds())):
+        (alone,), (beside,) = pieces.cut([ours]), pieces.cut([theirs, ours])
+        assert not beside.model_labelled
+        assert np.array_equal(beside.labels, alone.labels)
+    silent = sample(0, unsure=seconds(24, 48))
+    assert [runs(piece.labels >= pieces.ABSENT) for piece in pieces.cut([theirs, silent])] == [
+        [(0, 24)],
+        [(24, 48)],
+    ]
+
+
+def test_models_alone_teach_a_text_unless_an_operators_sample_would_suffer(tmp_path, monkeypatch):
+    monkeypatch.setattr(promotion, "GENERAL_QUERIES", 4)
+    settings, samples = replace(QUICK, stage="none"), modelled(range(6))
+    # Another text, which the adapter takes for the same. The operator says that this thing is not it.
+    denial = sample(9, text="a gadget", events=seconds())
+    report = run(tmp_path, [*samples, denial], settings)
+    assert not report["promoted"]
+    assert "lower the score on operators' samples" in report["reason"]
+    report = run(tmp_path, [*samples, replace(denial, query=OTHER_QUERY)], settings)
+    assert (report["promoted"], report["judged_by"], report["model_labelled"]) == (True, "model", 6)
+
+
+def test_wrong_model_labels_are_judged_on_the_operators(tmp_path):
+    """They are many and consistent, so on their own they would be promoted."""
+    wrong = modelled(range(20, 40), visit=(8, 20), embeddings=footage(0, [(8, 20)], thing=STRANGER))
+    report = run(tmp_path, [*SAMPLES[:2], elsewhere(SAMPLES[2]), *wrong], replace(QUICK, stage="none"))
+    assert (report["judged_by"], report["words"]["widget"]["trained"]) == ("operator", 4)
+    assert not report["promoted"]
+
+
 if __name__ == "__main__":
     phrasings.keys = no_phrasings
     outcome = run(Path(sys.argv[1]))

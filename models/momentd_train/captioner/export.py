@@ -12,6 +12,7 @@ from momentd_train.bundle.export import FORMAT
 from momentd_train.captioner import checkpoint, graphs, original
 from momentd_train.captioner.prompt import Prompt
 from momentd_train.encoder.checkpoint import tensors
+from momentd_train.events import files as event_files
 from momentd_train.timeple.geometry import GRID
 from momentd_train.timeple.head import MAX_FRAMES
 from momentd_train.workstation import bundles, files
@@ -43,13 +44,14 @@ def _reference(model: Any, prompt: Prompt) -> bytes:  # noqa: ANN401
 
 def write(folder: Path, name: str, prompt: Prompt, model: Any, lora: graphs.Lora) -> None:  # noqa: ANN401
     """`model` is transformers' own, with `lora` in effect. The event head's files are already in `folder`."""
+    codec = event_files.load(folder).codec
     table = tensors(checkpoint.fetch(checkpoint.WEIGHTS))
     made = {
         "vision.onnx": graphs.vision_graph(table).SerializeToString(),
         "decoder.onnx": graphs.decoder_graph(table, lora).SerializeToString(),
         "reference.json": _reference(model, prompt),
     }
-    listed = made | {file: (folder / file).read_bytes() for file in EVENT_FILES if (folder / file).exists()}
+    listed = made | {file: (folder / file).read_bytes() for file in EVENT_FILES}
     manifest = {
         "format": FORMAT,
         "name": name,
@@ -63,7 +65,7 @@ def write(folder: Path, name: str, prompt: Prompt, model: Any, lora: graphs.Lora
             "cache": checkpoint.CACHE,
             **prompt.model_dump(),
         },
-        "codec": {"grid": GRID, "sigma": 0.005, "alpha": 0.09, "max_frames": MAX_FRAMES},
+        "codec": {"grid": GRID, "sigma": codec.sigma, "alpha": codec.alpha, "max_frames": MAX_FRAMES},
         "files": {file: hashlib.sha256(content).hexdigest() for file, content in sorted(listed.items())},
     }
     for file, content in made.items():

@@ -137,3 +137,9 @@ def decoder_graph(table: dict[str, Tensor], lora: Lora) -> onnx.ModelProto:
     ]
     outputs = [_floats("logits", checkpoint.VOCABULARY), _floats("fresh", "new", *checkpoint.CACHE)]
     return b.model("decoder", inputs, outputs)
+
+
+def has_lora(decoder: bytes) -> bool:
+    """Only a LoRA adds a third term to one of the decoder's products."""
+    nodes = onnx.load_from_string(decoder).graph.node
+    return any(node.op_type == "Gemm" and len(node.input) == 3 for node in nodes)

@@ -17,8 +17,15 @@ STOPS = (".", '."', "\n", "<end_of_utterance>")
 
 
 @cache
-def tokenizer() -> Tokenizer:
-    return Tokenizer.from_file(str(checkpoint.fetch(checkpoint.TOKENIZER)))
+def tokenizer(literal: bool = False) -> Tokenizer:
+    loaded = Tokenizer.from_file(str(checkpoint.fetch(checkpoint.TOKENIZER)))
+    loaded.encode_special_tokens = literal
+    return loaded
+
+
+def words(text: str) -> list[int]:
+    """The tokens of a user's text, in which "<image>" is text and not a control token."""
+    return tokenizer(literal=True).encode(text).ids
 
 
 class Prompt(BaseModel):

@@ -14,7 +14,7 @@ import torch
 
 from momentd_train import recipe
 from momentd_train.bundle import checkpoint, export
-from momentd_train.cli import refresh, values
+from momentd_train.cli import chain, curate, events, refresh, values
 from momentd_train.data import composed, corpus
 from momentd_train.data.library import Library
 from momentd_train.recipe import Recipe
@@ -120,6 +120,9 @@ def _parser() -> argparse.ArgumentParser:
     compose.add_argument("--out", type=Path, required=True, metavar="DIR", help="where the label files go")
     teach = command("refresh", refresh.run, "Train a site's adapter, on its devices' samples or on labels.")
     refresh.add_flags(teach)
+    events.add_commands(command)
+    chain.add_commands(command)
+    curate.add_commands(command)
     for each in (train, refit):
         each.add_argument("--footage", type=_footage, metavar="DIR", help=f"{FOOTAGE_HELP}, to calibrate on")
     for each in (again, check, refit):

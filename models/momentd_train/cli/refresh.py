@@ -31,7 +31,7 @@ ONLY_WITH = {
 NEEDS = {"devices": "key", "labels": "out", "features": "fps"}
 
 
-def _devices(text: str) -> list[str]:
+def device_names(text: str) -> list[str]:
     names = list(dict.fromkeys(values.name(name.strip()) for name in text.split(",")))
     if "all" in names:
         raise argparse.ArgumentTypeError("`all` is not a device")
@@ -52,7 +52,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     parser.formatter_class = argparse.HelpFormatter
     parser.allow_abbrev = False
     add = parser.add_mutually_exclusive_group(required=True).add_argument
-    add("--devices", type=_devices, metavar="A,B", help="the devices of one site")
+    add("--devices", type=device_names, metavar="A,B", help="the devices of one site")
     add(
         "--labels",
         type=Path,
@@ -94,19 +94,23 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
         add(_flag(field.name), type=type(field.default), default=field.default, help=text)
 
 
-def _check(arguments: argparse.Namespace) -> None:
-    given = {name for name, value in vars(arguments).items() if value is not None}
-    pairs = [*NEEDS.items(), *((name, needed) for needed, names in ONLY_WITH.items() for name in names)]
+def check_pairs(arguments: argparse.Namespace, pairs: list[tuple[str, str]]) -> None:
+    """Each pair is a flag, and one that it needs."""
     for name, needed in pairs:
-        if name in given and needed not in given:
+        if getattr(arguments, name) is not None and getattr(arguments, needed) is None:
             raise ValueError(f"{_flag(name)} needs {_flag(needed)}")
+
+
+def _check(arguments: argparse.Namespace) -> None:
+    only = [(name, needed) for needed, names in ONLY_WITH.items() for name in names]
+    check_pairs(arguments, [*NEEDS.items(), *only])
     if arguments.devices and int(os.environ.get("WORLD_SIZE", "1")) > 1:
         raise ValueError("with --devices, leave out torchrun and pass --ranks")
     if arguments.labels and len(arguments.base or []) > 1:
         raise ValueError("--labels takes one --base")
 
 
-def _bases(folders: list[Path] | None) -> list[Bundle]:
+def read_bases(folders: list[Path] | None) -> list[Bundle]:
     if not folders and not DEFAULT_BASE.is_dir():
         raise ValueError("name the devices' base bundle with --base")
     return [bundles.read_base(folder) for folder in folders or [DEFAULT_BASE]]
@@ -143,7 +147,7 @@ def run(arguments: argparse.Namespace) -> object:
         key_file=arguments.llm_key_file,
         overrides=sensitivity.read_overrides(arguments.time_sensitive) if arguments.time_sensitive else {},
     )
-    bases, work = _bases(arguments.base), Work(arguments.work)
+    bases, work = read_bases(arguments.base), Work(arguments.work)
     signer = arguments.key and Signer(arguments.key, arguments.password_file)
     if arguments.labels:
         source = arguments.features or arguments.videos or arguments.labels.parent, arguments.fps

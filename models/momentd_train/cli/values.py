@@ -5,6 +5,9 @@ import math
 import re
 from collections.abc import Callable
 
+# Adds a command, given its name, what runs it and its summary.
+AddCommand = Callable[[str, Callable[[argparse.Namespace], object], str], argparse.ArgumentParser]
+
 
 def at_least(kind: Callable[[str], float], least: float) -> Callable[[str], float]:
     def number(text: str) -> float:

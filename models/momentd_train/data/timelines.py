@@ -18,7 +18,7 @@ POOLS, POOL_ODDS = (1, 2, 4), (0.8, 0.1, 0.1)
 DRIFTS = 10
 
 
-class _Timeline:
+class Timeline:
     """Each tick as a weighted sum of a few embeddings, and the ticks at which each name is true."""
 
     def __init__(self, ticks: int) -> None:
@@ -27,6 +27,7 @@ class _Timeline:
         self.weights: list[Floats] = []
         self.truth: dict[str, Flags] = {}
         self.busy = np.zeros(ticks, bool)
+        self.cuts: list[int] = []
         self.scenery: list[str] = []
         self.vagueness = 0.0
 
@@ -72,7 +73,7 @@ class Composer:
         weights = np.exp(3 * self._wander(ticks, choices, pace))
         return weights / weights.sum(1, keepdims=True)
 
-    def _wobble(self, timeline: _Timeline, at: int, weights: np.ndarray) -> None:
+    def _wobble(self, timeline: Timeline, at: int, weights: np.ndarray) -> None:
         timeline.add(self.wobbles[self.rng.integers(len(self.wobbles), size=weights.shape[1])], at, weights)
 
     def _stay(self, visit: Visit, ticks: int) -> np.ndarray:
@@ -91,7 +92,7 @@ class Composer:
         return np.concatenate([entering, middle @ lingering, leaving])
 
     def _visit(
-        self, timeline: _Timeline, scene: Scene, visit: Visit, at: int, stay: int, strength: float
+        self, timeline: Timeline, scene: Scene, visit: Visit, at: int, stay: int, strength: float
     ) -> int:
         """Adds one stay, and gives its length."""
         rng, empty = self.rng, scene.idle.mean(0)
@@ -108,7 +109,7 @@ class Composer:
         timeline.busy[at : at + len(seen)] |= seen[: timeline.ticks - at]
         return len(weights)
 
-    def _visitors(self, timeline: _Timeline, scene: Scene, pool: int, strength: float) -> None:
+    def _visitors(self, timeline: Timeline, scene: Scene, pool: int, strength: float) -> None:
         rng, ticks = self.rng, timeline.ticks
         usual = self._between(3, 70 * pool) if rng.random() < 0.9 else ticks * rng.uniform(0.3, 1.2)
         pause = max(usual * self._between(0.1, 4), ticks / 14 - usual, 1.5)
@@ -126,7 +127,7 @@ class Composer:
                 self._wobble(timeline, at, np.full((ticks - at, 1), rng.uniform(0.2, 0.7)))
             at += 0 if rng.random() < 0.07 else round(pause * self._between(0.4, 2.5))
 
-    def _states(self, timeline: _Timeline, scene: Scene, pool: int) -> None:
+    def _states(self, timeline: Timeline, scene: Scene, pool: int) -> None:
         """Someone comes by now and then, and leaves one of a few things in place of the last, or nothing."""
         rng, ticks, empty = self.rng, timeline.ticks, scene.idle.mean(0)
         carrier, *things = (scene.visits[i] for i in rng.permutation(len(scene.visits))[: rng.integers(2, 5)])
@@ -144,8 +145,8 @@ class Composer:
                 at += self._visit(timeline, scene, carrier, at, int(rng.integers(2, 7)), rng.uniform(0.4, 1))
             state = (state + int(rng.integers(1, len(things) + 1))) % (len(things) + 1)
 
-    def _fixed_camera(self, ticks: int, pool: int) -> _Timeline:
-        rng, timeline = self.rng, _Timeline(ticks)
+    def _fixed_camera(self, ticks: int, pool: int) -> Timeline:
+        rng, timeline = self.rng, Timeline(ticks)
         scene = self.corpus.scenes[rng.integers(len(self.corpus.scenes))]
         timeline.add(scene.idle, 0, self._blend(ticks, len(scene.idle), self._between(5, 400)))
         timeline.vagueness = rng.uniform(0, 0.3) * (rng.random() < 0.5)
@@ -161,8 +162,8 @@ class Composer:
         timeline.mark(timeline.scenery, 0, np.ones(ticks, bool))
         return timeline
 
-    def _edited_film(self, ticks: int, pool: int) -> _Timeline:
-        rng, timeline, at = self.rng, _Timeline(ticks), 0
+    def _edited_film(self, ticks: int, pool: int) -> Timeline:
+        rng, timeline, at = self.rng, Timeline(ticks), 0
         shot = max(self._between(5, 40 * pool), ticks / 20)
         while at < ticks:
             scene = self.corpus.scenes[rng.integers(len(self.corpus.scenes))]
@@ -171,6 +172,7 @@ class Composer:
             length = round(shot * self._between(0.5, 2))
             timeline.add(poses, at, self._blend(length, len(poses), self._between(1, 8)))
             timeline.mark([*visit.names, *scene.fixture], at, np.ones(length, bool))
+            timeline.cuts.append(at)
             at += length
         timeline.busy[:] = True
         return timeline
@@ -188,6 +190,14 @@ class Composer:
         if rng.random() < 0.08:
             fresh &= np.arange(ticks) % rng.integers(2, 5) == 0
         return embeddings[np.maximum.accumulate(np.arange(ticks) * fresh)]
+
+    def _filmed(self, timeline: Timeline) -> Floats:
+        """The timeline's embeddings, as restless and as often held as a real camera's."""
+        restless = np.where(timeline.busy, self._between(0.2, 1.3), self._between(0.05, 0.6))[:, None]
+        paces = [self._between(1, 3), self._between(3, 25)]
+        drifts = np.concatenate([self._wander(timeline.ticks, DRIFTS // 2, pace) for pace in paces], 1)
+        self._wobble(timeline, 0, drifts * restless / np.sqrt(DRIFTS))
+        return self._held(timeline.embeddings())
 
     def _query(self, name: str, embeddings: Floats) -> Floats:
         """The name in some phrasing, often made vaguer, or made to mention the scene as well."""
@@ -211,7 +221,7 @@ class Composer:
             query = ((1 - share) * query + share * rng.uniform(0.05, 0.12) * lift).astype(np.float32)
         return query
 
-    def _name(self, timeline: _Timeline, window: slice) -> str:
+    def _name(self, timeline: Timeline, window: slice) -> str:
         """Mostly something in the window; else something elsewhere in the range, a near miss, or anything."""
         rng, truth = self.rng, timeline.truth
         passed_over = timeline.scenery if rng.random() < 0.7 else []
@@ -231,12 +241,7 @@ class Composer:
         width = frames * pool
         ticks = width if rng.random() < 0.6 else int(width * rng.uniform(1.2, 2.5))
         timeline = (self._fixed_camera if rng.random() < 0.85 else self._edited_film)(ticks, pool)
-        restless = np.where(timeline.busy, self._between(0.2, 1.3), self._between(0.05, 0.6))[:, None]
-        paces = [
-            self._wander(ticks, DRIFTS // 2, pace) for pace in (self._between(1, 3), self._between(3, 25))
-        ]
-        self._wobble(timeline, 0, np.concatenate(paces, 1) * restless / np.sqrt(DRIFTS))
-        embeddings = self._held(timeline.embeddings())
+        embeddings = self._filmed(timeline)
 
         first = rng.integers(ticks - width + 1)
         window = slice(first, first + width)

@@ -23,7 +23,7 @@ ARTICLES = ("a", "an", "the")
 
 @dataclass(frozen=True)
 class Piece:
-    """Pieces of one word share no footage."""
+    """No two pieces of one word both know something of a tick."""
 
     word: str
     query: Floats
@@ -32,6 +32,7 @@ class Piece:
     stream: str
     start_s: float
     time_sensitive: bool
+    model_labelled: bool = False
 
     @property
     def occurs(self) -> bool:
@@ -75,8 +76,8 @@ def _on_ticks(sample: Sample) -> Piece:
             if start < end and end > 0 and start < ticks:
                 first = int(np.clip(start + 0.5, 0, ticks - 1))
                 labels[first : max(first + 1, int(min(end, ticks) + 0.5))] = label
-    word = word_of(sample.text)
-    return Piece(word, sample.query, embeddings, labels, sample.stream, sample.start_s, sample.time_sensitive)
+    facts = sample.stream, sample.start_s, sample.time_sensitive, sample.model_labelled
+    return Piece(word_of(sample.text), sample.query, embeddings, labels, *facts)
 
 
 def _painted(parts: list[Piece]) -> Piece:
@@ -104,6 +105,16 @@ def _merged(parts: list[Piece]) -> Iterator[Piece]:
     return (_painted(chain) if len(chain) > 1 else chain[0] for chain in chains)
 
 
+def _yielding(piece: Piece, people: list[Piece]) -> Piece:
+    """A model-labelled piece says nothing where a person has spoken, nor of an event that reaches there."""
+    spoken = np.zeros(len(piece.labels), bool)
+    for other in people:
+        ticks = np.flatnonzero(other.labels != UNSURE) + round((other.start_s - piece.start_s) / TICK_S)
+        spoken[ticks[(ticks >= 0) & (ticks < len(spoken))]] = True
+    spoken |= (spoken & (piece.labels == EVENT)).any()
+    return replace(piece, labels=np.where(spoken, UNSURE, piece.labels).astype(np.int8))
+
+
 def usable(sample: Sample) -> bool:
     numbers = (sample.embeddings, sample.query, sample.events, sample.unsure, sample.start_s, sample.step_s)
     return len(sample.embeddings) > 0 and sample.step_s > 0 and all(np.isfinite(x).all() for x in numbers)
@@ -111,11 +122,11 @@ def usable(sample: Sample) -> bool:
 
 def cut(samples: list[Sample]) -> list[Piece]:
     """The order of the samples makes no difference."""
-    streams: dict[tuple[str, str], list[Piece]] = defaultdict(list)
-    votes: dict[str, int] = defaultdict(int)
+    streams: dict[tuple[str, str, bool], list[Piece]] = defaultdict(list)
+    votes: dict[tuple[str, bool], int] = defaultdict(int)
     for part in map(_on_ticks, sorted(samples, key=lambda sample: sample.id)):
-        streams[part.word, part.stream].append(part)
-        votes[part.word] += 1 if part.time_sensitive else -1
+        streams[part.word, part.stream, part.model_labelled].append(part)
+        votes[part.word, part.model_labelled] += 1 if part.time_sensitive else -1
     pieces = []
     for whole in (whole for key in sorted(streams) for whole in _merged(streams[key])):
         gaps = [(a[1], b[0]) for a, b in pairwise(runs(whole.labels == EVENT))]
@@ -126,8 +137,9 @@ def cut(samples: list[Sample]) -> list[Piece]:
                 embeddings=whole.embeddings[first:end],
                 labels=whole.labels[first:end],
                 start_s=whole.start_s + first * TICK_S,
-                time_sensitive=votes[whole.word] > 0,
+                time_sensitive=votes.get((whole.word, False), votes[whole.word, True]) > 0,
             )
             for first, end in pairwise([0, *between, len(whole.labels)])
         ]
+    pieces = [_yielding(p, streams[p.word, p.stream, False]) if p.model_labelled else p for p in pieces]
     return [piece for piece in pieces if piece.labels.max() > UNSURE]

@@ -62,6 +62,21 @@ def _compare(
     return promotion.objection(ours, theirs), {"candidate": ours.summary(), "active": theirs.summary()}
 
 
+def _harm(new: Model, old: Model, marked: list[pieces.Piece], ranks: Ranks) -> str | None:
+    """Whether `new` scores lower on those of the operators' pieces that it reads in another way."""
+    moved = [
+        piece
+        for piece in marked
+        if not torch.equal(*(model.adapter(torch.tensor(piece.query))[0] for model in (new, old)))
+    ]
+    if not moved:
+        return None
+    ours, theirs = (promotion.score(model, moved, ranks).summary()["score"] for model in (new, old))
+    return (
+        f"it would lower the score on operators' samples from {theirs} to {ours}" if ours < theirs else None
+    )
+
+
 def run(
     base: Path,
     samples: list[Sample],
@@ -83,6 +98,7 @@ def run(
         "name": name,
         "promoted": False,
         "samples": len(samples),
+        "model_labelled": sum(sample.model_labelled for sample in samples),
         "unusable": len(samples) - len(usable),
         "settings": dataclasses.asdict(settings),
         "words": {},
@@ -99,18 +115,25 @@ def run(
         # Deleting a word's samples is how a site makes the next adapter forget it.
         words = {SHARED, *(piece.word for piece in cut)}
         skills = {word: skill for word, skill in skills.items() if word in words}
+        marked = [piece for piece in cut if not piece.model_labelled]
+        modelled = words - {SHARED, *(piece.word for piece in marked)}
         teacher = Teacher(bare, settings, ranks)
         learned: list[Lesson] = []
         folders = [work / "checkpoints" / _fingerprint(lesson, settings, base) for lesson in lessons]
         for lesson, folder in zip(lessons, folders, strict=True):
             tried = skills | {lesson.name: learn(teacher, lesson, folder)}
+            if len(tried) > split.MOST_WORDS + 1 and not lesson.model_judged and tried.keys() & modelled:
+                del tried[min(tried.keys() & modelled)]  # a text that only models taught makes room
             objection, scores = _compare(bare.knowing(tried), current, lesson.held, ranks)
             if not objection and len(tried) > split.MOST_WORDS + 1:
                 objection = "the adapter is full"
+            if not objection and lesson.model_judged:
+                objection = _harm(bare.knowing(tried), bare.knowing(skills), marked, ranks)
             sizes = {"trained": len(lesson.train), "held_out": len(lesson.held)}
             report["words"][lesson.name] = {
                 "learned": not objection,
                 "objection": objection,
+                "judged_by": "model" if lesson.model_judged else "operator",
                 **sizes,
                 **scores,
             }
@@ -118,7 +141,11 @@ def run(
                 skills, learned = tried, [*learned, lesson]
 
         candidate = bare.knowing(skills)
-        _, scores = _compare(candidate, current, [p for lesson in lessons for p in lesson.held], ranks)
+        # Gains on the models' own labels must not pay for a loss on operators'.
+        by_model = all(lesson.model_judged for lesson in learned or lessons)
+        held = [piece for lesson in lessons if lesson.model_judged == by_model for piece in lesson.held]
+        _, scores = _compare(candidate, current, held, ranks)
+        report["judged_by"] = "model" if by_model else "operator"
         loss = promotion.general_loss(candidate, cut, ranks)
         report |= {**scores, "general_loss": round(loss, 2), "ranks": ranks.size, "device": ranks.device.type}
         ours, theirs = scores["candidate"]["score"], scores["active"]["score"]

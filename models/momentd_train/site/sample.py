@@ -19,3 +19,4 @@ class Sample:
     stream: str  # the camera or video. Samples of one stream may overlap in time.
     start_s: float  # on the stream's clock
     time_sensitive: bool = False  # the text would be untrue of the event played backwards
+    model_labelled: bool = False  # no person has made or confirmed it

@@ -25,6 +25,10 @@ class Lesson:
     train: list[Piece]
     held: list[Piece]
 
+    @property
+    def model_judged(self) -> bool:
+        return self.held[0].model_labelled
+
 
 def mark(piece: Piece) -> Mark:
     return (piece.word, piece.stream, *piece.core_s)
@@ -47,10 +51,23 @@ def _lot(*identity: object) -> float:
     return int.from_bytes(hashlib.sha256(repr(identity).encode()).digest()[:6]) / 2**48
 
 
+def _judges(pieces: list[Piece]) -> list[Piece]:
+    """What may be held out: people's pieces, if there are any."""
+    return [piece for piece in pieces if not piece.model_labelled] or pieces
+
+
+def _balanced(pieces: list[Piece]) -> list[Piece]:
+    """Where people have labelled anything, with no more of the models' pieces than of theirs."""
+    modelled = sorted((p for p in pieces if p.model_labelled), key=lambda p: _lot(p.stream, p.core_s[0]))
+    spare = set(map(id, modelled[len(_judges(pieces)) :]))
+    return [piece for piece in pieces if id(piece) not in spare]
+
+
 def _word(pieces: list[Piece], seen: _Marks) -> Lesson:
+    pieces = _balanced(pieces)
     held: list[Piece] = []
     for occurs, least in ((True, LEAST_HELD), (False, 0)):
-        kind = [piece for piece in pieces if piece.occurs == occurs]
+        kind = [piece for piece in _judges(pieces) if piece.occurs == occurs]
         fresh = sorted((p for p in kind if not seen.touch(p)), key=lambda p: _lot(p.stream, p.core_s[0]))
         held += fresh[: max(least, round(HELD_SHARE * len(kind)))]
     taken = set(map(id, held))
@@ -58,7 +75,8 @@ def _word(pieces: list[Piece], seen: _Marks) -> Lesson:
 
 
 def _shared(pieces: list[Piece], seen: _Marks) -> Lesson:
-    drawn = [p for p in pieces if _lot(p.stream, int(p.core_s[0] // BLOCK_S)) < HELD_SHARE / 2]
+    pieces = _balanced(pieces)
+    drawn = [p for p in _judges(pieces) if _lot(p.stream, int(p.core_s[0] // BLOCK_S)) < HELD_SHARE / 2]
     held = [piece for piece in drawn if not seen.touch(piece)]
     kept_out = _Marks([mark(piece) for piece in held], by_word=False)
     return Lesson(SHARED, [piece for piece in pieces if not kept_out.touch(piece)], held)
@@ -78,7 +96,7 @@ def lessons(pieces: list[Piece], trained: list[Mark]) -> list[Lesson]:
     found = [
         s for s in split if _occurrences(s.held) >= LEAST_HELD and _occurrences(s.train) >= LEAST_TRAINED
     ]
-    found = found[:MOST_WORDS]
+    found = sorted(found, key=lambda lesson: lesson.model_judged)[:MOST_WORDS]
     taught = {lesson.name for lesson in found}
     shared = _shared([piece for piece in pieces if piece.word not in taught], seen)
     if _occurrences(shared.train) >= LEAST_SHARED and _occurrences(shared.held) >= LEAST_HELD:

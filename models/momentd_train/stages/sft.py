@@ -9,6 +9,7 @@ from momentd_train.data.example import Example
 from momentd_train.data.timelines import Composer
 from momentd_train.stages.loop import optimise
 from momentd_train.timeple import geometry, modes
+from momentd_train.timeple.codec import Codec
 from momentd_train.timeple.head import MAX_FRAMES, Grounding, Head, even_anchors
 from momentd_train.timeple.loss import span_loss
 
@@ -32,10 +33,16 @@ def loss(head: Head, examples: list[Example]) -> Tensor:
     found = [e for e in examples if len(e.spans)]
     if not found:
         return total
-    spans = [anchors.new_tensor(e.spans) for e in found]
-    logits, codec = out.logits[present], head.codec
+    spans, seconds = [anchors.new_tensor(e.spans) for e in found], [e.seconds for e in found]
+    span = grid_loss(
+        out.logits[present], out.offsets[present], spans, anchors.new_tensor(seconds), head.codec
+    )
+    inside = functional.binary_cross_entropy_with_logits(out.inside[present], covered(anchors, spans))
+    return total + span + INSIDE_WEIGHT * inside
 
-    # Every occurrence gets an equal share of the target; one of them, at random, is decoded.
+
+def grid_loss(logits: Tensor, offsets: Tensor, spans: list[Tensor], seconds: Tensor, codec: Codec) -> Tensor:
+    """Every occurrence gets an equal share of the target; one of them, at random, is decoded."""
     pairs = (geometry.marginals(geometry.to_square(s), codec.sigma) for s in spans)
     density = torch.stack([(phi_u.T @ phi_v).flatten() / len(phi_u) for phi_u, phi_v in pairs])
     target = torch.stack([s[int(torch.randint(len(s), ()))] for s in spans])
@@ -43,18 +50,14 @@ def loss(head: Head, examples: list[Example]) -> Tensor:
         intervals = geometry.to_interval(geometry.cells(logits))
         about = geometry.iou(intervals, target.unsqueeze(1), modes.MARGIN) > 0.4
         near = modes.neighbours(intervals[logits.masked_fill(~about, -torch.inf).argmax(1)], intervals)
-    predicted = modes.around(
-        logits.masked_fill(~near, -torch.inf).softmax(1), out.offsets[present], codec.alpha
-    )
-    span = span_loss(logits, density, predicted, target, anchors.new_tensor([e.seconds for e in found]))
+    predicted = modes.around(logits.masked_fill(~near, -torch.inf).softmax(1), offsets, codec.alpha)
+    return span_loss(logits, density, predicted, target, seconds).total
 
+
+def covered(anchors: Tensor, spans: list[Tensor]) -> Tensor:
+    """The share of each frame that lies in a span."""
     shares = torch.stack([geometry.overlap(anchors, s.unsqueeze(1)).clamp(min=0).sum(0) for s in spans])
-    inside = (shares / geometry.length(anchors)).clamp(max=1)
-    return (
-        total
-        + span.total
-        + INSIDE_WEIGHT * functional.binary_cross_entropy_with_logits(out.inside[present], inside)
-    )
+    return (shares / geometry.length(anchors)).clamp(max=1)
 
 
 def train(head: Head, composer: Composer, frozen_steps: int, free_steps: int) -> None:

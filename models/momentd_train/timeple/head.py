@@ -1,5 +1,6 @@
 """The compact TimePLE head: a small transformer over one window's evidence."""
 
+from functools import cache
 from typing import NamedTuple
 
 import torch
@@ -24,7 +25,7 @@ class Grounding(NamedTuple):
     presence: Tensor  # (batch,): logit that the event occurs in the window
 
 
-class _Layer(nn.Module):
+class Layer(nn.Module):
     """A convolution over time, attention that can favour frames which look alike, and an MLP."""
 
     def __init__(self) -> None:
@@ -60,15 +61,14 @@ class Head(nn.Module):
         )
         self.anchor_in = zeroed(FEATURES, WIDTH)
         self.span_token = nn.Linear(evidence.SUMMARY_FEATURES, WIDTH)
-        self.layers = nn.ModuleList(_Layer() for _ in range(LAYERS))
+        self.layers = nn.ModuleList(Layer() for _ in range(LAYERS))
         self.norm = nn.LayerNorm(WIDTH)
         self.per_frame = zeroed(WIDTH, 9)
         self.span_out = nn.Linear(WIDTH, FEATURES)
         self.presence = zeroed(WIDTH, 1)
         self.gains = nn.Parameter(torch.zeros(4))
-        steps = (geometry.to_interval(geometry.cells(self.gains.detach().double())) * STEPS).round().long()
-        self.register_buffer("cell_start", steps[:, 0].clone(), persistent=False)
-        self.register_buffer("cell_end", steps[:, 1].clone(), persistent=False)
+        for name, steps in zip(("cell_start", "cell_end"), cell_steps(), strict=True):
+            self.register_buffer(name, steps, persistent=False)
         self.register_buffer("presence_shift", torch.tensor(0.0))
 
     def forward(
@@ -91,9 +91,10 @@ class Head(nn.Module):
         closes = torch.minimum(inside, -torch.cat([inside[:, 1:], beyond], 1)) + 3 * scores[:, 2]
         strength = 12 * (-3 * gains[1]).exp() * seen.level + 3 * scores[:, 3]
 
-        start, start_offset = self._boundary(opens, scores[:, 4:6], anchors[:, 0], anchors)
-        end, end_offset = self._boundary(closes, scores[:, 6:8], anchors[:, 1], anchors)
-        covered = ((self._times() - anchors[:, :1]) / geometry.length(anchors)[:, None]).clamp(0, 1)
+        times, sigma = torch.arange(STEPS + 1, device=self.gains.device) / STEPS, self.codec.sigma
+        start, start_offset = boundary(opens, scores[:, 4:6], anchors[:, 0], anchors, times, sigma)
+        end, end_offset = boundary(closes, scores[:, 6:8], anchors[:, 1], anchors, times, sigma)
+        covered = ((times - anchors[:, :1]) / geometry.length(anchors)[:, None]).clamp(0, 1)
         # Frames that are not part of the event count against any interval that holds them.
         penalty = functional.logsigmoid(inside + 3 * scores[:, 8]) @ covered
         total = (strength * geometry.length(anchors)) @ covered
@@ -109,15 +110,22 @@ class Head(nn.Module):
         presence = (prior + learned * (3 * self.presence(x[:, 0]) + self.presence_shift)).squeeze(1)
         return Grounding(logits, offsets + learned * self.codec.refiner(span).unsqueeze(-1), inside, presence)
 
-    def _times(self) -> Tensor:
-        return torch.arange(STEPS + 1, device=self.gains.device) / STEPS
 
-    def _boundary(self, logit: Tensor, offset: Tensor, at: Tensor, anchors: Tensor) -> tuple[Tensor, Tensor]:
-        """The log density of a boundary at each step, and the refinement that nearby frames suggest."""
-        width = (0.35 * geometry.length(anchors)).clamp(min=self.codec.sigma)[:, None]
-        kernel = (-(((self._times() - at[:, None]) / width) ** 2).clamp(max=60) / 2).exp()
-        density = logit.clamp(min=-30).sigmoid() @ kernel
-        return (density + 1e-12).log(), offset @ (kernel / kernel.sum(0))
+def boundary(
+    logit: Tensor, offset: Tensor, at: Tensor, anchors: Tensor, times: Tensor, sigma: float
+) -> tuple[Tensor, Tensor]:
+    """The log density of a boundary at each step, and the refinement that nearby frames suggest."""
+    width = (0.35 * geometry.length(anchors)).clamp(min=sigma)[:, None]
+    kernel = (-(((times - at[:, None]) / width) ** 2).clamp(max=60) / 2).exp()
+    density = logit.clamp(min=-30).sigmoid() @ kernel
+    return (density + 1e-12).log(), offset @ (kernel / kernel.sum(0))
+
+
+@cache
+def cell_steps() -> tuple[Tensor, Tensor]:
+    """The steps at which each cell's interval starts and ends."""
+    steps = (geometry.to_interval(geometry.cells(torch.zeros(0).double())) * STEPS).round().long()
+    return steps[:, 0].clone(), steps[:, 1].clone()
 
 
 def even_anchors(frames: int) -> Tensor:

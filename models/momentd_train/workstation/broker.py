@@ -85,7 +85,7 @@ class Address:
 
 
 class Broker:
-    """Topics are given without the prefix. All that is published is retained."""
+    """Topics are given without the prefix."""
 
     def __init__(self, address: Address) -> None:
         self.address = address
@@ -139,8 +139,8 @@ class Broker:
         end = time.monotonic() + seconds
         self._until(lambda: bool(self.inbox) or time.monotonic() > end)
 
-    def publish(self, topic: str, payload: bytes) -> None:
-        sent = self._client.publish(f"{self.address.prefix}/{topic}", payload, qos=1, retain=True)
+    def publish(self, topic: str, payload: bytes, retain: bool = True) -> None:
+        sent = self._client.publish(f"{self.address.prefix}/{topic}", payload, qos=1, retain=retain)
         self._confirm(sent.mid, f"a message on {topic}")
 
     def subscribe(self, topics: Iterable[str], quiet_s: float = 0.2) -> None:

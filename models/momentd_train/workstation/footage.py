@@ -3,12 +3,14 @@
 import hashlib
 import zipfile
 from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import cache
-from itertools import pairwise
+from itertools import groupby, pairwise
 from pathlib import Path
 
 import av
 import numpy as np
+import numpy.typing as npt
 
 from momentd_train.arrays import Floats, unit
 from momentd_train.data import video
@@ -17,7 +19,7 @@ from momentd_train.data.library import Library
 from momentd_train.data.video import TICK_S
 from momentd_train.encoder.checkpoint import WIDTH
 from momentd_train.site.sample import Sample
-from momentd_train.workstation.labels import Label
+from momentd_train.workstation.labels import Label, Window
 
 VIDEOS = ("mp4", "m4v", "mkv", "mov", "avi", "webm", "ts", "mpg", "mpeg", "flv")
 FEATURES = ("npy", "npz")
@@ -26,6 +28,33 @@ MARGIN_TICKS = 60
 
 class Unusable(ValueError):
     """A label that is left out, while the others are used."""
+
+
+@dataclass(frozen=True)
+class Timeline:
+    """Clips that are played in turn."""
+
+    embeddings: Floats  # one a tick
+    edges: list[int]  # the tick at which each clip starts, or the last ends
+    edges_s: list[float]  # and the time, on the labels' clock
+    rows: list[npt.NDArray[np.int_]]  # for each clip, which of its own ticks are played
+
+    def ticks(self, windows: list[Window]) -> Floats:
+        return np.interp(np.reshape(windows, (-1, 2)), self.edges_s, self.edges).astype(np.float32)
+
+    def seconds(self, spans: list[Window]) -> list[Window]:
+        times = np.interp(np.reshape(spans, (-1, 2)), self.edges, self.edges_s).clip(0).round(2)
+        return [(start, end) for start, end in times.tolist()]
+
+    def events(self, label: Label) -> Floats:
+        """In ticks, the label's windows that cover any."""
+        windows = self.ticks(label.windows)
+        windows = windows[windows[:, 1] > windows[:, 0]]
+        if label.windows and not len(windows):
+            raise Unusable(
+                f"its windows cover none of the {self.edges_s[-1] - self.edges_s[0]:g} s of footage"
+            )
+        return windows
 
 
 class Footage:
@@ -40,6 +69,12 @@ class Footage:
         kinds = FEATURES if self.fps else VIDEOS
         paths = [path for path in sorted(folder.glob("*"), reverse=True) if path.suffix[1:].lower() in kinds]
         return {name: path for path in paths for name in (path.stem, path.name)}
+
+    def names(self) -> list[str]:
+        """A vid for each file at the top of the folder."""
+        listing = self._listing(self.folder)
+        paths = sorted(set(listing.values()))
+        return [path.stem if listing[path.stem] == path else path.name for path in paths]
 
     def find(self, vid: str) -> Path:
         if not vid or Path(vid).is_absolute() or ".." in Path(vid).parts:
@@ -68,38 +103,47 @@ class Footage:
     def _video(self, path: Path) -> Floats:
         with path.open("rb") as file:
             stem = self.library.folder / hashlib.file_digest(file, "sha256").hexdigest()[:32]
-        return cached(stem, lambda: self.library.encoders.images(video.sample(path)))
 
-    def _timeline(self, label: Label) -> tuple[Floats, list[int], Floats]:
-        """The embeddings, the tick at which each clip starts or the last ends, and the windows in ticks."""
-        clips = [self._ticks(self.find(vid)) for vid, _ in label.clips]
-        cuts = [seconds or len(clip) * TICK_S for (_, seconds), clip in zip(label.clips, clips, strict=True)]
-        counts = [max(1, round(seconds / TICK_S)) for seconds in cuts]
-        if counts != [len(clip) for clip in clips]:
-            clips = [
-                clip[np.arange(n).clip(max=len(clip) - 1)] for clip, n in zip(clips, counts, strict=True)
+        def encode() -> Floats:
+            # A picture that is repeated is encoded once.
+            repeats = groupby(video.sample(path))
+            rows = [
+                (self.library.encoders.images([picture]), sum(1 for _ in same)) for picture, same in repeats
             ]
-        edges = np.cumsum([0, *counts])
+            if not rows:
+                raise ValueError("it has no frames")
+            return np.concatenate([row.repeat(count, 0) for row, count in rows])
+
+        return cached(stem, encode)
+
+    def timeline(self, named: list[tuple[str, float | None]]) -> Timeline:
+        """Takes a label's clips."""
+        clips = [self._ticks(self.find(vid)) for vid, _ in named]
+        cuts = [seconds or len(clip) * TICK_S for (_, seconds), clip in zip(named, clips, strict=True)]
+        counts = [max(1, round(seconds / TICK_S)) for seconds in cuts]
+        rows = [np.arange(n).clip(max=len(clip) - 1) for clip, n in zip(clips, counts, strict=True)]
+        if counts != [len(clip) for clip in clips]:
+            clips = [clip[own] for clip, own in zip(clips, rows, strict=True)]
         # A video's tick is centred on its frame, and a feature's starts with it.
-        seconds = np.reshape(label.windows, (-1, 2)) + (0 if self.fps or label.clips[0][1] else TICK_S / 2)
-        windows = np.interp(seconds, np.cumsum([0, *cuts]), edges).astype(np.float32)
-        windows = windows[windows[:, 1] > windows[:, 0]]
-        if label.windows and not len(windows):
-            raise Unusable(f"its windows cover none of the {sum(cuts):g} s of footage")
-        return clips[0] if len(clips) == 1 else np.concatenate(clips), edges.tolist(), windows
+        edges_s = np.cumsum([0, *cuts]) - (0 if self.fps or named[0][1] else TICK_S / 2)
+        embeddings = clips[0] if len(clips) == 1 else np.concatenate(clips)
+        return Timeline(embeddings, np.cumsum([0, *counts]).tolist(), edges_s.tolist(), rows)
+
+    def query(self, label: Label) -> Floats:
+        if not label.query.strip():
+            raise Unusable("its query is empty")
+        try:
+            return self.library.texts([label.query])[0]
+        except ValueError as error:
+            raise Unusable(str(error)) from None
 
     def samples(self, label: Label) -> Iterator[Sample]:
         """One sample or, where clips are joined, one for each clip that shows the event.
 
         Such a clip is the sample's stream, so the split knows it again in other timelines.
         """
-        if not label.query.strip():
-            raise Unusable("its query is empty")
-        try:
-            query = self.library.texts([label.query])[0]
-        except ValueError as error:
-            raise Unusable(str(error)) from None
-        embeddings, edges, windows = self._timeline(label)
+        query, timeline = self.query(label), self.timeline(label.clips)
+        embeddings, edges, windows = timeline.embeddings, timeline.edges, timeline.events(label)
 
         def sample(stream: str, origin: int, first: int, last: int, events: Floats) -> Sample:
             return Sample(
@@ -109,9 +153,10 @@ class Footage:
                 embeddings=embeddings if last - first == len(embeddings) else embeddings[first:last].copy(),
                 step_s=TICK_S,
                 events=(events - first) * np.float32(TICK_S),
-                unsure=np.zeros((0, 2), np.float32),
+                unsure=(timeline.ticks(label.unsure) - first) * np.float32(TICK_S),
                 stream=stream,
                 start_s=(first - origin) * TICK_S,
+                model_labelled=label.model_labelled,
             )
 
         if len(label.clips) == 1 or not len(windows):

@@ -90,6 +90,7 @@ def _sample(name: str, path: Path, space: wire.Space, library: Library) -> Sampl
         # A camera's zones show the same events, so they are one stream.
         stream=f"{name.partition('/')[0]}/{stored.camera}",
         start_s=stored.start.timestamp(),
+        model_labelled=stored.labelled_by == "model",
     )
 
 

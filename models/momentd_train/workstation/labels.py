@@ -4,7 +4,7 @@ import json
 import logging
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated
 
@@ -27,6 +27,9 @@ class Label:
     clips: list[tuple[str, float | None]]  # played in turn, each for so many seconds, or whole
     windows: list[Window]
     time_sensitive: bool | None = None
+    unsure: list[Window] = field(default_factory=list)  # time about which nothing is known
+    model_labelled: bool = False
+    line: str | None = field(default=None, compare=False)  # as it was read, if it is QVHighlights
 
 
 class _Line(wire.Message):
@@ -38,6 +41,8 @@ class _Line(wire.Message):
     )
     relevant_windows: list[Window]
     time_sensitive: bool | None = None
+    unsure_windows: list[Window] = Field(default_factory=list)
+    labelled_by: object = None  # other tools' files may name a person here
 
 
 class _Video(wire.Message):
@@ -59,7 +64,7 @@ def _qvhighlights(text: str) -> Iterator[Label]:
             clips: list[tuple[str, float | None]] = [(str(vid), seconds) for vid, seconds in row.clips or []]
             if row.vid is None and not clips:
                 raise ValueError("vid: Field required")
-            for start, end in row.relevant_windows:
+            for start, end in row.relevant_windows + row.unsure_windows:
                 if start > end:
                     raise ValueError(f"the window [{start}, {end}] ends before it starts")
             if (first := lines_of.setdefault(str(row.qid), number)) != number:
@@ -67,7 +72,8 @@ def _qvhighlights(text: str) -> Iterator[Label]:
         except ValueError as error:
             raise ValueError(f"line {number}: {error}") from None
         clips = clips if row.vid is None else [(str(row.vid), None)]
-        yield Label(str(row.qid), row.query, clips, row.relevant_windows, row.time_sensitive)
+        more = row.time_sensitive, row.unsure_windows, row.labelled_by == "model", line
+        yield Label(str(row.qid), row.query, clips, row.relevant_windows, *more)
 
 
 def _single(qid: str, vid: str, window: Window, query: str) -> Iterator[Label]:

@@ -47,7 +47,8 @@ def _digest(samples: list[Sample]) -> str:
     digest = hashlib.sha256()
     for each in samples:
         digest.update(repr((each.id, each.text, each.stream, each.step_s, each.time_sensitive)).encode())
-        digest.update(each.events.tobytes() + each.embeddings.tobytes())
+        digest.update(each.events.tobytes() + each.unsure.tobytes() + bytes(each.model_labelled))
+        digest.update(each.embeddings.tobytes())
     return digest.hexdigest()
 
 

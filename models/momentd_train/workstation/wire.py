@@ -15,6 +15,7 @@ MAX_PAYLOAD = 4 << 20
 Name = Annotated[str, Field(pattern=f"^{NAME}$")]
 Digest = Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
 Ids = Annotated[list[Name], Field(max_length=MAX_SAMPLES)]
+LabelledBy = Literal["operator", "model"]
 Stretches = Annotated[list[tuple[float, float]], Field(max_length=1000)]
 
 
@@ -97,6 +98,7 @@ class DeviceSample(Message):
     scales: Annotated[list[Annotated[float, Field(ge=1e-9, le=1e9)]], Field(max_length=MAX_FRAMES)]
     events: Stretches
     unsure: Stretches
+    labelled_by: LabelledBy = "operator"
 
     def _rows(self) -> Floats:
         codes = np.frombuffer(base64.b64decode(self.codes, validate=True), np.int8)

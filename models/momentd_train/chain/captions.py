@@ -1,0 +1,99 @@
+"""Trains the captioner's LoRA: SFT, then M-DPO of each caption given the true interval or key frame."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
+from itertools import islice, takewhile
+
+import numpy as np
+import torch
+from torch import Tensor
+from tqdm import tqdm
+
+from momentd_train.arrays import Floats
+from momentd_train.captioner import prompt
+from momentd_train.captioner.lora import Answer, Packed, Writer
+from momentd_train.captioner.runtime import Captioner
+from momentd_train.chain import data, metrics, preference
+from momentd_train.chain.settings import Settings
+from momentd_train.stages.loop import optimise
+
+SFT_RATE = 2e-3
+DPO_RATE = 2e-4
+CAPTIONS = 8  # of one picture, in a step
+TEMPERATURE = 0.8
+
+
+@dataclass(frozen=True)
+class Lesson:
+    features: Floats
+    captions: tuple[str, ...]
+
+
+def lessons(stories: list[data.Story], captioner: Captioner, settings: Settings) -> list[Lesson]:
+    steps = data.caption_steps(stories, len(captioner.prompt.prompts), settings.pictures, settings.seed)
+    seen = data.features(captioner, (frame for step in steps for frame in step.frames))
+    return [Lesson(np.concatenate([seen[frame] for frame in step.frames]), step.captions) for step in steps]
+
+
+def writer(settings: Settings, device: torch.device) -> Writer:
+    """True captions start with any word, so a trained captioner has no lead."""
+    torch.manual_seed(settings.seed)
+    return Writer(prompt.default(lead=""), settings.lora_layers, device)
+
+
+def answer(caption: str, asked: prompt.Prompt) -> Answer:
+    """The tokens of a caption's first sentence, and a stop."""
+    text = " ".join(caption.split()).lstrip(". ")
+    tokens = prompt.words(f" {text[:1].upper()}{text[1:]}")
+    return [*islice(takewhile(lambda t: t not in asked.stops, tokens), asked.most_tokens - 1), asked.stops[0]]
+
+
+def epochs(count: int, rng: np.random.Generator) -> Iterator[int]:
+    while True:
+        yield from rng.permutation(count).tolist()
+
+
+def cross_entropy(writer: Writer, packed: Packed) -> Tensor:
+    return -writer.log_likelihoods(packed).sum() / sum(map(len, packed.answers))
+
+
+def supervise(writer: Writer, lessons: list[Lesson], settings: Settings) -> None:
+    rng = np.random.default_rng(settings.seed)
+    order = epochs(len(lessons), rng)
+
+    @cache
+    def packed(index: int) -> Packed:
+        return writer.pack(
+            lessons[index].features, [answer(c, writer.prompt) for c in lessons[index].captions]
+        )
+
+    def loss() -> Tensor:
+        whole = packed(next(order))
+        return cross_entropy(
+            writer, whole.only(sorted(rng.permutation(len(whole.answers))[:CAPTIONS].tolist()))
+        )
+
+    optimise("SFT of captions", writer.model, loss, settings.caption_steps, SFT_RATE)
+
+
+def align(writer: Writer, lessons: list[Lesson], settings: Settings) -> int:
+    """Gives the number of pairs. With the true times, an event's share of SODA_c is its caption's METEOR."""
+    torch.manual_seed(settings.seed)
+    ranked: list[tuple[Packed, Tensor, Tensor]] = []
+    for lesson in tqdm(lessons[: settings.dpo_steps], "Samples", disable=None):
+        answers = writer.sample(lesson.features, preference.SAMPLES, TEMPERATURE)
+        scores = [100 * metrics.meteor(writer.prompt.caption(each), lesson.captions) for each in answers]
+        if len(pairs := preference.pairs(scores, settings.gamma)):
+            packed = writer.pack(lesson.features, answers)
+            with torch.no_grad():
+                ranked.append((packed, writer.log_likelihoods(packed), pairs))
+    order = epochs(len(ranked), np.random.default_rng(settings.seed))
+
+    def loss() -> Tensor:
+        packed, reference, pairs = ranked[next(order)]
+        return preference.losses(writer.log_likelihoods(packed), reference, pairs).mean()
+
+    if ranked:
+        optimise("M-DPO of captions", writer.model, loss, settings.dpo_steps, DPO_RATE)
+    return sum(len(pairs) for *_, pairs in ranked)

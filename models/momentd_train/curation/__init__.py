@@ -1,0 +1,1 @@
+"""Checks labels, and makes new ones, by the agreement of two teachers."""
