@@ -28,7 +28,7 @@ demo: setup $(if $(VIDEO),,$(SAMPLE))
 # Tests use the quicker `dev` profile.
 test-build: test-packages $(SAMPLE)
 	cargo build --locked --all-targets
-	$(TESTED) setup
+	$(TESTED) setup --captioner
 
 # The Rust tests run one at a time, so that each daemon has the cores that a device would give it. They mostly wait.
 test: test-build $(UV)
@@ -72,6 +72,7 @@ accuracy: setup $(UV)
 
 model: $(UV)
 	$(PYTHON_TOOL) momentd-train train --work models/work --out models/default $(if $(FOOTAGE),--footage "$$FOOTAGE")
+	$(PYTHON_TOOL) momentd-train train-events models/default --work models/work --out models/captioner
 
 test-packages:
 	scripts/packages.sh test

@@ -82,9 +82,9 @@ fn ring(bytes: &[u8]) {
 fn manifest(bytes: &[u8]) {
     let mut package = Package::with_manifest(bytes);
     if let Ok(bundle) = Bundle::new(package.clone()) {
-        let folder = bundle.encoder_folder("/assets".as_ref());
+        let folder = bundle.published().folder("/assets".as_ref());
         assert!(
-            folder.join(&bundle.manifest.encoder.weights.name).parent() == Some(&folder)
+            folder.join(&bundle.published().weights.name).parent() == Some(&folder)
                 && bundle.space().dimensions > 0
         );
     }

@@ -6,6 +6,7 @@
 //! through `service` to `grounding`. Imports point only that way.
 
 mod bench;
+mod caption;
 mod cli;
 mod config;
 mod control;

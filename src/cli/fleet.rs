@@ -32,7 +32,7 @@ pub enum Command {
     Rollout(Rollout),
     /// Order devices back to their previous bundle; by default, those that took the latest order
     Rollback {
-        /// base or site
+        /// base, site or captioner
         #[arg(long, value_name = "S", default_value = "base")]
         slot: Slot,
         /// Allow another encoder to leave behind footage and samples that have no pictures

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 use super::{Question, print, progress};
 use crate::config::{Config, Crop};
@@ -11,7 +11,7 @@ use crate::evidence::{LONGEST_CLIP, clip};
 use crate::files;
 use crate::fleet::Ledger;
 use crate::ingest::{self, View, check_readable};
-use crate::model::Choice;
+use crate::model::{Choice, Package, Slot};
 use crate::service::{Engine, Moment, Video, VideoIndexer};
 use crate::time::{Span, TICK, Time, Wall};
 
@@ -30,7 +30,7 @@ pub struct Options {
 
 #[derive(clap::Args)]
 pub struct ModelOptions {
-    /// Use this base or site bundle, a folder or a zip file, in place of the installed one
+    /// Use this bundle, a folder or a zip file, in place of the installed one
     #[arg(long, value_name = "PATH")]
     bundle: Option<PathBuf>,
     /// Encode every sampled frame, even those that have not changed
@@ -44,6 +44,23 @@ pub struct ModelOptions {
 impl ModelOptions {
     pub fn choice(&self, config: &Config) -> Result<Choice> {
         Ledger::new(&config.data_dir).installed(self.bundle.as_deref())
+    }
+
+    /// With the captioner bundle too, which `--bundle` may be.
+    pub fn choices(&self, config: &Config) -> Result<(Choice, Option<Package>)> {
+        let ledger = Ledger::new(&config.data_dir);
+        match self.bundle.as_deref().map(Package::open).transpose()? {
+            Some(package) if package.slot == Slot::Captioner => Ok((ledger.installed(None)?, Some(package))),
+            _ => Ok((self.choice(config)?, ledger.captioner()?)),
+        }
+    }
+
+    pub fn check_unused(&self) -> Result<()> {
+        ensure!(
+            self.bundle.is_none() && !self.no_gate && self.crop.is_none(),
+            "--bundle, --no-gate and --crop need a video file"
+        );
+        Ok(())
     }
 
     pub fn crop(&self) -> Crop {

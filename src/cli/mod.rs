@@ -2,6 +2,7 @@
 
 mod ask;
 mod bench;
+mod describe;
 mod doctor;
 mod eval;
 mod export;
@@ -71,6 +72,8 @@ enum Command {
     Serve,
     /// Ask a daemon a question over MQTT
     Ask(ask::Options),
+    /// List what happened, with captions: in a video file, or on a daemon's cameras
+    Describe(describe::Options),
     /// List, set, remove or try standing queries
     Watch(watch::Options),
     /// List what the watches have sent
@@ -163,6 +166,7 @@ fn dispatch(command: Command, file: Option<&Path>, json: bool) -> Result<ExitCod
         Command::Ground(options) => ground::run(&config()?, options, json),
         Command::Serve => serve::run(&config()?, file),
         Command::Ask(options) => ask::run(&config()?, options, json),
+        Command::Describe(options) => Ok(describe::run(config(), options, json)),
         Command::Watch(options) => watch::run(&config()?, options, json),
         Command::Events(options) => watch::events(&config()?, options, json),
         Command::Export(options) => export::run(&config()?, options, json),

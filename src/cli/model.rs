@@ -26,7 +26,7 @@ pub enum Command {
     List,
     /// Swap the active bundle and the previous one
     Rollback {
-        /// base or site [default: the one that changed last]
+        /// base, site or captioner [default: the one that changed last]
         #[arg(long, value_name = "S")]
         slot: Option<Slot>,
         /// Allow another encoder to leave behind footage and samples that have no pictures
@@ -41,7 +41,7 @@ fn bundle(Installed { identity, built_in }: &Installed) -> String {
 
 pub(super) fn describe(report: &Report) -> Vec<String> {
     let mut lines = Vec::new();
-    for slot in [Slot::Base, Slot::Site, Slot::Keys] {
+    for slot in [Slot::Base, Slot::Site, Slot::Captioner, Slot::Keys] {
         if let Some(bundles) = report.bundles(slot) {
             let previous = bundles
                 .previous
@@ -72,7 +72,7 @@ pub fn run(config: &Config, command: Command, json: bool) -> Result<ExitCode> {
         Command::List => None,
         Command::Install { path, force } => Some(Change::Install { package: Package::open(&path)?, force }),
         Command::Rollback { slot, force } => {
-            ensure!(slot != Some(Slot::Keys), "only base and site can be rolled back");
+            ensure!(slot != Some(Slot::Keys), "only bundles can be rolled back");
             Some(Change::Rollback { slot, force })
         }
     };

@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use super::{NO_MATCH, TROUBLE};
 use crate::name::Name;
-use crate::service::{Answer, AnswerStatus, FleetAnswer, Searched, Stretch};
+use crate::service::{Answer, AnswerStatus, FleetAnswer, Gap, Moment, Searched, Stretch};
 
 /// Prints a line on stdout. A reader that has gone away, as `head` does, is no error.
 pub fn line(text: &str) {
@@ -72,12 +72,7 @@ fn describe(answer: &Answer) -> Vec<String> {
     let mut lines =
         Vec::from_iter(answer.searched.as_ref().filter(news).map(|searched| understood(searched, zone)));
     for moment in &answer.moments {
-        let note = match (moment.open_start, moment.open_end) {
-            (false, false) => "",
-            (true, false) => "  (from the start of the footage)",
-            (false, true) => "  (to the end of the footage)",
-            (true, true) => "  (throughout the footage)",
-        };
+        let note = openness(moment);
         lines.push(format!("{}  confidence {:.2}{note}", place(&moment.stretch, zone), moment.confidence));
         // A link would break a script that reads a moment from each line.
         lines.extend(
@@ -92,14 +87,22 @@ fn describe(answer: &Answer) -> Vec<String> {
     if answer.truncated {
         lines.push("There may be more: raise --limit, or narrow the range.".into());
     }
-    let reason = |reason| to_json(reason).trim_matches('"').replace('_', " ");
-    lines.extend(
-        answer
-            .gaps
-            .iter()
-            .map(|gap| format!("Not searched: {}  ({})", place(&gap.stretch, zone), reason(&gap.reason))),
-    );
+    lines.extend(answer.gaps.iter().map(|gap| not_searched(gap, zone)));
     lines
+}
+
+pub fn openness(moment: &Moment) -> &'static str {
+    match (moment.open_start, moment.open_end) {
+        (false, false) => "",
+        (true, false) => "  (from the start of the footage)",
+        (false, true) => "  (to the end of the footage)",
+        (true, true) => "  (throughout the footage)",
+    }
+}
+
+pub fn not_searched(gap: &Gap, zone: &TimeZone) -> String {
+    let reason = to_json(&gap.reason).trim_matches('"').replace('_', " ");
+    format!("Not searched: {}  ({reason})", place(&gap.stretch, zone))
 }
 
 pub fn answer(answer: &Answer, json: bool) -> ExitCode {
@@ -123,7 +126,11 @@ pub fn answer_as(answer: &Answer, json: Option<&str>) -> ExitCode {
     if let Some(problem) = &answer.error {
         eprintln!("error: {problem}");
     }
-    match answer.status {
+    exit_code(answer.status)
+}
+
+pub fn exit_code(status: AnswerStatus) -> ExitCode {
+    match status {
         AnswerStatus::Ok => ExitCode::SUCCESS,
         AnswerStatus::NoMatch => NO_MATCH.into(),
         AnswerStatus::NoFootage | AnswerStatus::Error => TROUBLE.into(),

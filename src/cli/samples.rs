@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::print;
 use crate::config::Config;
-use crate::feedback::{Claim, Entry, Store};
+use crate::feedback::{Claim, Entry, LabelledBy, Store};
 use crate::name::Name;
 
 #[derive(clap::Subcommand)]
@@ -27,13 +27,14 @@ pub enum Command {
 }
 
 fn describe(config: &Config, Entry { id, claim, delivered, .. }: &Entry) -> String {
-    let Claim { text, verdict, camera, zone, start, end } = claim;
+    let Claim { text, verdict, labelled_by, camera, zone, start, end } = claim;
     let (zone, span) = (
         zone.as_ref().map(|zone| format!("/{zone}")).unwrap_or_default(),
         print::local_span(*start, *end, &config.time_zone),
     );
     format!(
-        "{id}  {verdict:9}  {camera}{zone}  {span}  {text:?}{}",
+        "{id}  {verdict:9}  {camera}{zone}  {span}  {text:?}{}{}",
+        if *labelled_by == LabelledBy::Model { "  (model-labelled)" } else { "" },
         if *delivered { "  (delivered)" } else { "" }
     )
 }

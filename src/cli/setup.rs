@@ -2,14 +2,16 @@
 
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::sync::Arc;
 
 use anyhow::Result;
 use indicatif::ProgressBar;
 
 use super::{print, progress};
+use crate::caption::Captions;
 use crate::config::Config;
 use crate::fleet::Ledger;
-use crate::model::{Bundle, Package, derive_weights, load_runtime};
+use crate::model::{Bundle, Describer, Package, Published, derive_weights, load_runtime};
 use crate::setup::{Progress, install};
 use crate::store;
 
@@ -18,6 +20,9 @@ pub struct Options {
     /// Take the files from this folder, such as a copy of another machine's assets, and use no network
     #[arg(long, value_name = "DIR")]
     from: Option<PathBuf>,
+    /// Also fetch the model that writes the captions of `momentd describe` (1 GB)
+    #[arg(long)]
+    captioner: bool,
 }
 
 impl Progress for ProgressBar {
@@ -33,6 +38,9 @@ impl Progress for ProgressBar {
 }
 
 pub fn run(config: &Config, options: Options, json: bool) -> Result<ExitCode> {
+    let fetch = |published: &Published| {
+        install(config, published, options.from.as_deref(), &progress::bar("{bytes}/{total_bytes}"))
+    };
     // The built-in base too, as it is what a device falls back on.
     let built_in = Bundle::new(Package::built_in())?;
     let active =
@@ -40,16 +48,26 @@ pub fn run(config: &Config, options: Options, json: bool) -> Result<ExitCode> {
     let other =
         active.map(|choice| choice.base).filter(|base| base.package.identity != built_in.package.identity);
     for bundle in [built_in].into_iter().chain(other) {
-        install(config, &bundle, options.from.as_deref(), &progress::bar("{bytes}/{total_bytes}"))?;
+        fetch(bundle.published())?;
+        bundle.place_graphs(&config.assets_dir)?;
         load_runtime(config)?;
         let _claim = store::claim(&config.assets_dir, true)?;
         // They only save time.
         derive_weights(config, &bundle).unwrap_or_else(|error| tracing::warn!("{error:#}"));
     }
+    if options.captioner {
+        let active = Ledger::new(&config.data_dir).captioner()?;
+        for package in [None].into_iter().chain(active.map(Some)) {
+            let describer = Arc::new(Describer::load(config, package)?);
+            fetch(&describer.recipe.published)?;
+            Captions::for_command(config).check(&describer)?;
+        }
+    }
+    let models = if options.captioner { "The encoder, the captioner" } else { "The encoder" };
     let folder = config.assets_dir.display();
     print::line(&match json {
         true => serde_json::json!({"status": "ok", "assets_dir": folder.to_string()}).to_string(),
-        false => format!("The encoder and ONNX Runtime are ready, in {folder}."),
+        false => format!("{models} and ONNX Runtime are ready, in {folder}."),
     });
     Ok(ExitCode::SUCCESS)
 }

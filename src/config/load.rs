@@ -12,7 +12,8 @@ use crate::time::SECOND;
 const DEFAULT_FILE: &str = "/etc/momentd/momentd.toml";
 const PREFIX: &str = "MOMENTD_";
 const TOP_KEYS: [&str; 6] = ["device", "time_zone", "data_dir", "pictures_dir", "assets_dir", "cache_dir"];
-const TABLES: [&str; 7] = ["mqtt", "http", "home_assistant", "inference", "retention", "feedback", "refresh"];
+const TABLES: [&str; 8] =
+    ["mqtt", "http", "home_assistant", "inference", "captioner", "retention", "feedback", "refresh"];
 /// Variables that the command line reads.
 const NOT_SETTINGS: [&str; 2] = ["config", "log"];
 const LEAST_BYTES_A_CAMERA: u64 = 1_000_000;
@@ -91,6 +92,7 @@ impl Config {
             &mut mqtt.key_file,
             &mut self.http.token_file,
             &mut self.inference.runtime,
+            &mut self.captioner.api_key_file,
             &mut self.pictures_dir,
         ];
         let of_cameras = self.cameras.values_mut().filter_map(|camera| match &mut camera.source {
@@ -145,6 +147,13 @@ impl Config {
             mqtt.url.is_some() || !named,
             "mqtt.username needs mqtt.url: the embedded broker has no passwords"
         );
+
+        let captioner = &self.captioner;
+        ensure!(
+            captioner.url.is_some() != captioner.model.trim().is_empty(),
+            "captioner.url and captioner.model go together"
+        );
+        ensure!(captioner.timeout.0 >= SECOND, "captioner.timeout must be at least 1s");
 
         for (name, key) in &self.keys {
             let one = key.public_key.is_some() != key.public_key_file.is_some();

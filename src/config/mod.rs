@@ -53,6 +53,7 @@ pub struct Config {
     pub http: Http,
     pub home_assistant: HomeAssistant,
     pub inference: Inference,
+    pub captioner: CaptionServer,
     retention: RetentionKeys,
     pub feedback: Feedback,
     pub refresh: Refresh,
@@ -110,6 +111,18 @@ pub struct Inference {
     pub batch: usize,
     #[serde(skip)]
     pub builds: Builds,
+}
+
+/// An OpenAI-compatible server that writes the captions.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct CaptionServer {
+    /// `None` for the captioner on this machine.
+    #[serde(deserialize_with = "values::public_url")]
+    pub url: Option<url::Url>,
+    pub model: String,
+    pub api_key_file: Option<PathBuf>,
+    pub timeout: Length,
 }
 
 /// When a TensorRT engine that is not in the cache is built.
@@ -239,6 +252,7 @@ impl Default for Config {
             http: Http::default(),
             home_assistant: HomeAssistant::default(),
             inference: Inference::default(),
+            captioner: CaptionServer::default(),
             retention: RetentionKeys::default(),
             feedback: Feedback::default(),
             refresh: Refresh::default(),
@@ -288,6 +302,12 @@ impl Default for Inference {
             batch: 0,
             builds: Builds::First,
         }
+    }
+}
+
+impl Default for CaptionServer {
+    fn default() -> Self {
+        Self { url: None, model: String::new(), api_key_file: None, timeout: Length(120 * SECOND) }
     }
 }
 

@@ -5,9 +5,8 @@ use serde_json::{Value, json};
 
 use super::Check;
 use crate::config::{Builds, Config, Provider};
-use crate::files;
 use crate::fleet::Ledger;
-use crate::model::{Bundle, Text, Vision, has_gpu, load_runtime};
+use crate::model::{Bundle, Describer, Text, Vision, has_gpu, load_runtime};
 
 const GPU_RUNTIME: &str =
     "install an ONNX Runtime with TensorRT for this JetPack, and name it in inference.runtime";
@@ -15,15 +14,24 @@ const GPU_RUNTIME: &str =
 fn weights(config: &Config) -> Result<Bundle> {
     let ledger = Ledger::new(&config.data_dir);
     let bundle = ledger.choice(&ledger.read()?)?.base;
-    for file in [&bundle.manifest.encoder.tokenizer, &bundle.manifest.encoder.weights] {
-        let path = bundle.installed(&config.assets_dir, file)?;
-        anyhow::ensure!(
-            files::sha256_of_file(&path)? == file.sha256.to_string(),
-            "{} is damaged",
-            path.display()
-        );
+    bundle
+        .published()
+        .files()
+        .into_iter()
+        .try_for_each(|file| bundle.installed(&config.assets_dir, file).map(drop))?;
+    bundle.published().verify(&config.assets_dir).map(|()| bundle)
+}
+
+/// Captions are optional, so having no captioner is no fault.
+fn captioner(config: &Config) -> Result<String> {
+    let describer = Describer::load(config, Ledger::new(&config.data_dir).captioner()?)?;
+    match (&config.captioner.url, describer.recipe.check_installed(&config.assets_dir)) {
+        (Some(url), _) => Ok(format!("is the server at {url}, which was not tried")),
+        (None, Err(_)) => Ok("is not installed, so `describe` gives only intervals".into()),
+        (None, Ok(())) => {
+            describer.recipe.published.verify(&config.assets_dir).map(|()| "matches its hashes".into())
+        }
     }
-    Ok(bundle)
 }
 
 /// `placement` is as in the status. `wanted` is whether a GPU is there, and is meant to be used.
@@ -78,6 +86,10 @@ pub fn check(config: &Config, status: Option<&Value>) -> Vec<Check> {
             }
         });
     }
+    checks.push(captioner(&config).map_or_else(
+        |error| Check::fail("captioner", &error, "run `momentd setup --captioner`"),
+        |state| Check::ok("captioner", state),
+    ));
     checks
 }
 

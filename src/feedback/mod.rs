@@ -2,6 +2,7 @@
 
 mod answers;
 mod refresh;
+mod reviews;
 mod sample;
 mod samples;
 mod store;
@@ -10,6 +11,7 @@ mod tests;
 
 pub use answers::MOST_ANSWERS;
 pub use refresh::RefreshRequest;
-pub use sample::{Rows, Sample, Verdict};
+pub use reviews::{Cut, Label, Opinion, Review};
+pub use sample::{LabelledBy, Rows, Sample, Verdict};
 pub use samples::{Claim, Entry, Full};
 pub use store::Store;

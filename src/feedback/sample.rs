@@ -7,10 +7,15 @@ use serde::{Deserialize, Serialize};
 
 use crate::name::Name;
 use crate::store::Space;
+use crate::time::{Span, Time, Wall, nanos};
 use crate::words::words;
 
 words! {
     Verdict { Right = "right", Wrong = "wrong", Absent = "absent", Corrected = "corrected", Missed = "missed" }
+}
+
+words! {
+    LabelledBy { Operator = "operator", Model = "model" }
 }
 
 /// The distinct embeddings of a sample.
@@ -34,6 +39,7 @@ pub struct Sample {
     pub created: Timestamp,
     pub text: String,
     pub verdict: Verdict,
+    pub labelled_by: LabelledBy,
     pub camera: Name,
     pub zone: Option<Name>,
     pub space: Space,
@@ -51,4 +57,10 @@ pub struct Sample {
 impl Sample {
     pub const FORMAT: u32 = 1;
     pub const MOST_FRAMES: usize = 200;
+
+    /// The time that its frames cover.
+    pub fn extent(&self) -> Span<Wall> {
+        let start = Time::from_timestamp(self.start);
+        Span { start, end: start + nanos(self.step_s * self.frames.len() as f64) }
+    }
 }

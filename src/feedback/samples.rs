@@ -5,11 +5,12 @@ use jiff::Timestamp;
 use rusqlite::Connection;
 use serde::{Deserialize, Serialize};
 
-use super::sample::{Rows, Sample, Verdict};
+use super::sample::{LabelledBy, Rows, Sample, Verdict};
 use super::store::Store;
 use crate::database::{json, texts};
 use crate::name::Name;
 use crate::store::{Space, quantise};
+use crate::time::{Span, Time, Wall};
 
 const MOST_SAMPLES: i64 = 2000;
 
@@ -17,22 +18,29 @@ const MOST_SAMPLES: i64 = 2000;
 #[error("{0}: delete some with `momentd samples delete`")]
 pub struct Full(String);
 
-/// What an operator has said.
+/// What an operator or a model has said.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Claim {
     pub text: String,
     pub verdict: Verdict,
+    pub labelled_by: LabelledBy,
     pub camera: Name,
     pub zone: Option<Name>,
     pub start: Timestamp,
     pub end: Timestamp,
 }
 
+impl Claim {
+    pub fn span(&self) -> Span<Wall> {
+        Span { start: Time::from_timestamp(self.start), end: Time::from_timestamp(self.end) }
+    }
+}
+
 #[derive(Serialize, Deserialize)]
-struct Dated {
-    created: Timestamp,
+pub(super) struct Dated {
+    pub created: Timestamp,
     #[serde(flatten)]
-    claim: Claim,
+    pub claim: Claim,
 }
 
 #[derive(Debug, Serialize)]
@@ -47,7 +55,7 @@ pub struct Entry {
     pub space: Space,
 }
 
-fn name(text: String) -> Result<Name> {
+pub(super) fn name(text: String) -> Result<Name> {
     Name::try_from(text).map_err(anyhow::Error::msg)
 }
 
@@ -86,32 +94,43 @@ impl Store {
 
     /// Replaces any sample of the same `subject`. `pictures` has one for each row, or none.
     pub fn add(&self, subject: &str, claim: Claim, sample: &Sample, pictures: &[Vec<u8>]) -> Result<()> {
+        self.file.write(true, |tables| self.insert(tables, subject, claim, sample, pictures))
+    }
+
+    pub(super) fn insert(
+        &self,
+        tables: &Connection,
+        subject: &str,
+        claim: Claim,
+        sample: &Sample,
+        pictures: &[Vec<u8>],
+    ) -> Result<()> {
         let (payload, id) = (serde_json::to_string(sample)?, sample.id.as_str());
         let bytes = i64::try_from(payload.len() + pictures.iter().map(Vec::len).sum::<usize>())?;
-        self.file.write(true, |tables| {
-            tables.execute("DELETE FROM samples WHERE subject = ?", [subject])?;
-            let (count, held): (i64, i64) =
-                tables.query_row("SELECT count(*), coalesce(sum(bytes), 0) FROM samples", [], |row| {
-                    Ok((row.get(0)?, row.get(1)?))
-                })?;
-            ensure!(count < MOST_SAMPLES, Full(format!("the device has {MOST_SAMPLES} samples")));
-            ensure!(
-                (held + bytes).unsigned_abs() <= self.most_bytes,
-                Full("the samples would pass feedback.max_bytes".into())
-            );
-            let (claim, space) = (
-                serde_json::to_string(&Dated { created: sample.created, claim })?,
-                serde_json::to_string(&sample.space)?,
-            );
-            tables.execute(
-                "INSERT INTO samples VALUES (?, ?, ?, ?, ?, FALSE, ?, ?)",
-                (id, subject, claim, space, !pictures.is_empty(), bytes, payload),
-            )?;
-            for (row, jpeg) in (0_u32..).zip(pictures) {
-                tables.execute("INSERT INTO pictures VALUES (?, ?, ?)", (id, row, jpeg))?;
-            }
-            Ok(())
-        })
+        tables.execute("DELETE FROM samples WHERE subject = ?", [subject])?;
+        let (count, held): (i64, i64) =
+            tables.query_row("SELECT count(*), coalesce(sum(bytes), 0) FROM samples", [], |row| {
+                Ok((row.get(0)?, row.get(1)?))
+            })?;
+        // A model may fill only half of the room, so that an operator's verdict always has a place.
+        let (share, part) = if claim.labelled_by == LabelledBy::Model { (2, "half of ") } else { (1, "") };
+        ensure!(count < MOST_SAMPLES / share, Full(format!("the device has {count} samples")));
+        ensure!(
+            ((held + bytes) * share).unsigned_abs() <= self.most_bytes,
+            Full(format!("the samples would pass {part}feedback.max_bytes"))
+        );
+        let (claim, space) = (
+            serde_json::to_string(&Dated { created: sample.created, claim })?,
+            serde_json::to_string(&sample.space)?,
+        );
+        tables.execute(
+            "INSERT INTO samples VALUES (?, ?, ?, ?, ?, FALSE, ?, ?)",
+            (id, subject, claim, space, !pictures.is_empty(), bytes, payload),
+        )?;
+        for (row, jpeg) in (0_u32..).zip(pictures) {
+            tables.execute("INSERT INTO pictures VALUES (?, ?, ?)", (id, row, jpeg))?;
+        }
+        Ok(())
     }
 
     /// Deletes all of them, or none if one is not there.

@@ -1,4 +1,4 @@
-//! The file that holds answers and samples.
+//! The file that holds answers, samples and the review queue.
 
 use crate::config::Config;
 use crate::database::Database;
@@ -13,6 +13,10 @@ const TABLES: &str = "
     CREATE TABLE pictures (
         sample TEXT NOT NULL REFERENCES samples (id) ON DELETE CASCADE ON UPDATE CASCADE,
         row INTEGER NOT NULL, jpeg BLOB NOT NULL, UNIQUE (sample, row));
+    CREATE TABLE proposed (id TEXT UNIQUE NOT NULL);
+    CREATE TABLE reviews (
+        id TEXT UNIQUE NOT NULL,
+        sample TEXT UNIQUE NOT NULL REFERENCES samples (id) ON DELETE CASCADE ON UPDATE CASCADE, json TEXT NOT NULL);
     CREATE TABLE refresh (only INTEGER PRIMARY KEY CHECK (only = 1), json TEXT NOT NULL);
     CREATE TABLE posted (topic TEXT UNIQUE NOT NULL);
 ";

@@ -23,12 +23,21 @@ fn space(encoder: &str) -> Space {
 
 fn claim(verdict: Verdict) -> Claim {
     let (start, end) = (Time::ZERO.timestamp(), Time::at(SECOND).timestamp());
-    Claim { text: "a till".into(), verdict, camera: Name::resembling("shop"), zone: None, start, end }
+    Claim {
+        text: "a till".into(),
+        verdict,
+        labelled_by: LabelledBy::Operator,
+        camera: Name::resembling("shop"),
+        zone: None,
+        start,
+        end,
+    }
 }
 
 fn add(store: &Store, subject: &str, verdict: Verdict, pictures: usize) -> anyhow::Result<Name> {
     let Claim { text, camera, zone, start, .. } = claim(verdict);
     let sample = Sample {
+        labelled_by: LabelledBy::Operator,
         format: Sample::FORMAT,
         id: Name::unique(),
         created: start,

@@ -18,7 +18,7 @@ use crate::model::{Choice, Identity, Package, Slot};
 const FORMAT: u32 = 1;
 const STATE: &str = "state.json";
 
-/// A bundle of `None` is the built-in base, or no adapter.
+/// A bundle of `None` is the built-in one, or no adapter.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct SlotState {
     pub active: Option<Identity>,
@@ -71,6 +71,7 @@ pub struct Trial {
 pub struct State {
     base: SlotState,
     site: SlotState,
+    captioner: SlotState,
     keys: SlotState,
     pub key_changes: KeyChanges,
     pub changed_last: Option<Slot>,
@@ -81,7 +82,7 @@ impl Index<Slot> for State {
     type Output = SlotState;
 
     fn index(&self, slot: Slot) -> &SlotState {
-        [&self.keys, &self.base, &self.site][slot as usize]
+        [&self.keys, &self.base, &self.site, &self.captioner][slot as usize]
     }
 }
 
@@ -91,6 +92,7 @@ impl IndexMut<Slot> for State {
             Slot::Keys => &mut self.keys,
             Slot::Base => &mut self.base,
             Slot::Site => &mut self.site,
+            Slot::Captioner => &mut self.captioner,
         }
     }
 }
@@ -123,7 +125,7 @@ impl State {
             let SlotState { active, previous, .. } = &self[slot];
             let installed = |bundle: &Option<Identity>| {
                 let identity =
-                    bundle.clone().or_else(|| (slot == Slot::Base).then(Package::built_in_identity))?;
+                    bundle.clone().or_else(|| Some(Package::default_for(slot)?.identity.clone()))?;
                 Some(Installed { identity, built_in: bundle.is_none() })
             };
             let previous = installed(previous).filter(|_| active != previous);
@@ -138,7 +140,14 @@ impl State {
         let generation = self.keys.generations.values().copied().max().unwrap_or(0);
         let keys =
             KeysReport { progress: Progress { generation, ..progress(Slot::Keys) }, trusted: trust.list() };
-        Report { format: report::FORMAT, base: bundles(Slot::Base), site, keys, reindexing }
+        Report {
+            format: report::FORMAT,
+            base: bundles(Slot::Base),
+            site,
+            captioner: bundles(Slot::Captioner),
+            keys,
+            reindexing,
+        }
     }
 }
 
@@ -205,14 +214,24 @@ impl Ledger {
         )
     }
 
-    /// The installed models, or with `bundle` in its slot.
-    pub fn installed(&self, bundle: Option<&Path>) -> Result<Choice> {
+    /// The state as a command sees it, whose user may not be the daemon's.
+    fn visible(&self) -> Result<State> {
         let hidden = fs::metadata(self.folder.join(STATE))
             .is_err_and(|error| error.kind() == ErrorKind::PermissionDenied);
         if hidden {
             tracing::warn!("this user may not read {}, so the built-in model is used", self.folder.display());
         }
-        let installed = self.choice(&if hidden { State::default() } else { self.read()? })?;
+        if hidden { Ok(State::default()) } else { self.read() }
+    }
+
+    /// The installed captioner bundle; `None` for the built-in one.
+    pub fn captioner(&self) -> Result<Option<Package>> {
+        self.active(&self.visible()?, Slot::Captioner)
+    }
+
+    /// The installed models, or with `bundle` in its slot.
+    pub fn installed(&self, bundle: Option<&Path>) -> Result<Choice> {
+        let installed = self.choice(&self.visible()?)?;
         match bundle {
             Some(path) => installed.with(path),
             None => Ok(installed),
@@ -222,7 +241,7 @@ impl Ledger {
     /// Deletes the bundles that `state` does not name, and what a crash has left half written.
     pub fn prune(&self, state: &State) {
         let named =
-            [&state.base, &state.site].into_iter().flat_map(|slot| [&slot.active, &slot.previous]).flatten();
+            Slot::ALL.into_iter().flat_map(|slot| [&state[slot].active, &state[slot].previous]).flatten();
         let kept: Vec<PathBuf> =
             named.map(|bundle| self.path(bundle)).chain([self.folder.join(STATE)]).collect();
         for path in files::entries(&self.folder).map(|entry| entry.path()) {

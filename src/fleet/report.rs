@@ -87,6 +87,7 @@ pub struct Report {
     pub(super) format: u32,
     pub base: SlotReport,
     pub site: SlotReport,
+    pub captioner: SlotReport,
     pub keys: KeysReport,
     pub reindexing: usize,
 }
@@ -101,6 +102,7 @@ impl Report {
             Slot::Keys => None,
             Slot::Base => Some(&self.base),
             Slot::Site => Some(&self.site),
+            Slot::Captioner => Some(&self.captioner),
         }
     }
 

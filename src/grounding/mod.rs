@@ -3,6 +3,7 @@
 mod baseline;
 mod case;
 mod dot;
+mod events;
 mod geometry;
 mod merge;
 mod modes;
@@ -14,6 +15,7 @@ mod window;
 pub use baseline::baseline;
 pub use case::Case;
 pub use dot::instructions;
+pub use events::{Happening, Scene, events};
 pub use geometry::{GRID, Interval};
 pub use modes::Grid;
 pub use scan::{curve, extremes};

@@ -35,23 +35,29 @@ impl Tile {
     }
 }
 
-pub fn tiles(run: usize, curve: &[f32], width: usize) -> Vec<Tile> {
-    let spare = curve.len().saturating_sub(width);
+/// The windows over `length` ticks, each with its core.
+pub fn layout(length: usize, width: usize) -> impl DoubleEndedIterator<Item = [Range<usize>; 2]> {
+    let spare = length.saturating_sub(width);
     let steps = spare.div_ceil(width / 2);
-    let start = |step: usize| spare * step / steps.max(1);
+    let start = move |step: usize| spare * step / steps.max(1);
     // Each core reaches halfway to the middle of the next window.
-    let border = |step: usize| match step {
+    let border = move |step: usize| match step {
         0 => 0,
-        step if step > steps => curve.len(),
+        step if step > steps => length,
         step => (start(step - 1) + start(step) + width) / 2,
     };
-    let tile = |step: usize| Tile {
+    (0..=steps)
+        .map(move |step| [start(step)..length.min(start(step) + width), border(step)..border(step + 1)])
+}
+
+pub fn tiles(run: usize, curve: &[f32], width: usize) -> Vec<Tile> {
+    let tile = |[window, core]: [Range<usize>; 2]| Tile {
         run,
-        window: start(step)..curve.len().min(start(step) + width),
-        core: border(step)..border(step + 1),
-        peak: scan::extremes(&curve[border(step)..border(step + 1)])[1],
+        window,
+        peak: scan::extremes(&curve[core.clone()])[1],
+        core,
     };
-    (0..=steps).map(tile).collect()
+    layout(curve.len(), width).map(tile).collect()
 }
 
 #[cfg(test)]

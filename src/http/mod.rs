@@ -20,6 +20,7 @@ use tokio::sync::Semaphore;
 use crate::config::Config;
 use crate::evidence::Links;
 use crate::service::{Call, Code, Desk, MOST_PAYLOAD_BYTES, Problem};
+use crate::sync::Stop;
 use guard::Guard;
 use response::{JSON, json, refusal, respond, status_of};
 
@@ -36,6 +37,15 @@ struct Site {
     guard: Guard,
     /// For thumbnails, and for clips.
     media: [Arc<Semaphore>; 2],
+}
+
+/// A client that has gone away no longer wants its job.
+struct CancelOnDrop(Stop);
+
+impl Drop for CancelOnDrop {
+    fn drop(&mut self) {
+        self.0.request();
+    }
 }
 
 impl Server {
@@ -124,6 +134,7 @@ async fn call(site: &Site, topic: &str, request: Request) -> Result<Response, Pr
             format!("the request is cut short or too large: the limit is {MOST_PAYLOAD_BYTES} bytes"),
         ));
     }
+    let _cancel = call.follow(drop).map(CancelOnDrop);
     let (done, reply) = tokio::sync::oneshot::channel();
     site.desk.submit(call, |reply| drop(done.send(reply)));
     let reply =

@@ -43,7 +43,7 @@ pub fn status_of(code: Code) -> StatusCode {
         | Code::UnknownAnswer
         | Code::NoFootage
         | Code::NoPictures => StatusCode::NOT_FOUND,
-        Code::Held | Code::Full => StatusCode::CONFLICT,
+        Code::Held | Code::Full | Code::Cancelled => StatusCode::CONFLICT,
         Code::PayloadTooLarge => StatusCode::PAYLOAD_TOO_LARGE,
         Code::Busy => StatusCode::SERVICE_UNAVAILABLE,
         Code::Failed => StatusCode::INTERNAL_SERVER_ERROR,

@@ -19,5 +19,5 @@ pub use file::{FileJob, check_readable, fingerprint, index_file, is_indexed};
 pub use frame::View;
 pub use indexer::{Indexer, Indexing};
 pub use status::{CameraStatus, Counts, State, Status};
-pub use stills::stills;
+pub use stills::{Stills, stills};
 pub use trial::{decode_all, first_frame};

@@ -2,9 +2,9 @@
 
 use std::path::Path;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
-use super::capture::{Capture, Event};
+use super::capture::{Capture, Event, Sample};
 use super::file::PATIENCE;
 use super::frame::{Scaler, View};
 use super::pipeline;
@@ -12,24 +12,50 @@ use super::sampler::coverage;
 use crate::config::{Crop, Decoder, Source};
 use crate::time::{Stream, Time};
 
-/// The JPEG of the sampled frame at each of `times`, or of the last frame for a time past the end.
-pub fn stills(path: &Path, crop: Crop, times: &[Time<Stream>]) -> Result<Vec<Vec<u8>>> {
-    let source = Source::File { path: path.into(), realtime: false };
-    let decoder = pipeline::decoders(&source, Decoder::Software)?[0];
-    let capture =
-        Capture::start(&source, decoder, Scaler::new(|| 1, [View { crop, gate: false, pictures: true }]))?;
-    let mut order = Vec::from_iter(0..times.len());
-    order.sort_by_key(|index| times[*index]);
-    let (mut jpegs, mut shown) = (vec![Vec::new(); times.len()], None);
-    let next = || if let Event::Frame(sample, _) = capture.next(PATIENCE) { Some(sample) } else { None };
-    let mut samples = std::iter::from_fn(next).peekable();
-    for index in order {
-        while let Some(sample) =
-            samples.next_if(|sample| shown.is_none() || coverage(sample.pick.slot).start <= times[index])
+/// Decodes a file once, from its start.
+pub struct Stills {
+    capture: Capture,
+    shown: Option<Sample>,
+    /// `None` at the end of the file.
+    next: Option<Sample>,
+}
+
+impl Stills {
+    pub fn open(path: &Path, crop: Crop) -> Result<Self> {
+        let source = Source::File { path: path.into(), realtime: false };
+        let decoder = pipeline::decoders(&source, Decoder::Software)?[0];
+        let scaler = Scaler::new(|| 1, [View { crop, gate: false, pictures: true }]);
+        let mut stills = Self { capture: Capture::start(&source, decoder, scaler)?, shown: None, next: None };
+        stills.advance();
+        Ok(stills)
+    }
+
+    fn advance(&mut self) {
+        let next =
+            if let Event::Frame(sample, _) = self.capture.next(PATIENCE) { Some(sample) } else { None };
+        self.shown = std::mem::replace(&mut self.next, next);
+    }
+
+    /// The JPEG of the sampled frame at `time`, or of the last frame for a time past the end. It cannot go back.
+    pub fn at(&mut self, time: Time<Stream>) -> Result<Vec<u8>> {
+        while self
+            .next
+            .as_ref()
+            .is_some_and(|next| self.shown.is_none() || coverage(next.pick.slot).start <= time)
         {
-            shown = Some(sample);
+            self.advance();
         }
-        jpegs[index] = shown.as_ref().map_or(Ok(Vec::new()), |sample| sample.frames[0].jpeg())?;
+        self.shown.as_ref().context("the file gives no picture")?.frames[0].jpeg()
+    }
+}
+
+/// As [`Stills::at`], for times in any order.
+pub fn stills(path: &Path, crop: Crop, times: &[Time<Stream>]) -> Result<Vec<Vec<u8>>> {
+    let (mut stills, mut order) = (Stills::open(path, crop)?, Vec::from_iter(0..times.len()));
+    order.sort_by_key(|index| times[*index]);
+    let mut jpegs = vec![Vec::new(); times.len()];
+    for index in order {
+        jpegs[index] = stills.at(times[index])?;
     }
     Ok(jpegs)
 }

@@ -1,20 +1,18 @@
 //! A base bundle: the encoders, the head and reference outputs. The daemon knows a model only through its manifest.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use ndarray::Array2;
 use serde::Deserialize;
 
-use super::package::{Package, Slot, plain_file_name};
+use super::package::{Package, Slot};
+use super::picture::ImageInput;
+use super::weights::{Download, Published};
 use crate::digest::Digest;
-use crate::files;
 use crate::grounding::{GRID, Settings};
 use crate::store::Space;
 
-/// The one way of preparing a picture that `ingest` implements.
-const RESIZE: &str = "squash-bilinear";
 /// The graphs that point into the encoder's weights, and so must lie beside them.
 const ENCODER_GRAPHS: [&str; 4] = ["vision.onnx", "vision-int8.onnx", "text.onnx", "text-int8.onnx"];
 
@@ -27,28 +25,11 @@ pub struct Manifest {
 
 #[derive(Debug, Deserialize)]
 pub struct Encoder {
-    pub repository: String,
-    pub revision: String,
-    pub weights: Download,
-    pub tokenizer: Download,
+    #[serde(flatten)]
+    pub published: Published,
     pub dimensions: usize,
     pub image: ImageInput,
     pub text: TextInput,
-}
-
-#[derive(Debug, Deserialize)]
-pub struct Download {
-    pub name: String,
-    pub bytes: u64,
-    pub sha256: Digest,
-}
-
-#[derive(Clone, Debug, Deserialize)]
-pub struct ImageInput {
-    pub size: u32,
-    resize: String,
-    pub mean: f32,
-    pub std: f32,
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -63,6 +44,18 @@ pub struct Codec {
     grid: usize,
     alpha: f64,
     max_frames: usize,
+}
+
+impl Codec {
+    pub(super) fn check(&self) -> Result<()> {
+        ensure!(self.grid == GRID, "its grid is {} wide, not {GRID}", self.grid);
+        ensure!(self.max_frames >= 16, "its windows have fewer than 16 frames");
+        Ok(())
+    }
+
+    pub(super) fn settings(&self) -> Settings {
+        Settings { alpha: self.alpha, max_frames: self.max_frames }
+    }
 }
 
 #[derive(Debug, Deserialize)]
@@ -107,19 +100,12 @@ impl Bundle {
     pub fn new(package: Package) -> Result<Self> {
         let manifest: Manifest = package.details(Slot::Base)?;
         let encoder = &manifest.encoder;
-        ensure!(manifest.codec.grid == GRID, "its grid is {} wide, not {GRID}", manifest.codec.grid);
-        ensure!(manifest.codec.max_frames >= 16, "its windows have fewer than 16 frames");
-        ensure!(encoder.image.resize == RESIZE, "this momentd cannot resize by {:?}", encoder.image.resize);
-        ensure!(
-            (1..=2048).contains(&encoder.image.size),
-            "its pictures are not from 1 to 2048 pixels a side"
-        );
+        manifest.codec.check()?;
+        encoder.image.check()?;
         ensure!(encoder.dimensions > 0, "its embeddings have no dimensions");
         let threshold = manifest.thresholds.min_confidence;
         ensure!((0.0..1.0).contains(&threshold), "its min_confidence is not from 0 to under 1");
-        for name in [&encoder.weights.name, &encoder.tokenizer.name] {
-            plain_file_name(name)?;
-        }
+        encoder.published.check()?;
         let reference: Reference = package.reference()?;
         ensure!(
             !reference.pictures.is_empty()
@@ -145,49 +131,29 @@ impl Bundle {
     }
 
     pub fn space(&self) -> Space {
-        let Encoder { weights, image, dimensions, .. } = &self.manifest.encoder;
+        let Encoder { published, image, dimensions, .. } = &self.manifest.encoder;
         Space {
-            encoder: format!("sha256:{}", weights.sha256),
+            encoder: format!("sha256:{}", published.weights.sha256),
             preprocessing: format!("{}-{}/{}/{}", image.resize, image.size, image.mean, image.std),
             dimensions: *dimensions,
         }
     }
 
     pub fn settings(&self) -> Settings {
-        let codec = &self.manifest.codec;
-        Settings { alpha: codec.alpha, max_frames: codec.max_frames }
+        self.manifest.codec.settings()
     }
 
-    /// Where this bundle's encoder lives under `assets_dir`.
-    pub fn encoder_folder(&self, assets_dir: &Path) -> PathBuf {
-        assets_dir.join("encoders").join(format!("{:.16}", self.manifest.encoder.weights.sha256))
+    pub fn published(&self) -> &Published {
+        &self.manifest.encoder.published
     }
 
     /// The path of a file that `momentd setup` fetched.
-    pub fn installed(&self, assets_dir: &Path, download: &Download) -> Result<PathBuf> {
-        let path = self.encoder_folder(assets_dir).join(&download.name);
-        let size = fs::metadata(&path)
-            .with_context(|| {
-                format!("the encoder is not installed: run `momentd setup` (looked for {})", path.display())
-            })?
-            .len();
-        ensure!(
-            size == download.bytes,
-            "{} has {size} bytes, not {}: run `momentd setup`",
-            path.display(),
-            download.bytes
-        );
-        Ok(path)
+    pub fn installed(&self, assets_dir: &Path, file: &Download) -> Result<PathBuf> {
+        self.published().installed(assets_dir, file, "encoder", "momentd setup")
     }
 
-    /// Puts an encoder graph beside the weights, named by its hash, unless it is there already.
     pub(super) fn placed_graph(&self, assets_dir: &Path, name: &str) -> Result<PathBuf> {
-        let (hash, graph) = self.package.hashed(name)?;
-        let path = self.encoder_folder(assets_dir).join(format!("{hash:.16}.onnx"));
-        if !fs::read(&path).is_ok_and(|bytes| bytes == graph) {
-            files::write_whole(&path, graph).context("a graph is not installed: run `momentd setup`")?;
-        }
-        Ok(path)
+        self.published().placed_graph(assets_dir, &self.package, name)
     }
 
     pub fn place_graphs(&self, assets_dir: &Path) -> Result<()> {

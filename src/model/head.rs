@@ -2,7 +2,7 @@
 //! run on the CPU.
 
 use anyhow::{Context, Result, ensure};
-use ndarray::{Array2, Axis, arr0, aview1, s};
+use ndarray::{Array2, ArrayD, Axis, arr0, aview1, s};
 
 use super::bundle::Bundle;
 use super::provider;
@@ -30,6 +30,11 @@ pub struct Head {
 pub(super) fn frames_of<'a>(rows: impl Iterator<Item = &'a (Vec<i8>, f32)>) -> Vec<Frame<'a>> {
     let span = |tick: i64| Span { start: Time::at(tick * TICK), end: Time::at((tick + 1) * TICK) };
     rows.zip(0..).map(|((codes, scale), tick)| Frame { span: span(tick), codes, scale: *scale }).collect()
+}
+
+pub(super) fn anchor_rows(anchors: &[Interval]) -> ArrayD<f32> {
+    Array2::from(Vec::from_iter(anchors.iter().map(|anchor| [anchor.start as f32, anchor.end as f32])))
+        .into_dyn()
 }
 
 fn check_values(what: &str, got: &[f32], expected: &[f32]) -> Result<()> {
@@ -141,15 +146,12 @@ impl Head {
     }
 
     fn run(&self, window: &Window, learned: bool) -> Result<Grid> {
-        let anchors = Array2::from_shape_fn((window.anchors.len(), 2), |(frame, side)| {
-            [window.anchors[frame].start, window.anchors[frame].end][side] as f32
-        });
         let row = |values: &[f32]| aview1(values).insert_axis(Axis(0)).to_owned().into_dyn();
         let inputs = vec![
             ("embeddings", window.embeddings.clone().insert_axis(Axis(0)).into_dyn()),
             ("query", row(window.query)),
             ("context", row(&window.context)),
-            ("anchors", anchors.into_dyn()),
+            ("anchors", anchor_rows(&window.anchors)),
             ("learned", arr0(f32::from(u8::from(learned))).into_dyn()),
         ];
         let runner = &self.heads[rayon::current_thread_index().unwrap_or(0) % self.heads.len()];

@@ -1,9 +1,13 @@
-//! The models, on ONNX Runtime: the image encoder, the text encoder, the TimePLE head and its judge.
+//! The models, on ONNX Runtime: the image encoder, the text encoder, the TimePLE head and its judge, and
+//! those that describe footage.
 
 mod bundle;
+mod captioner;
 mod derived;
+mod describer;
 mod head;
 mod package;
+mod picture;
 mod placement;
 mod probe;
 mod provider;
@@ -13,20 +17,25 @@ mod site;
 mod tensorrt;
 mod text;
 mod vision;
+mod weights;
 
 use anyhow::{Result, ensure};
 
-pub use bundle::{Bundle, Download};
+pub use bundle::Bundle;
+pub use captioner::{Captioner, Halt};
 pub use derived::derive_weights;
+pub use describer::Describer;
 pub use head::Head;
 pub use package::{Identity, MOST_BUNDLE_BYTES, Package, Slot, check_bundle_size};
+pub use picture::resizing;
 pub use placement::Placement;
 pub use probe::probe;
 pub use provider::has_gpu;
 pub use runtime::{installed_runtime, load_runtime};
 pub use site::{Choice, Site};
 pub use text::{Text, TooManyTokens};
-pub use vision::{Vision, resizing};
+pub use vision::Vision;
+pub use weights::{Download, Published};
 
 /// Checks an encoder's output against the bundle's reference.
 fn check_embedding(got: &[f32], expected: &[f32], least_cosine: f32) -> Result<()> {
@@ -38,6 +47,12 @@ fn check_embedding(got: &[f32], expected: &[f32], least_cosine: f32) -> Result<(
         "its output has cosine {cosine:.4} to the reference, under {least_cosine}"
     );
     check_unit(got)
+}
+
+/// The first of the highest, with its index. `None` if there is none, or any is NaN or infinite.
+fn highest(logits: &[f32]) -> Option<(usize, f32)> {
+    let best = logits.iter().copied().enumerate().min_by(|a, b| b.1.total_cmp(&a.1));
+    best.filter(|_| logits.iter().all(|logit| logit.is_finite()))
 }
 
 /// Catches NaN, infinity and zeroes.

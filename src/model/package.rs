@@ -23,29 +23,26 @@ pub const MOST_BUNDLE_BYTES: u64 = 64 << 20;
 const MOST_FILES: usize = 64;
 
 macro_rules! built_in {
-    ($($name:literal),+) => { [$(($name, include_bytes!(concat!("../../models/default/", $name)).as_slice())),+] };
+    ($folder:literal: $($name:literal),+) => {
+        [$(($name, include_bytes!(concat!("../../models/", $folder, "/", $name)).as_slice())),+]
+    };
 }
 
 static BUILT_IN: [(&str, &[u8]); 10] = built_in!(
-    "manifest.json",
-    "vision.onnx",
-    "vision-int8.onnx",
-    "text.onnx",
-    "text-int8.onnx",
-    "head.onnx",
-    "judge.onnx",
-    "reference.json",
-    "reference-pictures.rgb",
-    "reference-window.f32"
+    "default": "manifest.json", "vision.onnx", "vision-int8.onnx", "text.onnx", "text-int8.onnx", "head.onnx",
+    "judge.onnx", "reference.json", "reference-pictures.rgb", "reference-window.f32"
+);
+static BUILT_IN_CAPTIONER: [(&str, &[u8]); 6] = built_in!(
+    "captioner": "manifest.json", "vision.onnx", "decoder.onnx", "reference.json", "events.onnx", "events.json"
 );
 
 words! {
     /// What an order can change, in the order that orders are followed. No bundle is for `Keys`.
-    Slot { Keys = "keys", Base = "base", Site = "site" }
+    Slot { Keys = "keys", Base = "base", Site = "site", Captioner = "captioner" }
 }
 
 impl Slot {
-    pub const ALL: [Self; 3] = [Self::Keys, Self::Base, Self::Site];
+    pub const ALL: [Self; 4] = [Self::Keys, Self::Base, Self::Site, Self::Captioner];
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -86,9 +83,25 @@ fn read_within(source: impl Read, total: &mut u64) -> Result<Vec<u8>> {
 }
 
 impl Package {
+    fn compiled_in(files: &'static [(&str, &[u8])]) -> Self {
+        Self::read(|name| Ok(files.iter().find(|file| file.0 == name).map(|file| file.1.into())))
+            .expect("a test checks the built-in bundles")
+    }
+
+    /// The base.
     pub fn built_in() -> Self {
-        Self::read(|name| Ok(BUILT_IN.iter().find(|file| file.0 == name).map(|file| file.1.into())))
-            .expect("a test checks the built-in bundle")
+        Self::compiled_in(&BUILT_IN)
+    }
+
+    pub fn built_in_captioner() -> Self {
+        Self::compiled_in(&BUILT_IN_CAPTIONER)
+    }
+
+    /// What `slot` holds until another bundle is installed.
+    pub fn default_for(slot: Slot) -> Option<&'static Self> {
+        static DEFAULTS: LazyLock<[Package; 2]> =
+            LazyLock::new(|| [Package::built_in(), Package::built_in_captioner()]);
+        DEFAULTS.iter().find(|package| package.slot == slot)
     }
 
     /// Reads a manifest, then gives the built-in bundle with that in place of its own.
@@ -97,11 +110,6 @@ impl Package {
         static WHOLE: LazyLock<Package> = LazyLock::new(Package::built_in);
         let _ = Self::read(|name| Ok((name == MANIFEST).then(|| manifest.to_vec().into())));
         Self { manifest: manifest.to_vec().into(), ..WHOLE.clone() }
-    }
-
-    pub fn built_in_identity() -> Identity {
-        static IDENTITY: LazyLock<Identity> = LazyLock::new(|| Package::built_in().identity);
-        IDENTITY.clone()
     }
 
     /// From a folder or a zip file.
@@ -145,7 +153,7 @@ impl Package {
         let manifest = file(MANIFEST).context(MANIFEST)?.with_context(|| format!("it has no {MANIFEST}"))?;
         let Contents { name, slot, files: hashes } =
             crate::files::parse_format(&manifest, FORMAT).context(MANIFEST)?;
-        ensure!(slot != Slot::Keys, "its slot is neither base nor site");
+        ensure!(slot != Slot::Keys, "its slot is not base, site or captioner");
         ensure!(hashes.len() + 2 <= MOST_FILES, "it has more than {MOST_FILES} files");
         let signature = file(SIGNATURE).context(SIGNATURE)?.map(|text| String::from_utf8_lossy(&text).into());
         let mut files = BTreeMap::new();
@@ -218,6 +226,7 @@ mod tests {
     fn the_built_in_bundle_is_whole_and_survives_packing() {
         let package = Package { signature: Some("signed".into()), ..Package::built_in() };
         assert_eq!(package.files.len(), BUILT_IN.len() - 1);
+        assert_eq!(Package::built_in_captioner().files.len(), BUILT_IN_CAPTIONER.len() - 1);
         let again = Package::unzip(&package.zip().unwrap()).unwrap();
         assert!(
             (again.identity, again.signature, again.files)
@@ -234,7 +243,7 @@ mod tests {
             (good.clone(), ("../a", b"x"), "not a plain file name"),
             (good.clone(), ("a", &huge), "too large"),
             (good.replace("\"format\": 1", "\"format\": 2"), ("a", b"x"), "format 2"),
-            (good.replace("site", "keys"), ("a", b"x"), "neither base nor site"),
+            (good.replace("site", "keys"), ("a", b"x"), "not base, site or captioner"),
             (manifest("../a"), ("a", b"x"), "not a plain file name"),
             (manifest("/a"), ("a", b"x"), "not a plain file name"),
         ] {

@@ -47,6 +47,13 @@ pub fn builder(config: &Config, threads: usize) -> Result<SessionBuilder> {
     Ok(build()?)
 }
 
+pub(super) fn threads(config: &Config) -> usize {
+    match config.inference.threads {
+        0 => std::thread::available_parallelism().map_or(1, usize::from),
+        threads => threads,
+    }
+}
+
 fn is_built_in(provider: Provider) -> bool {
     match provider {
         Provider::TensorRt => ep::TensorRT::is_available().unwrap_or(false),
@@ -95,11 +102,7 @@ impl Encoder {
                 vec![tensorrt.build().error_on_failure(), cuda()]
             }
         };
-        let threads = match self.config.inference.threads {
-            0 => std::thread::available_parallelism().map_or(1, usize::from),
-            threads => threads,
-        };
-        let mut builder = builder(&self.config, threads)?
+        let mut builder = builder(&self.config, threads(&self.config))?
             .with_execution_providers(providers)
             .map_err(ort::Error::<()>::from)?;
         if self.input(attempt).batch == 1 {
@@ -158,7 +161,7 @@ pub fn place(
 ) -> Result<Arc<Placed<Runner>>> {
     // These two would fail every attempt alike, so they are not any provider's fault.
     load_runtime(config)?;
-    bundle.installed(&config.assets_dir, &bundle.manifest.encoder.weights)?;
+    bundle.installed(&config.assets_dir, &bundle.published().weights)?;
     let encoder =
         Encoder { config: config.clone(), bundle: Bundle::new(bundle.package.clone())?, name, input, check };
     Placed::new(encoder, &attempts(&config.inference), config.inference.builds)

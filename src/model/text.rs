@@ -60,7 +60,7 @@ impl TokenTable {
     }
 }
 
-fn load_tokenizer(path: &Path) -> Result<Tokenizer> {
+pub(super) fn load_tokenizer(path: &Path) -> Result<Tokenizer> {
     // `from_file` is generic, and would have the whole parser compiled again in this crate.
     let mut tokenizer =
         (std::fs::read_to_string(path).map_err(Into::into).and_then(|json| json.parse::<Tokenizer>()))
@@ -89,8 +89,8 @@ impl Text {
             return Ok(text);
         }
         let (encoder, references) = (&bundle.manifest.encoder, &bundle.reference.texts);
-        let tokenizer_path = bundle.installed(&config.assets_dir, &encoder.tokenizer)?;
-        let file = File::open(bundle.installed(&config.assets_dir, &encoder.weights)?)?;
+        let tokenizer_path = bundle.installed(&config.assets_dir, &encoder.published.tokenizer)?;
+        let file = File::open(bundle.installed(&config.assets_dir, &encoder.published.weights)?)?;
         // SAFETY: `momentd setup` replaces the file by renaming, and never writes to it in place.
         let weights = unsafe { Mmap::map(&file)? };
         let table =

@@ -4,15 +4,10 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use anyhow::{Context, Result, ensure};
-use fast_image_resize::images::{Image, ImageRef};
-use fast_image_resize::{FilterType, PixelType, ResizeAlg, ResizeOptions, Resizer};
 use ndarray::Array4;
-use zune_jpeg::JpegDecoder;
-use zune_jpeg::zune_core::bytestream::ZCursor;
-use zune_jpeg::zune_core::colorspace::ColorSpace;
-use zune_jpeg::zune_core::options::DecoderOptions;
 
-use super::bundle::{Bundle, ImageInput};
+use super::bundle::Bundle;
+use super::picture::ImageInput;
 use super::placement::{Placed, Placement};
 use super::provider;
 use super::runner::{Inputs, Runner};
@@ -34,19 +29,8 @@ pub struct Vision {
     pub space: Space,
 }
 
-/// A bilinear convolution is what the encoder's own preprocessing does.
-pub fn resizing() -> ResizeOptions {
-    ResizeOptions::new().resize_alg(ResizeAlg::Convolution(FilterType::Bilinear)).use_alpha(false)
-}
-
-/// `pixels` is a square of the encoder's size, with `step` bytes a pixel of which the first three are RGB.
-fn inputs(input: &ImageInput, pixels: &[u8], step: usize) -> Result<Inputs> {
-    let size = input.size as usize;
-    ensure!(pixels.len() == size * size * step, "the picture is not {size} x {size}");
-    let planes = Array4::from_shape_fn((1, 3, size, size), |(_, channel, y, x)| {
-        (f32::from(pixels[(y * size + x) * step + channel]) / 255.0 - input.mean) / input.std
-    });
-    Ok(vec![("pixels", planes.into_dyn())])
+fn inputs(pixels: Array4<f32>) -> Inputs {
+    vec![("pixels", pixels.into_dyn())]
 }
 
 /// With batches, it runs a full one and then a single frame.
@@ -58,8 +42,9 @@ fn check(runner: &Runner, bundle: &Bundle) -> Result<()> {
         .take(expected.len())
         .cycle()
         .take(expected.len().max(runner.batch + 1));
-    let inputs =
-        pictures.map(|picture| inputs(&bundle.manifest.encoder.image, picture, 3)).collect::<Result<_>>()?;
+    let inputs = pictures
+        .map(|picture| bundle.manifest.encoder.image.of_square(picture, 3).map(inputs))
+        .collect::<Result<_>>()?;
     runner.run_each(inputs, &["embedding"])?.iter().zip(expected.iter().cycle()).try_for_each(
         |(outputs, expected)| {
             check_embedding(&outputs[0], expected, bundle.manifest.thresholds.reference_cosine)
@@ -115,29 +100,16 @@ impl Vision {
     /// The unit embedding of an RGBA square.
     pub fn encode(&self, rgba: &[u8]) -> Result<Vec<f32>> {
         let side = (rgba.len() / 4).isqrt() as u32;
-        self.encode_picture(rgba, side, side)
+        self.run(self.input.of_rgba(rgba, side, side)?)
     }
 
     pub fn encode_jpeg(&self, jpeg: &[u8]) -> Result<Vec<f32>> {
-        let rgba = DecoderOptions::default().jpeg_set_out_colorspace(ColorSpace::RGBA);
-        let mut decoder = JpegDecoder::new_with_options(ZCursor::new(jpeg), rgba);
-        let pixels = decoder.decode().context("a stored picture cannot be decoded")?;
-        let (width, height) = decoder.dimensions().context("a stored picture has no size")?;
-        self.encode_picture(&pixels, width as u32, height as u32)
+        self.run(self.input.of_jpeg(jpeg)?)
     }
 
-    fn encode_picture(&self, rgba: &[u8], width: u32, height: u32) -> Result<Vec<f32>> {
-        let mut square;
-        let mut rgba = rgba;
-        if [width, height] != [self.size(); 2] {
-            square = Image::new(self.size(), self.size(), PixelType::U8x4);
-            let picture = ImageRef::new(width, height, rgba, PixelType::U8x4)?;
-            Resizer::new().resize(&picture, &mut square, &resizing())?;
-            rgba = square.buffer();
-        }
+    fn run(&self, pixels: Array4<f32>) -> Result<Vec<f32>> {
         self.callers.fetch_add(1, Ordering::Relaxed);
-        let encoded = inputs(&self.input, rgba, 4)
-            .and_then(|inputs| self.placed.model.get().run(inputs, ["embedding"]));
+        let encoded = self.placed.model.get().run(inputs(pixels), ["embedding"]);
         let embedding = encoded.and_then(|[found]| check_unit(&found).map(|()| found));
         self.callers.fetch_sub(1, Ordering::Relaxed);
         let failures = if embedding.is_ok() { 0 } else { self.failures_in_a_row() + 1 };

@@ -14,16 +14,18 @@ use super::connect;
 use super::topics::Topics;
 use crate::config::Mqtt;
 use crate::name::Name;
-use crate::service::{Answer, Code, FleetAnswer, Problem, Replies, Request};
+use crate::service::{Answer, Code, FleetAnswer, Problem, Replies, Request, Step};
 
 /// Nothing says that a broker has sent all its retained messages, so a client waits until they have paused this long.
 pub const ROLL_CALL: Duration = Duration::from_millis(700);
+const CANCELLING: Duration = Duration::from_secs(5);
 
 enum Heard {
     /// The broker has taken the question. With `false`, nothing is subscribed to it.
     Sent(bool),
     Answer(Name, String),
     Online(Name, bool),
+    Progress(Step),
 }
 
 struct Exchange {
@@ -53,6 +55,7 @@ impl Exchange {
 
     async fn next(&mut self) -> Result<Heard> {
         let (answers, availability) = (self.topics.answer(&self.id), self.topics.availability());
+        let progress = self.topics.progress(&self.id);
         loop {
             let event = self.events.poll().await;
             let event = event.map_err(|error| {
@@ -61,8 +64,10 @@ impl Exchange {
             let Event::Incoming(packet) = event else { continue };
             match packet {
                 Packet::ConnAck(_) => {
-                    let filters = [&answers, &availability].map(|topic| Filter::new(topic, QoS::AtLeastOnce));
-                    self.client.try_subscribe_many(filters)?;
+                    let filters = [&answers, &availability, &progress]
+                        .map(|topic| Filter::new(topic, QoS::AtLeastOnce));
+                    let is_job = self.query_topic.ends_with("/describe");
+                    self.client.try_subscribe_many(filters.into_iter().take(2 + usize::from(is_job)))?;
                 }
                 Packet::SubAck(ack) => {
                     let granted = matches!(ack.return_codes.first(), Some(SubscribeReasonCode::Success(_)));
@@ -86,6 +91,10 @@ impl Exchange {
                 Packet::Publish(message) => {
                     let topic = String::from_utf8_lossy(&message.topic);
                     let Some(device) = self.topics.device_in(&topic) else { continue };
+                    if topic == progress {
+                        let Ok(step) = serde_json::from_slice(&message.payload) else { continue };
+                        return Ok(Heard::Progress(step));
+                    }
                     return Ok(match topic.ends_with("/availability") {
                         true => Heard::Online(device, message.payload != "offline"),
                         false => {
@@ -130,12 +139,33 @@ pub async fn call(
     request: &impl Serialize,
     patience: Duration,
 ) -> Result<String> {
+    run_job(settings, device, leaf, request, patience, drop, std::future::pending()).await
+}
+
+/// As [`call`]. A job's steps go to `report`. Once `interrupt` completes, the job is cancelled, and its reply has
+/// what it had done by then.
+pub async fn run_job(
+    settings: &Mqtt,
+    device: &Name,
+    leaf: &str,
+    request: &impl Serialize,
+    patience: Duration,
+    report: impl Fn(Step),
+    interrupt: impl Future<Output = ()>,
+) -> Result<String> {
     ensure!(
         device.as_str() != "all",
         "the device name \"all\" is reserved: name one device, or use `ask --all`"
     );
     let topics = Topics::new(&settings.topic_prefix, device);
     let mut exchange = Exchange::new(settings, topics.clone(), topics.own(leaf), request)?;
+    let (client, job) = (exchange.client.clone(), serde_json::json!({ "job": exchange.id }).to_string());
+    let cancel = async {
+        interrupt.await;
+        client.publish(topics.own("cancel"), QoS::AtLeastOnce, false, job).await?;
+        tokio::time::sleep(CANCELLING).await;
+        bail!(Problem::new(Code::Cancelled, format!("device {device} did not confirm that it was cancelled")))
+    };
     let wait = async {
         loop {
             match exchange.next().await? {
@@ -148,11 +178,15 @@ pub async fn call(
                     );
                     bail!(Problem::new(Code::Offline, message));
                 }
+                Heard::Progress(step) => report(step),
                 Heard::Online(..) | Heard::Sent(_) => {}
             }
         }
     };
-    timeout(patience, wait).await.map_err(|_| late(device, patience))?
+    tokio::select! {
+        reply = timeout(patience, wait) => reply.map_err(|_| late(device, patience))?,
+        unconfirmed = cancel => unconfirmed,
+    }
 }
 
 /// Waits until every device that the broker shows as online has answered, or for `patience`.
@@ -176,6 +210,7 @@ pub async fn ask_all(settings: &Mqtt, request: &Request, patience: Duration) -> 
             Ok(Ok(Heard::Answer(device, payload))) => {
                 drop(replies.insert(device, read(&payload).map_err(Into::into)))
             }
+            Ok(Ok(Heard::Progress(_))) => {}
             Ok(Ok(Heard::Sent(_))) => roll_called = Some(Instant::now() + ROLL_CALL),
             Ok(Ok(Heard::Online(device, up))) => {
                 online.insert(device, up);

@@ -16,7 +16,7 @@ pub use announcer::keep_announcing;
 #[cfg(feature = "broker")]
 pub use broker::start_broker;
 pub use chunks::open_chunks;
-pub use client::{ROLL_CALL, ask, ask_all, call};
+pub use client::{ROLL_CALL, ask, ask_all, call, run_job};
 pub use mailbox::keep_mailbox;
 pub use server::Server;
 pub use session::{Message, Session};

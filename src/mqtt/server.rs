@@ -12,6 +12,7 @@ use rumqttc::v5::mqttbytes::v5::{
     SubscribeReasonCode,
 };
 use rumqttc::v5::{AsyncClient, Event, EventLoop};
+use serde_json::json;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};
 
@@ -164,6 +165,11 @@ impl Link {
         let PublishProperties { response_topic, correlation_data, .. } =
             message.properties.unwrap_or_default();
         call.expects_reply |= response_topic.is_some();
+        let (client, progress) = (self.client.clone(), self.topics.progress(&call.id));
+        // The next step will do as well as one that is lost.
+        call.follow(move |step| {
+            drop(client.try_publish(&progress, QoS::AtMostOnce, false, json!(step).to_string()))
+        });
         let (call, topic) =
             match response_topic.map(|topic| self.topics.check_response_topic(&topic).map(|()| topic)) {
                 Some(Ok(topic)) => (call, Some(topic)),

@@ -47,6 +47,10 @@ impl Topics {
         self.own(&format!("answer/{id}"))
     }
 
+    pub fn progress(&self, id: &Name) -> String {
+        self.own(&format!("progress/{id}"))
+    }
+
     pub fn status(&self) -> String {
         self.own("status")
     }

@@ -37,7 +37,7 @@ pub fn roll_back(
     signer: &Signer,
     timeout: Duration,
 ) -> Result<Summary> {
-    ensure!(slot != Slot::Keys, "only base and site can be rolled back: see `momentd fleet keys`");
+    ensure!(slot != Slot::Keys, "only bundles can be rolled back: see `momentd fleet keys`");
     let roster = Roster::call(&config.mqtt, Some(slot))?;
     let (devices, pending) = match named {
         [] => latest(&roster, slot),

@@ -119,7 +119,7 @@ impl Rollout<'_> {
 
 fn begin(plan: &Plan, roster: &Roster, package: &Package, signer: &Signer) -> Result<Journal> {
     ensure!(
-        package.slot == Slot::Base || !plan.devices.is_empty(),
+        package.slot != Slot::Site || !plan.devices.is_empty(),
         "an adapter is for one site: name its --devices"
     );
     let mut devices = roster.chosen(&plan.devices)?;

@@ -24,9 +24,11 @@ pub enum Code {
     Busy,
     Offline,
     Timeout,
+    Cancelled,
     UnknownAnswer,
     NoFootage,
     NoPictures,
+    NoCaptioner,
     Full,
     Held,
     NotFound,
@@ -71,6 +73,16 @@ pub enum AnswerStatus {
     NoMatch,
     NoFootage,
     Error,
+}
+
+impl AnswerStatus {
+    pub(super) fn of(found: bool, coverage: &[Stretch]) -> Self {
+        match (found, coverage.is_empty()) {
+            (true, _) => Self::Ok,
+            (false, false) => Self::NoMatch,
+            (false, true) => Self::NoFootage,
+        }
+    }
 }
 
 /// Always with three decimals, so that times sort as text.
@@ -231,11 +243,7 @@ impl Answer {
     pub(super) fn conclude(&mut self, limit: usize) {
         self.truncated |= self.moments.len() > limit;
         self.moments.truncate(limit);
-        self.status = match (self.moments.is_empty(), self.coverage.is_empty()) {
-            (false, _) => AnswerStatus::Ok,
-            (true, false) => AnswerStatus::NoMatch,
-            (true, true) => AnswerStatus::NoFootage,
-        };
+        self.status = AnswerStatus::of(!self.moments.is_empty(), &self.coverage);
         self.complete = self.gaps.is_empty() && !self.coverage.is_empty();
     }
 

@@ -45,6 +45,7 @@ impl Stored {
 }
 
 /// What a search of the footage reads.
+#[derive(Clone, Copy)]
 pub(super) struct Survey<'a> {
     /// It selects the cameras and zones.
     pub request: &'a Request,

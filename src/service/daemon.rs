@@ -10,6 +10,7 @@ use anyhow::{Context, Result};
 
 use super::answer::{Answer, Code, Problem};
 use super::cameras::Survey;
+use super::describe::Jobs;
 use super::device::{Change, Device};
 use super::engine::{Engine, Method};
 use super::holds::Holds;
@@ -41,6 +42,7 @@ pub struct Daemon {
     pub(super) recorders: Recorders,
     pub(super) holds: Holds,
     pub(super) clips: Clips,
+    pub(super) jobs: Jobs,
     pub watches: Watches,
     /// Set once HTTP is served.
     pub links: OnceLock<Links>,
@@ -72,6 +74,7 @@ impl Daemon {
             device,
             recorders: Recorders::default(),
             clips: Clips::default(),
+            jobs: Jobs::default(),
             links: OnceLock::new(),
             broker_connected: AtomicBool::new(false),
             config_error: Mutex::default(),
@@ -143,6 +146,7 @@ impl Daemon {
     pub fn shut_down(&self) {
         self.stop_recording();
         self.stop.request();
+        self.jobs.cancel(None);
         self.device.models.stop_serving();
         let (asked, has_stopped) = (Instant::now(), || {
             self.recorders.have_stopped() && lock(&self.threads).iter().all(JoinHandle::is_finished)

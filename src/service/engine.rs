@@ -147,7 +147,7 @@ fn text_problem(error: anyhow::Error) -> Problem {
     }
 }
 
-fn moment(footage: &Footage, candidate: Candidate) -> Option<Moment> {
+pub(super) fn moment(footage: &Footage, candidate: Candidate) -> Option<Moment> {
     let searched = grounding::extent(&footage.runs[candidate.run]).within(footage.range)?;
     let mut span = candidate.span.within(searched)?;
     // A moment that holds the first or last frame reaches the edge, and may go on beyond it.
@@ -159,7 +159,7 @@ fn moment(footage: &Footage, candidate: Candidate) -> Option<Moment> {
 }
 
 /// Whether `weaker` is mostly `stronger` again, seen in a zone and in the whole picture.
-fn repeats(weaker: &Stretch, stronger: &Stretch) -> bool {
+pub(super) fn repeats(weaker: &Stretch, stronger: &Stretch) -> bool {
     let shared = weaker.end.min(stronger.end).duration_since(weaker.start.max(stronger.start));
     weaker.camera == stronger.camera
         && weaker.zone.is_none() != stronger.zone.is_none()

@@ -19,7 +19,7 @@ use crate::ingest::State;
 use crate::name::Name;
 use crate::store::Timebase;
 use crate::sync::lock;
-use crate::time::{self, Span, Time, Wall, nanos, seconds};
+use crate::time::{self, Span, Time, Wall, seconds};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -33,12 +33,7 @@ fn delete_samples(store: &Store, cameras: &BTreeSet<&Name>, span: Span<Wall>) ->
     let mut ids = Vec::new();
     for entry in store.list()?.into_iter().filter(|entry| cameras.contains(&entry.claim.camera)) {
         let Some(sample) = store.sample(&entry.id)? else { continue };
-        let start = Time::from_timestamp(sample.start);
-        ids.extend(
-            Span { start, end: start + nanos(sample.step_s * sample.frames.len() as f64) }
-                .within(span)
-                .map(|_| entry.id),
-        );
+        ids.extend(sample.extent().within(span).map(|_| entry.id));
     }
     store.delete(&ids).map(|()| ids.len())
 }
@@ -84,6 +79,7 @@ impl Daemon {
             }
         }
         self.clips.clear();
+        device.models.captions.forget();
         let touched =
             |stretch: &Stretch| cameras.contains(&stretch.camera) && stretch.span().within(span).is_some();
         let (samples, events) =

@@ -7,9 +7,10 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 
 use super::engine::Engine;
+use crate::caption::Captions;
 use crate::config::Config;
 use crate::fleet::{Key, Ledger, Phase, State, Trial, Trust};
-use crate::model::{Bundle, Choice, Package, Site, Slot, Vision, probe};
+use crate::model::{Bundle, Choice, Describer, Package, Site, Slot, Vision, probe};
 use crate::name::Name;
 use crate::setup;
 use crate::store::Space;
@@ -46,6 +47,8 @@ pub(super) struct Models {
     pub pinned: BTreeMap<Name, Key>,
     pub engine: Current<Engine>,
     pub vision: Current<Vision>,
+    pub describer: Current<Describer>,
+    pub captions: Captions,
     /// It is ahead of the ledger while that cannot be written.
     state: Mutex<State>,
     /// Held from choosing a model until it runs.
@@ -107,6 +110,17 @@ impl Models {
             (saved, state) = (save_if_possible(&ledger, &other), other);
             Ok(loaded)
         })?;
+        let describer = loop {
+            match ledger.active(&state, Slot::Captioner).and_then(|package| Describer::load(config, package))
+            {
+                Err(error) if state[Slot::Captioner].active.is_some() => {
+                    tracing::error!("going back to an earlier captioner: {error:#}");
+                    state.retreat(Slot::Captioner, &format!("it cannot be loaded: {error:#}"));
+                    saved = save_if_possible(&ledger, &state);
+                }
+                describer => break describer?,
+            }
+        };
         if saved {
             ledger.prune(&state);
         }
@@ -116,6 +130,8 @@ impl Models {
             pinned,
             engine: Current::new(Arc::new(loaded.engine)),
             vision: Current::new(loaded.vision),
+            describer: Current::new(Arc::new(describer)),
+            captions: Captions::for_daemon(config),
             state: Mutex::new(state),
             changing: Mutex::default(),
             serving_since: Mutex::new(serving.then(Instant::now)),
@@ -207,18 +223,26 @@ impl Models {
             if bundle.space() != running.space {
                 may_leave(&running.space)?;
             }
-            let (assets, encoder) = (&self.config.assets_dir, &bundle.manifest.encoder);
-            if [&encoder.weights, &encoder.tokenizer]
-                .iter()
-                .any(|file| bundle.installed(assets, file).is_err())
-            {
-                setup::install(&self.config, &bundle, None, &())
+            let (assets, published) = (&self.config.assets_dir, bundle.published());
+            if published.files().iter().any(|file| bundle.installed(assets, file).is_err()) {
+                setup::install(&self.config, published, None, &())
                     .map_err(|error| passing_unless_wrong(error, "cannot fetch its encoder"))?;
             }
+        } else if slot == Slot::Captioner {
+            // Before the lock, as it waits for idle cores.
+            let describer = Arc::new(Describer::load(&self.config, package.clone())?);
+            self.captions.check(&describer)?;
+            let _changing = lock(&self.changing);
+            return self.swap_in(slot, package, || self.describer.set(describer));
         }
         let _changing = lock(&self.changing);
-        let (loaded, identity) =
-            (self.try_out(slot, package.clone())?, package.as_ref().map(|package| package.identity.clone()));
+        let loaded = self.try_out(slot, package.clone())?;
+        self.swap_in(slot, package, || self.run(loaded))
+    }
+
+    /// Records `package` as active, and has `run` start it. The caller holds `changing`.
+    fn swap_in(&self, slot: Slot, package: Option<Package>, run: impl FnOnce()) -> Result<()> {
+        let identity = package.as_ref().map(|package| package.identity.clone());
         package
             .iter()
             .try_for_each(|package| self.ledger.store(package))
@@ -226,14 +250,17 @@ impl Models {
         let runs = lock(&self.serving_since).is_some().into();
         let change = |state: &mut State| {
             if state[slot].active != identity {
-                state.trial = identity.is_some().then_some(Trial { slot, runs });
+                // A captioner runs only when asked, so it must not end the trial of a bundle that runs all the time.
+                if slot != Slot::Captioner {
+                    state.trial = identity.is_some().then_some(Trial { slot, runs });
+                }
                 state[slot].previous = std::mem::replace(&mut state[slot].active, identity);
                 state.changed_last = Some(slot);
             }
             state[slot].checks = 0;
             state[slot].enter(Phase::Active, None);
         };
-        self.commit_with(change, || self.run(loaded))?;
+        self.commit_with(change, run)?;
         self.ledger.prune(&lock(&self.state));
         Ok(())
     }

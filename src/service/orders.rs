@@ -153,8 +153,12 @@ fn carry_out(device: &Device, order: &Order, chunks: OpenChunks, wanted: &dyn Fn
         (Some(bundle), archive) => match (models.ledger.stored(bundle), archive) {
             (Ok(package), _) => Some(package),
             (_, Some(archive)) => Some(fetch(device, slot, bundle, archive, chunks, wanted)?),
-            _ if *bundle == Package::built_in_identity() => Some(Package::built_in()),
-            _ => bail!("this device does not have {}, and the order does not say where it is", bundle.name),
+            _ => match Package::default_for(slot).filter(|own| own.identity == *bundle) {
+                None => {
+                    bail!("this device does not have {}, and the order does not say where it is", bundle.name)
+                }
+                own => own.cloned(),
+            },
         },
     };
     ensure!(wanted(), Passing("the order was withdrawn"));

@@ -36,7 +36,7 @@ impl Clips {
 
 impl Cameras {
     /// In order. Imports fill the time that the camera's own pictures leave.
-    fn pictures(
+    pub(super) fn pictures(
         &self,
         Place { camera, zone, span }: &Place,
         mapping: &Mapping,
@@ -83,6 +83,12 @@ pub fn stored_pictures(config: &Config, place: &Place, keep: Keep) -> Result<boo
     cameras.keep_pictures(place, &timeline.mapping(), keep)
 }
 
+/// The JPEG that is nearest to `time` of those that can be read.
+pub(super) fn nearest(pictures: &mut [(Span<Wall>, Picture)], time: Time<Wall>) -> Option<Vec<u8>> {
+    pictures.sort_by_key(|(shown, _)| (shown.start - time).max(time - shown.end + 1));
+    pictures.iter().find_map(|(_, picture)| picture.read())
+}
+
 fn part(place: &Place, start: Time<Wall>, length: Nanos) -> Place {
     Place {
         span: Span { start: place.span.start.max(start), end: place.span.end.min(start + length) },
@@ -116,8 +122,7 @@ impl Daemon {
                 let middle = place.span.start + place.span.length() / 2;
                 let mut pictures =
                     cameras.pictures(&part(place, middle - LONGEST_CLIP / 2, LONGEST_CLIP), mapping)?;
-                pictures.sort_by_key(|(shown, _)| (shown.start - middle).max(middle - shown.end + 1));
-                pictures.iter().find_map(|(_, picture)| picture.read()).map(Into::into)
+                nearest(&mut pictures, middle).map(Into::into)
             }
             Medium::Clip => {
                 // Held throughout, so that one clip is encoded at a time.

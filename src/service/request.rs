@@ -123,7 +123,6 @@ impl Request {
     /// Checks all that can be checked without footage or a model.
     pub fn check(&self) -> Result<(), Problem> {
         let characters = self.text.chars().count();
-        let invalid = |message: String| Err(Problem::new(Code::InvalidRequest, message));
         if self.text.trim().is_empty() {
             Err(Problem::new(Code::EmptyQuery, "the query is empty"))
         } else if characters > MOST_CHARACTERS {
@@ -131,10 +130,16 @@ impl Request {
                 "the query is too long: it has {characters} characters, and the limit is {MOST_CHARACTERS}"
             );
             Err(Problem::new(Code::QueryTooLong, message))
-        } else if !(1..=MOST_MOMENTS).contains(&self.limit()) {
-            invalid(format!("limit must be from 1 to {MOST_MOMENTS}"))
+        } else {
+            self.check_numbers()
+        }
+    }
+
+    pub(super) fn check_numbers(&self) -> Result<(), Problem> {
+        if !(1..=MOST_MOMENTS).contains(&self.limit()) {
+            Err(Problem::invalid(format!("limit must be from 1 to {MOST_MOMENTS}")))
         } else if self.min_confidence.is_some_and(|confidence| !(0.0..=1.0).contains(&confidence)) {
-            invalid("min_confidence must be from 0 to 1".into())
+            Err(Problem::invalid("min_confidence must be from 0 to 1"))
         } else {
             Ok(())
         }

@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 
 use super::answer::{Answer, Code, Problem};
 use super::daemon::Daemon;
+use super::device::Device;
 use super::verdict::{Feedback, Finding, Given};
-use crate::feedback::{Claim, Full, Rows, Sample, Store, Verdict};
+use crate::feedback::{Claim, Cut, Full, LabelledBy, Rows, Sample, Store, Verdict};
 use crate::grounding::{Frame, extent};
 use crate::name::{Name, excerpt};
 use crate::sync::lock;
@@ -73,7 +74,7 @@ fn thinned<'a>(run: &[Frame<'a>]) -> (Vec<Frame<'a>>, Vec<usize>) {
 }
 
 /// The events, and the time of which nothing is known.
-fn labels(verdict: Verdict, finding: &Finding, extent: Span<Wall>) -> [Vec<[f64; 2]>; 2] {
+pub(super) fn labels(verdict: Verdict, finding: &Finding, extent: Span<Wall>) -> [Vec<[f64; 2]>; 2] {
     let beside = |span: &Span<Wall>| {
         [
             Span { end: span.end.min(finding.span.start), ..*span },
@@ -92,49 +93,32 @@ fn labels(verdict: Verdict, finding: &Finding, extent: Span<Wall>) -> [Vec<[f64;
         .map(|spans| spans.into_iter().filter_map(|span| span.within(extent)).map(offsets).collect())
 }
 
-/// Gives the sample's id, and whether it is new.
-pub(super) fn store(daemon: &Daemon, feedback: &Feedback) -> Result<(Name, bool), Problem> {
-    let (device, given) = (&daemon.device, recall(daemon, &feedback.answer_id, &feedback.event_id)?);
-    // So that no sample is cut from footage that is being erased.
-    let _no_erasing = lock(&daemon.erasing);
-    let (mapping, verdict) = (device.timeline.mapping(), feedback.verdict);
-    let finding = feedback.finding(&given, mapping.now())?;
-    let Finding { camera, zone, span, moment, .. } = &finding;
-    let judged = moment.unwrap_or(*span);
-    let subject = serde_json::json!([
-        given.text.to_lowercase(),
-        camera,
-        zone,
-        judged.start.timestamp(),
-        judged.end.timestamp()
-    ])
-    .to_string();
-    let (start, end) = (span.start.timestamp(), span.end.timestamp());
-    let claim =
-        Claim { text: given.text.clone(), verdict, camera: camera.clone(), zone: zone.clone(), start, end };
-    if let Some(id) = device.samples.repeated(&subject, &claim)? {
-        return Ok((id, false));
-    }
-    given.check_clock(&mapping)?;
+/// Claims about the same text at the same place have one subject, and the later replaces the earlier.
+pub(super) fn subject(claim: &Claim, judged: Span<Wall>) -> String {
+    let (start, end) = (judged.start.timestamp(), judged.end.timestamp());
+    serde_json::json!([claim.text.to_lowercase(), claim.camera, claim.zone, start, end]).to_string()
+}
 
+/// The caller must hold `erasing` until it has stored the sample.
+pub(super) fn cut(device: &Device, claim: Claim, finding: &Finding) -> Result<Cut, Problem> {
+    let (Finding { camera, zone, span, moment, .. }, verdict) = (finding, claim.verdict);
     let is_range = verdict == Verdict::Absent && moment.is_none_or(|moment| moment != *span);
     let margin = if is_range { 0 } else { span.length().clamp(LEAST_MARGIN, MOST_MARGIN) };
-    let (range, space) = (
-        Span { start: span.start - margin, end: span.end + margin },
-        device.models.engine.get().space.clone(),
-    );
+    let range = Span { start: span.start - margin, end: span.end + margin };
+    let (space, mapping) = (device.models.engine.get().space.clone(), device.timeline.mapping());
     let cut =
         device.cameras.with_footage((camera, zone.as_ref()), range, &space, &mapping, |footage, picture| {
             let shared = |run: &&Vec<Frame>| extent(run).within(*span).map_or(0, Span::length);
             let needed = if is_range { TICK / 10 } else { (span.length() - OVERHANG).max(span.length() / 2) };
             let run = footage.runs.iter().max_by_key(shared).filter(|run| shared(run) >= needed)?;
-            let ((rows, frames), [events, unsure]) = (thinned(run), labels(verdict, &finding, extent(run)));
+            let ((rows, frames), [events, unsure]) = (thinned(run), labels(verdict, finding, extent(run)));
             let sample = Sample {
                 format: Sample::FORMAT,
                 id: Name::unique(),
                 created: mapping.now().timestamp(),
-                text: given.text,
+                text: claim.text.clone(),
                 verdict,
+                labelled_by: claim.labelled_by,
                 camera: camera.clone(),
                 zone: zone.clone(),
                 space: space.clone(),
@@ -148,15 +132,40 @@ pub(super) fn store(daemon: &Daemon, feedback: &Feedback) -> Result<(Name, bool)
             Some((sample, rows.iter().map(|row| picture(row.codes)).collect::<Option<Vec<_>>>()))
         });
     let (sample, pictures) = cut.ok_or_else(|| {
-        Problem::new(Code::NoFootage, format!("{camera} has no unbroken footage from {start} to {end}"))
+        let message = format!("{camera} has no unbroken footage from {} to {}", claim.start, claim.end);
+        Problem::new(Code::NoFootage, message)
     })?;
-    match device.samples.add(&subject, claim, &sample, &pictures.unwrap_or_default()) {
-        Ok(()) => Ok((sample.id, true)),
-        Err(error) => Err(error
-            .downcast_ref::<Full>()
-            .map(|full| Problem::new(Code::Full, full.to_string()))
-            .unwrap_or_else(|| error.into())),
+    Ok(Cut {
+        subject: subject(&claim, moment.unwrap_or(*span)),
+        claim,
+        sample,
+        pictures: pictures.unwrap_or_default(),
+    })
+}
+
+pub(super) fn storing_problem(error: anyhow::Error) -> Problem {
+    match error.downcast_ref::<Full>() {
+        Some(full) => Problem::new(Code::Full, full.to_string()),
+        None => error.into(),
     }
+}
+
+/// Gives the sample's id, and whether it is new.
+pub(super) fn store(daemon: &Daemon, feedback: &Feedback) -> Result<(Name, bool), Problem> {
+    let (device, given) = (&daemon.device, recall(daemon, &feedback.answer_id, &feedback.event_id)?);
+    let _no_erasing = lock(&daemon.erasing);
+    let mapping = device.timeline.mapping();
+    let finding = feedback.finding(&given, mapping.now())?;
+    let claim = finding.claim(&given.text, feedback.verdict, LabelledBy::Operator);
+    if let Some(id) =
+        device.samples.repeated(&subject(&claim, finding.moment.unwrap_or(finding.span)), &claim)?
+    {
+        return Ok((id, false));
+    }
+    given.check_clock(&mapping)?;
+    let Cut { subject, claim, sample, pictures } = cut(device, claim, &finding)?;
+    device.samples.add(&subject, claim, &sample, &pictures).map_err(storing_problem)?;
+    Ok((sample.id, true))
 }
 
 #[cfg(test)]

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::answer::{Code, Problem, Stretch};
 use super::request::time;
-use crate::feedback::Verdict;
+use crate::feedback::{Claim, LabelledBy, Verdict};
 use crate::name::Name;
 use crate::time::{BootTime, Mapping, Nanos, SECOND, Span, TICK, Time, Wall, nanos};
 
@@ -64,6 +64,21 @@ pub(super) struct Finding {
     pub moment: Option<Span<Wall>>,
     /// The answer's other moments in this view.
     pub others: Vec<Span<Wall>>,
+}
+
+impl Finding {
+    pub fn claim(&self, text: &str, verdict: Verdict, labelled_by: LabelledBy) -> Claim {
+        let (camera, zone, Span { start, end }) = (self.camera.clone(), self.zone.clone(), self.span);
+        Claim {
+            text: text.into(),
+            verdict,
+            labelled_by,
+            camera,
+            zone,
+            start: start.timestamp(),
+            end: end.timestamp(),
+        }
+    }
 }
 
 impl Feedback {

@@ -105,7 +105,7 @@ impl Video {
         self.footage().runs.iter().map(|run| extent(run).length()).sum()
     }
 
-    fn footage(&self) -> Footage<'_> {
+    pub(super) fn footage(&self) -> Footage<'_> {
         let ((first, span), mapping) = (&self.parts[0], Mapping::default());
         let mut footage = Footage::gather(&self.name, None, first, &self.space, &mapping, *span);
         footage.range = Span::ALWAYS;

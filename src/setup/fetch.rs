@@ -70,7 +70,7 @@ pub fn obtain(
             }
         }
         Origin::Folder(from) => {
-            let source = find(from, &wanted.name, 4)
+            let source = find(from, wanted)
                 .with_context(|| format!("there is no {} in {}", wanted.name, from.display()))?;
             append(File::open(&source)?, File::create(&partial)?, 0, wanted, progress)
                 .with_context(|| format!("cannot copy {}", source.display()))?;
@@ -85,14 +85,15 @@ pub fn obtain(
     Ok(path)
 }
 
-fn find(folder: &Path, name: &str, depth: u32) -> Option<PathBuf> {
-    let here = Some(folder.join(name)).filter(|path| path.is_file());
-    here.or_else(|| {
-        fs::read_dir(folder)
-            .ok()?
-            .flatten()
-            .find_map(|entry| find(&entry.path(), name, depth.checked_sub(1)?))
-    })
+fn named(folder: &Path, name: &str, depth: u32) -> Vec<PathBuf> {
+    let below =
+        files::entries(folder).filter(|_| depth > 0).flat_map(|entry| named(&entry.path(), name, depth - 1));
+    Some(folder.join(name)).filter(|path| path.is_file()).into_iter().chain(below).collect()
+}
+
+/// Several models may have a file of one name, so the size decides.
+fn find(folder: &Path, wanted: &Download) -> Option<PathBuf> {
+    named(folder, &wanted.name, 4).into_iter().min_by_key(|path| size(path) != wanted.bytes)
 }
 
 fn append(

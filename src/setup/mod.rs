@@ -1,4 +1,4 @@
-//! Fetches and verifies what the binary does not carry: the encoder's weights and ONNX Runtime.
+//! Fetches and verifies what the binary does not carry: the models' weights and ONNX Runtime.
 
 mod fetch;
 
@@ -11,7 +11,7 @@ use anyhow::{Context, Result, bail};
 pub use fetch::{Mismatch, Origin, Progress, obtain};
 
 use crate::config::Config;
-use crate::model::{Bundle, Download, installed_runtime};
+use crate::model::{Download, Published, installed_runtime};
 use crate::{files, store};
 
 const RUNTIME_VERSION: &str = "1.23.2";
@@ -53,7 +53,7 @@ fn unpack_runtime(wheel: &Path, library: &Path) -> Result<()> {
 /// Installs what is missing or damaged, from the network or from the folder `from`.
 pub fn install(
     config: &Config,
-    bundle: &Bundle,
+    published: &Published,
     from: Option<&Path>,
     progress: &impl Progress,
 ) -> Result<()> {
@@ -66,16 +66,16 @@ pub fn install(
         let path = obtain(&wheel, library.parent().expect("it is in a folder"), &origin(url), progress)?;
         unpack_runtime(&path, &library).with_context(|| format!("cannot unpack {}", path.display()))?;
     }
-    let (encoder, hub) = (&bundle.manifest.encoder, std::env::var("HF_ENDPOINT").unwrap_or(HUB.into()));
-    for file in [&encoder.tokenizer, &encoder.weights] {
+    let hub = std::env::var("HF_ENDPOINT").unwrap_or(HUB.into());
+    for file in published.files() {
         let url = format!(
             "{}/{}/resolve/{}/{}",
             hub.trim_end_matches('/'),
-            encoder.repository,
-            encoder.revision,
+            published.repository,
+            published.revision,
             file.name
         );
-        obtain(file, &bundle.encoder_folder(&config.assets_dir), &origin(url), progress)?;
+        obtain(file, &published.folder(&config.assets_dir), &origin(url), progress)?;
     }
-    bundle.place_graphs(&config.assets_dir)
+    Ok(())
 }

@@ -8,13 +8,14 @@ use std::time::Instant;
 use anyhow::Result;
 use prometheus::{HistogramOpts, HistogramVec};
 
-use super::{Call, Kind, Reply};
+use super::{Call, Kind, Reply, parse};
 use crate::service::answer::{Code, Problem};
 use crate::service::daemon::Daemon;
+use crate::service::describe::Describe;
 use crate::watchdog::Task;
 
 const MOST_WAITING: usize = 64;
-const LANES: [&str; 3] = ["searches", "slow calls", "quick calls"];
+const LANES: [&str; 5] = ["searches", "slow calls", "quick calls", "intervals", "descriptions"];
 
 struct Job {
     call: Call,
@@ -30,7 +31,8 @@ pub struct Desk {
 
 impl Job {
     fn run(self, daemon: &Daemon, durations: &HistogramVec) {
-        let _task = Task::long("answering a request");
+        // A description may rightly take hours, so it answers to the watchdog step by step.
+        let _task = (self.call.kind != Kind::Describe).then(|| Task::long("answering a request"));
         let reply = daemon.reply(&self.call);
         let outcome = reply
             .error
@@ -38,6 +40,8 @@ impl Job {
         durations
             .with_label_values(&[self.call.kind.to_string(), outcome])
             .observe(self.arrived.elapsed().as_secs_f64());
+        // First, so that a job which has been answered is no longer listed.
+        drop(self.call);
         (self.done)(reply);
     }
 }
@@ -64,10 +68,16 @@ impl Desk {
     /// Never waits. `done` is given the reply, at once if the call is refused.
     pub fn submit(&self, call: Call, done: impl FnOnce(Reply) + Send + 'static) {
         let lane = match call.kind {
-            Kind::Query | Kind::Feedback | Kind::Timeline | Kind::Distribution => 0,
-            Kind::Try | Kind::Evidence | Kind::Erase => 1,
+            Kind::Query | Kind::Feedback | Kind::Review | Kind::Timeline | Kind::Distribution => 0,
+            Kind::Try | Kind::Evidence | Kind::Erase | Kind::Propose => 1,
+            Kind::Describe => {
+                let describe =
+                    call.payload.as_deref().ok().and_then(|payload| parse::<Describe>(payload).ok());
+                3 + usize::from(describe.is_some_and(|describe| describe.wants_captions()))
+            }
             _ => 2,
         };
+        call.job.iter().for_each(|job| self.daemon.jobs.add(job));
         // A refused change to a watch shows in its state, so it must keep its place among the others.
         let is_refused = call.payload.is_err() && call.kind != Kind::SetWatch;
         let job = Job { call, arrived: Instant::now(), done: Box::new(done) };

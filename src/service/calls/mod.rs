@@ -4,6 +4,7 @@ mod desk;
 mod looking;
 
 use std::fmt;
+use std::sync::Arc;
 
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -14,10 +15,12 @@ pub use desk::Desk;
 
 use super::answer::{Code, Problem};
 use super::daemon::{Daemon, guarded};
+use super::describe::{Description, Job, Step};
 use super::request::{MOST_MOMENTS, Request, from_object, payload_text};
 use super::sampling;
 use crate::feedback::MOST_ANSWERS;
 use crate::name::Name;
+use crate::sync::Stop;
 use crate::time::{Time, Wall};
 
 const DEFAULT_LIMIT: usize = 100;
@@ -38,11 +41,17 @@ pub enum Kind {
     Questions,
     Timeline,
     Distribution,
+    Describe,
+    Jobs,
+    Cancel,
+    Propose,
+    Reviews,
+    Review,
 }
 
 impl Kind {
     /// Each with its topic under the device's, which is also its route under `/api`. `+` is a name.
-    pub const TOPICS: [(Self, &str); 14] = [
+    pub const TOPICS: [(Self, &str); 20] = [
         (Self::Query, "query"),
         (Self::Feedback, "feedback"),
         (Self::SetWatch, "watch/+/set"),
@@ -57,10 +66,19 @@ impl Kind {
         (Self::Questions, "questions"),
         (Self::Timeline, "timeline"),
         (Self::Distribution, "distribution"),
+        (Self::Describe, "describe"),
+        (Self::Jobs, "jobs"),
+        (Self::Cancel, "cancel"),
+        (Self::Propose, "propose"),
+        (Self::Reviews, "reviews"),
+        (Self::Review, "review"),
     ];
 
     pub fn only_lists(self) -> bool {
-        matches!(self, Self::Watches | Self::Events | Self::Holds | Self::Questions)
+        matches!(
+            self,
+            Self::Watches | Self::Events | Self::Holds | Self::Questions | Self::Jobs | Self::Reviews
+        )
     }
 }
 
@@ -80,6 +98,8 @@ pub struct Call {
     payload: Result<Vec<u8>, Problem>,
     received: Time<Wall>,
     via: &'static str,
+    /// Only a description is a job.
+    job: Option<Arc<Job>>,
 }
 
 pub struct Reply {
@@ -138,6 +158,12 @@ struct Pause {
     paused: bool,
 }
 
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Cancel {
+    job: Name,
+}
+
 impl Call {
     /// `None` if no request has this topic.
     pub fn new(topic: &str, payload: &[u8], received: Time<Wall>, via: &'static str) -> Option<Self> {
@@ -160,7 +186,14 @@ impl Call {
             payload: checked.map(|()| payload.into()),
             received,
             via,
+            job: None,
         })
+    }
+
+    /// If the call is a job, `report` is told how far it has come, and this gives the means to cancel it.
+    pub fn follow(&mut self, report: impl Fn(Step) + Send + Sync + 'static) -> Option<Stop> {
+        self.job = (self.kind == Kind::Describe).then(|| Job::new(self.id.clone(), report));
+        self.job.as_ref().map(|job| job.stop.clone())
     }
 
     pub fn refused(self, problem: Problem) -> Self {
@@ -214,6 +247,17 @@ impl Daemon {
             }
             Kind::Timeline => self.timeline(parse(payload)?, call.received),
             Kind::Distribution => self.distribution(parse(payload)?),
+            Kind::Describe => {
+                let job = call.job.clone().unwrap_or_else(|| Job::new(call.id.clone(), drop));
+                Ok(json!(self.describe(&parse(payload)?, call.received, &job)?))
+            }
+            Kind::Jobs => parse(payload).map(|Nothing {}| json!({ "jobs": self.jobs.list() })),
+            Kind::Cancel => {
+                parse(payload).map(|Cancel { job }| json!({ "cancelled": self.jobs.cancel(Some(&job)) }))
+            }
+            Kind::Propose => self.propose(parse(payload)?, call.received),
+            Kind::Reviews => self.reviews(limit(parse::<Limit>(payload)?.limit, MOST_MOMENTS)?),
+            Kind::Review => self.review(parse(payload)?, call.received),
         }
     }
 
@@ -239,10 +283,15 @@ impl Daemon {
                 _ if !call.expects_reply => tracing::warn!("refused a {} request: {problem}", call.kind),
                 _ => {}
             }
-            json!({ "error": problem })
+            match call.kind {
+                Kind::Describe => json!(Description::failed(problem)),
+                _ => json!({ "status": "error", "error": problem }),
+            }
         });
         (reply["id"], reply["device"]) = (json!(call.id), json!(self.device.models.config.device));
-        reply["status"] = if error.is_some() { "error" } else { "ok" }.into();
+        if reply["status"].is_null() {
+            reply["status"] = "ok".into();
+        }
         Reply { error, json: reply.to_string().into() }
     }
 }

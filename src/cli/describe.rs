@@ -1,0 +1,199 @@
+//! `momentd describe`
+
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use indicatif::ProgressBar;
+use serde_json::{Value, json};
+use tokio::runtime::Runtime;
+use tokio::signal::unix::{SignalKind, signal};
+
+use super::ground::ModelOptions;
+use super::signing::span;
+use super::{TROUBLE, print, progress};
+use crate::caption::Captions;
+use crate::config::Config;
+use crate::ingest::check_readable;
+use crate::model::Describer;
+use crate::mqtt;
+use crate::name::Name;
+use crate::service::{
+    AnswerStatus, Chain, Code, Describe, Description, Engine, Job, MOST_MOMENTS, Order, Phase, Step,
+    VideoIndexer,
+};
+use crate::time::Time;
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// The video file [default: ask a daemon, over MQTT]
+    video: Option<PathBuf>,
+    /// times-first captions each interval; captions-first captions a key frame, and then grounds the caption
+    #[arg(long, value_name = "ORDER", default_value = "times-first")]
+    order: Order,
+    /// Give only the intervals
+    #[arg(long)]
+    no_captions: bool,
+    /// The most events to give; the latest are kept [default: 100, or 500 for a file]
+    #[arg(long, value_name = "N")]
+    limit: Option<usize>,
+    /// Leave out events under this confidence, from 0 to 1 [default: 0]
+    #[arg(long, value_name = "X")]
+    min_confidence: Option<f64>,
+    #[command(flatten, next_help_heading = "For a daemon")]
+    daemon: DaemonOptions,
+    #[command(flatten, next_help_heading = "For a file")]
+    model: ModelOptions,
+}
+
+#[derive(clap::Args)]
+#[group(conflicts_with = "video")]
+struct DaemonOptions {
+    /// The device to ask [default: the one in the settings]
+    #[arg(long, value_name = "D")]
+    device: Option<Name>,
+    /// Describe only this camera; may be repeated
+    #[arg(long, value_name = "C")]
+    camera: Vec<String>,
+    /// Describe only this zone; may be repeated
+    #[arg(long, value_name = "Z")]
+    zone: Vec<String>,
+    /// From this RFC 3339 time, or from a span ago such as 15m
+    #[arg(long, value_name = "T")]
+    since: Option<String>,
+    /// Up to this time
+    #[arg(long, value_name = "T")]
+    until: Option<String>,
+    /// After this long, cancel the job and give what it has [default: 1h]
+    #[arg(long, value_name = "SPAN", value_parser = span)]
+    timeout: Option<Duration>,
+}
+
+fn show(bar: &ProgressBar, Step { phase, done, total }: Step) {
+    let message = if phase == Phase::Captioning { "Writing captions" } else { "Finding events" };
+    if bar.message() != message {
+        bar.set_message(message);
+        bar.reset();
+    }
+    bar.set_length(total as u64);
+    bar.set_position(done as u64);
+}
+
+/// Completes at Ctrl-C. From now on that no longer ends the process.
+fn interrupt(runtime: &Runtime) -> Result<impl Future<Output = ()> + use<>> {
+    let mut signals = runtime.block_on(async { signal(SignalKind::interrupt()) })?;
+    Ok(async move { signals.recv().await.unwrap_or_default() })
+}
+
+fn of_file(
+    config: &Config,
+    model: &ModelOptions,
+    path: &Path,
+    describe: &Describe,
+    runtime: &Runtime,
+) -> Result<Value> {
+    check_readable(path)?;
+    let (choice, captioner) = model.choices(config)?;
+    let (engine, describer) =
+        (&Engine::load(config, &choice, None)?, &Arc::new(Describer::load(config, captioner)?));
+    let video = model.open(&mut VideoIndexer::new(config, &choice.base), path)?;
+    let bar = progress::bar("{pos}/{len}");
+    let job = &Job::new(Name::unique(), move |step| show(&bar, step));
+    let (interrupt, stop) = (interrupt(runtime)?, job.stop.clone());
+    runtime.spawn(async move {
+        interrupt.await;
+        stop.request();
+    });
+    let chain = Chain { engine, describer, captions: &Captions::for_command(config), job };
+    Ok(json!(chain.describe_file(&video, path, model.crop(), describe)?))
+}
+
+fn of_daemon(
+    config: &Config,
+    options: &DaemonOptions,
+    describe: &Describe,
+    runtime: &Runtime,
+) -> Result<Value> {
+    let (bar, interrupt) = (progress::bar("{pos}/{len}"), interrupt(runtime)?);
+    let give_up = async {
+        tokio::time::timeout(options.timeout.unwrap_or(Duration::from_secs(3600)), interrupt)
+            .await
+            .unwrap_or_default()
+    };
+    let (device, report) = (options.device.as_ref().unwrap_or(&config.device), |step| show(&bar, step));
+    let reply = runtime.block_on(mqtt::run_job(
+        &config.mqtt,
+        device,
+        "describe",
+        describe,
+        Duration::MAX,
+        report,
+        give_up,
+    ))?;
+    serde_json::from_str(&reply).context("cannot read the device's answer")
+}
+
+fn ask(config: &Config, options: &Options) -> Result<Value> {
+    let (daemon, listed) =
+        (&options.daemon, |names: &Vec<String>| Some(names.clone()).filter(|names| !names.is_empty()));
+    let describe = Describe {
+        cameras: listed(&daemon.camera),
+        zones: listed(&daemon.zone),
+        since: daemon.since.clone(),
+        until: daemon.until.clone(),
+        limit: options.limit.or(options.video.as_ref().map(|_| MOST_MOMENTS)),
+        min_confidence: options.min_confidence,
+        expires_at: None,
+        order: Some(options.order),
+        captions: Some(!options.no_captions),
+    };
+    describe.request()?.range(Time::now())?;
+    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
+    match &options.video {
+        Some(path) => of_file(config, &options.model, path, &describe, &runtime),
+        None => options.model.check_unused().and_then(|()| of_daemon(config, daemon, &describe, &runtime)),
+    }
+}
+
+fn lines(description: &Description, config: &Config) -> Vec<String> {
+    let mut lines = Vec::from_iter(description.events.iter().map(|event| {
+        let caption = event.caption.as_ref().map(|caption| format!("  {caption}")).unwrap_or_default();
+        format!(
+            "{}{caption}{}",
+            print::place(&event.moment.stretch, &config.time_zone),
+            print::openness(&event.moment)
+        )
+    }));
+    match description.status {
+        AnswerStatus::NoMatch => lines.push("No events.".into()),
+        AnswerStatus::NoFootage => lines.push("No footage in that range.".into()),
+        AnswerStatus::Ok | AnswerStatus::Error => {}
+    }
+    lines.extend(
+        description.truncated.then(|| "There are earlier events: raise --limit, or narrow the range.".into()),
+    );
+    lines.extend(description.gaps.iter().map(|gap| print::not_searched(gap, &config.time_zone)));
+    lines
+}
+
+/// Even an error is printed as a description, so that `events` is always there.
+pub fn run(config: Result<Config>, options: Options, json: bool) -> ExitCode {
+    let outcome = config.and_then(|config| {
+        let reply = ask(&config, &options)?;
+        let description: Description =
+            serde_json::from_value(reply.clone()).context("cannot read the device's answer")?;
+        print::either(json, &reply, lines(&description, &config));
+        Ok(description)
+    });
+    let description = outcome.unwrap_or_else(|error| {
+        let failed = Description::failed(error.into());
+        print::either(json, &failed, []);
+        failed
+    });
+    description.error.iter().for_each(|problem| eprintln!("error: {problem}"));
+    description.caption_error.iter().for_each(|problem| eprintln!("Captions are missing: {problem}"));
+    let cancelled = description.caption_error.is_some_and(|problem| problem.code == Code::Cancelled);
+    if cancelled { TROUBLE.into() } else { print::exit_code(description.status) }
+}

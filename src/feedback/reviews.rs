@@ -1,0 +1,98 @@
+//! The samples that wait for a person: those that teachers made, and those that they dispute.
+
+use anyhow::Result;
+use jiff::Timestamp;
+use rusqlite::Connection;
+use serde::{Deserialize, Serialize};
+
+use super::sample::Sample;
+use super::samples::{Claim, Dated, name};
+use super::store::Store;
+use crate::database::texts;
+use crate::name::Name;
+
+/// So many are remembered, so that none is raised twice.
+const MOST_PROPOSALS: u32 = 20_000;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Label {
+    pub text: String,
+    pub start: Timestamp,
+    pub end: Timestamp,
+}
+
+/// What the teachers say.
+#[derive(Serialize, Deserialize)]
+pub struct Opinion {
+    pub created: Timestamp,
+    pub teachers: Vec<String>,
+    pub agreement: f64,
+    /// Whether the sample was there before. If not, it holds the proposal.
+    pub disputes: bool,
+    /// `None` if they have nothing better than a doubt.
+    pub proposal: Option<Label>,
+}
+
+pub struct Review {
+    pub id: Name,
+    pub sample: Name,
+    pub claim: Claim,
+    pub opinion: Opinion,
+}
+
+/// A sample that is ready to be stored. It has a picture for each row, or none.
+pub struct Cut {
+    pub subject: String,
+    pub claim: Claim,
+    pub sample: Sample,
+    pub pictures: Vec<Vec<u8>>,
+}
+
+fn raise(tables: &Connection, id: &Name, sample: &Name, opinion: &Opinion) -> Result<()> {
+    tables.execute("INSERT INTO proposed VALUES (?)", [id.as_str()])?;
+    tables.execute("DELETE FROM proposed WHERE rowid <= last_insert_rowid() - ?", [MOST_PROPOSALS])?;
+    let row = (id.as_str(), sample.as_str(), serde_json::to_string(opinion)?);
+    Ok(tables.execute("INSERT OR REPLACE INTO reviews VALUES (?, ?, ?)", row).map(drop)?)
+}
+
+impl Store {
+    /// Whether the proposal has been made before, or a sample has its `subject`.
+    pub fn knows(&self, id: &Name, subject: &str) -> Result<bool> {
+        let query = "SELECT id FROM proposed WHERE id = ? UNION SELECT id FROM samples WHERE subject = ?";
+        self.file.read(|tables| Ok(!texts(tables, query, [id.as_str(), subject])?.is_empty()))
+    }
+
+    pub fn propose(&self, id: &Name, cut: Cut, opinion: &Opinion) -> Result<()> {
+        self.file.write(true, |tables| {
+            self.insert(tables, &cut.subject, cut.claim, &cut.sample, &cut.pictures)?;
+            raise(tables, id, &cut.sample.id, opinion)
+        })
+    }
+
+    /// It takes the place of any review that the sample waits for.
+    pub fn dispute(&self, id: &Name, sample: &Name, opinion: &Opinion) -> Result<()> {
+        self.file.write(true, |tables| raise(tables, id, sample, opinion))
+    }
+
+    /// The oldest first.
+    pub fn reviews(&self) -> Result<Vec<Review>> {
+        let review = |row: &rusqlite::Row| {
+            let Dated { claim, .. } = serde_json::from_str(&row.get::<_, String>(2)?)?;
+            let opinion = serde_json::from_str(&row.get::<_, String>(3)?)?;
+            Ok(Review { id: name(row.get(0)?)?, sample: name(row.get(1)?)?, claim, opinion })
+        };
+        let query = "SELECT reviews.id, sample, claim, json FROM reviews JOIN samples ON sample = samples.id
+                     ORDER BY reviews.rowid";
+        self.file.read(|tables| tables.prepare(query)?.query_and_then([], review)?.collect())
+    }
+
+    /// Ends the review of `sample`, which stays as it is unless there is a `replacement`.
+    pub fn settle(&self, sample: &Name, replacement: Option<Cut>) -> Result<()> {
+        self.file.write(true, |tables| {
+            tables.execute("DELETE FROM reviews WHERE sample = ?", [sample.as_str()])?;
+            let Some(cut) = replacement else { return Ok(()) };
+            tables.execute("DELETE FROM samples WHERE id = ?", [sample.as_str()])?;
+            self.insert(tables, &cut.subject, cut.claim, &cut.sample, &cut.pictures)
+        })
+    }
+}

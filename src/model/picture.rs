@@ -1,0 +1,65 @@
+//! From a picture to a model's input.
+
+use anyhow::{Context, Result, ensure};
+use fast_image_resize::images::{Image, ImageRef};
+use fast_image_resize::{FilterType, PixelType, ResizeAlg, ResizeOptions, Resizer};
+use ndarray::Array4;
+use serde::Deserialize;
+use zune_jpeg::JpegDecoder;
+use zune_jpeg::zune_core::bytestream::ZCursor;
+use zune_jpeg::zune_core::colorspace::ColorSpace;
+use zune_jpeg::zune_core::options::DecoderOptions;
+
+/// The one way of preparing a picture that momentd implements.
+const RESIZE: &str = "squash-bilinear";
+
+#[derive(Clone, Debug, Deserialize)]
+pub struct ImageInput {
+    pub size: u32,
+    pub(super) resize: String,
+    pub mean: f32,
+    pub std: f32,
+}
+
+/// A bilinear convolution is what the encoder's own preprocessing does.
+pub fn resizing() -> ResizeOptions {
+    ResizeOptions::new().resize_alg(ResizeAlg::Convolution(FilterType::Bilinear)).use_alpha(false)
+}
+
+impl ImageInput {
+    pub(super) fn check(&self) -> Result<()> {
+        ensure!(self.resize == RESIZE, "this momentd cannot resize by {:?}", self.resize);
+        ensure!((1..=2048).contains(&self.size), "its pictures are not from 1 to 2048 pixels a side");
+        Ok(())
+    }
+
+    /// `pixels` is a square of the right size, with `step` bytes a pixel of which the first three are RGB.
+    pub(super) fn of_square(&self, pixels: &[u8], step: usize) -> Result<Array4<f32>> {
+        let size = self.size as usize;
+        ensure!(pixels.len() == size * size * step, "the picture is not {size} x {size}");
+        Ok(Array4::from_shape_fn((1, 3, size, size), |(_, channel, y, x)| {
+            (f32::from(pixels[(y * size + x) * step + channel]) / 255.0 - self.mean) / self.std
+        }))
+    }
+
+    pub(super) fn of_rgba(&self, rgba: &[u8], width: u32, height: u32) -> Result<Array4<f32>> {
+        if [width, height] == [self.size; 2] {
+            return self.of_square(rgba, 4);
+        }
+        let mut square = Image::new(self.size, self.size, PixelType::U8x4);
+        Resizer::new().resize(
+            &ImageRef::new(width, height, rgba, PixelType::U8x4)?,
+            &mut square,
+            &resizing(),
+        )?;
+        self.of_square(square.buffer(), 4)
+    }
+
+    pub(super) fn of_jpeg(&self, jpeg: &[u8]) -> Result<Array4<f32>> {
+        let rgba = DecoderOptions::default().jpeg_set_out_colorspace(ColorSpace::RGBA);
+        let mut decoder = JpegDecoder::new_with_options(ZCursor::new(jpeg), rgba);
+        let pixels = decoder.decode().context("a stored picture cannot be decoded")?;
+        let (width, height) = decoder.dimensions().context("a stored picture has no size")?;
+        self.of_rgba(&pixels, width as u32, height as u32)
+    }
+}

@@ -1,0 +1,123 @@
+//! The footage that is described: a device's, or a file's.
+
+use std::cell::RefCell;
+use std::path::Path;
+
+use anyhow::Result;
+
+use super::{Chain, Describe, Description, Job};
+use crate::config::Crop;
+use crate::ingest::Stills;
+use crate::service::answer::{Gap, Moment, Problem, Stretch};
+use crate::service::cameras::Survey;
+use crate::service::daemon::Daemon;
+use crate::service::footage::Footage;
+use crate::service::pictures::nearest;
+use crate::service::video::Video;
+use crate::time::{Span, Time, Wall};
+
+type Visit<'a> = &'a mut dyn FnMut(&Footage) -> Result<()>;
+
+pub(super) trait Source {
+    /// Visits each view, and gives the gaps that belong to none.
+    fn survey(&self, visit: Visit) -> Result<Vec<Gap>, Problem>;
+    /// Visits the view of `event`, with at least what it has of `near`.
+    fn around(&self, event: &Stretch, near: Span<Wall>, visit: Visit) -> Result<()>;
+    /// The JPEGs of `event` that are nearest to `times`. Events are asked for in time order.
+    fn pictures(&self, event: &Stretch, times: &[Time<Wall>]) -> Result<Vec<Vec<u8>>>;
+    fn linked(&self, event: Moment) -> Moment;
+}
+
+struct Rings<'a> {
+    daemon: &'a Daemon,
+    survey: Survey<'a>,
+}
+
+impl Source for Rings<'_> {
+    fn survey(&self, visit: Visit) -> Result<Vec<Gap>, Problem> {
+        self.daemon.device.cameras.survey(&self.survey, |footage| visit(footage))
+    }
+
+    fn around(&self, event: &Stretch, near: Span<Wall>, visit: Visit) -> Result<()> {
+        let (Survey { range, space, mapping, .. }, view) =
+            (self.survey, (&event.camera, event.zone.as_ref()));
+        let near = near.within(range).unwrap_or(near);
+        self.daemon.device.cameras.with_footage(view, near, space, mapping, |footage, _| visit(footage))
+    }
+
+    fn pictures(&self, event: &Stretch, times: &[Time<Wall>]) -> Result<Vec<Vec<u8>>> {
+        let mut pictures = self.daemon.device.cameras.pictures(&event.place(), self.survey.mapping)?;
+        Ok(times.iter().filter_map(|time| nearest(&mut pictures, *time)).collect())
+    }
+
+    fn linked(&self, mut event: Moment) -> Moment {
+        self.daemon.link(&mut event, 0);
+        event
+    }
+}
+
+impl Daemon {
+    pub(in crate::service) fn describe(
+        &self,
+        describe: &Describe,
+        received: Time<Wall>,
+        job: &Job,
+    ) -> Result<Description, Problem> {
+        let (request, models) = (&describe.request()?, &self.device.models);
+        request.check_fresh(received, self.now())?;
+        let (engine, mapping) = (&models.engine.get(), &self.device.timeline.mapping());
+        let survey = Survey {
+            request,
+            range: request.range(received)?,
+            space: &engine.space,
+            mapping,
+            started: self.started,
+        };
+        let chain = Chain { engine, describer: &models.describer.get(), captions: &models.captions, job };
+        chain.run(&Rings { daemon: self, survey }, describe)
+    }
+}
+
+struct File<'a> {
+    video: &'a Video,
+    path: &'a Path,
+    crop: Crop,
+    /// Opened for the first caption, as the cache holds no pictures.
+    stills: RefCell<Option<Stills>>,
+}
+
+impl Source for File<'_> {
+    fn survey(&self, visit: Visit) -> Result<Vec<Gap>, Problem> {
+        Ok(visit(&self.video.footage()).map(|()| Vec::new())?)
+    }
+
+    fn around(&self, _: &Stretch, _: Span<Wall>, visit: Visit) -> Result<()> {
+        visit(&self.video.footage())
+    }
+
+    fn pictures(&self, _: &Stretch, times: &[Time<Wall>]) -> Result<Vec<Vec<u8>>> {
+        let mut stills = self.stills.borrow_mut();
+        let stills = match &mut *stills {
+            Some(stills) => stills,
+            None => stills.insert(Stills::open(self.path, self.crop)?),
+        };
+        times.iter().map(|time| stills.at(Time::at(time.nanos()))).collect()
+    }
+
+    fn linked(&self, event: Moment) -> Moment {
+        event
+    }
+}
+
+impl Chain<'_> {
+    /// `video` is the index of the file at `path`, seen through `crop`.
+    pub fn describe_file(
+        &self,
+        video: &Video,
+        path: &Path,
+        crop: Crop,
+        describe: &Describe,
+    ) -> Result<Description, Problem> {
+        self.run(&File { video, path, crop, stills: RefCell::default() }, describe)
+    }
+}
