@@ -23,7 +23,7 @@ PATIENCE_S = 120
 
 DEVICE = "shop-1"
 TOPIC = f"momentd/{DEVICE}"
-USERS = (DEVICE, "shop-2", "operator", "custodian", "fleet", "workstation", "homeassistant")
+USERS = (DEVICE, "shop-2", "operator", "custodian", "fleet", "workstation", "curator", "homeassistant")
 PASSWORD = "only-for-tests"
 TOKEN = "a-token-only-for-tests"
 # Half an hour off the whole hours, so that a time shown in another zone cannot pass for it.

@@ -5,23 +5,24 @@ from contextlib import ExitStack
 import pytest
 from rig import USERS, Broker
 
-OWNER, OTHER, OPERATOR, CUSTODIAN, FLEET, WORKSTATION, HOME = USERS
-ASKED = ("query", "distribution", "feedback", "watch/w/set", "watches", "try", "events", "jobs")
+OWNER, OTHER, OPERATOR, CUSTODIAN, FLEET, WORKSTATION, CURATOR, HOME = USERS
+ASKED = ("query", "distribution", "feedback", "watch/w/set", "watches", "try", "events", "jobs", "cancel")
 
 # For a topic of shop-1's: who besides that device may write it, and who may read it.
 OWN = {
     **{topic: ({OPERATOR}, set()) for topic in (*ASKED, "reviews", "review")},
-    **{topic: ({OPERATOR, WORKSTATION}, set()) for topic in ("timeline", "evidence", "describe", "cancel")},
+    **{topic: ({OPERATOR, CURATOR}, set()) for topic in ("timeline", "evidence", "describe")},
     **{topic: ({CUSTODIAN}, set()) for topic in ("erase", "hold/h/set", "questions")},
     **{topic: (set(), {OPERATOR, HOME}) for topic in ("watch/w/state", "watch/w/picture", "event/w")},
-    **{f"refresh/{topic}": (set(), {WORKSTATION}) for topic in ("request", "sample/s", "picture/s/0")},
+    **{f"refresh/{topic}": (set(), {WORKSTATION, CURATOR}) for topic in ("request", "sample/s")},
+    "refresh/picture/s/0": (set(), {WORKSTATION}),
     "holds": ({OPERATOR, CUSTODIAN}, set()),
     "camera/c/set": ({CUSTODIAN, HOME}, set()),
-    "propose": ({WORKSTATION}, set()),
-    "answer/a": (set(), {OPERATOR, CUSTODIAN, WORKSTATION}),
-    "progress/a": (set(), {OPERATOR, WORKSTATION}),
+    "propose": ({CURATOR}, set()),
+    "answer/a": (set(), {OPERATOR, CUSTODIAN, CURATOR}),
+    "progress/a": (set(), {OPERATOR}),
     "status": (set(), {OPERATOR, CUSTODIAN, FLEET, HOME}),
-    "availability": (set(), {OPERATOR, CUSTODIAN, FLEET, WORKSTATION, HOME}),
+    "availability": (set(), {OPERATOR, CUSTODIAN, FLEET, WORKSTATION, CURATOR, HOME}),
     "model/state": (set(), {OPERATOR, FLEET, WORKSTATION}),
     "model/set/base": ({FLEET}, {FLEET}),
     "model/set/captioner": ({FLEET}, {FLEET}),

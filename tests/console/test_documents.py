@@ -136,7 +136,7 @@ def test_asyncapi_describes_every_message(daemon):
 
     def send(topic, fields):
         user = users["custodian" if re.match("erase|questions|hold/|camera/", topic) else "operator"]
-        user = users["workstation"] if topic == "propose" else user
+        user = users["curator"] if topic == "propose" else user
         if fields is None and topic.endswith("/set"):
             # An empty `set` has no id, and so no reply. The next request waits behind it.
             assert user.publish(f"{TOPIC}/{topic}", b"")

@@ -90,3 +90,46 @@ fn a_verdict_becomes_a_sample_that_outlives_the_ring_and_reaches_the_workstation
     });
     assert_eq!(site.ok(&["samples", "delete", "--all"])["deleted"], json!([corrected]));
 }
+
+#[test]
+fn a_proposal_waits_across_a_restart_is_raised_once_and_goes_with_its_footage() {
+    let site = Site::new();
+    clips::write_mp4(&site.path("a.mp4"));
+    let (_broker, client, _) = open_broker(&site, CAMERA);
+    let mut daemon = site.serve();
+    client.wait_for_camera("till", "finished");
+    let Value::Object(ball) = &client.ask(BALL)["moments"][0] else { panic!("no moment") };
+    let span = json!({ "start": ball["start"], "end": ball["end"] });
+    let propose = |text: &str, agreement: f64| {
+        let mut request = span.clone();
+        (request["camera"], request["text"]) = (json!("till"), json!(text));
+        (request["teachers"], request["agreement"]) = (json!(["a", "b"]), json!(agreement));
+        client.call("propose", request)
+    };
+    let labels = || {
+        let samples = site.ok(&["samples", "list"])["samples"].as_array().unwrap().clone();
+        let mut labels =
+            Vec::from_iter(samples.iter().map(|s| [text(&s["text"]), text(&s["labelled_by"])].join(": ")));
+        labels.sort();
+        labels
+    };
+    let [kept, deleted, _] = ["a ball", "a bus", "a toy"].map(|text| propose(text, 0.8)["review_id"].clone());
+    assert_error(&propose("a ball", 1.5), "invalid_request", "agreement");
+    assert_error(&propose(" ", 0.8), "empty_query", "");
+
+    assert!(daemon.terminate());
+    client.wait_for_availability("offline");
+    let _daemon = site.serve();
+    client.wait_for_availability("online");
+    let decide =
+        |id: &Value, decision| client.call("review", json!({ "review_id": id, "decision": decision }));
+    assert_eq!(client.call("reviews", json!({}))["waiting"], 3);
+    assert_error(&decide(&kept, "change"), "invalid_request", "needs text, start or end");
+    assert!(decide(&kept, "keep")["sample_id"].is_string() && decide(&deleted, "delete")["status"] == "ok");
+    assert_error(&decide(&kept, "delete"), "not_found", "is waiting");
+    assert_eq!(propose("a bus", 0.9)["stored"], false);
+    assert_eq!(labels(), ["a ball: operator", "a toy: model"]);
+
+    client.call("erase", span.clone());
+    assert!(client.call("reviews", json!({}))["waiting"] == 0 && labels().is_empty());
+}

@@ -60,3 +60,22 @@ fn the_red_car_is_found_and_watched_for_over_rtsp_and_mosquitto() {
     assert!(from_start(&answer, &events[0])[1] <= RED_CAR[0] + 3.0, "{events:?}");
     assert_near(from_start(&answer, &events[1]), RED_CAR, TOLERANCE);
 }
+
+#[test]
+#[ignore = "needs FOOTAGE"]
+fn describe_finds_each_visit_and_pass_and_nothing_else() {
+    let visits =
+        [[6.25, 19.75], [22.75, 44.75], [50.5, 69.75], [74.75, 86.75], [92.25, 119.75], [123.75, 135.75]];
+    let passes = [[4.5, 8.5], [15.0, 19.0], [25.5, 27.75]];
+    let site = Site::new();
+    for (video, labels, least) in [("table.mp4", &visits[..], 0.7), ("cars.mp4", &passes[..], 0.5)] {
+        let description = site.ok(&["describe", fixed_camera(video).to_str().unwrap(), "--no-captions"]);
+        let found = Vec::from_iter(description["events"].as_array().unwrap().iter().map(offsets));
+        let iou =
+            |([a, b], [c, d]): (&[f64; 2], &[f64; 2])| (b.min(*d) - a.max(*c)) / (b.max(*d) - a.min(*c));
+        assert!(
+            found.len() == labels.len() && found.iter().zip(labels).all(|pair| iou(pair) >= least),
+            "{found:?}"
+        );
+    }
+}

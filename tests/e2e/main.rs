@@ -4,6 +4,7 @@
 
 mod cameras;
 mod commands;
+mod describe;
 mod doctor;
 mod evidence;
 mod faults;

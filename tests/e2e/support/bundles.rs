@@ -1,4 +1,4 @@
-//! Variants of the built-in bundle, and orders signed by minisign's own tool.
+//! Variants of the built-in bundles, and orders signed by minisign's own tool.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -41,11 +41,17 @@ fn visit(message: &mut [u8], path: &[usize], change: &impl Fn(&mut [u8])) {
 
 impl Bundle {
     pub fn named(site: &Site, name: &str) -> Self {
+        Self::copy_of("models/default", site, name)
+    }
+
+    pub fn captioner(site: &Site, name: &str) -> Self {
+        Self::copy_of("models/captioner", site, name)
+    }
+
+    fn copy_of(folder: &str, site: &Site, name: &str) -> Self {
         let bundle = Self(site.path(name));
         fs::create_dir(&bundle.0).unwrap();
-        for file in
-            fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("models/default")).unwrap().flatten()
-        {
+        for file in fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join(folder)).unwrap().flatten() {
             fs::copy(file.path(), bundle.0.join(file.file_name())).unwrap();
         }
         bundle.with_manifest(|manifest| manifest["name"] = name.into())

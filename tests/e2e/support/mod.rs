@@ -2,6 +2,7 @@
 
 pub mod broker;
 pub mod bundles;
+pub mod captions;
 pub mod clips;
 pub mod devices;
 pub mod rtsp;
