@@ -80,7 +80,8 @@ def test_rust_and_transformers_write_the_same_captions(server, tmp_path):
             tokens, _ = original.greedy(
                 model, asked.tokens(len(pictures)), pictures, asked.stops, asked.most_tokens
             )
-            wanted.append(asked.caption(tokens))
+            end = next((at for at, token in enumerate(tokens) if asked.ends(token, at)), None)
+            wanted.append(asked.caption(tokens[:end]))
     print(*zip(got, wanted, strict=True), sep="\n")
     assert got == wanted
     assert min(len(caption.split()) for caption in got) > 2
@@ -103,6 +104,12 @@ def test_the_inputs_are_those_of_the_publishers_template_and_processor(tmp_path)
     picture = next(video.sample(SAMPLE))
     made = processor([picture], do_resize=False, do_image_splitting=False, resample=Image.Resampling.BILINEAR)
     np.testing.assert_allclose(runtime.pixels(picture), np.array(made["pixel_values"])[0], atol=1e-6)
+
+
+def test_a_comma_ends_a_caption_unless_it_is_within_the_subject():
+    asked, tokens = prompt.default(), prompt.words(" long, narrow hall with a red door, leading to a desk.")
+    end = next(at for at, token in enumerate(tokens) if asked.ends(token, at))
+    assert asked.caption(tokens[:end]) == "A long, narrow hall with a red door"
 
 
 def test_packed_answers_are_as_likely_as_transformers_finds_each_alone():

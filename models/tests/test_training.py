@@ -1,14 +1,16 @@
 import json
+import subprocess
 
 import numpy as np
 import onnxruntime as ort
 import pytest
 import torch
-from conftest import DEFAULT, ROOT, SAMPLE
+from conftest import DEFAULT, MOMENTD, ROOT, SAMPLE
 
 from momentd_train import cli, recipe
 from momentd_train.arrays import unit
 from momentd_train.bundle import checkpoint
+from momentd_train.cli import events
 from momentd_train.data import corpus
 from momentd_train.data.example import whole
 from momentd_train.data.timelines import Composer
@@ -87,6 +89,18 @@ def test_one_command_makes_the_same_bundle_twice_and_momentd_runs_it(tmp_path, g
     assert manifests[0] == manifests[1]
     answer = ground("--bundle", tmp_path / "a", "--min-confidence=0", SAMPLE, "a hand")
     assert (answer["model"], answer["status"]) == ("tiny", "ok")
+
+
+def test_one_command_makes_an_event_head_that_momentd_runs(tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr(events, "VALIDATION_WINDOWS", 10)
+    monkeypatch.setattr(events.validate, "pedestrians", lambda work: [])
+    flags = ["--scenes=2", "--steps=30", "--name=tiny", f"--work={WORK}", f"--out={tmp_path / 'tiny'}"]
+    assert cli.main(["train-events", str(DEFAULT), *flags]) == 0
+    assert json.loads(capsys.readouterr().out)["rendered"]["events"] > 0
+    (tmp_path / "momentd.toml").write_text('data_dir = "data"')
+    command = [MOMENTD, "describe", SAMPLE, "--no-captions", "--bundle=tiny", "--json", "--config=momentd.toml"]
+    said = json.loads(subprocess.run(command, cwd=tmp_path, stdout=subprocess.PIPE).stdout)
+    assert said["model"] == "tiny" and said["complete"], said
 
 
 def test_a_missing_bundle_is_an_error_that_names_it(tmp_path, capsys):

@@ -36,6 +36,9 @@ pub struct Recipe {
     /// The words that the prompts make a caption start with.
     lead: String,
     stops: Vec<i64>,
+    /// They end only a caption that has `least_tokens` before them.
+    late_stops: Vec<i64>,
+    least_tokens: usize,
     most_tokens: usize,
 }
 
@@ -67,6 +70,13 @@ impl Recipe {
         ensure!(self.cache.iter().all(|side| (1..=1024).contains(side)), "its cache has no sound shape");
         GRAPHS.iter().try_for_each(|name| package.file(name).map(drop))?;
         package.reference::<Reference>().map(drop)
+    }
+
+    /// Whether the last of these tokens ends a caption.
+    fn ends(&self, tokens: &[i64]) -> bool {
+        tokens.split_last().is_some_and(|(last, before)| {
+            self.stops.contains(last) || before.len() >= self.least_tokens && self.late_stops.contains(last)
+        })
     }
 
     /// How many pictures of an event it reads.
@@ -138,7 +148,9 @@ impl Captioner {
     pub fn caption(&mut self, jpegs: &[Vec<u8>], halt: &Halt) -> Result<String> {
         let pictures = jpegs.iter().map(|jpeg| self.recipe.image.of_jpeg(jpeg)).collect::<Result<_>>()?;
         let (mut tokens, _) = self.write(pictures, self.recipe.most_tokens, halt)?;
-        tokens.pop_if(|last| self.recipe.stops.contains(last));
+        if self.recipe.ends(&tokens) {
+            tokens.pop();
+        }
         let text = self.tokenizer.decode(&Vec::from_iter(tokens.iter().map(|token| *token as u32)), true);
         Ok(format!("{}{}", self.recipe.lead, text.map_err(|error| anyhow!(error))?))
     }
@@ -169,7 +181,7 @@ impl Captioner {
         let (mut next, mut past, mut tokens, mut first) =
             (prompt.clone(), Vec::<f32>::new(), Vec::new(), None);
         let [layers, heads, depth] = self.recipe.cache;
-        while tokens.len() < most && tokens.last().is_none_or(|last| !self.recipe.stops.contains(last)) {
+        while tokens.len() < most && !self.recipe.ends(&tokens) {
             let inputs = ort::inputs![
                 "tokens" => TensorRef::from_array_view(([next.len()], &next[..]))?,
                 "features" => TensorRef::from_array_view(([features.len() / width, width], &features[..]))?,

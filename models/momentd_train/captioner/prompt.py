@@ -14,6 +14,8 @@ LEAD = "A"
 PICTURES = 1
 MOST_TOKENS = 32
 STOPS = (".", '."', "\n", "<end_of_utterance>")
+# The publisher's model tends to invent what follows its first clause. An earlier comma is within the subject.
+LATE_STOPS, LEAST_TOKENS = (",",), 6
 
 
 @cache
@@ -34,7 +36,12 @@ class Prompt(BaseModel):
     prompts: list[list[int]] = Field(min_length=1)  # for one picture, for two, and so on
     lead: str
     stops: list[int] = Field(min_length=1)
+    late_stops: list[int] = []  # they end only a caption that has `least_tokens` before them
+    least_tokens: int = Field(default=0, ge=0)
     most_tokens: int = Field(gt=0)
+
+    def ends(self, token: int, written: int) -> bool:
+        return token in self.stops or (written >= self.least_tokens and token in self.late_stops)
 
     def tokens(self, pictures: int) -> list[int]:
         if not 1 <= pictures <= len(self.prompts):
@@ -45,17 +52,23 @@ class Prompt(BaseModel):
         return " ".join((self.lead + tokenizer().decode(list(answer))).split())
 
 
-def default(question: str = QUESTION, lead: str = LEAD, pictures: int = PICTURES) -> Prompt:
+def _tokens(texts: Sequence[str]) -> list[int]:
+    return [token for text in texts for token in tokenizer().encode(text).ids]
+
+
+def default(lead: str = LEAD, late_stops: Sequence[str] = LATE_STOPS) -> Prompt:
     """The publisher's chat template, with each picture whole and not also in tiles."""
     edge = "<fake_token_around_image>"
     picture = f"{edge}<global-img>{'<image>' * checkpoint.IMAGE_TOKENS}{edge}"
     chats = [
-        f"<|im_start|>User:{picture * count}{question}<end_of_utterance>\nAssistant: {lead}".rstrip()
-        for count in range(1, pictures + 1)
+        f"<|im_start|>User:{picture * count}{QUESTION}<end_of_utterance>\nAssistant: {lead}".rstrip()
+        for count in range(1, PICTURES + 1)
     ]
     return Prompt(
         prompts=[tokenizer().encode(chat).ids for chat in chats],
         lead=lead,
-        stops=[token for stop in STOPS for token in tokenizer().encode(stop).ids],
+        stops=_tokens(STOPS),
+        late_stops=_tokens(late_stops),
+        least_tokens=LEAST_TOKENS,
         most_tokens=MOST_TOKENS,
     )

@@ -37,9 +37,9 @@ def lessons(stories: list[data.Story], captioner: Captioner, settings: Settings)
 
 
 def writer(settings: Settings, device: torch.device) -> Writer:
-    """True captions start with any word, so a trained captioner has no lead."""
+    """True captions start with any word, and may hold commas."""
     torch.manual_seed(settings.seed)
-    return Writer(prompt.default(lead=""), settings.lora_layers, device)
+    return Writer(prompt.default(lead="", late_stops=()), settings.lora_layers, device)
 
 
 def answer(caption: str, asked: prompt.Prompt) -> Answer:
