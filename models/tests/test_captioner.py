@@ -80,7 +80,7 @@ def test_rust_and_transformers_write_the_same_captions(server, tmp_path):
             tokens, _ = original.greedy(
                 model, asked.tokens(len(pictures)), pictures, asked.stops, asked.most_tokens
             )
-            end = next((at for at, token in enumerate(tokens) if asked.ends(token, at)), None)
+            end = next((at for at, token in enumerate(tokens) if asked.ends(token, tokens[:at])), None)
             wanted.append(asked.caption(tokens[:end]))
     print(*zip(got, wanted, strict=True), sep="\n")
     assert got == wanted
@@ -107,9 +107,9 @@ def test_the_inputs_are_those_of_the_publishers_template_and_processor(tmp_path)
 
 
 def test_a_comma_ends_a_caption_unless_it_is_within_the_subject():
-    asked, tokens = prompt.default(), prompt.words(" long, narrow hall with a red door, leading to a desk.")
-    end = next(at for at, token in enumerate(tokens) if asked.ends(token, at))
-    assert asked.caption(tokens[:end]) == "A long, narrow hall with a red door"
+    asked, tokens = prompt.default(), prompt.words(" man, in a hat, is on a bed, reading a book.")
+    end = next(at for at, token in enumerate(tokens) if asked.ends(token, tokens[:at]))
+    assert asked.caption(tokens[:end]) == "A man, in a hat, is on a bed"
 
 
 def test_packed_answers_are_as_likely_as_transformers_finds_each_alone():

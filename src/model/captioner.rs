@@ -36,9 +36,9 @@ pub struct Recipe {
     /// The words that the prompts make a caption start with.
     lead: String,
     stops: Vec<i64>,
-    /// They end only a caption that has `least_tokens` before them.
+    /// They end only a caption that has one of the `verbs`.
     late_stops: Vec<i64>,
-    least_tokens: usize,
+    verbs: Vec<i64>,
     most_tokens: usize,
 }
 
@@ -75,7 +75,8 @@ impl Recipe {
     /// Whether the last of these tokens ends a caption.
     fn ends(&self, tokens: &[i64]) -> bool {
         tokens.split_last().is_some_and(|(last, before)| {
-            self.stops.contains(last) || before.len() >= self.least_tokens && self.late_stops.contains(last)
+            self.stops.contains(last)
+                || self.late_stops.contains(last) && before.iter().any(|token| self.verbs.contains(token))
         })
     }
 

@@ -14,8 +14,8 @@ LEAD = "A"
 PICTURES = 1
 MOST_TOKENS = 32
 STOPS = (".", '."', "\n", "<end_of_utterance>")
-# The publisher's model tends to invent what follows its first clause. An earlier comma is within the subject.
-LATE_STOPS, LEAST_TOKENS = (",",), 6
+# The publisher's model tends to invent what follows its first clause. A comma before the verb is in the subject.
+LATE_STOPS, VERBS = (",",), (" is", " are")
 
 
 @cache
@@ -36,12 +36,12 @@ class Prompt(BaseModel):
     prompts: list[list[int]] = Field(min_length=1)  # for one picture, for two, and so on
     lead: str
     stops: list[int] = Field(min_length=1)
-    late_stops: list[int] = []  # they end only a caption that has `least_tokens` before them
-    least_tokens: int = Field(default=0, ge=0)
+    late_stops: list[int] = []  # they end only a caption that has one of the `verbs`
+    verbs: list[int] = []
     most_tokens: int = Field(gt=0)
 
-    def ends(self, token: int, written: int) -> bool:
-        return token in self.stops or (written >= self.least_tokens and token in self.late_stops)
+    def ends(self, token: int, before: Sequence[int]) -> bool:
+        return token in self.stops or (token in self.late_stops and any(verb in before for verb in self.verbs))
 
     def tokens(self, pictures: int) -> list[int]:
         if not 1 <= pictures <= len(self.prompts):
@@ -69,6 +69,6 @@ def default(lead: str = LEAD, late_stops: Sequence[str] = LATE_STOPS) -> Prompt:
         lead=lead,
         stops=_tokens(STOPS),
         late_stops=_tokens(late_stops),
-        least_tokens=LEAST_TOKENS,
+        verbs=_tokens(VERBS),
         most_tokens=MOST_TOKENS,
     )

@@ -81,7 +81,7 @@ class Captioner:
         while len(answer) < self.prompt.most_tokens:
             inputs = {"tokens": np.array(tokens, np.int64), "features": features, "past": past}
             logits, fresh = self._decoder.run(None, inputs)
-            if self.prompt.ends(token := int(logits.argmax()), len(answer)):
+            if self.prompt.ends(token := int(logits.argmax()), answer):
                 break
             answer.append(token)
             tokens, past = [token], np.concatenate([past, fresh])
