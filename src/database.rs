@@ -90,6 +90,11 @@ impl Database {
         })
     }
 
+    /// Folds the write-ahead log into the file, so that the file alone is a whole copy. It waits for no writer.
+    pub fn close(&self) {
+        drop(self.connection.try_lock().map(|mut connection| connection.take()));
+    }
+
     /// Takes what has been deleted out of the write-ahead log too.
     pub fn scrub(&self) -> Result<()> {
         self.read(|connection| Ok(connection.execute_batch("PRAGMA wal_checkpoint(TRUNCATE);")?))

@@ -85,5 +85,7 @@ pub fn run(config: &Config, file: Option<&Path>) -> Result<ExitCode> {
     daemon.shut_down();
     deliver_last_events(&daemon);
     runtime.shutdown_timeout(Duration::from_millis(300));
+    daemon.watches.journal.close();
+    daemon.samples().close();
     served
 }

@@ -33,4 +33,8 @@ impl Store {
             most_bytes: config.feedback.max_bytes.0,
         }
     }
+
+    pub fn close(&self) {
+        self.file.close();
+    }
 }

@@ -11,6 +11,7 @@ mod faults;
 mod feedback;
 mod fleet;
 mod footage;
+mod formats;
 mod imports;
 mod models;
 mod mqtt;

@@ -88,6 +88,10 @@ impl Journal {
         Ok(Self { file, log: Mutex::new(log) })
     }
 
+    pub fn close(&self) {
+        self.file.close();
+    }
+
     pub(super) fn definitions(&self) -> Result<Vec<(Name, Defined)>> {
         let rows =
             self.file.read(|tables| texts(tables, "SELECT json_array(name, json(json)) FROM watches", []))?;
