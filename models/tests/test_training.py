@@ -98,7 +98,15 @@ def test_one_command_makes_an_event_head_that_momentd_runs(tmp_path, capsys, mon
     assert cli.main(["train-events", str(DEFAULT), *flags]) == 0
     assert json.loads(capsys.readouterr().out)["rendered"]["events"] > 0
     (tmp_path / "momentd.toml").write_text('data_dir = "data"')
-    command = [MOMENTD, "describe", SAMPLE, "--no-captions", "--bundle=tiny", "--json", "--config=momentd.toml"]
+    command = [
+        MOMENTD,
+        "describe",
+        SAMPLE,
+        "--no-captions",
+        "--bundle=tiny",
+        "--json",
+        "--config=momentd.toml",
+    ]
     said = json.loads(subprocess.run(command, cwd=tmp_path, stdout=subprocess.PIPE).stdout)
     assert said["model"] == "tiny" and said["complete"], said
 

@@ -14,7 +14,7 @@ LEAD = "A"
 PICTURES = 1
 MOST_TOKENS = 32
 STOPS = (".", '."', "\n", "<end_of_utterance>")
-# The publisher's model tends to invent what follows its first clause. A comma before the verb is in the subject.
+# The publisher's model tends to invent what follows its first clause. A comma before the verb ends none.
 LATE_STOPS, VERBS = (",",), (" is", " are")
 
 
@@ -41,7 +41,9 @@ class Prompt(BaseModel):
     most_tokens: int = Field(gt=0)
 
     def ends(self, token: int, before: Sequence[int]) -> bool:
-        return token in self.stops or (token in self.late_stops and any(verb in before for verb in self.verbs))
+        return token in self.stops or (
+            token in self.late_stops and any(verb in before for verb in self.verbs)
+        )
 
     def tokens(self, pictures: int) -> list[int]:
         if not 1 <= pictures <= len(self.prompts):
