@@ -1,5 +1,6 @@
 //! The console, and the same requests as MQTT takes.
 
+mod connections;
 mod guard;
 mod health;
 mod media;
@@ -79,11 +80,10 @@ impl Server {
         let _ = desk.daemon.links.set(Links::open(&config.data_dir, &base, config.http.link_lifetime.0)?);
         self.listener.set_nonblocking(true)?;
         let site = Arc::new(Site { desk, guard: self.guard, media: media::limits() });
-        let serving = axum::serve(
+        tokio::spawn(connections::serve(
             tokio::net::TcpListener::from_std(self.listener)?,
             Router::new().fallback(handle).with_state(site),
-        );
-        tokio::spawn(serving.into_future());
+        ));
         tracing::info!("the console is at {base}");
         Ok(())
     }

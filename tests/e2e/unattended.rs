@@ -1,6 +1,7 @@
 //! A daemon under systemd, on a machine whose clock and disk misbehave.
 
 use std::fs;
+use std::net::TcpStream;
 use std::os::unix::net::UnixDatagram;
 use std::time::Duration;
 
@@ -8,7 +9,7 @@ use jiff::Timestamp;
 use serde_json::json;
 
 use crate::support::broker::open_broker;
-use crate::support::{Site, gap_reasons, time, wait_for};
+use crate::support::{Site, free_port, gap_reasons, time, wait_for};
 
 const STILL: &str =
     "[cameras.gate]\npipeline = 'videotestsrc is-live=true pattern=blue ! video/x-raw,framerate=4/1'";
@@ -80,4 +81,24 @@ fn a_boot_in_1970_steps_of_the_clock_and_a_full_disk_lose_nothing_unsaid() {
         Some(client.ask("a dog")).filter(|answer| answer["coverage"][1].is_object())
     });
     assert_eq!(gap_reasons(&answer), ["storage_error"]);
+}
+
+#[test]
+fn a_client_that_leaks_http_connections_is_refused_until_they_close() {
+    let (site, port) = (Site::new(), free_port());
+    let (_broker, client, _) = open_broker(&site, &format!("[http]\nlisten = '127.0.0.1:{port}'\n{STILL}"));
+    let _daemon = site.serve();
+    client.wait_for_camera("gate", "streaming");
+    let status = || {
+        let request = ureq::get(format!("http://127.0.0.1:{port}/api/status"));
+        let mut response = request.config().http_status_as_error(false).build().call().unwrap();
+        (response.status().as_u16(), response.body_mut().read_to_string().unwrap())
+    };
+
+    let leaked: Vec<_> = (0..256).map(|_| TcpStream::connect(("127.0.0.1", port)).unwrap()).collect();
+    let (code, body) = status();
+    assert!(code == 503 && body.contains("too many connections"), "{code} {body}");
+    assert_eq!(client.call("watches", json!({}))["status"], "ok");
+    drop(leaked);
+    wait_for("room for a connection", || (status().0 == 200).then_some(()));
 }
