@@ -29,7 +29,7 @@ fn start_helpers(config: &Config, daemon: &Arc<Daemon>) -> Result<()> {
     spawn("refresh", keep_mailbox)?;
     spawn("events", keep_announcing)?;
     if let Err(error) = control::listen(&config.data_dir, daemon.clone()) {
-        tracing::error!("`momentd model` and `export` will not reach this daemon: {error:#}");
+        tracing::error!("`momentd model`, `export` and `doctor` will not reach this daemon: {error:#}");
     }
     Ok(())
 }

@@ -45,6 +45,13 @@ fn interval(ticks: &Range<usize>) -> Interval {
     Interval { start: ticks.start as f64, end: ticks.end as f64 }
 }
 
+/// Nothing changes while a frame is held, so an edge that misses a change by one tick moves to it.
+fn sharpen(run: &[Frame], ticks: Range<usize>) -> Range<usize> {
+    let changes = |at: &usize| !(1..run.len()).contains(at) || !run[at - 1].is_held_in(&run[*at]);
+    let edge = |at: usize| [at, at + 1, at.saturating_sub(1)].into_iter().find(changes).unwrap_or(at);
+    Some(edge(ticks.start)..edge(ticks.end)).filter(|sharp| !sharp.is_empty()).unwrap_or(ticks)
+}
+
 /// Joins the readings of windows that follow each other. An event that two of them see takes its start from the
 /// first and its end from the second.
 fn stitch(windows: impl Iterator<Item = Vec<Reading>>) -> Vec<Reading> {
@@ -96,7 +103,7 @@ pub fn events(
         let placed = |share: Interval| {
             let length = window.len() as f64;
             let ticks = Interval { start: share.start * length, end: share.end * length }.ticks(window.len());
-            window.start + ticks.start..window.start + ticks.end
+            sharpen(run, window.start + ticks.start..window.start + ticks.end)
         };
         let counted = modes(&grid, &scene.anchors, settings.alpha).into_iter().take(count);
         let mut readings = Vec::from_iter(counted.map(|mode| (placed(mode.interval), mode.confidence)));
@@ -172,6 +179,13 @@ mod tests {
         };
         let found = events(&run, SETTINGS, (2, 0.0), perfect_head, advance).unwrap();
         assert!(found.len() == 3 && visits[7].contains(&found[2].key) && read < run.len() / 2, "{found:?}");
+    }
+
+    #[test]
+    fn an_edge_in_held_footage_moves_to_a_change_beside_it() {
+        let (run, _) = story(&[(10, 5)]);
+        let sharp = [9..16, 11..14, 5..20, 9..10, 10..24].map(|ticks| sharpen(&run, ticks));
+        assert_eq!(sharp, [10..15, 11..14, 5..20, 9..10, 10..25]);
     }
 
     proptest! {

@@ -85,7 +85,7 @@ impl Describer {
         ];
         let [logits, offsets, inside, counts] =
             self.head.run(inputs, ["logits", "offsets", "inside", "count"])?;
-        let (count, _) = super::highest(&counts).context("the event head gave no count")?;
+        let (count, _) = super::highest(&counts).context("the event head's count is NaN or missing")?;
         Ok((Grid::new(logits, offsets, inside, &[PRESENT], scene.anchors.len())?, count))
     }
 }

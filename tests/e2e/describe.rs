@@ -33,7 +33,7 @@ fn assert_visits(description: &Value, captions: Value) {
         captions,
         "{description}"
     );
-    events.iter().zip(VISITS).for_each(|(event, visit)| assert_near(offsets(event), visit, 0.5));
+    events.iter().zip(VISITS).for_each(|(event, visit)| assert_near(offsets(event), visit, 0.25));
 }
 
 #[test]
@@ -44,7 +44,7 @@ fn a_file_gets_its_intervals_whatever_becomes_of_the_captions() {
     assert!(code == 1 && still["status"] == "no_match" && still["complete"] == true, "{still}");
 
     Bundle::captioner(&site, "absent")
-        .with_manifest(|manifest| manifest["captioner"]["revision"] = "0".repeat(40).into());
+        .with_manifest(|manifest| manifest["captioner"]["weights"]["sha256"] = "0".repeat(64).into());
     let bare = site.ok(&["describe", "a.mp4", "--bundle", "absent"]);
     assert_visits(&bare, json!([null, null]));
     assert_eq!(bare["caption_error"]["code"], "no_captioner");
