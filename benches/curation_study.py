@@ -21,7 +21,7 @@ from momentd_train.captioner import runtime
 from momentd_train.curation import folder
 from momentd_train.curation.grounder import Grounder
 from momentd_train.curation.narrator import Narrator
-from momentd_train.curation.panel import Panel
+from momentd_train.curation.panel import Panel, stands
 from momentd_train.curation.reel import iou, nearest
 from momentd_train.data.example import Example
 from momentd_train.data.library import Library
@@ -33,7 +33,12 @@ from momentd_train.workstation import bundles
 from momentd_train.workstation.footage import Footage
 from momentd_train.workstation.labels import Label
 
-THRESHOLDS = (0.3, 0.35, 0.4, 0.45, 0.5, 0.55, 0.6, 0.7)
+RULES: dict[str, Callable[[tuple[float, float]], bool]] = {
+    "curation's": stands,
+    "both reach 0.4": lambda fits: min(fits) >= 0.4,
+    "the first reaches 0.5": lambda fits: fits[0] >= 0.5,
+    "the second reaches 0.5": lambda fits: fits[1] >= 0.5,
+}
 RESAMPLES, RIGHT_IOU = 2000, 0.5
 Row = dict[str, object]
 # Each value, with the event that it is about and the seed of its run.
@@ -88,8 +93,8 @@ class Study:
             trials += [(labels.get(at, case.label), case, seed, at in moved) for at, case in enumerate(cases)]
         return trials
 
-    def thresholds(self) -> Iterator[Row]:
-        """The percentages removed and kept at each IoU, by both teachers and by each alone."""
+    def rules(self) -> Iterator[Row]:
+        """The percentages that other rules would remove and keep."""
         for name, own in self.sets():
             curator, trials = self.curator(own.videos), self._trials(own.cases)
             view = cache(lambda clips, c=curator: folder.view(c.teachers, c.footage, list(clips)))
@@ -97,12 +102,11 @@ class Study:
             for qid, label in {label.qid: label for label, *_ in trials}.items():
                 timeline, viewing = view(tuple(label.clips))
                 fits[qid] = viewing.fits(label.query, tuple(timeline.ticks(label.windows)[0].tolist()))
-            table, shifted = np.array([fits[t[0].qid] for t in trials]), np.array([t[3] for t in trials])
-            for who, fit in (("both", table.min(1)), ("first", table[:, 0]), ("second", table[:, 1])):
-                shares = {t: ((fit[shifted] < t).mean(), (fit[~shifted] >= t).mean()) for t in THRESHOLDS}
-                yield {"set": name, "teachers": who} | {
-                    str(t): [round(100 * share) for share in pair] for t, pair in shares.items()
-                }
+            shifted = np.array([trial[3] for trial in trials])
+            for rule, judge in RULES.items():
+                kept = np.array([judge(fits[label.qid]) for label, *_ in trials])
+                shares = {"shifted_removed": ~kept[shifted], "good_kept": kept[~shifted]}
+                yield {"set": name, "rule": rule} | {key: round(100 * v.mean()) for key, v in shares.items()}
 
     def filter(self) -> Iterator[Row]:
         """A removed label is repaired if the proposal has its text, and fits the true window."""
@@ -221,7 +225,7 @@ def _compared(scores: dict[str, dict[str, Values]], pairs: list[tuple[str, str]]
         yield {"arm": f"{ours} - {theirs}", **{key: interval(values) for key, values in gains.items()}}
 
 
-PARTS = {part.__name__: part for part in (Study.thresholds, Study.filter, Study.refresh, Study.new)}
+PARTS = {part.__name__: part for part in (Study.rules, Study.filter, Study.refresh, Study.new)}
 
 
 def main() -> None:

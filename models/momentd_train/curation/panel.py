@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass
+from statistics import fmean
 from typing import NamedTuple
 
 from momentd_train.curation.grounder import Grounder
@@ -9,8 +10,9 @@ from momentd_train.curation.narrator import Narrator, Story
 from momentd_train.curation.reel import Reel, Span, iou, joined, nearest, overlap
 from momentd_train.stages.validate import MIN_CONFIDENCE
 
-# A label stands if each teacher has an answer with this IoU.
-LABEL_IOU = 0.4
+# A label stands if the teachers' answers have this mean IoU with it. One may not know the words, so a close
+# answer from the other is enough.
+MEAN_IOU, SOLE_IOU = 0.45, 0.7
 # The TimePLE authors' thresholds for a new sample.
 MATCH_IOU, MATCH_SIMILARITY = 0.5, 0.5
 
@@ -45,6 +47,10 @@ class Panel:
         return [self.grounder.name, self.narrator.name]
 
 
+def stands(fits: tuple[float, float]) -> bool:
+    return fmean(fits) >= MEAN_IOU or max(fits) >= SOLE_IOU
+
+
 class Viewing:
     """Both teachers, on one reel. Neither is told where in its range a label lies."""
 
@@ -77,14 +83,14 @@ class Viewing:
     def check(self, text: str, span: Span) -> Objection | None:
         """The proposal is the same text at other times, or else other words for the same time."""
         fits = self.fits(text, span)
-        if min(fits) >= LABEL_IOU:
+        if stands(fits):
             return None
         near = [each for each in self._sightings(text, self.reel.around(span)) if overlap(each.span, span)]
         better = max(near, key=lambda each: (iou(each.span, span), each.agreement), default=None)
         if not better and (match := self.match(span)):
             better = next(iter(match.proposals.values()))
         reason = f"the teachers' nearest answers have an IoU of {fits[0]:.2f} and {fits[1]:.2f} with it"
-        return Objection(reason, min(fits), better)
+        return Objection(reason, fmean(fits), better)
 
     def check_absence(self, text: str, unsure: list[Span]) -> Objection | None:
         # Only the surroundings of the first teacher's finds are captioned.
