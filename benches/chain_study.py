@@ -88,12 +88,12 @@ class OneStep(EventHead):
         self, embeddings: Tensor, scene: Tensor, anchors: Tensor, count: Tensor | None = None
     ) -> Events:
         out = super().forward(embeddings, scene, anchors, count)
-        counts = torch.zeros_like(out.count)
+        counts = torch.zeros_like(out.counts)
         if count is None:
             grid = Grounding(out.logits, out.offsets, out.inside, torch.tensor([20.0]))
             found = modes.decode(grid, anchors, self.codec.alpha)
             counts[0, sum(mode.confidence >= self.threshold for mode in found)] = 1
-        return out._replace(count=counts)
+        return out._replace(counts=counts)
 
 
 def finder(head: EventHead) -> Finder:

@@ -120,7 +120,7 @@ def test_sft_lowers_the_loss_and_m_dpo_moves_the_times_but_not_the_count():
     before, _ = train.run(head, windows)
     assert times.align(head, stories, Settings(dpo_steps=2, gamma=1)) > 0
     after, _ = train.run(head, windows)
-    assert torch.allclose(before.count, after.count, atol=1e-4)
+    assert torch.allclose(before.counts, after.counts, atol=1e-4)
     assert (before.logits - after.logits).abs().max() > 1e-3
     assert times.align(head, stories, Settings(dpo_steps=1, gamma=100)) == 0
 

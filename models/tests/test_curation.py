@@ -63,7 +63,7 @@ def lines(path):
     return [json.loads(line) for line in path.read_text().splitlines()]
 
 
-def test_labels_stand_only_where_both_teachers_agree(train, tmp_path):
+def test_labels_stand_only_where_the_teachers_find_them(train, tmp_path):
     film(tmp_path / "videos/field.mov", VISITS)
     given = [
         {"qid": "good", "query": BALL, "relevant_windows": [VISITS[0]], "split": "train"},

@@ -126,7 +126,7 @@ class Curator:
                 log.warning("%s is left out: %s", vid, error)
                 self.left_out[vid] = str(error)
                 continue
-            spans = [(event.start, event.end) for event in decode.describe(head, timeline.embeddings)]
+            spans: list[Span] = [(e.start, e.end) for e in decode.describe(head, timeline.embeddings)]
             chosen = spans[: limit - self.examined]
             self.examined += len(chosen)
             events: dict[Span, Match | None] = dict.fromkeys(spans)

@@ -26,7 +26,7 @@ class Event:
 def intervals(out: Events, anchors: Tensor, alpha: float) -> list[modes.Mode]:
     """As many of the best modes as the head counts, in time order, for a batch of one."""
     grid = Grounding(out.logits, out.offsets, out.inside, torch.tensor([20.0]))
-    return sorted(modes.decode(grid, anchors, alpha)[: int(out.count[0].argmax())], key=lambda m: m.start)
+    return sorted(modes.decode(grid, anchors, alpha)[: int(out.counts[0].argmax())], key=lambda m: m.start)
 
 
 def _tiles(ticks: int) -> list[tuple[int, int, int]]:
@@ -46,7 +46,7 @@ def _key(embeddings: Floats, start: int, end: int) -> int:
 @torch.no_grad()
 def describe(head: EventHead, embeddings: Floats) -> list[Event]:
     """The events of unbroken footage of any length, with one row for each tick."""
-    found: list[list[int]] = []
+    found: list[tuple[int, int]] = []
     for first, core_start, core_end in _tiles(len(embeddings)):
         window = windows.window(embeddings, first, min(len(embeddings), first + MAX_FRAMES))
         frames, earlier = len(window.embeddings), len(found)
@@ -58,7 +58,7 @@ def describe(head: EventHead, embeddings: Floats) -> list[Event]:
             if end <= core_start or start >= core_end:
                 continue
             if 0 < earlier == len(found) and modes.Mode(*found[-1], 0).collides(modes.Mode(start, end, 0)):
-                found[-1][1], earlier = end, 0
+                found[-1], earlier = (found[-1][0], end), 0
             elif (start := max([start, *(last[1] for last in found[-1:])])) < end:
-                found.append([start, end])
+                found.append((start, end))
     return [Event(start, end, _key(embeddings, start, end)) for start, end in found]

@@ -20,7 +20,7 @@ class Events(NamedTuple):
     logits: Tensor  # (batch, cells): the grid, with a mode for each event
     offsets: Tensor  # (batch, 2, cells): the refinement of an interval decoded near each cell
     inside: Tensor  # (batch, frames): logit that a frame is part of an event
-    count: Tensor  # (batch, MOST_MODES + 1): logits of the number of events
+    counts: Tensor  # (batch, MOST_MODES + 1): logits of the number of events
     early: Tensor  # (batch, 3, frames): earlier logits of inside, inside again, and that an event opens
 
 

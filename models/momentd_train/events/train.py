@@ -38,7 +38,9 @@ def loss(head: EventHead, windows: list[Window]) -> Tensor:
     wanted = torch.stack([inside, inside, opening, inside], 1)
     got = torch.cat([out.early, out.inside.unsqueeze(1)], 1)
     each = functional.binary_cross_entropy_with_logits(got, wanted, reduction="none").mean((0, 2))
-    total = each @ each.new_tensor([2, 2, 10, sft.INSIDE_WEIGHT]) + functional.cross_entropy(out.count, count)
+    total = each @ each.new_tensor([2, 2, 10, sft.INSIDE_WEIGHT]) + functional.cross_entropy(
+        out.counts, count
+    )
     if found := [own for own in spans if len(own)]:
         seconds, some = anchors.new_full((len(found),), frames / 2), count > 0
         total = total + sft.grid_loss(out.logits[some], out.offsets[some], found, seconds, head.codec)
