@@ -12,7 +12,7 @@ from momentd_train.cli.values import AddCommand
 from momentd_train.data import corpus
 from momentd_train.events import files, train, validate
 
-SCENES, STEPS, VALIDATION_WINDOWS = 24, 1500, 300
+SCENES, STEPS, VALIDATION_WINDOWS = 24, 2000, 300
 
 
 def _train(arguments: argparse.Namespace) -> dict[str, object]:

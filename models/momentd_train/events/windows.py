@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from momentd_train.arrays import Floats, runs
+from momentd_train.arrays import Flags, Floats, runs
 from momentd_train.data import render
 from momentd_train.data.corpus import Scene
 from momentd_train.data.timelines import Composer, Timeline
@@ -15,6 +15,7 @@ from momentd_train.timeple.modes import MOST_MODES
 
 # The scene is sampled from this many ticks on either side of a window.
 SURROUNDINGS = 300
+FROZEN_SHARE = 0.2
 
 
 @dataclass(frozen=True)
@@ -71,11 +72,26 @@ class EventComposer(Composer):
             self._park(timeline, scene, strength)
         return timeline
 
+    def _freeze(self, embeddings: Floats, events: Sequence[tuple[int, int]], busy: Flags) -> None:
+        """Makes events as still as slides, or a part of each, and often the empty scene too."""
+        rng, whole = self.rng, self.rng.random() < 0.7
+        if not busy.all() and rng.random() < 0.8:
+            embeddings[~busy] = embeddings[rng.choice(np.flatnonzero(~busy))]
+        looks = [embeddings[(start + end) // 2].copy() for start, end in events]
+        # Of two pictures that take turns, the commoner is the empty scene.
+        if whole and busy.mean() < 0.45 and rng.random() < 0.5:
+            looks = looks[:1] * len(looks)
+        for (start, end), look in zip(events, looks, strict=True):
+            before, after = (0, 0) if whole else rng.integers(1, 2 + (end - start) // 3, 2)
+            embeddings[start + before : end - after] = look
+
     def window(self, frames: int) -> Window:
         rng = self.rng
         ticks = frames if rng.random() < 0.6 else int(frames * rng.uniform(1.2, 3))
         timeline = self._timeline(ticks)
         embeddings, first = self._filmed(timeline), int(rng.integers(ticks - frames + 1))
         events = list(pairwise([*timeline.cuts, ticks])) if timeline.cuts else runs(timeline.busy)
+        if rng.random() < FROZEN_SHARE:
+            self._freeze(embeddings, events, timeline.busy)
         made = window(embeddings, first, first + frames, events)
         return made if len(made.spans) <= MOST_MODES else self.window(frames)
