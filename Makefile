@@ -53,6 +53,7 @@ lint: test-packages $(UV)
 	    '$(PYTHON_TOOL) mypy --config-file models/pyproject.toml models/momentd_train benches'
 
 bench: setup $(UV)
+	$(MOMENTD) setup --captioner
 	$(PYTHON_TOOL) --group bench python benches/run.py --momentd $(MOMENTD) "$${FOOTAGE:?name the footage folder}/fixed-camera"
 
 soak: test-packages setup
