@@ -15,6 +15,7 @@ from momentd_train.site.model import Model
 from momentd_train.site.probe import REACH
 from momentd_train.site.split import Mark
 from momentd_train.timeple.head import even_anchors
+from momentd_train.workstation import files
 
 FORMAT = 1
 CHECKPOINT = "adapter.pt"
@@ -48,7 +49,7 @@ def _reference(model: Model, base: Path) -> bytes:
 
 
 def write(model: Model, trained: list[Mark], base: Path, name: str, out: Path) -> None:
-    files = {
+    contents = {
         "adapter.onnx": export.graph(model.adapter, {"query": model.bank[0]}, ["look", "motion"], {}),
         "head.onnx": graph.head(model.head),
         "judge.onnx": export.judge_graph(model.judge),
@@ -60,13 +61,14 @@ def write(model: Model, trained: list[Mark], base: Path, name: str, out: Path) -
         "slot": "site",
         "base": {"name": json.loads((base / "manifest.json").read_bytes())["name"], "id": base_id(base)},
         "scan": {"reach": REACH},
-        "files": {file: hashlib.sha256(content).hexdigest() for file, content in files.items()},
+        "files": {file: hashlib.sha256(content).hexdigest() for file, content in contents.items()},
     }
     skills = {word: skill._asdict() for word, skill in model.skills.items()}
     stored.save(out / CHECKPOINT, {"base": base_id(base), "skills": skills, "trained": trained})
+    for file, content in contents.items():
+        files.write(out / file, content)
     # The manifest goes last: until then the folder is not a bundle.
-    for file, content in {**files, "manifest.json": json.dumps(manifest, indent=2).encode() + b"\n"}.items():
-        stored.write(out / file, content)
+    files.write_json(out / "manifest.json", manifest)
 
 
 def read(folder: Path | None, base: Path) -> tuple[dict[str, Skill], list[Mark]]:
