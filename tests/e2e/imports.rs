@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::support::broker::open_broker;
 use crate::support::clips::{self, BALL};
-use crate::support::{Site, assert_error, assert_near};
+use crate::support::{Site, assert_error, assert_near, unlinked};
 
 /// A zone with no summer time, so that the test's own arithmetic holds on every day of the year.
 const ZONE: &str = "Asia/Kolkata";
@@ -68,13 +68,6 @@ fn recordings_are_found_at_their_real_times_by_a_running_daemon() {
     client.wait_for_availability("offline");
     let _daemon = site.serve();
     client.wait_for_availability("online");
-    // A link's expiry depends on when it was asked for.
-    let unlinked = |answer: &Value| {
-        let moments = answer["moments"].as_array().unwrap().iter();
-        Vec::from_iter(
-            moments.map(|moment| ["camera", "start", "end", "confidence"].map(|key| moment[key].clone())),
-        )
-    };
     assert_eq!(unlinked(&client.ask(BALL)), unlinked(&moved));
 
     for (start, words) in [("2999-01-01 00:00", "in the future"), ("soon", "is not a time")] {

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use crate::support::broker::{self, Client, mosquitto, open_broker};
 use crate::support::clips::{self, BALL, BALL_TIME, LENGTH};
-use crate::support::{Site, assert_error, assert_near, free_port, offsets, wait_for};
+use crate::support::{Site, assert_error, assert_near, free_port, offsets, unlinked, wait_for};
 
 const FIELD: &str = "[cameras.field]\nsource = 'field.mp4'\n";
 
@@ -46,7 +46,7 @@ fn the_embedded_broker_serves_both_protocol_versions_and_ask() {
     );
 
     let (code, asked) = site.json(&["ask", BALL, "--camera", "field"]);
-    assert_eq!((code, &asked["moments"]), (0, &answer["moments"]));
+    assert_eq!((code, unlinked(&asked)), (0, unlinked(&answer)));
     assert_ne!(asked["answer_id"], answer["answer_id"]);
     assert_eq!(site.run(&["ask", "a yellow bus"]).status.code(), Some(1));
     let (code, earlier) = site.json(&["ask", BALL, "--since", "2h", "--until", "1h"]);

@@ -154,6 +154,15 @@ pub fn offsets(stretch: &Value) -> [f64; 2] {
     ["start_s", "end_s"].map(|key| stretch[key].as_f64().unwrap_or_else(|| panic!("no {key} in {stretch}")))
 }
 
+/// An answer's moments without their links, whose expiry depends on when they were asked for.
+pub fn unlinked(answer: &Value) -> Vec<Value> {
+    let mut moments = answer["moments"].as_array().unwrap().clone();
+    for moment in &mut moments {
+        moment.as_object_mut().unwrap().retain(|key, _| !key.ends_with("_url"));
+    }
+    moments
+}
+
 #[track_caller]
 pub fn time(value: &Value) -> jiff::Timestamp {
     value.as_str().unwrap_or_else(|| panic!("{value} is no time")).parse().unwrap()
