@@ -182,30 +182,31 @@ fn a_file_is_indexed_once_across_restarts_and_again_when_it_changes() {
 
 #[test]
 fn a_zone_finds_what_is_too_small_in_the_whole_picture() {
-    let site = Site::new();
     // The field takes a corner of a black 1080p picture.
     let wide =
         "videoscale ! video/x-raw,width=96,height=54 ! videobox right=-1824 bottom=-1026 ! jpegenc ! qtmux";
-    clips::write(&site.path("wide.mov"), wide);
     let zones = "zones = { field = [0, 0, 0.05, 0.05], rest = [0.5, 0.5, 1, 1] }";
-    let cameras = format!(
-        "[cameras.live]\nsource = 'wide.mov'\nrealtime = true\n{zones}\n[cameras.file]\nsource = 'wide.mov'\n{zones}"
-    );
-    let (_broker, client, _) = open_broker(&site, &cameras);
-    let _daemon = site.serve();
-    let status = client.wait_for_status(|status| {
-        ["live", "file"].map(|c| &status["cameras"][c]["state"]) == ["finished"; 2]
-    });
-    assert_eq!(["field", "rest"].map(|zone| &status["cameras"]["file"]["zones"][zone]["encoded"]), [3, 1]);
-    for camera in ["live", "file"] {
-        let answer = client.ask(json!({"text": BALL, "cameras": [camera]}).to_string());
+    // One camera at a time, since a live one sheds frames while another keeps a slow machine's encoder busy.
+    for realtime in [false, true] {
+        let site = Site::new();
+        clips::write(&site.path("wide.mov"), wide);
+        let camera = format!("[cameras.wide]\nsource = 'wide.mov'\nrealtime = {realtime}\n{zones}");
+        let (_broker, client, _) = open_broker(&site, &camera);
+        let _daemon = site.serve();
+        let status = client.wait_for_status(|status| status["cameras"]["wide"]["state"] == "finished");
+        let encoded = ["field", "rest"].map(|zone| &status["cameras"]["wide"]["zones"][zone]["encoded"]);
+        assert!(realtime || encoded == [3, 1], "{status}");
+        let answer = client.ask(BALL);
         assert!(
             answer["moments"].as_array().unwrap().len() == 1 && answer["moments"][0]["zone"] == "field",
             "{answer}"
         );
         assert_near(offsets(&answer["moments"][0]), BALL_TIME, 0.6);
+        let (_, elsewhere) = site.json(&["ask", BALL, "--zone", "rest"]);
+        assert!(
+            elsewhere["status"] == "no_match" && elsewhere["coverage"][0]["zone"] == "rest",
+            "{elsewhere}"
+        );
+        assert_error(&site.json(&["ask", BALL, "--zone", "till"]).1, "unknown_zone", "has: field, rest");
     }
-    let (_, elsewhere) = site.json(&["ask", BALL, "--zone", "rest"]);
-    assert!(elsewhere["status"] == "no_match" && elsewhere["coverage"][0]["zone"] == "rest", "{elsewhere}");
-    assert_error(&site.json(&["ask", BALL, "--zone", "till"]).1, "unknown_zone", "has: field, rest");
 }
