@@ -19,7 +19,8 @@ pub struct Simulated {
 fn state(active: &Value, previous: &Value, generation: &Value, phase: &str) -> String {
     let idle = json!({ "generation": 0, "phase": "active", "error": null, "trusted": [] });
     let base = json!({ "active": active, "previous": previous, "generation": generation, "phase": phase, "error": null });
-    json!({ "format": 1, "base": base, "site": idle, "keys": idle, "reindexing": 0 }).to_string()
+    json!({ "format": 1, "base": base, "site": idle, "captioner": idle, "keys": idle, "reindexing": 0 })
+        .to_string()
 }
 
 /// A device whose name starts with `frail` goes offline once it runs a new bundle.
