@@ -1,7 +1,7 @@
 """`momentd-train curate` and `explain`, with the real teachers: on files, and on a daemon."""
 
 import json
-import re
+import shutil
 import subprocess
 import uuid
 from datetime import datetime, timedelta
@@ -139,12 +139,11 @@ def test_bad_input_is_named_and_nothing_is_written(train, tmp_path, command, wor
 
 
 class Device:
-    """The curator logs in under the rules that docs/curation.md gives."""
+    """The curator logs in under the example ACL."""
 
     def __init__(self, folder, broker, spawn):
         self.folder, self.broker, port = folder, broker, free_port()
-        rules = re.search(r"```\n(user curator\n.*?)```", (ROOT / "docs/curation.md").read_text(), re.S)[1]
-        (folder / "acl").write_text(rules)
+        shutil.copy(ROOT / "deploy/mosquitto.acl", folder / "acl")
         broker.start(f"listener {port} 127.0.0.1\nallow_anonymous true\nacl_file {folder / 'acl'}")
         self.flags = ["--devices=shop-1", f"--broker=mqtt://curator@127.0.0.1:{port}"]
         film(folder / "field.mov", VISITS)
