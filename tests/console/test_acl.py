@@ -22,7 +22,7 @@ OWN = {
     "answer/a": (set(), {OPERATOR, CUSTODIAN, CURATOR}),
     "progress/a": (set(), {OPERATOR}),
     "status": (set(), {OPERATOR, CUSTODIAN, FLEET, HOME}),
-    "availability": (set(), {OPERATOR, CUSTODIAN, FLEET, WORKSTATION, CURATOR, HOME}),
+    "availability": (set(), {OPERATOR, CUSTODIAN, FLEET, CURATOR, HOME}),
     "model/state": (set(), {OPERATOR, FLEET, WORKSTATION}),
     "model/set/base": ({FLEET}, {FLEET}),
     "model/set/captioner": ({FLEET}, {FLEET}),
