@@ -1,12 +1,16 @@
 """A real daemon in a folder of its own, and what Linux says that a process uses."""
 
+import json
 import os
 import socket
 import subprocess
 import time
+import tomllib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
+from urllib.request import ProxyHandler, build_opener
 
 PATIENCE_S = 120
 
@@ -26,10 +30,13 @@ def running(command: list[str | Path], log: Path) -> Iterator[int]:
 @contextmanager
 def serving(momentd: Path, folder: Path, cameras: str) -> Iterator[int]:
     """Starts the daemon with `folder`/momentd.toml, and waits until a camera streams, if it has any."""
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+    with socket.create_server(("127.0.0.1", 0)) as mqtt, socket.create_server(("127.0.0.1", 0)) as http:
+        listen = "".join(
+            f"{name}.listen = '127.0.0.1:{probe.getsockname()[1]}'\n"
+            for name, probe in (("mqtt", mqtt), ("http", http))
+        )
     config, log = folder / "momentd.toml", folder / "log"
-    config.write_text(f"device = 'bench'\ndata_dir = 'data'\nmqtt.listen = '127.0.0.1:{port}'\n{cameras}")
+    config.write_text(f"device = 'bench'\ndata_dir = 'data'\n{listen}{cameras}")
     with running([momentd, "serve", "--config", config], log) as pid:
         deadline = time.monotonic() + PATIENCE_S
         wanted = ["connected to the broker", *(["streaming"] if "cameras" in cameras else [])]
@@ -40,11 +47,17 @@ def serving(momentd: Path, folder: Path, cameras: str) -> Iterator[int]:
         yield pid
 
 
+def status(config: Path) -> dict[str, Any]:
+    address = tomllib.loads(config.read_text())["http"]["listen"]
+    with build_opener(ProxyHandler({})).open(f"http://{address}/api/status") as reply:
+        return json.load(reply)
+
+
 def cpu_seconds(pid: int) -> float:
     fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
     return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
 
 def anonymous_mb(pid: int) -> float:
-    status = dict(line.split(":", 1) for line in Path(f"/proc/{pid}/status").read_text().splitlines())
-    return int(status["RssAnon"].split()[0]) * 1024 / 1e6
+    fields = dict(line.split(":", 1) for line in Path(f"/proc/{pid}/status").read_text().splitlines())
+    return int(fields["RssAnon"].split()[0]) * 1024 / 1e6

@@ -33,19 +33,28 @@ class Site:
     def finished(self, name: str) -> bool:
         return f"finished camera={name}" in self.config.with_name("log").read_text()
 
-    def play(self, name: str, video: Path) -> dict[str, float]:
-        """Plays the video as a live camera, and asks a new question each second."""
+    def play(self, name: str, video: Path, job: subprocess.Popen[bytes] | None = None) -> dict[str, float]:
+        """Plays the video as a live camera, and asks a new question each second for as long as `job` runs."""
         self.add(name, video, realtime=True)
         took: list[float] = []
         while not self.finished(name):
-            took.append(self.call("ask", f"a person, {name} {len(took)}", "--camera=stored")["took_ms"])
+            if job is None or job.poll() is None:
+                took.append(self.call("ask", f"a person, {name} {len(took)}", "--camera=stored")["took_ms"])
             time.sleep(1)
         time.sleep(2)
         return {
+            f"timeline_{name}_queries": len(took),
             f"timeline_{name}_query_median_ms": float(np.median(took)),
             f"timeline_{name}_query_p95_ms": float(np.percentile(took, 95)),
-            f"timeline_{name}_unexamined": self.call("status")["cameras"][name]["unexamined"],
+            f"timeline_{name}_unexamined": daemon.status(self.config)["cameras"][name]["unexamined"],
         }
+
+
+def _captioned(job: subprocess.Popen[bytes]) -> dict[str, Any]:
+    description: dict[str, Any] = json.loads(job.communicate()[0])
+    if error := description.get("error") or description.get("caption_error"):
+        raise RuntimeError(error["message"])
+    return description
 
 
 def measure(momentd: Path, videos: list[Path]) -> dict[str, float]:
@@ -65,16 +74,11 @@ def measure(momentd: Path, videos: list[Path]) -> dict[str, float]:
         while job.poll() is None:
             peak = max(peak, daemon.anonymous_mb(pid))
             time.sleep(0.05)
-        whole = json.loads(job.communicate()[0])
-        if whole.get("caption_error"):
-            raise RuntimeError(whole["caption_error"]["message"])
+        whole = _captioned(job)
         # The daemon remembers the first caption. The other order shows the captioner other pictures.
         figures["timeline_caption_s"] = whole["took_ms"] / 1000 / (len(whole["events"]) - 1)
         figures["timeline_added_memory_mb"] = peak - before
         job = site.start("describe", "--order=captions-first")
-        figures |= site.play("beside", live)
-        if job.poll() is not None:
-            raise RuntimeError("the description ended before the live camera did")
-        job.send_signal(signal.SIGINT)
-        job.communicate()
+        figures |= site.play("beside", live, job)
+        _captioned(job)
     return figures
