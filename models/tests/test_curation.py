@@ -1,7 +1,6 @@
 """`momentd-train curate` and `explain`, with the real teachers: on files, and on a daemon."""
 
 import json
-import shutil
 import subprocess
 import uuid
 from datetime import datetime, timedelta
@@ -143,8 +142,8 @@ class Device:
 
     def __init__(self, folder, broker, spawn):
         self.folder, self.broker, port = folder, broker, free_port()
-        shutil.copy(ROOT / "deploy/mosquitto.acl", folder / "acl")
-        broker.start(f"listener {port} 127.0.0.1\nallow_anonymous true\nacl_file {folder / 'acl'}")
+        acl = ROOT / "deploy/mosquitto.acl"
+        broker.start(f"listener {port} 127.0.0.1\nallow_anonymous true\nacl_file {acl}")
         self.flags = ["--devices=shop-1", f"--broker=mqtt://curator@127.0.0.1:{port}"]
         film(folder / "field.mov", VISITS)
         (folder / "momentd.toml").write_text(
