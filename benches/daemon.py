@@ -2,17 +2,59 @@
 
 import json
 import os
+import signal
 import socket
 import subprocess
 import time
-import tomllib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 from urllib.request import ProxyHandler, build_opener
 
 PATIENCE_S = 120
+
+
+@dataclass(frozen=True)
+class Daemon:
+    momentd: Path
+    config: Path
+    log: Path
+    pid: int
+    http_port: int
+
+    def start(self, *arguments: str) -> subprocess.Popen[bytes]:
+        command: list[str | Path] = [self.momentd, *arguments, "--json", "--config", self.config]
+        return subprocess.Popen(command, stdout=subprocess.PIPE)
+
+    def call(self, *arguments: str) -> dict[str, Any]:
+        return reply(self.start(*arguments))
+
+    def add(self, name: str, video: Path, realtime: bool) -> None:
+        source = f"source = {json.dumps(str(video.resolve()))}, realtime = {json.dumps(realtime)}"
+        with self.config.open("a") as file:
+            file.write(f"cameras.{name} = {{ {source} }}\n")
+        os.kill(self.pid, signal.SIGHUP)
+
+    def finished(self, name: str) -> bool:
+        return f"finished camera={name}" in self.log.read_text()
+
+    def wait_for_end(self, name: str) -> None:
+        while not self.finished(name):
+            time.sleep(0.2)
+
+    def status(self) -> dict[str, Any]:
+        with build_opener(ProxyHandler({})).open(f"http://127.0.0.1:{self.http_port}/api/status") as body:
+            return json.load(body)
+
+
+def reply(command: subprocess.Popen[bytes]) -> dict[str, Any]:
+    """What a started command prints. An error is raised, so that it is never timed as an answer."""
+    printed: dict[str, Any] = json.loads(command.communicate()[0])
+    if error := printed.get("error") or printed.get("caption_error"):
+        raise RuntimeError(error["message"])
+    return printed
 
 
 @contextmanager
@@ -28,13 +70,11 @@ def running(command: list[str | Path], log: Path) -> Iterator[int]:
 
 
 @contextmanager
-def serving(momentd: Path, folder: Path, cameras: str) -> Iterator[int]:
+def serving(momentd: Path, folder: Path, cameras: str) -> Iterator[Daemon]:
     """Starts the daemon with `folder`/momentd.toml, and waits until a camera streams, if it has any."""
     with socket.create_server(("127.0.0.1", 0)) as mqtt, socket.create_server(("127.0.0.1", 0)) as http:
-        listen = "".join(
-            f"{name}.listen = '127.0.0.1:{probe.getsockname()[1]}'\n"
-            for name, probe in (("mqtt", mqtt), ("http", http))
-        )
+        mqtt_port, http_port = mqtt.getsockname()[1], http.getsockname()[1]
+    listen = f"mqtt.listen = '127.0.0.1:{mqtt_port}'\nhttp.listen = '127.0.0.1:{http_port}'\n"
     config, log = folder / "momentd.toml", folder / "log"
     config.write_text(f"device = 'bench'\ndata_dir = 'data'\n{listen}{cameras}")
     with running([momentd, "serve", "--config", config], log) as pid:
@@ -44,13 +84,7 @@ def serving(momentd: Path, folder: Path, cameras: str) -> Iterator[int]:
             if time.monotonic() > deadline:
                 raise TimeoutError(f"the daemon did not start: {log.read_text()}")
             time.sleep(0.1)
-        yield pid
-
-
-def status(config: Path) -> dict[str, Any]:
-    address = tomllib.loads(config.read_text())["http"]["listen"]
-    with build_opener(ProxyHandler({})).open(f"http://{address}/api/status") as reply:
-        return json.load(reply)
+        yield Daemon(momentd, config, log, pid, http_port)
 
 
 def cpu_seconds(pid: int) -> float:
@@ -59,5 +93,5 @@ def cpu_seconds(pid: int) -> float:
 
 
 def anonymous_mb(pid: int) -> float:
-    fields = dict(line.split(":", 1) for line in Path(f"/proc/{pid}/status").read_text().splitlines())
-    return int(fields["RssAnon"].split()[0]) * 1024 / 1e6
+    status = dict(line.split(":", 1) for line in Path(f"/proc/{pid}/status").read_text().splitlines())
+    return int(status["RssAnon"].split()[0]) * 1024 / 1e6

@@ -75,15 +75,15 @@ def measure(momentd: Path) -> dict[str, float]:
         peak = 0.0
         between: list[float] = []
         took: list[float] = []
-        with daemon.serving(momentd, folder, cameras) as pid:
+        with daemon.serving(momentd, folder, cameras) as site:
             end = time.monotonic() + SECONDS
             while time.monotonic() < end:
                 query = QUERIES[len(took) % len(QUERIES)]
                 ask: list[str | Path] = [momentd, "ask", query, "--json", "--timeout=5m"]
                 with (folder / "answer").open("w") as file:
-                    asking = subprocess.Popen([*ask, "--config", folder / "momentd.toml"], stdout=file)
+                    asking = subprocess.Popen([*ask, "--config", site.config], stdout=file)
                     while asking.poll() is None:
-                        peak = max(peak, daemon.anonymous_mb(pid))
+                        peak = max(peak, daemon.anonymous_mb(site.pid))
                         time.sleep(0.02)
                 answer = json.loads((folder / "answer").read_text())
                 searched = sum(
@@ -95,7 +95,7 @@ def measure(momentd: Path) -> dict[str, float]:
                     raise RuntimeError(f"only {searched} hours were searched: {answer.get('error')}")
                 took.append(answer["took_ms"])
                 time.sleep(2)
-                between.append(daemon.anonymous_mb(pid))
+                between.append(daemon.anonymous_mb(site.pid))
     third = max(1, len(between) // 3)
     middle, last = statistics.median(between[third : 2 * third]), statistics.median(between[-third:])
     return {

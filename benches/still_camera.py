@@ -50,8 +50,8 @@ def measure(momentd: Path, video: Path) -> dict[str, float]:
         decode = ["filesrc", f"location={folder}/still.mp4", "!", "decodebin", "!", "fakesink", "sync=true"]
         with daemon.running(["gst-launch-1.0", *decode], folder / "decoding.log") as pid:
             decoding = _share_of_a_core(pid)
-        with daemon.serving(momentd, folder, "cameras.a = { source = 'still.mp4', realtime = true }") as pid:
-            ours = _share_of_a_core(pid)
+        with daemon.serving(momentd, folder, "cameras.a = { source = 'still.mp4', realtime = true }") as site:
+            ours = _share_of_a_core(site.pid)
     return {
         "still_decoding_cpu_percent": 100 * decoding,
         "still_daemon_cpu_percent": 100 * ours,

@@ -1,9 +1,6 @@
 """What 50 watches add to the daemon's CPU on a live camera, and how late a watch's start is sent."""
 
 import json
-import os
-import signal
-import subprocess
 import tempfile
 import time
 from datetime import datetime
@@ -17,36 +14,20 @@ THINGS = ("car", "bus", "van", "bicycle", "dog", "parcel", "bottle", "jacket", "
 CROWD = [f"a {colour} {thing}" for colour in COLOURS for thing in THINGS]
 
 
-def _events(momentd: Path, folder: Path) -> list[dict[str, Any]]:
-    command: list[str | Path] = [
-        momentd,
-        "events",
-        "--limit",
-        "500",
-        "--json",
-        "--config",
-        folder / "momentd.toml",
-    ]
-    return json.loads(subprocess.check_output(command))["events"]
-
-
 def _play(momentd: Path, video: Path, texts: list[str]) -> tuple[float, list[dict[str, Any]]]:
     """The CPU seconds that playing the video as a live camera took, and the events."""
     settings = "".join(f"watches.w{index}.text = {json.dumps(text)}\n" for index, text in enumerate(texts))
-    with tempfile.TemporaryDirectory() as scratch, daemon.serving(momentd, Path(scratch), settings) as pid:
+    with tempfile.TemporaryDirectory() as scratch, daemon.serving(momentd, Path(scratch), settings) as site:
         # Each watch encodes its text once, which is no part of a camera's running cost.
         before = -1.0
-        while daemon.cpu_seconds(pid) - before > 0.1:
-            before = daemon.cpu_seconds(pid)
+        while daemon.cpu_seconds(site.pid) - before > 0.1:
+            before = daemon.cpu_seconds(site.pid)
             time.sleep(2)
-        with Path(scratch, "momentd.toml").open("a") as file:
-            file.write(f"cameras.a = {{ source = {json.dumps(str(video.resolve()))}, realtime = true }}\n")
-        os.kill(pid, signal.SIGHUP)
-        while "finished" not in Path(scratch, "log").read_text():
-            time.sleep(0.2)
+        site.add("a", video, realtime=True)
+        site.wait_for_end("a")
         time.sleep(1)
-        spent = daemon.cpu_seconds(pid) - before
-        return spent, _events(momentd, Path(scratch))
+        spent = daemon.cpu_seconds(site.pid) - before
+        return spent, site.call("events", "--limit=500")["events"]
 
 
 def measure(momentd: Path, folder: Path) -> dict[str, float]:

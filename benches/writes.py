@@ -19,12 +19,12 @@ def _mb_a_day(momentd: Path, camera: str) -> float:
     # Beside the binary, as a temporary folder may be in memory.
     with (
         tempfile.TemporaryDirectory(dir=momentd.parent) as scratch,
-        daemon.serving(momentd, Path(scratch), f"[cameras.a]\n{camera}") as pid,
+        daemon.serving(momentd, Path(scratch), f"[cameras.a]\n{camera}") as site,
     ):
         time.sleep(SETTLE_S)
-        before = _written(pid)
+        before = _written(site.pid)
         time.sleep(MEASURE_S)
-        return (_written(pid) - before) / MEASURE_S * 86_400 / 1e6
+        return (_written(site.pid) - before) / MEASURE_S * 86_400 / 1e6
 
 
 def measure(momentd: Path, video: Path) -> dict[str, float]:
