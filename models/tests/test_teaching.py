@@ -100,6 +100,7 @@ class Site:
         self.folder, self.broker, self.spawn = folder, broker, spawn
         (folder / "momentd.toml").write_text(
             f"device = 'depot'\ndata_dir = 'data'\ncache_dir = 'cache'\n[mqtt]\nurl = '{broker.url}'\n"
+            "[http]\nlisten = '127.0.0.1:0'\n"
             "[cameras.dock]\nsource = 'dock.mov'\n[refresh]\nenabled = true\n"
             "[keys.workstation]\npublic_key_file = 'workstation.key.pub'\nscope = 'site'\n"
         )

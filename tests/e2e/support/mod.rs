@@ -74,10 +74,13 @@ impl Site {
         self.configure_as("shop", toml);
     }
 
+    /// HTTP gets any free port unless `toml` names one, as other daemons on the machine may hold the default.
     pub fn configure_as(&self, device: &str, toml: &str) {
+        let named = toml.contains("[http]") || toml.contains("http.listen");
+        let http = if named { "" } else { "http.listen = '127.0.0.1:0'\n" };
         fs::write(
             self.path("momentd.toml"),
-            format!("device = '{device}'\ndata_dir = 'data'\ncache_dir = 'cache'\n{toml}"),
+            format!("device = '{device}'\ndata_dir = 'data'\ncache_dir = 'cache'\n{http}{toml}"),
         )
         .unwrap();
     }
