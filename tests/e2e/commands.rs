@@ -2,6 +2,8 @@
 
 use std::fs;
 
+use serde_json::json;
+
 use crate::support::clips::{self, BALL, BALL_TIME, H264, LENGTH};
 use crate::support::{Site, assert_error, assert_near, offsets};
 
@@ -20,6 +22,34 @@ fn real_footage_gives_its_moment_and_no_other() {
         (output.status.code(), &output.stdout[..]),
         (Some(1), &b"No match for \"a fire engine\".\n"[..])
     );
+}
+
+#[test]
+fn a_blank_picture_matches_only_a_query_for_one_and_a_dim_one_is_still_searched() {
+    let site = Site::new();
+    let mut labels = String::new();
+    for name in ["black", "white", "blue", "snow"] {
+        clips::launch(&format!(
+            "videotestsrc pattern={name} num-buffers=4 ! video/x-raw,format=I420,framerate=2/1 ! {H264} ! mp4mux \
+             ! filesink location={}.mp4",
+            site.path(name).display()
+        ));
+        for query in ["a person", "a dog", "smoke"] {
+            let label = json!({ "qid": labels.len(), "vid": name, "query": query, "relevant_windows": [] });
+            labels += &format!("{label}\n");
+        }
+    }
+    fs::write(site.path("blank.jsonl"), labels).unwrap();
+    assert_eq!(site.ok(&["eval", "blank.jsonl", "--method", "head"])["absent_rejected"], 100.0);
+    assert_near(
+        offsets(&site.ok(&["ground", "black.mp4", "the screen is black"])["moments"][0]),
+        [0.0, 2.0],
+        0.0,
+    );
+
+    let dimmed = format!("videobalance contrast=0.15 saturation=0.15 ! {H264} ! mp4mux");
+    clips::write(&site.path("dim.mp4"), &dimmed);
+    assert_near(offsets(&site.ok(&["ground", "dim.mp4", BALL])["moments"][0]), BALL_TIME, 0.5);
 }
 
 #[test]
@@ -80,7 +110,7 @@ fn every_common_encoding_gives_the_same_answer() {
     for name in encodings.iter().map(|(name, _)| *name).chain(["changing.ts"]) {
         labels += &format!(
             "{}\n",
-            serde_json::json!({"qid": name, "query": BALL, "vid": name, "relevant_windows": [BALL_TIME]})
+            json!({"qid": name, "query": BALL, "vid": name, "relevant_windows": [BALL_TIME]})
         );
     }
     fs::write(site.path("labels.jsonl"), labels).unwrap();
@@ -208,7 +238,7 @@ fn other_label_layouts_and_composed_timelines_are_scored_and_reported() {
     let site = Site::new();
     clips::write_mp4(&site.path("a.mp4"));
     let activitynet = format!(r#"{{"v_a": {{"timestamps": [[3.75, 7.75]], "sentences": [" {BALL}."]}}}}"#);
-    let composed = serde_json::json!({
+    let composed = json!({
         "qid": 1, "query": BALL, "clips": [["a", 3], ["a", 12], ["a", 10]], "relevant_windows": [[6.75, 10.75], [18.75, 22.75]],
     });
     for (name, text) in [

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import torch
 
+from momentd_train.judge.blanks import Blanks
 from momentd_train.judge.model import Judge
 from momentd_train.recipe import Recipe
 from momentd_train.timeple.codec import Codec
@@ -30,6 +31,7 @@ def load(folder: Path) -> tuple[Head, Judge, Recipe]:
     head.load_state_dict(stored["weights"])
     state = stored["judge"]
     usual = torch.stack([state["usual_picture"], state["usual_caption"]])
-    judge = Judge(state["bank"], state["attributes"], state["groups"], usual)
+    blanks = Blanks(state["blanks.pictures"], state["blanks.phrases"])
+    judge = Judge(blanks, state["bank"], state["attributes"], state["groups"], usual)
     judge.load_state_dict(state)
     return head.eval(), judge, recipe

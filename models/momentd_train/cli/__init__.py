@@ -51,7 +51,7 @@ def _train(arguments: argparse.Namespace) -> dict[str, Any]:
 def _finish(head: Head, settings: Recipe, folder: Path, arguments: argparse.Namespace) -> None:
     scenes = corpus.build(arguments.work, settings.scenes, settings.seed)
     sets = recipe.calibration_sets(settings, scenes, arguments.work, arguments.footage)
-    judge = calibrate.fit(head, sets, Library(arguments.work).texts)
+    judge = calibrate.fit(head, sets, Library(arguments.work))
     checkpoint.save(head, judge, settings, folder)
     export.write(head, judge, arguments.name, folder)
 

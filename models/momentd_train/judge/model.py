@@ -10,6 +10,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from momentd_train.judge.blanks import Blanks
+
 FEATURES = (
     *("presence", "inside", "rank", "length", "wholeness", "unrest", "shortfall", "searched"),
     *("novelty", "affinity", "rivals", "attributes", "centred", "centred_rivals", "centred_usual"),
@@ -61,9 +63,12 @@ class Judge(nn.Module):
     limits: Tensor
     weights: Tensor
 
-    def __init__(self, bank: Tensor, attributes: Tensor, groups: Tensor, usual: Tensor) -> None:
+    def __init__(
+        self, blanks: Blanks, bank: Tensor, attributes: Tensor, groups: Tensor, usual: Tensor
+    ) -> None:
         """`attributes` are how one word moves a phrase's embedding, and `groups` says which compete."""
         super().__init__()
+        self.blanks = blanks
         self.register_buffer("bank", bank.half())
         self.register_buffer("attributes", attributes)
         self.register_buffer("groups", groups)
@@ -124,4 +129,5 @@ class Judge(nn.Module):
         known = torch.minimum(torch.maximum(features, self.limits[0]), self.limits[1])
         odds = (self.weights[..., :-1] @ known.transpose(1, 2) + self.weights[..., -1:]).sigmoid()
         right = odds[:, 0].index_select(1, speaker[None]) * odds[:, 1]
-        return (1 - varied) * right[0] + varied * right[1]
+        blank = self.blanks(query, looks[:, 1], self.bank.float().mean(0))
+        return (1 - blank) * ((1 - varied) * right[0] + varied * right[1])

@@ -1,6 +1,5 @@
 """Fits the judge's constants to what a trained head finds on labelled timelines."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,9 +8,9 @@ from torch import Tensor
 from torch.nn import functional
 from tqdm import tqdm
 
-from momentd_train.arrays import Floats
 from momentd_train.data.example import Example
-from momentd_train.judge import candidates, phrases
+from momentd_train.data.library import Library
+from momentd_train.judge import blanks, candidates, phrases
 from momentd_train.judge.model import EXPERTS, FEATURES, Judge
 from momentd_train.timeple import geometry
 from momentd_train.timeple.head import Head
@@ -40,16 +39,17 @@ class Rows:
     varied: float
 
 
-def _blank(encode: Callable[[list[str]], Floats], examples: list[Example]) -> Judge:
+def _unfitted(library: Library, examples: list[Example]) -> Judge:
     """A judge with no weights yet. `examples` give the usual picture and caption."""
     directions, groups = [], []
     for group, frames in enumerate(phrases.contrasts()):
-        means = np.mean([encode(frame) for frame in frames], 0)
+        means = np.mean([library.texts(frame) for frame in frames], 0)
         directions.append(means - means.mean(0))
         groups += [group] * len(means)
     usual = np.mean([[example.embeddings.mean(0), example.query] for example in examples], 0)
-    parts = encode(phrases.bank()), np.concatenate(directions), np.array(groups), usual
-    return Judge(*map(torch.from_numpy, parts))
+    parts = library.texts(phrases.bank()), np.concatenate(directions), np.array(groups), usual
+    nothing = library.encoders.images(blanks.pictures()), library.texts(list(blanks.PHRASES))
+    return Judge(blanks.Blanks(*map(torch.from_numpy, nothing)), *map(torch.from_numpy, parts))
 
 
 def _regress(features: Tensor, labels: Tensor, weights: Tensor, groups: Tensor) -> Tensor:
@@ -75,8 +75,8 @@ def _regress(features: Tensor, labels: Tensor, weights: Tensor, groups: Tensor) 
 
 
 @torch.no_grad()
-def fit(head: Head, sets: dict[str, list[Example]], encode: Callable[[list[str]], Floats]) -> Judge:
-    judge = _blank(encode, sets.get("stories", sets["rendered"]))
+def fit(head: Head, sets: dict[str, list[Example]], library: Library) -> Judge:
+    judge = _unfitted(library, sets.get("stories", sets["rendered"]))
     stages: tuple[list[Rows], list[Rows]] = ([], [])
     for group, (name, examples) in enumerate(sets.items()):
         present = sum(len(example.spans) > 0 for example in examples)
