@@ -231,10 +231,10 @@ impl Link {
                 .map(filter);
             let orders = Slot::ALL.map(|slot| Filter::new(self.topics.order(slot), QoS::AtLeastOnce));
             self.client.subscribe_many(requests.chain(orders)).await?;
-            self.client.publish(self.topics.availability(), QoS::AtLeastOnce, true, "online").await?;
             let mut published: Option<(Instant, _)> = None;
             let mut reported = None;
             loop {
+                let is_first = published.is_none();
                 // Before the status, so that the status is never behind it.
                 let report = Some(self.desk.daemon.report());
                 let status = self.desk.daemon.status();
@@ -262,6 +262,10 @@ impl Link {
                         )
                         .await?;
                     reported = report;
+                }
+                // Last, so that nobody takes what an earlier run left retained for this one's.
+                if is_first {
+                    self.client.publish(self.topics.availability(), QoS::AtLeastOnce, true, "online").await?;
                 }
                 if timeout(Duration::from_millis(200), connected.changed()).await.is_ok() {
                     break;

@@ -143,7 +143,11 @@ fn footage_outlives_the_broker_and_the_daemon() {
     client.wait_for_availability("offline");
     assert_error(&site.json(&["ask", BALL]).1, "offline", "device shop is offline");
     fs::remove_file(site.path("field.mp4")).unwrap();
-    let mut daemon = site.serve();
+    let (before, mut daemon) = (client.heard("momentd/shop/").len(), site.serve());
+    client.wait_for_availability("online");
+    let topics = client.heard("momentd/shop/").into_iter().skip(before).map(|message| message.topic);
+    let first = Vec::from_iter(topics.take_while(|topic| !topic.ends_with("/availability")));
+    assert!(["/status", "/model/state"].iter().all(|leaf| first.iter().any(|topic| topic.ends_with(leaf))));
     let status = client.wait_for_camera("field", "error");
     assert!(
         status["cameras"]["field"]["error"].as_str().unwrap().contains("field.mp4: No such file"),
