@@ -12,6 +12,8 @@ use crate::support::{Site, assert_near, from_start, offsets};
 const RED_CAR: [f64; 2] = [15.3, 19.0];
 /// The label starts once much of the car is in view, half a second after its first pixels.
 const TOLERANCE: f64 = 1.0;
+/// Which frames of a live stream are sampled depends on when they arrive, so a boundary may move by a tick more.
+const LIVE_TOLERANCE: f64 = TOLERANCE + 0.5;
 
 fn fixed_camera(name: &str) -> PathBuf {
     PathBuf::from(std::env::var_os("FOOTAGE").expect("FOOTAGE must name the footage folder"))
@@ -51,14 +53,14 @@ fn the_red_car_is_found_and_watched_for_over_rtsp_and_mosquitto() {
     client.wait_for_status(|status| status["cameras"]["road"]["frames"].as_u64() >= Some(58));
     let answer = client.ask("a red car");
     println!("{answer}");
-    assert_near(from_start(&answer, &answer["moments"][0]), RED_CAR, TOLERANCE);
+    assert_near(from_start(&answer, &answer["moments"][0]), RED_CAR, LIVE_TOLERANCE);
     assert_eq!(client.ask("a yellow bus")["status"], "no_match");
 
     let events = client.wait_for_events("car", 2);
     assert_eq!(client.heard("momentd/shop/event/").len(), 2);
     // How far the footage had come when it fired, which does not depend on the machine's speed.
     assert!(from_start(&answer, &events[0])[1] <= RED_CAR[0] + 3.0, "{events:?}");
-    assert_near(from_start(&answer, &events[1]), RED_CAR, TOLERANCE);
+    assert_near(from_start(&answer, &events[1]), RED_CAR, LIVE_TOLERANCE);
 }
 
 #[test]
