@@ -46,7 +46,7 @@ test-amd64: test-build
 	package=$$(cross/package.sh $(TESTED) $(TARGET)/deb '~quick') && tests/package/amd64.sh "$$package" $(SAMPLE)
 
 lint: test-packages $(UV)
-	cargo fmt --check
+	cargo fmt --all --check
 	$(PYTHON_TOOL) ruff format --check .
 	$(PYTHON_TOOL) ruff check .
 	RUSTC_WORKSPACE_WRAPPER="$(CURDIR)/scripts/clippy.sh" scripts/beside.sh 'cargo build --locked --all-targets' \

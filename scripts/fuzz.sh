@@ -13,7 +13,7 @@ coverage=(-Cpasses=sancov-module)
 for option in level=4 inline-8bit-counters pc-table trace-compares; do
     coverage+=("-Cllvm-args=-sanitizer-coverage-$option")
 done
-binary=$(cargo rustc --locked --lib --profile bench --features fuzz --message-format json-render-diagnostics -- \
+binary=$(cargo rustc --locked --package momentd --lib --profile bench --features fuzz --message-format json-render-diagnostics -- \
     -Copt-level=1 "${coverage[@]}" -Clink-arg="$library" -Clink-arg=-lstdc++ -Clink-arg=-lc |
     sed -n 's/.*"executable":"\([^"]*\)".*/\1/p')
 

@@ -6,8 +6,8 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
+use aws_lc_rs::digest::{self, SHA256};
 use serde::de::DeserializeOwned;
-use sha2::{Digest, Sha256};
 
 /// Reads a UTF-8 file, without the byte-order mark that some editors add.
 pub fn read_text(path: &Path) -> Result<String> {
@@ -72,15 +72,16 @@ pub fn remove_if_there(path: &Path) -> io::Result<()> {
 }
 
 pub fn sha256(bytes: &[u8]) -> String {
-    hex::encode(Sha256::digest(bytes))
+    hex::encode(digest::digest(&SHA256, bytes))
 }
 
 pub fn sha256_of_file(path: &Path) -> Result<String> {
     let hash = || -> io::Result<String> {
-        let (mut file, mut hasher, mut block) = (File::open(path)?, Sha256::new(), vec![0; 1 << 20]);
+        let (mut file, mut hasher, mut block) =
+            (File::open(path)?, digest::Context::new(&SHA256), vec![0; 1 << 20]);
         loop {
             match file.read(&mut block)? {
-                0 => return Ok(hex::encode(hasher.finalize())),
+                0 => return Ok(hex::encode(hasher.finish())),
                 read => hasher.update(&block[..read]),
             }
         }

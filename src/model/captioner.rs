@@ -3,11 +3,11 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, ensure};
+use momentd_tokenizer::Tokenizer;
 use ndarray::Array4;
 use ort::session::{RunOptions, Session};
 use ort::value::{Tensor, TensorRef};
 use serde::Deserialize;
-use tokenizers::Tokenizer;
 
 use super::package::Package;
 use super::picture::ImageInput;

@@ -7,8 +7,8 @@ use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use memmap2::Mmap;
+use momentd_tokenizer::Tokenizer;
 use ndarray::Array3;
-use tokenizers::Tokenizer;
 
 use super::bundle::{Bundle, TextInput};
 use super::placement::{Placed, Placement};
@@ -61,9 +61,8 @@ impl TokenTable {
 }
 
 pub(super) fn load_tokenizer(path: &Path) -> Result<Tokenizer> {
-    // `from_file` is generic, and would have the whole parser compiled again in this crate.
     let mut tokenizer =
-        (std::fs::read_to_string(path).map_err(Into::into).and_then(|json| json.parse::<Tokenizer>()))
+        (std::fs::read_to_string(path).map_err(Into::into).and_then(|json| momentd_tokenizer::parse(&json)))
             .map_err(|error| anyhow!("cannot read {} ({error}): run `momentd setup`", path.display()))?;
     // "<eos>" in a query is text, not a control token.
     tokenizer.set_encode_special_tokens(true);

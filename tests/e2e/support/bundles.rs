@@ -4,8 +4,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use aws_lc_rs::digest::{SHA256, digest};
 use serde_json::{Value, json};
-use sha2::{Digest, Sha256};
 
 use super::Site;
 
@@ -13,7 +13,7 @@ use super::Site;
 pub const PINNED: &str = "[keys.fleet]\npublic_key_file = 'fleet.key.pub'\nscope = 'fleet'\n";
 
 pub fn sha256(bytes: &[u8]) -> String {
-    hex::encode(Sha256::digest(bytes))
+    hex::encode(digest(&SHA256, bytes))
 }
 
 pub struct Bundle(pub PathBuf);
