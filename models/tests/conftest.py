@@ -6,9 +6,12 @@ import subprocess
 import time
 from pathlib import Path
 
+import av
 import pytest
 import torch
 from paho.mqtt import client as mqtt
+
+from momentd_train.data import video
 
 ROOT = Path(__file__).parents[2]
 DEFAULT = ROOT / "models/default"
@@ -33,6 +36,23 @@ def ground(tmp_path):
         return json.loads(done.stdout)
 
     return run
+
+
+@pytest.fixture
+def sample_end(tmp_path):
+    """Writes the end of the sample at 2 FPS, without loss, so that any decoder sees the same pixels."""
+
+    def write(seconds):
+        path = tmp_path / "clip.mov"
+        with av.open(str(path), "w") as container:
+            stream = container.add_stream("png", rate=2)
+            stream.width, stream.height, stream.pix_fmt = 320, 240, "rgb24"
+            for image in list(video.sample(SAMPLE))[-2 * seconds :]:
+                container.mux(stream.encode(av.VideoFrame.from_image(image)))
+            container.mux(stream.encode())
+        return path
+
+    return write
 
 
 def wait_for(probe):

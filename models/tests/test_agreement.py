@@ -2,10 +2,9 @@
 
 import json
 
-import av
 import numpy as np
 import pytest
-from conftest import DEFAULT, SAMPLE
+from conftest import DEFAULT
 
 from momentd_train.arrays import unit
 from momentd_train.bundle import checkpoint
@@ -37,20 +36,8 @@ def stored_embeddings(path):
     return rows[ticks["row"]] * ticks["scale"][:, None]
 
 
-@pytest.fixture
-def clip(tmp_path):
-    """The last 15 s of the sample at a steady 2 FPS, without loss, so that both sides see the same pixels."""
-    path = tmp_path / "clip.mov"
-    with av.open(str(path), "w") as container:
-        stream = container.add_stream("png", rate=2)
-        stream.width, stream.height, stream.pix_fmt = 320, 240, "rgb24"
-        for image in list(video.sample(SAMPLE))[-30:]:
-            container.mux(stream.encode(av.VideoFrame.from_image(image)))
-        container.mux(stream.encode())
-    return path
-
-
-def test_embeddings_and_intervals_agree(ground, clip, tmp_path):
+def test_embeddings_and_intervals_agree(ground, sample_end, tmp_path):
+    clip = sample_end(seconds=12)
     answer = ground("--no-gate", clip, QUERY, MOMENTD_INFERENCE_PRECISION="fp32")
     encoders = Encoders(int8=False)
     embeddings = encoders.images(video.sample(clip))

@@ -5,7 +5,7 @@ import numpy as np
 import onnxruntime as ort
 import pytest
 import torch
-from conftest import DEFAULT, MOMENTD, ROOT, SAMPLE
+from conftest import DEFAULT, MOMENTD, ROOT
 
 from momentd_train import cli, recipe
 from momentd_train.arrays import unit
@@ -81,17 +81,17 @@ def test_the_shipped_graph_is_the_shipped_checkpoint(frames):
         np.testing.assert_allclose(got, wanted, rtol=1e-3, atol=5e-3)
 
 
-def test_one_command_makes_the_same_bundle_twice_and_momentd_runs_it(tmp_path, ground):
+def test_one_command_makes_the_same_bundle_twice_and_momentd_runs_it(tmp_path, ground, sample_end):
     flags = [f"--{key.replace('_', '-')}={value}" for key, value in vars(TINY).items()]
     for out in "ab":
         assert cli.main(["train", f"--out={tmp_path / out}", f"--work={WORK}", "--name=tiny", *flags]) == 0
     manifests = [json.loads((tmp_path / out / "manifest.json").read_text()) for out in "ab"]
     assert manifests[0] == manifests[1]
-    answer = ground("--bundle", tmp_path / "a", "--min-confidence=0", SAMPLE, "a hand")
+    answer = ground("--bundle", tmp_path / "a", "--min-confidence=0", sample_end(seconds=3), "a hand")
     assert (answer["model"], answer["status"]) == ("tiny", "ok")
 
 
-def test_one_command_makes_an_event_head_that_momentd_runs(tmp_path, capsys, monkeypatch):
+def test_one_command_makes_an_event_head_that_momentd_runs(tmp_path, capsys, monkeypatch, sample_end):
     monkeypatch.setattr(events, "VALIDATION_WINDOWS", 10)
     monkeypatch.setattr(events.validate, "pedestrians", lambda work: [])
     flags = ["--scenes=2", "--steps=30", "--name=tiny", f"--work={WORK}", f"--out={tmp_path / 'tiny'}"]
@@ -101,7 +101,7 @@ def test_one_command_makes_an_event_head_that_momentd_runs(tmp_path, capsys, mon
     command = [
         MOMENTD,
         "describe",
-        SAMPLE,
+        sample_end(seconds=3),
         "--no-captions",
         "--bundle=tiny",
         "--json",

@@ -21,10 +21,16 @@ fn fixed_camera(name: &str) -> PathBuf {
         .join(name)
 }
 
+/// The checks share a site, so that each video is indexed once.
 #[test]
 #[ignore = "needs FOOTAGE"]
-fn the_head_is_at_least_level_with_the_baseline() {
+fn the_labelled_files_are_answered_and_described() {
     let site = Site::new();
+    the_head_is_at_least_level_with_the_baseline(&site);
+    describe_finds_each_visit_and_pass_and_nothing_else(&site);
+}
+
+fn the_head_is_at_least_level_with_the_baseline(site: &Site) {
     // The default model cannot tell direction, so on those queries the CPU's rounding picks the winner.
     let labels = fs::read_to_string(fixed_camera("labels.jsonl")).unwrap();
     let undirected = labels.lines().filter(|line| json(line)["time_sensitive"] == false);
@@ -63,13 +69,10 @@ fn the_red_car_is_found_and_watched_for_over_rtsp_and_mosquitto() {
     assert_near(from_start(&answer, &events[1]), RED_CAR, LIVE_TOLERANCE);
 }
 
-#[test]
-#[ignore = "needs FOOTAGE"]
-fn describe_finds_each_visit_and_pass_and_nothing_else() {
+fn describe_finds_each_visit_and_pass_and_nothing_else(site: &Site) {
     let visits =
         [[6.25, 19.75], [22.75, 44.75], [50.5, 69.75], [74.75, 86.75], [92.25, 119.75], [123.75, 135.75]];
     let passes = [[4.5, 8.5], [15.0, 19.0], [25.5, 27.75]];
-    let site = Site::new();
     for (video, labels, least) in [("table.mp4", &visits[..], 0.7), ("cars.mp4", &passes[..], 0.5)] {
         let description = site.ok(&["describe", fixed_camera(video).to_str().unwrap(), "--no-captions"]);
         let found = Vec::from_iter(description["events"].as_array().unwrap().iter().map(offsets));
