@@ -20,7 +20,6 @@ mod files;
 mod fleet;
 #[cfg(test)]
 mod fuzz;
-mod grounding;
 mod http;
 mod ingest;
 mod memory;
@@ -41,3 +40,4 @@ mod watchdog;
 mod words;
 
 pub use cli::run;
+use momentd_grounding as grounding;

@@ -8,7 +8,7 @@ use crate::model::Bundle;
 use crate::name::Name;
 use crate::service::Reel;
 use crate::store::{Entry, ImportFolder, Ring, SegmentLimits, Timebase, Writer};
-use crate::time::{Mapping, Span, TICK, Time};
+use crate::time::{self, Mapping, Span, TICK, Time};
 
 /// Moves an embedding by a cosine distance of about 0.002, as sensor noise does.
 const NOISE: f32 = 0.008;
@@ -60,6 +60,6 @@ pub fn write(
         )?;
     }
     writer.seal()?;
-    folder.publish(camera, Time::now() - ticks as i64 * TICK)?;
+    folder.publish(camera, time::now() - ticks as i64 * TICK)?;
     Ok(Reel::of(&ring))
 }

@@ -9,7 +9,7 @@ use crate::config::Config;
 use crate::mqtt;
 use crate::name::Name;
 use crate::service::Request;
-use crate::time::{self, Nanos, Time};
+use crate::time::{self, Nanos};
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -44,7 +44,7 @@ pub fn run(config: &Config, options: Options, json: bool) -> Result<ExitCode> {
     let request =
         Request { cameras, zones, since: options.since, until: options.until, ..options.question.request()? };
     // Only to catch a mistyped time here. The device works the range out on its own clock.
-    request.range(Time::now())?;
+    request.range(time::now())?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let patience = time::duration(options.timeout);
     if options.all {

@@ -24,7 +24,7 @@ use crate::service::{
     AnswerStatus, Chain, Code, Describe, Description, Engine, Job, MOST_MOMENTS, Order, Phase, Step,
     VideoIndexer,
 };
-use crate::time::Time;
+use crate::time;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -149,7 +149,7 @@ fn ask(config: &Config, options: &Options) -> Result<Value> {
         order: Some(options.order),
         captions: Some(!options.no_captions),
     };
-    describe.request()?.range(Time::now())?;
+    describe.request()?.range(time::now())?;
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
     match &options.video {
         Some(path) => of_file(config, &options.model, path, &describe, &runtime),

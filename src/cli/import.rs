@@ -16,7 +16,7 @@ use crate::fleet::Ledger;
 use crate::ingest::check_readable;
 use crate::name::Name;
 use crate::service::VideoIndexer;
-use crate::time::{SECOND, Time, Wall};
+use crate::time::{self, SECOND, Time, Wall};
 
 const NICENESS: i32 = 14;
 
@@ -64,7 +64,7 @@ pub fn run(config: &Config, options: Options, json: bool) -> Result<ExitCode> {
             start.as_deref().map_or_else(|| named(path, zone), |text| stated("--start", text, zone))?;
         let (when, file) = (start.timestamp(), path.display());
         ensure!(
-            start < Time::now() + 60 * SECOND,
+            start < time::now() + 60 * SECOND,
             "{file} would start at {when}, in the future: check the time zone"
         );
         ensure!(when >= Timestamp::UNIX_EPOCH, "{file} would start at {when}, before 1970");

@@ -5,7 +5,7 @@ use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
 
 use crate::name::excerpt;
-use crate::time::{Span, Time, Wall};
+use crate::time::{self, Span, Time, Wall};
 
 #[derive(clap::Args)]
 pub struct Range {
@@ -34,7 +34,7 @@ pub fn on_the_clock(local: DateTime, zone: &TimeZone) -> Result<Time<Wall>> {
 }
 
 pub fn stated(flag: &str, text: &str, zone: &TimeZone) -> Result<Time<Wall>> {
-    match (Time::parse(text, Time::now()), text.trim().parse::<DateTime>()) {
+    match (Time::parse(text, time::now()), text.trim().parse::<DateTime>()) {
         (Ok(time), _) => Ok(time),
         (_, Ok(local)) => on_the_clock(local, zone),
         _ => Err(anyhow!("{flag} {:?} is not a time such as \"2026-03-01 09:30:00\"", excerpt(text))),

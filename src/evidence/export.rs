@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::{Place, clip};
 use crate::files;
 use crate::name::Name;
-use crate::time::{Nanos, SECOND, Span, Time, Wall};
+use crate::time::{self, Nanos, SECOND, Span, Wall};
 
 const FORMAT: u32 = 1;
 pub const LONGEST_EXPORT: Nanos = 3600 * SECOND;
@@ -76,7 +76,7 @@ impl Export {
             ("device", json!(device)),
             ("camera", json!(place.camera)),
             ("zone", json!(place.zone)),
-            ("exported_at", json!(Time::now().timestamp())),
+            ("exported_at", json!(time::now().timestamp())),
             ("clock_synced", json!(clock_synced)),
             ("clip", self.write("clip.mp4", &mp4)?),
             ("frames", json!(frames)),

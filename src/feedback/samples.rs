@@ -8,8 +8,9 @@ use serde::{Deserialize, Serialize};
 use super::sample::{LabelledBy, Rows, Sample, Verdict};
 use super::store::Store;
 use crate::database::{json, texts};
+use crate::grounding::quantise;
 use crate::name::Name;
-use crate::store::{Space, quantise};
+use crate::store::Space;
 use crate::time::{Span, Time, Wall};
 
 const MOST_SAMPLES: i64 = 2000;

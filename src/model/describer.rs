@@ -6,12 +6,12 @@ use serde::Deserialize;
 
 use super::bundle::Codec;
 use super::captioner::Recipe;
-use super::head::{anchor_rows, frames_of};
+use super::head::anchor_rows;
 use super::package::{Package, Slot};
 use super::provider;
 use super::runner::Runner;
 use crate::config::Config;
-use crate::grounding::{self, Frame, Grid, Happening, Scene, Settings};
+use crate::grounding::{self, Frame, Grid, Happening, Scene, Settings, frames_of};
 
 /// A count has been made, so each mode is read as if its event were certain to occur.
 const PRESENT: f32 = 20.0;

@@ -9,9 +9,10 @@ use super::provider;
 use super::runner::Runner;
 use super::site::{Choice, Site};
 use crate::config::Config;
-use crate::grounding::{self, Case, Found, Frame, Grid, Interval, Motion, Query, Settings, Wanted, Window};
-use crate::store::quantise;
-use crate::time::{Span, TICK, Time};
+use crate::grounding::{
+    self, Case, Found, Frame, Grid, Interval, Motion, Query, Settings, Wanted, Window, frames_of, quantise,
+};
+use crate::time::{TICK, Time};
 
 /// How far an interval or confidence may be from the reference, which was not rounded as stored frames are.
 const TOLERANCE: f64 = 0.02;
@@ -24,12 +25,6 @@ pub struct Head {
     /// With the reach of its motion.
     adapter: Option<(Runner, usize)>,
     settings: Settings,
-}
-
-/// One tick for each row, from time zero.
-pub(super) fn frames_of<'a>(rows: impl Iterator<Item = &'a (Vec<i8>, f32)>) -> Vec<Frame<'a>> {
-    let span = |tick: i64| Span { start: Time::at(tick * TICK), end: Time::at((tick + 1) * TICK) };
-    rows.zip(0..).map(|((codes, scale), tick)| Frame { span: span(tick), codes, scale: *scale }).collect()
 }
 
 pub(super) fn anchor_rows(anchors: &[Interval]) -> ArrayD<f32> {

@@ -4,10 +4,8 @@ use std::ops::Range;
 
 use anyhow::{Result, ensure};
 
-use super::head::frames_of;
 use super::{Head, Package, Text, Vision, check_embedding};
-use crate::grounding::Wanted;
-use crate::store::quantise;
+use crate::grounding::{Wanted, frames_of, quantise};
 use crate::time::TICK;
 
 /// Any one will do, as a site may have taught its own meaning for another.

@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::answer::{Code, Problem};
 use crate::name::{Name, excerpt};
 use crate::question::{self, Reading};
-use crate::time::{Span, Time, Wall};
+use crate::time::{self, Span, Time, Wall};
 
 pub const MOST_PAYLOAD_BYTES: usize = 16 * 1024;
 const MOST_CHARACTERS: usize = 512;
@@ -164,7 +164,7 @@ impl Request {
         self.check()?;
         let Reading { subject, range } = match self.verbatim {
             Some(true) => Reading { subject: self.text.trim().into(), range: Span::ALWAYS },
-            _ => question::read(&self.text, now.unwrap_or_else(Time::now), zone)
+            _ => question::read(&self.text, now.unwrap_or_else(time::now), zone)
                 .map_err(|error| Problem::new(Code::InvalidTime, error))?,
         };
         if subject.is_empty() {

@@ -262,9 +262,3 @@ impl Tick {
         })
     }
 }
-
-/// An embedding as signed bytes and their scale.
-pub fn quantise(embedding: &[f32]) -> (Vec<i8>, f32) {
-    let scale = embedding.iter().fold(f32::MIN_POSITIVE, |peak, x| peak.max(x.abs())) / 127.0;
-    (embedding.iter().map(|x| (x / scale).round() as i8).collect(), scale)
-}

@@ -15,7 +15,7 @@ mod tests;
 mod writer;
 
 pub use album::Album;
-pub use format::{Content, Reason, Space, Tick, Timebase, Zone, quantise};
+pub use format::{Content, Reason, Space, Tick, Timebase, Zone};
 pub use imports::{Import, ImportFolder, Imports, Shelf};
 pub use retention::{Kept, Retention, enforce};
 pub use ring::{Ring, claim};

@@ -6,9 +6,10 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 
-use super::format::{Content, Header, Place, Reason, Space, Tick, quantise};
+use super::format::{Content, Header, Place, Reason, Space, Tick};
 use super::ring::Ring;
 use super::segment::{INDEX, Segment};
+use crate::grounding::quantise;
 
 impl Ring {
     /// The closed segments that are not in `space`, and have pictures.

@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use proptest::prelude::*;
 
-use super::format::{HEADER_BYTES, Header, TICK_BYTES, quantise};
+use super::format::{HEADER_BYTES, Header, TICK_BYTES};
 use super::segment::{INDEX, PICTURES};
 use super::*;
+use crate::grounding::quantise;
 use crate::time::{BootTime, Mapping, Nanos, SECOND, Span, Stream, SystemClock, TICK, Time, Timeline};
 
 pub(super) const LIVE: Timebase = Timebase::Boot { boot: 1, file_start_ns: None };

@@ -13,9 +13,10 @@ use anyhow::{Context, Result};
 use rustix::fs::{FallocateFlags, fallocate};
 
 use super::album::Album;
-use super::format::{Content, Header, Place, Reason, Space, TICK_BYTES, Tick, Timebase, Zone, quantise};
+use super::format::{Content, Header, Place, Reason, Space, TICK_BYTES, Tick, Timebase, Zone};
 use super::ring::Ring;
 use super::segment::{INDEX, PICTURES, Segment};
+use crate::grounding::quantise;
 use crate::sync::lock;
 use crate::time::{Nanos, SECOND, Span, Stream, TICK, Time};
 use crate::watchdog::Task;

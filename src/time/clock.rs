@@ -15,6 +15,11 @@ pub trait Clock: Send + Sync {
 
 pub struct SystemClock;
 
+/// By the system's clock. The daemon asks its [`super::Mapping`] instead.
+pub fn now() -> Time<Wall> {
+    Time::from_timestamp(jiff::Timestamp::now())
+}
+
 /// `CLOCK_BOOTTIME`: it never steps, and it counts time spent suspended.
 pub fn uptime() -> Time<Stream> {
     let time = clock_gettime(ClockId::Boottime);
@@ -31,7 +36,7 @@ impl Clock for SystemClock {
     }
 
     fn wall(&self) -> Time<Wall> {
-        Time::now()
+        now()
     }
 
     fn synced(&self) -> bool {

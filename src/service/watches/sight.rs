@@ -11,7 +11,7 @@ use crate::service::answer::{Code, Moment, Problem, Stretch};
 use crate::service::engine::{Engine, Method};
 use crate::service::footage::Footage;
 use crate::service::request::Request;
-use crate::time::{Span, Time, Wall};
+use crate::time::{self, Span, Time, Wall};
 use crate::watch::{Change, Lens, Occurrence, Tracker};
 
 /// Under this, a watch would fire on anything.
@@ -31,7 +31,7 @@ pub(super) fn subject(engine: &Engine, watch: &Watch) -> Result<String, Problem>
     }
     let request = Request { text: watch.text.clone(), verbatim: watch.verbatim, ..Request::default() };
     engine.check(&request)?;
-    let reading = request.read(Some(Time::now()), &engine.time_zone)?;
+    let reading = request.read(Some(time::now()), &engine.time_zone)?;
     let message = "a watch's text may not name a time: give it a schedule, or set verbatim";
     if reading.range == Span::ALWAYS {
         Ok(reading.subject)

@@ -131,8 +131,8 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::grounding::modes::tests::grid_of;
-    use crate::time::Span;
+    use crate::modes::tests::grid_of;
+    use momentd_time::Span;
 
     const SETTINGS: Settings = Settings { alpha: 0.09, max_frames: 200 };
     static LOOKS: [[i8; 2]; 2] = [[1, 0], [0, 1]];

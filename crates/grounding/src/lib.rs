@@ -9,6 +9,8 @@ mod merge;
 mod modes;
 mod scan;
 mod search;
+#[cfg(test)]
+mod testing;
 mod tiles;
 mod window;
 
@@ -22,7 +24,7 @@ pub use scan::{curve, extremes};
 pub use search::{Found, Wanted, search};
 pub use window::Window;
 
-use crate::time::{Span, Wall};
+use momentd_time::{Span, TICK, Time, Wall};
 
 /// The bundle's constants for decoding and searching.
 #[derive(Clone, Copy, Debug)]
@@ -66,6 +68,18 @@ impl Frame<'_> {
     pub fn is_held_in(&self, next: &Self) -> bool {
         std::ptr::eq(self.codes, next.codes) && self.scale == next.scale
     }
+}
+
+/// An embedding as signed bytes and their scale.
+pub fn quantise(embedding: &[f32]) -> (Vec<i8>, f32) {
+    let scale = embedding.iter().fold(f32::MIN_POSITIVE, |peak, x| peak.max(x.abs())) / 127.0;
+    (embedding.iter().map(|x| (x / scale).round() as i8).collect(), scale)
+}
+
+/// One tick for each row, from time zero.
+pub fn frames_of<'a>(rows: impl Iterator<Item = &'a (Vec<i8>, f32)>) -> Vec<Frame<'a>> {
+    let span = |tick: i64| Span { start: Time::at(tick * TICK), end: Time::at((tick + 1) * TICK) };
+    rows.zip(0..).map(|((codes, scale), tick)| Frame { span: span(tick), codes, scale: *scale }).collect()
 }
 
 /// The time that a run of frames covers.

@@ -77,7 +77,7 @@ mod tests {
     #[test]
     fn points_map_to_the_intervals_of_the_papers_implementation() {
         let vectors: serde_json::Value =
-            serde_json::from_str(include_str!("../../tests/data/vectors.json")).unwrap();
+            serde_json::from_str(include_str!("../../../tests/data/vectors.json")).unwrap();
         let cases = vectors["soft_targets"].as_array().unwrap();
         assert_eq!(cases.len(), 24);
         for case in cases {

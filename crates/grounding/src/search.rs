@@ -11,7 +11,7 @@ use super::merge::{Sighting, merge};
 use super::modes::{Grid, Mode, modes};
 use super::tiles::{Tile, tiles};
 use super::{Candidate, Case, Frame, Interval, Query, Settings, Window, scan};
-use crate::time::{Span, Time, Wall};
+use momentd_time::{Span, Time, Wall};
 
 /// The search ends once this many windows in a row, best first, have added no match.
 const PATIENCE: usize = 6;
@@ -232,9 +232,9 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::grounding::modes::tests::grid_of;
-    use crate::grounding::{Motion, baseline};
-    use crate::time::{TICK, seconds};
+    use crate::modes::tests::grid_of;
+    use crate::{Motion, baseline};
+    use momentd_time::{TICK, seconds};
 
     const SETTINGS: Settings = Settings { alpha: 0.09, max_frames: 200 };
     const QUERY: [f32; 2] = [1.0, 0.0];

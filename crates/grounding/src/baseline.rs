@@ -2,7 +2,7 @@
 
 use super::modes::sigmoid;
 use super::{Candidate, Found, Frame, scan};
-use crate::time::Span;
+use momentd_time::Span;
 
 /// A moment lasts while the similarity stays this far up its range.
 const LEVEL: f32 = 0.4;

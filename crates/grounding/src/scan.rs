@@ -70,7 +70,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::time::Span;
+    use momentd_time::Span;
 
     proptest! {
         #![proptest_config(crate::testing::seeded(32))]
