@@ -49,6 +49,7 @@ lint: test-packages $(UV)
 	cargo fmt --all --check
 	$(PYTHON_TOOL) ruff format --check .
 	$(PYTHON_TOOL) ruff check .
+	cargo clippy --locked --package momentd-py -- -D warnings
 	RUSTC_WORKSPACE_WRAPPER="$(CURDIR)/scripts/clippy.sh" scripts/beside.sh 'cargo build --locked --all-targets' \
 	    '$(PYTHON_TOOL) mypy --config-file models/pyproject.toml models/momentd_train benches'
 

@@ -5,15 +5,15 @@ use super::{Candidate, Found, Frame, scan};
 use momentd_time::Span;
 
 /// A moment lasts while the similarity stays this far up its range.
-const LEVEL: f32 = 0.4;
+pub const BASELINE_LEVEL: f32 = 0.4;
 /// A moment that peaks at this similarity has a confidence of one half.
-const PEAK: f32 = 0.09;
+pub const BASELINE_PEAK: f32 = 0.09;
 
 /// Every stretch above the level, the highest peak first.
 pub fn baseline(runs: &[Vec<Frame>], query: &[f32]) -> Found {
     let curves: Vec<Vec<f32>> = runs.iter().map(|frames| scan::curve(frames, query)).collect();
     let [low, high] = scan::extremes(curves.iter().flatten());
-    let above = |value: &f32| *value >= low + LEVEL * (high - low);
+    let above = |value: &f32| *value >= low + BASELINE_LEVEL * (high - low);
     let mut candidates = Vec::new();
     for (run, (frames, curve)) in runs.iter().zip(&curves).enumerate() {
         let mut first = 0;
@@ -24,7 +24,7 @@ pub fn baseline(runs: &[Vec<Frame>], query: &[f32]) -> Found {
                 candidates.push(Candidate {
                     run,
                     span,
-                    confidence: sigmoid(100.0 * (scan::extremes(stretch)[1] - PEAK)),
+                    confidence: sigmoid(100.0 * (scan::extremes(stretch)[1] - BASELINE_PEAK)),
                 });
             }
             first += stretch.len();

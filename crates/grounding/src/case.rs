@@ -1,4 +1,4 @@
-//! What the judge reads about one range and its candidates. The trainer makes the same, in `judge/candidates.py`.
+//! What the judge reads about one range and its candidates.
 
 use std::ops::Range;
 

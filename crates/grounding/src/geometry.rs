@@ -2,6 +2,8 @@
 
 /// The square has this many cells a side, with centres at i / (GRID - 1).
 pub const GRID: usize = 128;
+/// Two intervals that share this much of the shorter are readings of one event.
+pub const COLLIDING_SHARE: f64 = 0.25;
 
 /// A stretch of a line: of a window as shares of its length, or of a video in seconds.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -42,9 +44,9 @@ impl Interval {
         if shared > 0.0 { shared / (self.length() + other.length() - shared) } else { 0.0 }
     }
 
-    /// Whether the two are readings of one event: they share a quarter of the shorter.
+    /// Whether the two are readings of one event.
     pub fn collides(self, other: Self) -> bool {
-        self.overlap(other) >= 0.25 * self.length().min(other.length())
+        self.overlap(other) >= COLLIDING_SHARE * self.length().min(other.length())
     }
 }
 

@@ -14,14 +14,14 @@ mod testing;
 mod tiles;
 mod window;
 
-pub use baseline::baseline;
+pub use baseline::{BASELINE_LEVEL, BASELINE_PEAK, baseline};
 pub use case::Case;
 pub use dot::instructions;
 pub use events::{Happening, Scene, events};
-pub use geometry::{GRID, Interval};
-pub use modes::Grid;
+pub use geometry::{COLLIDING_SHARE, GRID, Interval};
+pub use modes::{Grid, MARGIN, MOST_MODES, Mode, NEIGHBOUR_IOU, modes};
 pub use scan::{curve, extremes};
-pub use search::{Found, Wanted, search};
+pub use search::{Found, Wanted, search, shortlist};
 pub use window::Window;
 
 use momentd_time::{Span, TICK, Time, Wall};

@@ -1,4 +1,4 @@
-//! Decodes an interval around each mode of the grid. The trainer does the same, in `timeple/modes.py`.
+//! Decodes an interval around each mode of the grid.
 //!
 //! One expectation over the whole grid would put a repeated event in the empty time between its occurrences.
 
@@ -8,12 +8,12 @@ use super::geometry::{GRID, Interval, Point};
 
 const CELLS: usize = GRID * GRID;
 /// A mode's neighbourhood is the cells whose intervals, widened by `MARGIN`, match its own this well.
-const NEIGHBOUR_IOU: f64 = 0.6;
-const MARGIN: f64 = 3.0 / (GRID - 1) as f64;
+pub const NEIGHBOUR_IOU: f64 = 0.6;
+pub const MARGIN: f64 = 3.0 / (GRID - 1) as f64;
 /// A mode with this share of the heaviest one's mass is as credible as its frames make it.
 const FULL_SHARE: f64 = 0.25;
 const LEAST_MASS: f64 = 1e-4;
-const MOST_MODES: usize = 24;
+pub const MOST_MODES: usize = 24;
 /// All cells lighter than this weigh too little together to move a mode.
 const NEGLIGIBLE: f64 = 1e-9;
 

@@ -10,7 +10,7 @@ use rayon::prelude::*;
 use super::merge::{Sighting, merge};
 use super::modes::{Grid, Mode, modes};
 use super::tiles::{Tile, tiles};
-use super::{Candidate, Case, Frame, Interval, Query, Settings, Window, scan};
+use super::{Candidate, Case, Frame, Interval, Motion, Query, Settings, Window, scan};
 use momentd_time::{Span, Time, Wall};
 
 /// The search ends once this many windows in a row, best first, have added no match.
@@ -168,6 +168,26 @@ fn known(sightings: &[Sighting], tile: &Tile, part: Interval) -> bool {
         .any(|s| s.followed && s.run == tile.run && s.mode.interval.overlap(part) >= 0.9 * part.length())
 }
 
+fn with_motion(runs: &[Vec<Frame>], curves: &[Vec<f32>], motion: Option<&Motion>) -> Option<Vec<Vec<f32>>> {
+    motion.map(|motion| {
+        runs.iter().zip(curves).map(|(frames, curve)| scan::with_motion(curve, frames, motion)).collect()
+    })
+}
+
+/// The tiles of every run, the highest peak first.
+fn by_promise(curves: &[Vec<f32>], width: usize) -> Vec<Tile> {
+    let mut all = Vec::from_iter(curves.iter().enumerate().flat_map(|(run, curve)| tiles(run, curve, width)));
+    all.sort_by(|a, b| b.peak.total_cmp(&a.peak));
+    all
+}
+
+/// The run and the core of each window that [`search`] reads first.
+pub fn shortlist(runs: &[Vec<Frame>], query: &Query, max_frames: usize) -> Vec<(usize, Interval)> {
+    let curves: Vec<Vec<f32>> = runs.iter().map(|frames| scan::curve(frames, &query.look)).collect();
+    let promise = with_motion(runs, &curves, query.motion.as_ref()).unwrap_or(curves);
+    by_promise(&promise, max_frames).iter().take(PATIENCE).map(|tile| (tile.run, tile.core())).collect()
+}
+
 /// Finds the moments in `runs`, none of which may be empty.
 pub fn search(
     runs: &[Vec<Frame>],
@@ -178,14 +198,10 @@ pub fn search(
     judge: impl Fn(&Case) -> Result<Vec<f32>>,
 ) -> Result<Found> {
     let curves: Vec<Vec<f32>> = runs.iter().map(|frames| scan::curve(frames, look)).collect();
-    let moving: Option<Vec<Vec<f32>>> = motion.as_ref().map(|motion| {
-        runs.iter().zip(&curves).map(|(frames, curve)| scan::with_motion(curve, frames, motion)).collect()
-    });
+    let moving = with_motion(runs, &curves, motion.as_ref());
     let promise = moving.as_ref().unwrap_or(&curves);
     let searcher = Searcher { runs, query, context: scan::extremes(curves.iter().flatten()), settings, head };
-    let mut queue: Vec<Tile> =
-        promise.iter().enumerate().flat_map(|(run, curve)| tiles(run, curve, settings.max_frames)).collect();
-    queue.sort_by(|a, b| b.peak.total_cmp(&a.peak));
+    let queue = by_promise(promise, settings.max_frames);
 
     let (long, mut queue) = (queue.len() > MANY_TILES, queue.into_iter());
     let (mut case, mut sightings) = (Case::new(runs, query, searcher.context), Vec::new());
@@ -232,8 +248,8 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
+    use crate::baseline;
     use crate::modes::tests::grid_of;
-    use crate::{Motion, baseline};
     use momentd_time::{TICK, seconds};
 
     const SETTINGS: Settings = Settings { alpha: 0.09, max_frames: 200 };
