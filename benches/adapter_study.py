@@ -14,19 +14,20 @@ import numpy as np
 import torch
 from adapter_data import BASE, NOTHING, Task
 
+from momentd_core import shortlist
 from momentd_train.arrays import Floats
 from momentd_train.bundle import checkpoint
 from momentd_train.data.example import Example
 from momentd_train.data.library import Library
-from momentd_train.judge import candidates
+from momentd_train.search import MIN_CONFIDENCE
 from momentd_train.site import bundle, pieces, refresh, split
-from momentd_train.site.model import WINDOWS, Model
+from momentd_train.site.model import Model
 from momentd_train.site.ranks import Ranks
 from momentd_train.site.sample import Sample
 from momentd_train.site.settings import STAGES, Settings
 from momentd_train.site.teach import Teacher
-from momentd_train.stages.validate import MIN_CONFIDENCE
 from momentd_train.timeple import geometry
+from momentd_train.timeple.head import MAX_FRAMES
 
 CPU = Ranks(torch.device("cpu"))
 # Each column holds one number for each question.
@@ -103,8 +104,8 @@ def stages(tasks: list[Task], settings: Settings, seeds: int) -> Iterator[Row]:
 
 def _shortlisted(model: Model, example: Example) -> bool:
     start, end = example.spans[0] * len(example.embeddings)
-    _, promise = model.scan(example.embeddings, example.query)
-    return any(start < core.stop and end > core.start for _, core in candidates.shortlist(promise, WINDOWS))
+    cores = shortlist(example.embeddings, model.adapt(example.query), MAX_FRAMES)
+    return any(start < last and end > first for first, last in cores)
 
 
 def shortlists(tasks: list[Task], settings: Settings, seeds: int) -> Iterator[Row]:

@@ -17,6 +17,7 @@ from adapter_data import BASE
 from torch import Tensor
 from tqdm import tqdm
 
+from momentd_train import search
 from momentd_train.bundle import checkpoint
 from momentd_train.captioner import export
 from momentd_train.captioner.lora import Writer
@@ -33,7 +34,6 @@ from momentd_train.events import decode
 from momentd_train.events import files as event_files
 from momentd_train.events.head import EventHead, Events
 from momentd_train.site.model import Model
-from momentd_train.timeple import modes
 from momentd_train.timeple.head import Grounding
 from momentd_train.workstation import bundles
 from momentd_train.workstation.labels import Label
@@ -91,7 +91,7 @@ class OneStep(EventHead):
         counts = torch.zeros_like(out.counts)
         if count is None:
             grid = Grounding(out.logits, out.offsets, out.inside, torch.tensor([20.0]))
-            found = modes.decode(grid, anchors, self.codec.alpha)
+            found = search.decode(grid, anchors, self.codec.alpha)
             counts[0, sum(mode.confidence >= self.threshold for mode in found)] = 1
         return out._replace(counts=counts)
 

@@ -1,4 +1,4 @@
-"""Rust and Python on the same video. Tokens are compared each time the daemon loads a bundle."""
+"""The daemon and the trainer on the same video. Tokens are compared each time the daemon loads a bundle."""
 
 import json
 

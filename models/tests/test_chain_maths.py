@@ -9,6 +9,7 @@ import pytest
 import torch
 from pycocoevalcap.cider.cider import Cider
 
+from momentd_core import Mode
 from momentd_train import cli
 from momentd_train.arrays import unit
 from momentd_train.captioner import checkpoint, prompt
@@ -18,7 +19,7 @@ from momentd_train.chain.settings import Settings
 from momentd_train.chain.timelines import Event
 from momentd_train.events import files as event_files
 from momentd_train.events import train
-from momentd_train.timeple import geometry, modes
+from momentd_train.timeple import geometry
 from momentd_train.workstation import labels
 
 DOG, CAR, COOK = (
@@ -99,7 +100,7 @@ def test_drawn_times_do_not_collide_and_come_as_often_as_their_likelihood_says()
     for interval, chance in (([0, 0.3], 0.5), ([0, 0.4], 0.2), ([0.6, 1], 0.3)):
         logits[geometry.iou(squares, torch.tensor(interval)).argmax()] = math.log(chance)
     drawn = times.draw(logits, 2, 300)
-    assert not any(modes.Mode(*a, 0).collides(modes.Mode(*b, 0)) for a, b in drawn.intervals())
+    assert not any(Mode(*a, 0).collides(Mode(*b, 0)) for a, b in drawn.intervals())
     _, first, counts = np.unique(drawn.cells, axis=0, return_index=True, return_counts=True)
     chances = drawn.log_likelihoods(logits).exp()[first].numpy()
     assert sorted(chances) == pytest.approx([0.3 * 2 / 7, 0.2, 0.3 * 5 / 7, 0.5], abs=1e-4)

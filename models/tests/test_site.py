@@ -16,8 +16,7 @@ from conftest import DEFAULT, PATIENCE_S
 
 from momentd_train.arrays import runs, unit
 from momentd_train.bundle import checkpoint
-from momentd_train.data.example import context_of, whole
-from momentd_train.judge import candidates
+from momentd_train.data.example import context_of
 from momentd_train.site import bundle, loop, phrasings, pieces, policy, promotion, refresh, sft, split
 from momentd_train.site.model import Model
 from momentd_train.site.ranks import Ranks
@@ -226,11 +225,10 @@ def test_the_exported_graphs_match_torch(taught):
         check("adapter", text)
         for ticks in (1, 37, 200):
             frames = footage(ticks, [(10, 22)], ticks)
-            look, _ = model.scan(frames, query)
+            look = model.look(query)
             window = torch.tensor(frames)[None], text[None], torch.tensor(context_of(frames @ look))[None]
             check("head", *window, even_anchors(ticks), torch.tensor(1.0))
-            case = candidates.case(whole(frames, look, []), model.answer(frames, query))
-            check("judge", *case._replace(query=text))
+            check("judge", *model.find(frames, query).case)
 
 
 def test_many_distinct_texts_train_the_shared_path(tmp_path, monkeypatch):

@@ -6,8 +6,9 @@ import pytest
 import torch
 from conftest import VECTORS
 
+from momentd_train import search
 from momentd_train.site import policy, rewards, spans
-from momentd_train.timeple import geometry, modes
+from momentd_train.timeple import geometry
 from momentd_train.timeple.head import even_anchors
 
 CELLS = geometry.GRID**2
@@ -130,7 +131,7 @@ def test_each_of_two_spans_keeps_its_own_probability_on_the_square():
     first, second = int(torch.randint(10, ())), int(torch.randint(25, 35, ()))
     scores, anchors = torch.full((1, 50, 50), spans.IMPOSSIBLE), even_anchors(50)
     scores[0, first, first + 7], scores[0, second, second + 11] = 3, 1
-    found = modes.decode(spans.ground(scores, anchors, 0.005), anchors, 0.09)
+    found = search.decode(spans.ground(scores, anchors, 0.005), anchors, 0.09)
     got = torch.tensor([[50 * mode.start, 50 * mode.end, mode.confidence] for mode in found])
     wanted = torch.tensor([[first, first + 8, 0.953], [second, second + 12, 0.731]])
     torch.testing.assert_close(got, wanted, atol=0.2, rtol=0)

@@ -7,14 +7,14 @@ import pytest
 import torch
 from conftest import DEFAULT, MOMENTD, ROOT
 
-from momentd_train import cli, recipe
+from momentd_core import Query
+from momentd_train import cli, recipe, search
 from momentd_train.arrays import unit
 from momentd_train.bundle import checkpoint
 from momentd_train.cli import events
 from momentd_train.data import corpus
 from momentd_train.data.example import whole
 from momentd_train.data.timelines import Composer
-from momentd_train.judge import candidates
 from momentd_train.stages import pretrain, sft
 from momentd_train.timeple.codec import Codec
 from momentd_train.timeple.head import Head, even_anchors
@@ -59,8 +59,16 @@ def test_sft_lowers_the_loss_and_holds_the_codec_until_it_is_freed(scenes):
 def test_zeroing_the_learned_part_gives_the_untrained_head(scenes):
     example = Composer(scenes, seed=0).example(50)
     trained, _, settings = checkpoint.load(DEFAULT)
-    untrained = candidates.search(Head(Codec(settings.sigma, settings.alpha)), example)
-    assert candidates.search(trained, example, learned=0) == untrained != candidates.search(trained, example)
+
+    def moments(head, learned=1):
+        query = Query(example.query)
+        return search.find(example.embeddings, query, head, alpha=settings.alpha, learned=learned).moments
+
+    assert (
+        moments(trained, learned=0)
+        == moments(Head(Codec(settings.sigma, settings.alpha)))
+        != moments(trained)
+    )
 
 
 @pytest.mark.parametrize("frames", [1, 2, 37, 200])
@@ -73,7 +81,7 @@ def test_the_shipped_graph_is_the_shipped_checkpoint(frames):
     with torch.no_grad():
         head, judge, _ = checkpoint.load(DEFAULT)
         expected, _ = sft.run(head, [example])
-        case = candidates.case(example, candidates.search(head, example))
+        case = search.find(example.embeddings, Query(example.query), head, alpha=head.codec.alpha).case
         inputs = {name: value.numpy() for name, value in case._asdict().items()}
         exported += ort.InferenceSession(DEFAULT / "judge.onnx").run(None, inputs)
         expected = (*expected, judge(*case))

@@ -13,7 +13,7 @@ from torch import Tensor
 from momentd_train.bundle import reference
 from momentd_train.encoder import checkpoint, graphs
 from momentd_train.judge.model import Case, Judge
-from momentd_train.stages.validate import MIN_CONFIDENCE
+from momentd_train.search import MIN_CONFIDENCE
 from momentd_train.timeple.geometry import GRID
 from momentd_train.timeple.head import MAX_FRAMES, Grounding, Head, even_anchors
 

@@ -11,9 +11,9 @@ from momentd_train.data.example import whole
 from momentd_train.encoder.checkpoint import IMAGE_SIZE
 from momentd_train.encoder.runtime import Encoders
 from momentd_train.judge.model import Judge
+from momentd_train.search import decode
 from momentd_train.stages import sft, validate
 from momentd_train.timeple.head import Head
-from momentd_train.timeple.modes import decode
 
 TEXTS = ("a red ball on the grass", "Ein  FAHRRAD, 自転車 <eos> 🚲")
 # The ticks of the reference window at which the ball is there.

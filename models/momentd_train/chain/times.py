@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from momentd_core import COLLIDING_SHARE, MOST_MODES
 from momentd_train.chain import metrics, preference
 from momentd_train.chain.data import Story
 from momentd_train.chain.settings import Settings
@@ -16,7 +17,6 @@ from momentd_train.events.windows import Window, window
 from momentd_train.stages.loop import optimise
 from momentd_train.timeple import geometry
 from momentd_train.timeple.head import MAX_FRAMES
-from momentd_train.timeple.modes import MOST_MODES, SPENT_OVERLAP
 
 SFT_RATE = 1e-3
 DPO_RATE = 1e-4
@@ -74,7 +74,7 @@ def draw(logits: Tensor, count: int, answers: int) -> Drawn:
         cells = torch.where(free, logits, -1e9).softmax(1).multinomial(1)
         steps.append((cells[:, 0], free, free.any(1)))
         shared = geometry.overlap(squares, squares[cells])
-        free = free & (shared < SPENT_OVERLAP * torch.minimum(lengths, lengths[cells]))
+        free = free & (shared < COLLIDING_SHARE * torch.minimum(lengths, lengths[cells]))
     return Drawn(*(torch.stack(column, 1) for column in zip(*steps, strict=True)))
 
 

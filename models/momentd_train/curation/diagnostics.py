@@ -9,8 +9,9 @@ from torch import Tensor
 from momentd_train.arrays import Floats
 from momentd_train.curation.reel import Span
 from momentd_train.data.example import context_of
+from momentd_train.search import decode
 from momentd_train.site.model import Model
-from momentd_train.timeple import geometry, modes
+from momentd_train.timeple import geometry
 from momentd_train.timeple.geometry import GRID
 from momentd_train.timeple.head import even_anchors
 
@@ -38,12 +39,10 @@ def likelihoods(logits: Tensor, target: Span) -> Tensor:
 def diagnose(model: Model, embeddings: Floats, query: Floats, target: Span | None) -> Diagnosis:
     """With no target, the head's own answer is explained."""
     frames, anchors = torch.tensor(embeddings, requires_grad=True), even_anchors(len(embeddings))
-    context = torch.tensor(context_of(embeddings @ model.scan(embeddings, query)[0]))
+    context = torch.tensor(context_of(embeddings @ model.look(query)))
     out = model.head(frames[None], torch.tensor(query)[None], context[None], anchors, torch.tensor(1.0))
+    best = decode(out, anchors, model.head.base.codec.alpha)[0]
     with torch.no_grad():
-        best = modes.decode(
-            type(out)(*(part.detach() for part in out)), anchors, model.head.base.codec.alpha
-        )[0]
         blocks = out.logits[0].softmax(-1).reshape(GRID // BLOCK, BLOCK, GRID // BLOCK, BLOCK).sum((1, 3))
     target = target or (best.start, best.end)
     gradients = (

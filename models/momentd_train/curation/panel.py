@@ -8,7 +8,7 @@ from typing import NamedTuple
 from momentd_train.curation.grounder import Grounder
 from momentd_train.curation.narrator import Narrator, Story
 from momentd_train.curation.reel import Reel, Span, iou, joined, nearest, overlap
-from momentd_train.stages.validate import MIN_CONFIDENCE
+from momentd_train.search import MIN_CONFIDENCE
 
 # A label stands if the teachers' answers have this mean IoU with it. One may not know the words, so a close
 # answer from the other is enough.

@@ -1,4 +1,4 @@
-"""From the head's outputs to events. The daemon does the same, in `grounding/events.rs`."""
+"""From the head's outputs to events. The daemon does the same, in `crates/grounding/src/events.rs`."""
 
 from dataclasses import dataclass
 from itertools import pairwise
@@ -7,10 +7,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from momentd_core import Mode
+from momentd_train import search
 from momentd_train.arrays import Floats
 from momentd_train.events import train, windows
 from momentd_train.events.head import EventHead, Events
-from momentd_train.timeple import modes
 from momentd_train.timeple.head import MAX_FRAMES, Grounding
 
 
@@ -23,10 +24,10 @@ class Event:
     key: int
 
 
-def intervals(out: Events, anchors: Tensor, alpha: float) -> list[modes.Mode]:
+def intervals(out: Events, anchors: Tensor, alpha: float) -> list[Mode]:
     """As many of the best modes as the head counts, in time order, for a batch of one."""
     grid = Grounding(out.logits, out.offsets, out.inside, torch.tensor([20.0]))
-    return sorted(modes.decode(grid, anchors, alpha)[: int(out.counts[0].argmax())], key=lambda m: m.start)
+    return sorted(search.decode(grid, anchors, alpha)[: int(out.counts[0].argmax())], key=lambda m: m.start)
 
 
 def _tiles(ticks: int) -> list[tuple[int, int, int]]:
@@ -57,7 +58,7 @@ def describe(head: EventHead, embeddings: Floats) -> list[Event]:
             end = max(int(np.floor(mode.end * frames + 0.5)) + first, start + 1)
             if end <= core_start or start >= core_end:
                 continue
-            if 0 < earlier == len(found) and modes.Mode(*found[-1], 0).collides(modes.Mode(start, end, 0)):
+            if 0 < earlier == len(found) and Mode(*found[-1], 0).collides(Mode(start, end, 0)):
                 found[-1], earlier = (found[-1][0], end), 0
             elif (start := max([start, *(last[1] for last in found[-1:])])) < end:
                 found.append((start, end))

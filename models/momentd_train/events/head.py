@@ -6,11 +6,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from momentd_core import MOST_MODES
 from momentd_train.events import evidence
 from momentd_train.timeple import geometry
 from momentd_train.timeple.codec import FEATURES, Codec, zeroed
 from momentd_train.timeple.head import STEPS, WIDTH, Layer, boundary, cell_steps
-from momentd_train.timeple.modes import MOST_MODES
 
 LAYERS = 4
 SCENE_SAMPLES = 64

@@ -5,6 +5,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from momentd_core import MOST_MODES
 from momentd_train.data.corpus import Corpus
 from momentd_train.events.head import EventHead, Events
 from momentd_train.events.windows import EventComposer, Window
@@ -12,7 +13,6 @@ from momentd_train.stages import sft
 from momentd_train.stages.loop import optimise
 from momentd_train.timeple.codec import Codec
 from momentd_train.timeple.head import MAX_FRAMES, even_anchors
-from momentd_train.timeple.modes import MOST_MODES
 
 BATCH = 10
 

@@ -6,12 +6,12 @@ from itertools import pairwise
 
 import numpy as np
 
+from momentd_core import MOST_MODES
 from momentd_train.arrays import Flags, Floats, runs
 from momentd_train.data import render
 from momentd_train.data.corpus import Scene
 from momentd_train.data.timelines import Composer, Timeline
 from momentd_train.events.head import SCENE_SAMPLES
-from momentd_train.timeple.modes import MOST_MODES
 
 # The scene is sampled from this many ticks on either side of a window.
 SURROUNDINGS = 300

@@ -41,7 +41,7 @@ LONGEST_MOMENT, SHORTEST_SEARCH = 40, 40
 
 
 class Case(NamedTuple):
-    """One query's candidates in one range. The daemon makes the same, in `grounding/case.rs`."""
+    """One query's candidates in one range. The search makes it, in `crates/grounding/src/case.rs`."""
 
     query: Tensor  # (width,)
     looks: Tensor  # (candidates, 2, width): the mean embedding, and that around the peak

@@ -1,21 +1,14 @@
 """A base with a site's skills, searched as the daemon searches."""
 
-from dataclasses import replace
-
 import torch
 
+from momentd_core import Mode, Query
+from momentd_train import search
 from momentd_train.arrays import Floats
-from momentd_train.data.example import Example, smoothed, whole
-from momentd_train.judge import candidates
 from momentd_train.judge.model import Judge
 from momentd_train.site.adapter import Adapter, SiteHead, SiteJudge, Skill
-from momentd_train.site.probe import change
-from momentd_train.timeple import modes
-from momentd_train.timeple.head import Head, even_anchors
-from momentd_train.timeple.modes import Mode
-
-# The daemon grounds at least this many windows.
-WINDOWS = 6
+from momentd_train.site.probe import REACH
+from momentd_train.timeple.head import Head
 
 
 class Model:
@@ -28,25 +21,18 @@ class Model:
         """The same base with other skills."""
         return Model(self.head.base, self.judge.base, skills)
 
-    def scan(self, embeddings: Floats, query: Floats) -> tuple[Floats, Floats]:
-        """The query's look, and the curve by which windows are shortlisted."""
-        look, motion = (vector.numpy() for vector in self.adapter(torch.tensor(query)))
-        return look, smoothed(embeddings @ look) + change(smoothed(embeddings @ motion))
+    def look(self, text: Floats) -> Floats:
+        """What the scan compares frames with."""
+        return self.adapter(torch.tensor(text))[0].numpy()
 
-    @torch.no_grad()
+    def adapt(self, text: Floats) -> Query:
+        look, motion = (vector.numpy() for vector in self.adapter(torch.tensor(text)))
+        return Query(text, look, (motion, REACH) if motion.any() else None)
+
+    def find(self, embeddings: Floats, query: Floats) -> search.Found:
+        alpha = self.head.base.codec.alpha
+        return search.find(embeddings, self.adapt(query), self.head, self.judge, alpha=alpha)
+
     def answer(self, embeddings: Floats, query: Floats) -> list[Mode]:
         """Moments in frames, with the judge's confidence, the best first."""
-        text = torch.tensor(query)
-
-        def read(window: Example) -> list[Mode]:
-            anchors = even_anchors(len(window.embeddings))
-            inputs = torch.tensor(window.embeddings)[None], text[None], torch.tensor(window.context)[None]
-            out = self.head(*inputs, anchors, torch.tensor(1.0))
-            return modes.decode(out, anchors, self.head.base.codec.alpha)
-
-        look, promise = self.scan(embeddings, query)
-        example = whole(embeddings, look, [])
-        found = candidates.find(read, example, promise, WINDOWS)
-        judged = self.judge(*candidates.case(example, found)._replace(query=text)).tolist()
-        moments = [replace(mode, confidence=p) for mode, p in zip(found, judged, strict=True)]
-        return sorted(moments, key=lambda mode: -mode.confidence)
+        return self.find(embeddings, query).moments

@@ -6,15 +6,15 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
+from momentd_core import Mode
 from momentd_train.arrays import Floats, runs
+from momentd_train.search import MIN_CONFIDENCE
 from momentd_train.site.adapter import centred
 from momentd_train.site.model import Model
 from momentd_train.site.pieces import ABSENT, EVENT, Piece
 from momentd_train.site.ranks import Ranks
-from momentd_train.stages.validate import MIN_CONFIDENCE
 from momentd_train.timeple import geometry
 from momentd_train.timeple.head import MAX_FRAMES
-from momentd_train.timeple.modes import Mode
 
 FOUND_IOU = 0.5
 # In points out of 100.

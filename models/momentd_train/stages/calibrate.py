@@ -1,5 +1,6 @@
 """Fits the judge's constants to what a trained head finds on labelled timelines."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,9 +9,11 @@ from torch import Tensor
 from torch.nn import functional
 from tqdm import tqdm
 
+from momentd_core import Query
+from momentd_train import search
 from momentd_train.data.example import Example
 from momentd_train.data.library import Library
-from momentd_train.judge import blanks, candidates, phrases
+from momentd_train.judge import blanks, phrases
 from momentd_train.judge.model import EXPERTS, FEATURES, Judge
 from momentd_train.timeple import geometry
 from momentd_train.timeple.head import Head
@@ -81,8 +84,15 @@ def fit(head: Head, sets: dict[str, list[Example]], library: Library) -> Judge:
     for group, (name, examples) in enumerate(sets.items()):
         present = sum(len(example.spans) > 0 for example in examples)
         for example in tqdm(examples, f"Searching {name}", mininterval=2):
-            found = candidates.search(head, example)
-            features, speaker, varied = judge.features(candidates.case(example, found))
+            # With no judge yet to say what matches, it reads only the windows that every search reads.
+            found = search.find(
+                example.embeddings,
+                Query(example.query),
+                head,
+                alpha=head.codec.alpha,
+                min_confidence=math.inf,
+            )
+            features, speaker, varied = judge.features(found.case)
             occurs = len(example.spans) > 0
             # Present and absent queries count equally in each set.
             weight = WEIGHTS[name] / (present if occurs else len(examples) - present)
@@ -91,7 +101,7 @@ def fit(head: Head, sets: dict[str, list[Example]], library: Library) -> Judge:
             )
             if occurs:
                 truth = torch.from_numpy(example.spans) * len(example.embeddings)
-                moments = torch.tensor([[[mode.start, mode.end]] for mode in found])
+                moments = torch.tensor([[[mode.start, mode.end]] for mode in found.moments])
                 labels = (geometry.iou(moments, truth).amax(1) >= 0.5).float()
                 stages[1].append(Rows(features, labels, group, weight, float(varied)))
 

@@ -5,6 +5,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from momentd_core import MARGIN
 from momentd_train.data.example import Example
 from momentd_train.data.timelines import Composer
 from momentd_train.stages.loop import optimise
@@ -48,7 +49,7 @@ def grid_loss(logits: Tensor, offsets: Tensor, spans: list[Tensor], seconds: Ten
     target = torch.stack([s[int(torch.randint(len(s), ()))] for s in spans])
     with torch.no_grad():
         intervals = geometry.to_interval(geometry.cells(logits))
-        about = geometry.iou(intervals, target.unsqueeze(1), modes.MARGIN) > 0.4
+        about = geometry.iou(intervals, target.unsqueeze(1), MARGIN) > 0.4
         near = modes.neighbours(intervals[logits.masked_fill(~about, -torch.inf).argmax(1)], intervals)
     predicted = modes.around(logits.masked_fill(~near, -torch.inf).softmax(1), offsets, codec.alpha)
     return span_loss(logits, density, predicted, target, seconds).total

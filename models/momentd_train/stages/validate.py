@@ -1,42 +1,35 @@
 """Scores a bundle on embeddings, to choose settings. `momentd eval` scores the whole product."""
 
 from collections.abc import Callable
-from dataclasses import replace
 
 import numpy as np
 import torch
 
-from momentd_train.arrays import runs
-from momentd_train.data.example import Example, smoothed
-from momentd_train.judge import candidates
+import momentd_core
+from momentd_core import Mode, Query
+from momentd_train import search
+from momentd_train.data.example import Example
 from momentd_train.judge.model import Judge
-from momentd_train.timeple import evidence, geometry
+from momentd_train.search import MIN_CONFIDENCE
+from momentd_train.timeple import geometry
 from momentd_train.timeple.head import Head
-from momentd_train.timeple.modes import Mode
 
 # Gives moments in frames, the best first.
 Method = Callable[[Example], list[Mode]]
-# With calibrated confidence, F1 peaks at a threshold of half itself. It is about 0.6 on the fitted sets.
-MIN_CONFIDENCE = 0.3
 EVEN_ODDS = 0.5
 
 
-def baseline(example: Example) -> list[Mode]:
-    """The run around the peak of the smoothed similarity."""
-    curve = smoothed(example.embeddings @ example.query)
-    above = curve >= curve.min() + evidence.BASELINE_LEVEL * np.ptp(curve)
-    start, end = next(run for run in runs(above) if run[0] <= curve.argmax() < run[1])
-    return [Mode(start, end, float(curve.max() >= evidence.BASELINE_PEAK))]
-
-
 def judged(head: Head, judge: Judge) -> Method:
-    @torch.no_grad()
-    def method(example: Example) -> list[Mode]:
-        found = candidates.search(head, example)
-        pairs = zip(found, judge(*candidates.case(example, found)).tolist(), strict=True)
-        return sorted((replace(mode, confidence=p) for mode, p in pairs), key=lambda mode: -mode.confidence)
+    return lambda e: search.find(e.embeddings, Query(e.query), head, judge, alpha=head.codec.alpha).moments
 
-    return method
+
+def zeroed(head: Head) -> Method:
+    """The head's untrained prior, with no judge."""
+    return lambda e: (
+        search.find(
+            e.embeddings, Query(e.query), head, alpha=head.codec.alpha, learned=0, min_confidence=EVEN_ODDS
+        ).moments
+    )
 
 
 def score(method: Method, least: float, examples: list[Example]) -> dict[str, float]:
@@ -58,8 +51,8 @@ def report(
 ) -> dict[str, dict[str, dict[str, float]]]:
     methods: dict[str, tuple[Method, float]] = {
         "head": (judged(head, judge), MIN_CONFIDENCE),
-        "zeroed": (lambda example: candidates.search(head, example, learned=0), EVEN_ODDS),
-        "baseline": (baseline, EVEN_ODDS),
+        "zeroed": (zeroed(head), EVEN_ODDS),
+        "baseline": (lambda e: momentd_core.baseline(e.embeddings, Query(e.query)), EVEN_ODDS),
     }
     return {
         name: {key: score(*method, examples) for key, method in methods.items()}

@@ -8,11 +8,10 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from momentd_core import BASELINE_PEAK
+
 FRAME_FEATURES = 26
 SUMMARY_FEATURES = 6
-# The threshold baseline's constants.
-BASELINE_LEVEL = 0.4
-BASELINE_PEAK = 0.09
 # Similarities of about this size matter, so features count in it.
 UNIT = 0.03
 

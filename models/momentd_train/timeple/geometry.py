@@ -6,7 +6,7 @@ Intervals and points are tensors whose last axis has two entries. Times are frac
 import torch
 from torch import Tensor
 
-GRID = 128
+from momentd_core import GRID as GRID
 
 
 def centres(like: Tensor) -> Tensor:

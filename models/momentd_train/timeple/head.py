@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from momentd_core import BASELINE_LEVEL, BASELINE_PEAK
 from momentd_train.timeple import evidence, geometry
 from momentd_train.timeple.codec import FEATURES, Codec, zeroed
 
@@ -85,7 +86,7 @@ class Head(nn.Module):
         span, scores = self.span_out(x[:, 0]), learned * self.per_frame(x[:, 1:]).transpose(1, 2)
         gains = learned * self.gains
 
-        inside = 15 * (-3 * gains[0]).exp() * (seen.level - evidence.BASELINE_LEVEL) + 3 * scores[:, 0]
+        inside = 15 * (-3 * gains[0]).exp() * (seen.level - BASELINE_LEVEL) + 3 * scores[:, 0]
         beyond = torch.full_like(inside[:, :1], -20)
         opens = torch.minimum(inside, -torch.cat([beyond, inside[:, :-1]], 1)) + 3 * scores[:, 1]
         closes = torch.minimum(inside, -torch.cat([inside[:, 1:], beyond], 1)) + 3 * scores[:, 2]
@@ -106,7 +107,7 @@ class Head(nn.Module):
         mean_strength = summed * (STEPS / (self.cell_end - self.cell_start).clamp(min=1))
         logits = (own + mean_strength).squeeze(1) + gains[2] * self.codec.decode(span)
 
-        prior = 100 * (-3 * gains[3]).exp() * (seen.peak - evidence.BASELINE_PEAK)
+        prior = 100 * (-3 * gains[3]).exp() * (seen.peak - BASELINE_PEAK)
         presence = (prior + learned * (3 * self.presence(x[:, 0]) + self.presence_shift)).squeeze(1)
         return Grounding(logits, offsets + learned * self.codec.refiner(span).unsqueeze(-1), inside, presence)
 
