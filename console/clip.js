@@ -27,8 +27,10 @@ async function withContext({ camera, zone }, span, padding, signal) {
 
 /** `beside` is another span to show if there is room, and `onchange` is told when the strip's ends move. */
 export function createClip(subject, { beside = subject.span, leastPadding = 5 * SECOND, onchange, signal }) {
-  const view = { camera: subject.camera, zone: subject.zone ?? undefined };
-  const player = createPlayer(subject.thumbnail_url, { ontime: (time) => trimmer.showPlayhead(time), onstart: play });
+  // Boxes are in the whole picture, so that is what shows them, even for a moment in a zone.
+  const { subjects = [] } = subject;
+  const view = { camera: subject.camera, zone: (!subjects.length && subject.zone) || undefined };
+  const player = createPlayer(subject.thumbnail_url, { subjects, ontime: (time) => trimmer.showPlayhead(time), onstart: play });
   const trimmer = createTrimmer(subject.span, subject.marked ?? subject.span, { onseek: player.seek, onchange });
   const both = hull(subject.span, beside);
   const shown = lengthOf(both) < LONGEST_CLIP / 2 ? both : subject.span;

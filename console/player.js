@@ -1,17 +1,19 @@
 // A video that is told, and tells, the time of day.
 
 import { media } from "./api.js";
+import { createBoxes } from "./boxes.js";
 import { button, h, render } from "./dom.js";
 import { SECOND, TICK, preciseClock } from "./time.js";
 
 const NO_PICTURES = "No pictures are stored for this time.";
 
-export function createPlayer(posterLink, { ontime, onstart }) {
+export function createPlayer(posterLink, { subjects = [], ontime, onstart }) {
   // The device encodes a clip when it is fetched, so nothing is until someone plays or seeks.
   const video = h("video", { playsinline: true, preload: "none", poster: media(posterLink), "aria-label": "Clip" });
   const [stamp, message] = [h("span.stamp", { hidden: true }), h("p.message", { hidden: true })];
   // It stands in for the browser's controls, which would cover the poster, until there is a clip to control.
   const starter = button(null, onstart, { class: "starter", "aria-label": "Play the clip", tabindex: -1, hidden: true });
+  const boxes = createBoxes(video, subjects);
   let zero, stopAt;
 
   function fail(text) {
@@ -35,6 +37,7 @@ export function createPlayer(posterLink, { ontime, onstart }) {
     const time = zero + video.currentTime * SECOND;
     stamp.hidden = false;
     render(stamp, preciseClock(time));
+    boxes.show(time);
     ontime(time);
     if (time >= stopAt) {
       video.pause();
@@ -44,7 +47,7 @@ export function createPlayer(posterLink, { ontime, onstart }) {
   };
 
   return {
-    element: h("div.player", video, starter, stamp, message),
+    element: h("div.player", video, boxes.element, starter, stamp, message),
     /** `start` is the time of the clip's first frame, and playing will begin at `from`. */
     load(link, start, from) {
       fail(link ? "" : NO_PICTURES);

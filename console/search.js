@@ -22,7 +22,7 @@ const places = placePicker(byId("search-places"), { onchange: rerun });
 // A date field changes at each keystroke, so a question waits for the Search button, to keep the log of questions clean.
 const ranges = rangePicker(byId("search-range"), { onchange: rerun, onedit: () => fields.text.value || rerun() });
 const viewer = createViewer(byId("search-viewer"), drawMoments,
-  "Choose a time in the timeline to play it. After a search, that is also how to mark a moment that was missed.");
+  "Choose a time in the timeline to play it. After a search, that is also how to mark a moment that was missed.", findLike);
 const timeline = createTimeline(byId("timeline-place"), { onmoment: open, ontime: openTime });
 const nextSignal = newestOnly();
 
@@ -50,7 +50,7 @@ function open(subject) {
 
 function openTime({ camera, zone }, time, covered) {
   const span = { start: Math.max(time - MARKED, covered.start), end: Math.min(time + MARKED, covered.end) };
-  open({ camera, zone, span, text: answer?.searched.text, about: answer && { answer_id: answer.answer_id } });
+  open({ camera, zone, span, text: answer?.searched.text, about: answer?.text && { answer_id: answer.answer_id } });
 }
 
 function clear() {
@@ -61,19 +61,21 @@ function clear() {
   timeline.clear();
 }
 
-function search(limit = FIRST_LIMIT) {
+/** With `like`, it finds the subjects that look like that one, on every camera. Such an answer takes no verdicts. */
+function search(limit = FIRST_LIMIT, like = null) {
   const [signal, request] = [nextSignal(), scope()];
   const work = async () => {
-    answer = await post("query", { ...request, text: fields.text.value, verbatim: fields.verbatim.checked, limit }, signal);
+    const sought = like ? { like: like.id } : { text: fields.text.value, verbatim: fields.verbatim.checked };
+    answer = await post("query", { ...request, ...sought, limit }, signal);
     const { answer_id, searched, truncated } = answer;
     moments = answer.moments.map((moment, index) => (
-      { ...moment, span: spanOf(moment), text: searched.text, about: { answer_id, moment: index } }
+      { ...moment, span: spanOf(moment), text: searched.text, about: !like && { answer_id, moment: index } }
     ));
-    const words = { text: searched.text, verbatim: true };
+    const words = !like && { text: searched.text, verbatim: true };
     const watch = () => editWatch({ ...places.fields(), text: searched.text, verbatim: fields.verbatim.checked });
-    byId("summary").replaceChildren(summary(answer, watch));
+    byId("summary").replaceChildren(summary(answer, !like && watch));
     byId("more-moments").hidden = !truncated || moments.length < limit || limit === MOST_MOMENTS;
-    byId("more-moments").onclick = () => search(Math.min(5 * limit, MOST_MOMENTS));
+    byId("more-moments").onclick = () => search(Math.min(5 * limit, MOST_MOMENTS), like);
     choose(moments[0] ?? null);
     timeline.load({ ...request, ...words, since: searched.since ?? undefined, until: searched.until ?? undefined });
     return headline(answer);
@@ -81,6 +83,12 @@ function search(limit = FIRST_LIMIT) {
   isLoaded = true;
   clear();
   return attempt(byId("search-outcome"), work, "Searching…");
+}
+
+function findLike(subject) {
+  places.set({});
+  fields.text.value = "";
+  search(FIRST_LIMIT, subject);
 }
 
 /** With no question, the page browses the footage. */

@@ -1,8 +1,8 @@
 // Says how a question was understood, and how much of its range the answer speaks for.
 
 import { button, dotted, h } from "./dom.js";
-import { dayAndClock, duration, lengthOf, range, spanOf } from "./time.js";
-import { count, place, quoted, reason } from "./words.js";
+import { SECOND, dayAndClock, duration, lengthOf, range, spanOf } from "./time.js";
+import { count, place, plain, quoted, reason } from "./words.js";
 
 const total = (stretches) => stretches.reduce((sum, stretch) => sum + lengthOf(spanOf(stretch)), 0);
 
@@ -19,10 +19,10 @@ function searchedRange({ since, until }) {
   return until ? `up to ${dayAndClock(Date.parse(until))}` : "all footage";
 }
 
-export function headline({ status, moments, complete, truncated }) {
+export function headline({ status, moments, complete, truncated, count: counted }) {
   if (status === "no_footage") return "No footage to search";
   if (status === "no_match") return complete ? "No match" : "No match in what could be searched";
-  return count(moments.length, "moment") + (truncated ? ", and there may be more" : "");
+  return (counted === undefined ? "" : `Counted ${counted}, in `) + count(moments.length, "moment") + (truncated ? ", and there may be more" : "");
 }
 
 export function gapReport(gaps, title = "Not searched") {
@@ -39,11 +39,26 @@ export function extent({ coverage, complete }) {
   return coverage.length > 0 && `${cameraTime(coverage)} from ${cameras}${complete ? ", with no gaps" : ""}`;
 }
 
+/** What was checked beyond the look, and which places the question named. */
+function readAs({ look, movements = [], together, longer_than_s, unattended, cameras = [], zones = [] }) {
+  const parts = [
+    ...movements.map(plain),
+    together && `${together} or more together`,
+    longer_than_s && `for more than ${duration(longer_than_s * SECOND)}`,
+    unattended && "unattended",
+    ...cameras.map((name) => `camera ${name}`),
+    ...zones.map((name) => `zone ${name}`),
+  ].filter(Boolean);
+  return parts.length > 0 && dotted(h("span", "Read as ", look && h("bdi", quoted(look))), parts);
+}
+
 export function summary(answer, onwatch) {
   const { searched, gaps, took_ms } = answer;
   return h("div.stack",
     h("div.heading",
       dotted(h("span", "Looked for ", h("strong", h("bdi", quoted(searched.text)))), searchedRange(searched), extent(answer), `${took_ms} ms`),
-      button("Watch for this", onwatch)),
+      onwatch && button("Watch for this", onwatch)),
+    readAs(searched.understood),
+    searched.unchecked.map((what) => h("p.notice", h("strong", "Not checked: "), h("bdi", what))),
     gapReport(gaps));
 }

@@ -14,7 +14,12 @@ import { SECOND, iso, range, sameSpan } from "./time.js";
 import { verdictButtons } from "./verdicts.js";
 import { percent, place, quoted } from "./words.js";
 
-function build(subject, play, onverdict, signal) {
+function likeButtons({ subjects = [] }, onlike) {
+  const label = ({ kind }, index) => `Find similar ${kind === "unknown" ? "subject" : kind}${subjects.length > 1 ? ` ${index + 1}` : ""}`;
+  return onlike && subjects.map((one, index) => button(label(one, index), () => onlike(one)));
+}
+
+function build(subject, play, { onverdict, onlike }, signal) {
   const { camera, about, confidence } = subject;
   const isMoment = confidence !== undefined;
   const [outcome, verdicts] = [h("p.outcome", { role: "status" }), h("div.row.verdicts")];
@@ -59,21 +64,22 @@ function build(subject, play, onverdict, signal) {
       button("Play", clip.play),
       button("More context", () => show(clip.widen())),
       download,
-      button("Hold…", () => editHold([camera], trimmer.span(), outcome))),
+      button("Hold…", () => editHold([camera], trimmer.span(), outcome)),
+      likeButtons(subject, onlike)),
     about && h("div.judging",
       h("p", question, h("strong", h("bdi", quoted(subject.text))), isMoment ? "?" : ", if the answer missed it."), verdicts),
     outcome,
     about && isMoment && distribution(subject, signal));
 }
 
-/** `hint` shows while there is no subject. */
-export function createViewer(container, onverdict, hint) {
+/** `hint` shows while there is no subject. `onlike` is given the person or vehicle whose like is wanted. */
+export function createViewer(container, onverdict, hint, onlike) {
   const nextSignal = newestOnly();
   return {
     /** `play` is for a subject that the user has picked, and brings the viewer into sight too. */
     show(subject, { play = false } = {}) {
       const signal = nextSignal();
-      container.replaceChildren(subject ? build(subject, play, onverdict, signal) : h("p.empty", hint));
+      container.replaceChildren(subject ? build(subject, play, { onverdict, onlike }, signal) : h("p.empty", hint));
       if (!play) return;
       container.querySelector("h2").focus({ preventScroll: true });
       container.scrollIntoView({ block: "nearest" });

@@ -22,6 +22,7 @@ mod fleet;
 mod fuzz;
 mod http;
 mod ingest;
+mod jpeg;
 mod memory;
 mod model;
 mod mqtt;
@@ -41,3 +42,4 @@ mod words;
 
 pub use cli::run;
 use momentd_grounding as grounding;
+use momentd_tracking as tracking;

@@ -71,7 +71,7 @@ fn indexing(
     figures: &mut Figures,
 ) -> Result<Vec<Vec<f32>>> {
     let (mut indexer, mut embeddings) = (VideoIndexer::new(config, bundle), Vec::new());
-    let view = View { crop: Crop::WHOLE, gate: true, pictures: true };
+    let view = View { crop: Crop::WHOLE, gate: true, pictures: true, subjects: true };
     let load = timed(|| indexer.vision())?;
     let index = timed(|| {
         for path in videos {

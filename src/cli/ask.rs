@@ -1,18 +1,27 @@
 //! `momentd ask`
 
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
+use base64::Engine as _;
+use base64::prelude::BASE64_STANDARD;
 
 use super::{Question, print};
 use crate::config::Config;
-use crate::mqtt;
 use crate::name::Name;
 use crate::service::Request;
 use crate::time::{self, Nanos};
+use crate::{ingest, jpeg, mqtt};
 
 #[derive(clap::Args)]
 pub struct Options {
+    /// What to look for, such as "a man in red walking left" or "anyone at the till in the last hour"
+    #[arg(required_unless_present = "like")]
+    query: Option<String>,
+    /// Find the subjects that look like this one: its id from an answer, or a picture that is cropped to it
+    #[arg(long, value_name = "SUBJECT_ID|PICTURE", conflicts_with_all = ["query", "verbatim"])]
+    like: Option<PathBuf>,
     #[command(flatten)]
     question: Question,
     /// The device to ask [default: the one in the settings]
@@ -38,11 +47,37 @@ pub struct Options {
     timeout: Nanos,
 }
 
+/// With Base64 and the other fields, it must fit in a request.
+const MOST_PICTURE_BYTES: usize = 11_000;
+
+fn like(subject: &Path) -> Result<Request> {
+    if let Some(id) = subject.to_str().and_then(|text| text.parse().ok()) {
+        return Ok(Request { like: Some(id), ..Request::default() });
+    }
+    let square = ingest::square_of(subject)
+        .context("--like takes a subject's id, of 16 hexadecimal digits, or a picture")?;
+    let encoded = [90, 75, 50, 25, 5]
+        .into_iter()
+        .filter_map(|quality| jpeg::encode(&square.pixels, [square.width; 2], quality).ok());
+    let jpeg = encoded
+        .into_iter()
+        .find(|jpeg| jpeg.len() <= MOST_PICTURE_BYTES)
+        .context("the picture is all noise")?;
+    Ok(Request { like_picture: Some(BASE64_STANDARD.encode(jpeg)), ..Request::default() })
+}
+
 pub fn run(config: &Config, options: Options, json: bool) -> Result<ExitCode> {
     let [cameras, zones] =
         [options.camera, options.zone].map(|names| Some(names).filter(|names| !names.is_empty()));
-    let request =
-        Request { cameras, zones, since: options.since, until: options.until, ..options.question.request()? };
+    let in_words = Request { text: options.query.unwrap_or_default(), ..Request::default() };
+    let sought = options.like.as_deref().map_or(Ok(in_words), like)?;
+    let request = Request {
+        cameras,
+        zones,
+        since: options.since,
+        until: options.until,
+        ..options.question.request(sought)?
+    };
     // Only to catch a mistyped time here. The device works the range out on its own clock.
     request.range(time::now())?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
@@ -56,7 +91,7 @@ pub fn run(config: &Config, options: Options, json: bool) -> Result<ExitCode> {
     let device = options.device.as_ref().unwrap_or(&config.device);
     let (answer, payload) = runtime.block_on(mqtt::ask(&config.mqtt, device, &request, patience))?;
     let code = print::answer_as(&answer, json.then_some(&payload));
-    if !json && !answer.coverage.is_empty() {
+    if !json && !request.is_like() && !answer.coverage.is_empty() {
         let device = options.device.map(|device| format!(" --device {device}")).unwrap_or_default();
         eprintln!(
             "To teach the model: momentd feedback{device} {} right|wrong|corrected|missed|absent",

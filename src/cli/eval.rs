@@ -39,6 +39,9 @@ pub struct Options {
     /// Run each query as a watch with this confidence, and score its alerts
     #[arg(long, value_name = "X", num_args = 0..=1, conflicts_with_all = ["predictions", "method", "at_found", "html"])]
     watch: Option<Option<f64>>,
+    /// Write what the subject head reads of each query to this file, to train it on, and score nothing
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["predictions", "method", "at_found", "html", "watch"])]
+    evidence: Option<PathBuf>,
     /// Also write a report that shows the worst misses with their frames
     #[arg(long, value_name = "FILE")]
     html: Option<PathBuf>,
@@ -142,6 +145,31 @@ fn score_watches(config: &Config, options: &Options, choice: &Choice, labels: &[
     Ok(json!(Alerts::score(&all)))
 }
 
+/// A line for each label, with its footage played forwards and backwards.
+fn write_evidence(
+    config: &Config,
+    options: &Options,
+    choice: &Choice,
+    labels: &[Label],
+    path: &Path,
+) -> Result<()> {
+    let mut lines = String::new();
+    each_label(config, options, choice, labels, |engine, index, request, video| {
+        let read = |reversed| {
+            let read =
+                video.evidence(engine, &request, reversed)?.context("the subject head does not read it");
+            let (evidence, edges) = read.with_context(|| format!("qid {}", labels[index].qid.0))?;
+            anyhow::Ok(json!({ "evidence": evidence, "edges": edges }))
+        };
+        lines += &format!(
+            "{}\n",
+            json!({ "qid": labels[index].qid.0, "forward": read(false)?, "reversed": read(true)? })
+        );
+        Ok(())
+    })?;
+    files::write_whole(&std::path::absolute(path)?, lines.as_bytes())
+}
+
 fn score_model(config: &Config, options: &Options, choice: &Choice, labels: &[Label]) -> Result<Vec<Column>> {
     let chosen = |method: &&Method| options.method.is_empty() || options.method.contains(method);
     let methods: Vec<Method> = Method::value_variants().iter().filter(chosen).copied().collect();
@@ -168,9 +196,9 @@ fn score_model(config: &Config, options: &Options, choice: &Choice, labels: &[La
 }
 
 fn table(columns: &[(&str, &[Estimate])]) -> String {
-    let mut text = columns.iter().fold(" ".repeat(18), |text, (name, _)| format!("{text}{name:>26}"));
+    let mut text = columns.iter().fold(" ".repeat(20), |text, (name, _)| format!("{text}{name:>26}"));
     for (row, score) in columns[0].1.iter().enumerate().filter(|(_, score)| score.is_shown()) {
-        text += &format!("\n{:18}", score.name);
+        text += &format!("\n{:20}", score.name);
         columns.iter().for_each(|(_, scores)| text += &format!("{:>26}", scores[row].describe()));
     }
     text
@@ -203,6 +231,9 @@ pub fn run(config: &Config, options: Options, json: bool) -> Result<ExitCode> {
         files::create_dir(folder)?;
     }
     let choice = options.model.choice(config)?;
+    if let Some(path) = &options.evidence {
+        return write_evidence(config, &options, &choice, &labels, path).map(|()| ExitCode::SUCCESS);
+    }
     if options.watch.is_some() {
         let scores = score_watches(config, &options, &choice, &labels)?;
         print::either(
@@ -216,8 +247,6 @@ pub fn run(config: &Config, options: Options, json: bool) -> Result<ExitCode> {
         Some(path) => {
             let (predictions, least) =
                 (eval::read_predictions(path, &labels)?, choice.base.manifest.thresholds.min_confidence);
-            let predictions =
-                Vec::from_iter(predictions.into_iter().map(|forward| Said { forward, reversed: None }));
             vec![options.column("predictions".into(), &labels, &predictions, least)]
         }
         None => score_model(config, &options, &choice, &labels)?,

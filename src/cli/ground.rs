@@ -12,13 +12,15 @@ use crate::files;
 use crate::fleet::Ledger;
 use crate::ingest::{self, View, check_readable};
 use crate::model::{Choice, Package, Slot};
-use crate::service::{Engine, Moment, Video, VideoIndexer};
+use crate::service::{Engine, Moment, Request, Video, VideoIndexer};
 use crate::time::{Span, TICK, Time, Wall};
 
 #[derive(clap::Args)]
 pub struct Options {
     /// The video file
     video: PathBuf,
+    /// What to look for, such as "a red car" or "a man walking left"
+    query: String,
     #[command(flatten)]
     question: Question,
     /// Write a thumbnail and a clip of each moment to this folder
@@ -68,7 +70,7 @@ impl ModelOptions {
     }
 
     pub fn open(&self, indexer: &mut VideoIndexer, path: &Path) -> Result<Video> {
-        let view = View { crop: self.crop(), gate: !self.no_gate, pictures: false };
+        let view = View { crop: self.crop(), gate: !self.no_gate, pictures: false, subjects: true };
         progress::indexing(path, |progress| indexer.open(path, view, progress))
     }
 }
@@ -82,15 +84,20 @@ fn save(video: &Path, crop: Crop, moments: &mut [Moment], folder: &Path) -> Resu
         Vec::from_iter((0..LONGEST_CLIP / TICK).map(tick).take_while(|tick| tick.length() > 0))
     };
     let middle = |span: Span<Wall>| Time::at((span.start + span.length() / 2).nanos());
+    // Boxes are in the whole picture.
+    let mark = |moment: &Moment| moment.mark().filter(|_| crop == Crop::WHOLE);
+    let shown = |moment: &Moment| {
+        mark(moment).map_or(moment.stretch.span(), |mark| Span { start: mark.time, end: mark.time })
+    };
     let times = Vec::from_iter(
-        moments
-            .iter()
-            .flat_map(|moment| [moment.stretch.span()].into_iter().chain(ticks(moment)))
-            .map(middle),
+        moments.iter().flat_map(|moment| [shown(moment)].into_iter().chain(ticks(moment))).map(middle),
     );
     let mut jpegs = ingest::stills(video, crop, &times)?.into_iter();
     for (number, moment) in (1..).zip(moments) {
         let (thumbnail, pictures) = (jpegs.next(), Vec::from_iter(ticks(moment).into_iter().zip(&mut jpegs)));
+        let thumbnail = thumbnail
+            .map(|jpeg| mark(moment).map_or(Ok(jpeg.clone()), |mark| mark.draw(&jpeg)))
+            .transpose()?;
         let mp4 = clip(moment.stretch.span().start, &pictures, |jpeg| Some(jpeg.clone()))?;
         let write = |extension: &str, bytes: Option<Vec<u8>>| {
             let path = std::path::absolute(folder.join(format!("{number}.{extension}")))?;
@@ -106,7 +113,7 @@ fn save(video: &Path, crop: Crop, moments: &mut [Moment], folder: &Path) -> Resu
 }
 
 pub fn run(config: &Config, options: Options, json: bool) -> Result<ExitCode> {
-    let request = options.question.request()?;
+    let request = options.question.request(Request { text: options.query, ..Request::default() })?;
     check_readable(&options.video)?;
     options.save.as_deref().into_iter().try_for_each(files::create_dir)?;
     let choice = options.model.choice(config)?;

@@ -117,8 +117,6 @@ enum Command {
 
 #[derive(Args)]
 struct Question {
-    /// What to look for, such as "a red car" or "anyone at the till in the last hour"
-    query: String,
     /// The most moments to give [default: 20]
     #[arg(long, value_name = "N")]
     limit: Option<usize>,
@@ -131,13 +129,13 @@ struct Question {
 }
 
 impl Question {
-    fn request(self) -> Result<Request> {
+    /// `sought` has what to look for.
+    fn request(self, sought: Request) -> Result<Request> {
         let request = Request {
-            text: self.query,
             limit: self.limit,
             min_confidence: self.min_confidence,
             verbatim: self.verbatim.then_some(true),
-            ..Request::default()
+            ..sought
         };
         request.check()?;
         Ok(request)

@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use super::{NO_MATCH, TROUBLE};
 use crate::name::Name;
-use crate::service::{Answer, AnswerStatus, FleetAnswer, Gap, Moment, Searched, Stretch};
+use crate::service::{Answer, AnswerStatus, FleetAnswer, Gap, Moment, Searched, Stretch, Understood};
 
 /// Prints a line on stdout. A reader that has gone away, as `head` does, is no error.
 pub fn line(text: &str) {
@@ -63,6 +63,31 @@ fn understood(searched: &Searched, zone: &TimeZone) -> String {
     )
 }
 
+/// The word that JSON has for `value`.
+fn word(value: &impl Serialize) -> String {
+    to_json(value).trim_matches('"').replace('_', " ")
+}
+
+/// `None` unless more was read than what the subject looks like.
+fn read_as(Understood { asked, look, cameras, zones }: &Understood) -> Option<String> {
+    let mut parts = Vec::from_iter(asked.movements.iter().map(word));
+    parts.extend(asked.together.map(|least| format!("{least} or more together")));
+    parts.extend(asked.longer_than_s.map(|seconds| format!("for more than {seconds} s")));
+    parts.extend(asked.unattended.then(|| "unattended".into()));
+    parts.extend(
+        cameras
+            .iter()
+            .map(|name| format!("camera {name}"))
+            .chain(zones.iter().map(|name| format!("zone {name}"))),
+    );
+    let look = look.iter().map(|look| format!("{look:?}"));
+    (!parts.is_empty()).then(|| format!("Read as: {}.", Vec::from_iter(look.chain(parts)).join("; ")))
+}
+
+fn who(moment: &Moment) -> String {
+    moment.subjects.iter().map(|subject| format!("  {} {}", word(&subject.kind), subject.id)).collect()
+}
+
 /// Times are in the device's zone, in which the question was read.
 fn describe(answer: &Answer) -> Vec<String> {
     let zone = answer.searched.as_ref().and_then(|searched| TimeZone::get(searched.time_zone.as_ref()?).ok());
@@ -71,8 +96,10 @@ fn describe(answer: &Answer) -> Vec<String> {
         |searched: &&Searched| searched.text != answer.text || searched.since.or(searched.until).is_some();
     let mut lines =
         Vec::from_iter(answer.searched.as_ref().filter(news).map(|searched| understood(searched, zone)));
+    lines.extend(answer.searched.as_ref().and_then(|searched| read_as(&searched.understood)));
+    lines.extend(answer.count.map(|count| format!("Count: {count}")));
     for moment in &answer.moments {
-        let note = openness(moment);
+        let note = format!("{}{}", openness(moment), who(moment));
         lines.push(format!("{}  confidence {:.2}{note}", place(&moment.stretch, zone), moment.confidence));
         // A link would break a script that reads a moment from each line.
         lines.extend(
@@ -80,6 +107,7 @@ fn describe(answer: &Answer) -> Vec<String> {
         );
     }
     match answer.status {
+        AnswerStatus::NoMatch if answer.text.is_empty() => lines.push("No match.".into()),
         AnswerStatus::NoMatch => lines.push(format!("No match for {:?}.", answer.text)),
         AnswerStatus::NoFootage => lines.push("No footage in that range.".into()),
         AnswerStatus::Ok | AnswerStatus::Error => {}
@@ -87,6 +115,13 @@ fn describe(answer: &Answer) -> Vec<String> {
     if answer.truncated {
         lines.push("There may be more: raise --limit, or narrow the range.".into());
     }
+    lines.extend(
+        answer
+            .searched
+            .iter()
+            .flat_map(|searched| &searched.unchecked)
+            .map(|what| format!("Not checked: {what}")),
+    );
     lines.extend(answer.gaps.iter().map(|gap| not_searched(gap, zone)));
     lines
 }
@@ -101,8 +136,7 @@ pub fn openness(moment: &Moment) -> &'static str {
 }
 
 pub fn not_searched(gap: &Gap, zone: &TimeZone) -> String {
-    let reason = to_json(&gap.reason).trim_matches('"').replace('_', " ");
-    format!("Not searched: {}  ({reason})", place(&gap.stretch, zone))
+    format!("Not searched: {}  ({})", place(&gap.stretch, zone), word(&gap.reason))
 }
 
 pub fn answer(answer: &Answer, json: bool) -> ExitCode {

@@ -175,6 +175,7 @@ pub struct Camera {
     pub decoder: Decoder,
     /// Whether unchanged frames skip the encoder.
     pub gate: bool,
+    pub subjects: bool,
     pub zones: BTreeMap<Name, Crop>,
     pub first_frame_timeout: Nanos,
     pub stall_timeout: Nanos,

@@ -49,6 +49,7 @@ pub(super) struct CameraKeys {
     password_file: Option<PathBuf>,
     decoder: Option<Decoder>,
     gate: Option<bool>,
+    subjects: Option<bool>,
     #[serde(default)]
     zones: BTreeMap<Name, Crop>,
     first_frame_timeout: Option<Length>,
@@ -120,6 +121,7 @@ impl TryFrom<CameraKeys> for Camera {
             source,
             decoder: keys.decoder.unwrap_or(Decoder::Auto),
             gate: keys.gate.unwrap_or(true),
+            subjects: keys.subjects.unwrap_or(true),
             zones: keys.zones,
             first_frame_timeout: timeout(keys.first_frame_timeout, 45)?,
             stall_timeout: timeout(keys.stall_timeout, 10)?,

@@ -4,6 +4,8 @@ use std::str::FromStr;
 
 use serde::Deserialize;
 
+use crate::tracking::Rect;
+
 pub const MOST_ZONES: usize = 8;
 const SMALLEST: f64 = 0.01;
 
@@ -21,6 +23,10 @@ enum Edges {
 
 impl Crop {
     pub const WHOLE: Self = Self([0.0, 0.0, 1.0, 1.0]);
+
+    pub fn rect(self) -> Rect {
+        self.0.map(|edge| edge as f32).into()
+    }
 
     /// In millionths, as a segment's header has them.
     pub fn millionths(self) -> [u32; 4] {

@@ -16,6 +16,7 @@ fn label(qid: String, vid: &str, [start, end]: [f64; 2], query: &str) -> Option<
     }
     let clips = vec![Clip { vid: Id(vid.into()), seconds: None }];
     Some(Label {
+        kind: None,
         qid: Id(qid),
         query: query.trim().into(),
         clips,

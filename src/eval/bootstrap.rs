@@ -1,8 +1,11 @@
 //! How far a score might move on other queries like these: 95% percentile intervals, from a seeded bootstrap.
 
-use super::metrics::{Outcome, rounded, score};
+use std::collections::BTreeMap;
+
+use super::metrics::{Outcome, rounded, score, score_kind};
 
 const DRAWS: usize = 1000;
+const MOST_KINDS: usize = 50;
 
 /// One score, with its interval.
 #[derive(Clone)]
@@ -29,9 +32,19 @@ impl Estimate {
 
 /// The scores of `outcomes`, less those of `rival` on the same draws of queries if there is one.
 pub fn estimate(outcomes: &[Outcome], rival: Option<&[Outcome]>) -> Vec<Estimate> {
+    let mut kinds = BTreeMap::<&str, [bool; 2]>::new();
+    for (outcome, kind) in outcomes.iter().filter_map(|outcome| Some((outcome, outcome.kind.as_deref()?))) {
+        let [present, sorted] = kinds.entry(kind).or_default();
+        *present |= outcome.present();
+        *sorted |= outcome.present() && outcome.reversed.is_some_and(|(sensitive, _)| sensitive);
+    }
     let of = |chosen: &[usize]| {
-        let scored =
-            |outcomes: &[Outcome]| score(&Vec::from_iter(chosen.iter().map(|index| &outcomes[*index])));
+        let scored = |outcomes: &[Outcome]| {
+            let chosen = Vec::from_iter(chosen.iter().map(|index| &outcomes[*index]));
+            let by_kind =
+                kinds.iter().take(MOST_KINDS).flat_map(|(kind, has)| score_kind(&chosen, kind, *has));
+            Vec::from_iter(score(&chosen).into_iter().chain(by_kind))
+        };
         let mut scores = scored(outcomes);
         for ((_, own), (_, other)) in scores.iter_mut().zip(rival.map(scored).into_iter().flatten()) {
             *own = own.zip(other).map(|(own, other)| rounded(own - other));

@@ -8,10 +8,11 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::benchmarks;
 use super::metrics::Prediction;
+use super::{Said, benchmarks};
 use crate::files;
 use crate::grounding::Interval;
+use crate::name::Name;
 
 const VIDEO_EXTENSIONS: [&str; 10] = ["mp4", "m4v", "mkv", "mov", "avi", "webm", "ts", "mpg", "mpeg", "flv"];
 
@@ -81,6 +82,8 @@ pub struct Label {
     pub windows: Vec<Interval>,
     /// Whether the event is another one when it is played backwards.
     pub time_sensitive: Option<bool>,
+    /// Queries of one kind are also scored by themselves.
+    pub kind: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -91,6 +94,8 @@ struct LabelLine {
     clips: Option<Vec<(Id, f64)>>,
     relevant_windows: Vec<TrueWindow>,
     time_sensitive: Option<bool>,
+    /// Other tools' files may use this name for something else.
+    kind: Option<Value>,
 }
 
 impl TryFrom<LabelLine> for Label {
@@ -106,7 +111,19 @@ impl TryFrom<LabelLine> for Label {
             (None, None) => return Err("missing field `vid`"),
         };
         let windows = line.relevant_windows.into_iter().map(|window| window.0).collect();
-        Ok(Self { qid: line.qid, query: line.query, clips, windows, time_sensitive: line.time_sensitive })
+        let kind = line
+            .kind
+            .as_ref()
+            .and_then(Value::as_str)
+            .map(|kind| Name::resembling(&kind.trim().to_lowercase()).to_string());
+        Ok(Self {
+            qid: line.qid,
+            query: line.query,
+            clips,
+            windows,
+            time_sensitive: line.time_sensitive,
+            kind,
+        })
     }
 }
 
@@ -114,6 +131,7 @@ impl TryFrom<LabelLine> for Label {
 struct PredictionLine {
     qid: Id,
     pred_relevant_windows: Vec<ScoredWindow>,
+    pred_reversed_windows: Option<Vec<ScoredWindow>>,
 }
 
 /// The lines that are not blank, with their numbers.
@@ -159,10 +177,9 @@ pub fn read_labels(path: &Path) -> Result<Vec<Label>> {
 }
 
 /// The predictions for each label, in the labels' order. A label with no line has none.
-pub fn read_predictions(path: &Path, labels: &[Label]) -> Result<Vec<Vec<Prediction>>> {
+pub fn read_predictions(path: &Path, labels: &[Label]) -> Result<Vec<Said>> {
     let lines = read_lines(path, &files::read_text(path)?, |line: &PredictionLine| &line.qid)?;
-    let mut by_id: BTreeMap<_, _> =
-        lines.into_iter().map(|line| (line.qid, line.pred_relevant_windows)).collect();
+    let mut by_id: BTreeMap<_, _> = lines.into_iter().map(|line| (line.qid.clone(), line)).collect();
     let found: Vec<_> = labels.iter().map(|label| by_id.remove(&label.qid)).collect();
     let missing = found.iter().filter(|windows| windows.is_none()).count();
     ensure!(missing < labels.len(), "no qid in {} is in the labels", path.display());
@@ -172,10 +189,12 @@ pub fn read_predictions(path: &Path, labels: &[Label]) -> Result<Vec<Vec<Predict
             by_id.len()
         );
     }
-    Ok(found
-        .into_iter()
-        .map(|windows| windows.into_iter().flatten().map(|window| window.0).collect())
-        .collect())
+    let plain = |windows: Vec<ScoredWindow>| windows.into_iter().map(|window| window.0).collect();
+    let said = |line: PredictionLine| Said {
+        forward: plain(line.pred_relevant_windows),
+        reversed: line.pred_reversed_windows.map(plain),
+    };
+    Ok(found.into_iter().map(|line| line.map(said).unwrap_or_default()).collect())
 }
 
 /// The file under `folder` that a label's `vid` names, with or without its extension.

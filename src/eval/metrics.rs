@@ -29,6 +29,7 @@ pub struct Outcome {
     pub finding: Option<f64>,
     /// Whether the query is time-sensitive, and what [`Self::answered_iou`] is with the footage reversed.
     pub reversed: Option<(bool, f64)>,
+    pub kind: Option<String>,
 }
 
 /// Each score by name. All but `ece` and the `tdd` ones are percentages; `None` where nothing applies.
@@ -76,6 +77,7 @@ impl Outcome {
                 .map_or(0.0, |window| window.length()),
             finding: predictions.iter().find(shows).map(|p| p.confidence),
             reversed: None,
+            kind: None,
             truth,
             predictions,
         }
@@ -192,6 +194,19 @@ pub fn score(outcomes: &[&Outcome]) -> Scores {
     scores.extend(rest.map(|(name, value)| (name.to_owned(), value)));
     scores.extend([true, false].into_iter().flat_map(|sensitive| directionality(outcomes, sensitive)));
     scores
+}
+
+/// The scores of the queries of one kind. `present` says whether any of them occurs, and `sorted` whether any was
+/// also played backwards; they hold for the whole file, so that every draw from it has the same rows.
+pub fn score_kind(outcomes: &[&Outcome], kind: &str, [present, sorted]: [bool; 2]) -> Scores {
+    let own =
+        Vec::from_iter(outcomes.iter().copied().filter(|outcome| outcome.kind.as_deref() == Some(kind)));
+    let scores = match present {
+        true => vec![("miou", mean(own.iter().filter(|o| o.present()).map(|o| o.iou(1))))],
+        false => vec![("rejected", mean(own.iter().map(|o| f64::from(o.returned == 0))))],
+    };
+    let tdd = sorted.then(|| ("tdd_05", directionality(&own, true)[2].1));
+    scores.into_iter().chain(tdd).map(|(name, value)| (format!("{name}_{kind}"), value)).collect()
 }
 
 /// The highest confidence at which `percent` of the present queries are found; 0 if so many never are.

@@ -48,6 +48,7 @@ impl Column {
                 outcome.reversed = label
                     .time_sensitive
                     .zip(said.reversed.as_ref().map(|reversed| scored(reversed).answered_iou()));
+                outcome.kind = label.kind.clone();
                 outcome
             };
             labels.iter().zip(predictions).map(outcome).collect()

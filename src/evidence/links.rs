@@ -9,7 +9,7 @@ use std::path::Path;
 use anyhow::{Result, anyhow};
 use aws_lc_rs::hmac;
 
-use super::Place;
+use super::{Mark, Place};
 use crate::time::{Nanos, SECOND, Span, Time, Wall};
 use crate::words::words;
 
@@ -62,12 +62,21 @@ impl Links {
         })
     }
 
-    pub fn url(&self, medium: Medium, Place { camera, zone, span }: &Place, now: Time<Wall>) -> String {
+    pub fn url(
+        &self,
+        medium: Medium,
+        Place { camera, zone, span }: &Place,
+        mark: Option<&Mark>,
+        now: Time<Wall>,
+    ) -> String {
         let zone = zone.as_ref().map(|zone| format!("&zone={zone}")).unwrap_or_default();
+        let mark = mark.map(|mark| format!("&mark={mark}")).unwrap_or_default();
         let [start, end] = [span.start, span.end].map(|time| time.timestamp().as_millisecond());
         let expires = (now + self.lifetime).timestamp().as_second();
-        let signed =
-            format!("{}?camera={camera}{zone}&start={start}&end={end}&expires={expires}", medium.file());
+        let signed = format!(
+            "{}?camera={camera}{zone}&start={start}&end={end}{mark}&expires={expires}",
+            medium.file()
+        );
         format!(
             "{}/media/{signed}&signature={}",
             self.base,
@@ -76,7 +85,7 @@ impl Links {
     }
 
     /// What the part of a link after `media/` asks for. Anything after its signature is ignored.
-    pub fn read(&self, link: &str, now: Time<Wall>) -> Result<(Medium, Place), &'static str> {
+    pub fn read(&self, link: &str, now: Time<Wall>) -> Result<(Medium, Place, Option<Mark>), &'static str> {
         let parse = || {
             let (signed, rest) = link.split_once("&signature=")?;
             hmac::verify(&self.key, signed.as_bytes(), &hex::decode(rest.split('&').next()?).ok()?).ok()?;
@@ -94,11 +103,12 @@ impl Links {
             Some((
                 [Medium::Thumbnail, Medium::Clip].into_iter().find(|medium| medium.file() == file)?,
                 place,
+                fields.get("mark").and_then(|mark| mark.parse().ok()),
                 time("expires", SECOND)?,
             ))
         };
-        let (medium, place, expires) = parse().ok_or("the link is not one of this device's")?;
-        if now > expires { Err("the link has expired: ask again") } else { Ok((medium, place)) }
+        let (medium, place, mark, expires) = parse().ok_or("the link is not one of this device's")?;
+        if now > expires { Err("the link has expired: ask again") } else { Ok((medium, place, mark)) }
     }
 }
 
@@ -118,9 +128,10 @@ mod tests {
             let [links, restarted] = [(); 2].map(|()| Links::open(folder.path(), "http://host/", 60 * SECOND).unwrap());
             let span = Span { start: Time::at(-SECOND), end: Time::at(7 * MILLISECOND) };
             let place = Place { camera: Name::resembling("gate"), zone: Some(Name::resembling("door")), span };
-            let mut link = links.url(Medium::Clip, &place, Time::ZERO).strip_prefix("http://host/media/").unwrap().as_bytes().to_vec();
+            let mark = Some(Mark { time: span.start, boxes: vec![[0, 20, 300, 1000]; 2] });
+            let mut link = links.url(Medium::Clip, &place, mark.as_ref(), Time::ZERO).strip_prefix("http://host/media/").unwrap().as_bytes().to_vec();
             let read = |link: &[u8], seconds| restarted.read(std::str::from_utf8(link).unwrap(), Time::at(seconds * SECOND));
-            prop_assert_eq!(read(&link, 60), Ok((Medium::Clip, place)));
+            prop_assert_eq!(read(&link, 60), Ok((Medium::Clip, place, mark)));
             prop_assert!(read(&link, 61).unwrap_err().contains("expired"));
             let at = at.index(link.len());
             let same = std::mem::replace(&mut link[at], byte).eq_ignore_ascii_case(&byte);

@@ -3,10 +3,12 @@
 mod clip;
 mod export;
 mod links;
+mod mark;
 
 pub use clip::{LONGEST_CLIP, clip};
 pub use export::{Export, LONGEST_EXPORT};
 pub use links::{Links, Medium};
+pub use mark::Mark;
 
 use serde::{Deserialize, Serialize};
 
@@ -19,4 +21,11 @@ pub struct Place {
     pub camera: Name,
     pub zone: Option<Name>,
     pub span: Span<Wall>,
+}
+
+impl Place {
+    /// Subjects' boxes are in the whole picture, so that is what shows them, even for a moment in a zone.
+    pub fn showing(self, mark: Option<&Mark>) -> Self {
+        Self { zone: self.zone.filter(|_| mark.is_none()), ..self }
+    }
 }

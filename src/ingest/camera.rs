@@ -10,11 +10,12 @@ use super::indexer::{Indexer, Input};
 use super::pipeline;
 use super::sampler::coverage;
 use super::status::{State, Status};
+use super::subjects::{Followed, Origin};
 use crate::config::{Camera, Decoder, Source};
 use crate::name::Name;
 use crate::store::{Reason, Timebase, Writer};
 use crate::sync::Stop;
-use crate::time::{self, BootTime, Nanos, SECOND};
+use crate::time::{self, BootTime, Nanos, SECOND, Stream, Time};
 
 const FIRST_RETRY: Nanos = SECOND / 2;
 const LONGEST_RETRY: Nanos = 15 * SECOND;
@@ -39,6 +40,8 @@ struct Recorder<'a> {
     indexers: Vec<Indexer>,
     boot: u32,
     stop: &'a Stop,
+    /// When the stream that is being read began.
+    began: Time<Stream>,
 }
 
 /// Takes every step, so that one view's fault does not cost the others their footage, and gives the first error.
@@ -48,7 +51,8 @@ fn all(steps: impl Iterator<Item = Result<()>>) -> Result<()> {
 
 /// Records until the source is finished or `stop` is requested.
 pub fn record(name: &Name, camera: &Camera, indexers: Vec<Indexer>, boot: u32, stop: &Stop) {
-    let mut recorder = Recorder { name, camera, status: indexers[0].status.clone(), indexers, boot, stop };
+    let status = indexers[0].status.clone();
+    let mut recorder = Recorder { name, camera, status, indexers, boot, stop, began: Time::ZERO };
     recorder.run();
     if let Err(error) = recorder.each(Writer::seal) {
         tracing::error!(camera = %name, "{error:#}");
@@ -152,6 +156,11 @@ impl Recorder<'_> {
             }
             _ => {}
         }
+        // A daemon that stops has only seconds to close its files.
+        let portraits = if self.stop.requested() { 2 } else { usize::MAX };
+        if let Err(error) = self.note(capture.last_of_subjects(), portraits) {
+            tracing::warn!(camera = %self.name, "{error:#}");
+        }
         match outcome {
             Ok(Outcome::Stopped) => self.each(Writer::seal)?,
             _ => self.each(|writer| writer.rest(time::uptime()))?,
@@ -161,7 +170,6 @@ impl Recorder<'_> {
 
     fn read(&mut self, capture: &Capture, decoder: Decoder) -> Result<Outcome> {
         let (mut heard, mut next_slot) = (time::uptime(), None);
-        let is_file = matches!(self.camera.source, Source::File { .. });
         while !self.stop.requested() {
             match capture.next(Duration::from_millis(200)) {
                 Event::Frame(sample, waiting) => {
@@ -171,7 +179,7 @@ impl Recorder<'_> {
                         self.interrupt(Reason::Overload);
                     }
                     // A full disk or a failed frame is no reason to hang up on the camera.
-                    match self.add(sample, waiting > LONGEST_BACKLOG, is_file) {
+                    match self.add(sample, waiting) {
                         Ok(()) => self.enter(State::Streaming, None),
                         Err(error) => self.enter(State::Error, Some(format!("{error:#}"))),
                     }
@@ -210,9 +218,21 @@ impl Recorder<'_> {
         Ok(Outcome::Stopped)
     }
 
-    fn add(&mut self, sample: Sample, late: bool, is_file: bool) -> Result<()> {
-        let Sample { frames, pick, began, after_overflow } = sample;
-        let timebase = Timebase::Boot { boot: self.boot, file_start_ns: is_file.then_some(began) };
+    fn timebase(&self) -> Timebase {
+        let is_file = matches!(self.camera.source, Source::File { .. });
+        Timebase::Boot { boot: self.boot, file_start_ns: is_file.then_some(self.began) }
+    }
+
+    fn note(&mut self, followed: Followed, portraits: usize) -> Result<()> {
+        let origin = Origin { timebase: &self.timebase(), began: self.began };
+        self.indexers[0].note(&origin, followed, portraits)
+    }
+
+    /// `waiting` frames have come since this one.
+    fn add(&mut self, sample: Sample, waiting: usize) -> Result<()> {
+        let Sample { frames, followed, pick, began, after_overflow } = sample;
+        self.began = began;
+        let (timebase, late) = (self.timebase(), waiting > LONGEST_BACKLOG);
         let add = |indexer: &mut Indexer, frame| {
             // After an overflow, the frame that these slots showed is one of those dropped.
             for slot in pick.held.clone().filter(|_| !after_overflow) {
@@ -224,6 +244,8 @@ impl Recorder<'_> {
             let input = if late { Input::LateFrame(frame) } else { Input::Frame(frame) };
             indexer.add(&timebase, coverage(pick.slot).placed(began), input, false)
         };
-        all(self.indexers.iter_mut().zip(frames).map(|(indexer, frame)| add(indexer, frame)))
+        let added = all(self.indexers.iter_mut().zip(frames).map(|(indexer, frame)| add(indexer, frame)));
+        // Portraits can wait and frames cannot, so a burst of them is spread over the ticks that follow.
+        added.and(self.note(followed, if waiting == 0 { 2 } else { usize::from(!late) }))
     }
 }

@@ -11,6 +11,7 @@ use gstreamer_app::{AppSink, AppSinkCallbacks};
 use super::frame::{Frames, Scaler};
 use super::pipeline::{self, Redactor};
 use super::sampler::{Pick, Sampler};
+use super::subjects::{Followed, GLANCE};
 use super::timing::{FileTiming, LiveTiming};
 use crate::config::{Decoder, Source};
 use crate::sync::lock;
@@ -20,6 +21,7 @@ const QUEUE: usize = 12;
 
 pub struct Sample {
     pub frames: Frames,
+    pub followed: Followed,
     pub pick: Pick,
     /// The uptime of the stream's first frame.
     pub began: Time<Stream>,
@@ -55,6 +57,9 @@ struct Selector {
     began: Option<Time<Stream>>,
     /// The frame now on its way from the sampler to the sink, which share one thread.
     picked: Option<Pick>,
+    /// Whether frames between ticks pass too, and the time of the last frame that passed.
+    glances: bool,
+    passed: Nanos,
 }
 
 impl Selector {
@@ -68,7 +73,9 @@ impl Selector {
             Timing::Live(timing) => timing.time(timestamp, now) - began,
         };
         self.picked = self.sampler.offer(time, duration);
-        self.picked.is_some()
+        let passes = self.picked.is_some() || (self.glances && time - self.passed >= GLANCE);
+        self.passed = if passes { time } else { self.passed };
+        passes
     }
 }
 
@@ -91,9 +98,12 @@ impl Shared {
         let full = |queue: &mut Queue| wait && queue.samples.is_full() && queue.ended.is_none();
         let mut queue =
             self.changed.wait_while(lock(&self.queue), full).unwrap_or_else(PoisonError::into_inner);
-        if queue.samples.is_full() {
-            queue.samples.pop_front();
-            queue.samples.front_mut().into_iter().for_each(|next| next.after_overflow = true);
+        if queue.samples.is_full()
+            && let (Some(dropped), Some(next)) = (queue.samples.pop_front(), queue.samples.front_mut())
+        {
+            next.after_overflow = true;
+            // The dropped tick has no place for its sightings, but a portrait may be its subject's only one.
+            next.followed.portraits.extend(dropped.followed.portraits.into_iter().take(QUEUE));
         }
         queue.samples.push_back(sample).ok().expect("there is room");
         self.changed.notify_all();
@@ -109,6 +119,7 @@ pub struct Capture {
     pipeline: gst::Pipeline,
     shared: Arc<Shared>,
     selector: Arc<Mutex<Selector>>,
+    scaler: Arc<Mutex<Scaler>>,
 }
 
 /// GStreamer's message, and the last line of its detail, which often holds the real cause.
@@ -130,16 +141,18 @@ impl Capture {
     pub(super) fn run(
         (pipeline, redactor): (gst::Pipeline, Redactor),
         source: &Source,
-        mut scaler: Scaler,
+        scaler: Scaler,
     ) -> Result<Self> {
         pipeline::scale_on_hardware(&pipeline, scaler.sizer());
         let (timing, full_speed) = match source {
             Source::File { realtime, .. } => (Timing::File(FileTiming::default()), !realtime),
             _ => (Timing::Live(LiveTiming::default()), false),
         };
+        let (sampler, glances) = (Sampler::default(), scaler.follows());
         let selector =
-            Arc::new(Mutex::new(Selector { timing, sampler: Sampler::default(), began: None, picked: None }));
-        let capture = Self { pipeline, shared: Arc::default(), selector };
+            Arc::new(Mutex::new(Selector { timing, sampler, began: None, picked: None, glances, passed: 0 }));
+        let capture =
+            Self { pipeline, shared: Arc::default(), selector, scaler: Arc::new(Mutex::new(scaler)) };
         let element =
             |name| capture.pipeline.by_name(name).with_context(|| format!("the pipeline has no {name}"));
 
@@ -158,19 +171,24 @@ impl Capture {
             },
         );
 
-        let (selector, shared) = (capture.selector.clone(), capture.shared.clone());
+        let (selector, shared, scaler) =
+            (capture.selector.clone(), capture.shared.clone(), capture.scaler.clone());
         let on_sample = move |sink: &AppSink| {
             let sample = sink.pull_sample().map_err(|_| gst::FlowError::Flushing)?;
-            let picked = {
+            let (picked, time) = {
                 let mut selector = lock(&selector);
-                selector.picked.take().zip(selector.began)
+                (selector.picked.take().zip(selector.began), selector.passed)
             };
-            let frames = scaler.frames(&sample).map_err(|error| {
+            let fail = |error: anyhow::Error| {
                 shared.end(Some(format!("{error:#}")));
                 gst::FlowError::Error
-            })?;
-            if let Some((pick, began)) = picked {
-                shared.push(Sample { frames, pick, began, after_overflow: false }, full_speed);
+            };
+            match picked {
+                Some((pick, began)) => {
+                    let (frames, followed) = lock(&scaler).frames(&sample, time, pick.slot).map_err(fail)?;
+                    shared.push(Sample { frames, followed, pick, began, after_overflow: false }, full_speed);
+                }
+                None => lock(&scaler).glance(&sample, time).map_err(fail)?,
             }
             Ok(gst::FlowSuccess::Ok)
         };
@@ -207,6 +225,11 @@ impl Capture {
             }
             (None, None) => Event::Quiet,
         }
+    }
+
+    /// What is left to say of the subjects once no more frames will be taken.
+    pub fn last_of_subjects(&self) -> Followed {
+        lock(&self.scaler).finish()
     }
 
     /// The length that a file claims to have.

@@ -12,6 +12,7 @@ use super::indexer::{Indexer, Input};
 use super::pipeline;
 use super::sampler::coverage;
 use super::status::State;
+use super::subjects::{Followed, Origin};
 use crate::config::{Decoder, Source};
 use crate::files;
 use crate::store::{Reason, Segment, Tick, Timebase, Writer};
@@ -113,14 +114,19 @@ struct Pass<'a> {
     /// Everything before this is stored already.
     done: Time<Stream>,
     /// A tick waits for its successor, since the last one must end where the file does.
-    pending: Option<(Span<Stream>, Input)>,
+    pending: Option<(Span<Stream>, Input, Followed)>,
 }
 
 impl Pass<'_> {
     fn flush(&mut self, last_of_file: bool) -> Result<()> {
         match self.pending.take() {
-            Some((span, input)) if span.end > self.done => {
-                self.indexer.add(self.timebase, span, input, last_of_file)
+            Some((span, input, followed)) if span.end > self.done => {
+                self.indexer.add(self.timebase, span, input, last_of_file)?;
+                self.indexer.note(
+                    &Origin { timebase: self.timebase, began: Time::ZERO },
+                    followed,
+                    usize::MAX,
+                )
             }
             _ => Ok(()),
         }
@@ -129,14 +135,22 @@ impl Pass<'_> {
     fn push(&mut self, span: Span<Stream>, input: Input) -> Result<()> {
         // A resumed run starts from the newest frame that it skipped, so that held ticks have one to share.
         let skipped =
-            self.pending.take_if(|(before, _)| before.end <= self.done && matches!(input, Input::SameFrame));
-        let end = self.pending.as_ref().map(|(before, _)| before.end);
+            self.pending.take_if(|(before, ..)| before.end <= self.done && matches!(input, Input::SameFrame));
+        let end = self.pending.as_ref().map(|(before, ..)| before.end);
         self.flush(false)?;
         if end.is_some_and(|end| end < span.start) {
             self.indexer.writer.interrupt(Reason::NoFrames);
         }
-        self.pending = Some((span, skipped.map_or(input, |(_, frame)| frame)));
+        self.pending = Some((span, skipped.map_or(input, |(_, frame, _)| frame), Followed::default()));
         Ok(())
+    }
+
+    /// What is known of subjects is stored with the pending tick.
+    fn attach(&mut self, mut more: Followed) {
+        if let Some((.., followed)) = &mut self.pending {
+            followed.sightings.append(&mut more.sightings);
+            followed.portraits.append(&mut more.portraits);
+        }
     }
 
     fn run(mut self, capture: &Capture, job: &FileJob) -> Result<()> {
@@ -152,6 +166,7 @@ impl Pass<'_> {
                         .clone()
                         .try_for_each(|slot| self.push(coverage(slot), Input::SameFrame))?;
                     self.push(coverage(sample.pick.slot), Input::Frame(sample.frames[0].clone()))?;
+                    self.attach(sample.followed);
                     (job.progress)(sample.pick.slot.saturating_mul(TICK), claimed);
                     heard = Instant::now();
                 }
@@ -159,7 +174,10 @@ impl Pass<'_> {
                     bail!("cannot read {}: the decoder gave no frame for {PATIENCE:?}", job.path.display())
                 }
                 Event::Quiet => {}
-                Event::Ended(ending) => return self.finish(ending, claimed, job.path),
+                Event::Ended(ending) => {
+                    self.attach(capture.last_of_subjects());
+                    return self.finish(ending, claimed, job.path);
+                }
             }
         }
         Ok(())
@@ -175,7 +193,7 @@ impl Pass<'_> {
         }
         ensure!(ending.length > 0, "{path} is a still picture, not a video");
         ending.held.clone().try_for_each(|slot| self.push(coverage(slot), Input::SameFrame))?;
-        let (last, _) = self.pending.as_mut().expect("checked above");
+        let (last, ..) = self.pending.as_mut().expect("checked above");
         last.end = Time::at(ending.length).max(last.start + TICK / 10);
         let end = last.end;
 

@@ -10,11 +10,16 @@ use gstreamer_video::{VideoConverter, VideoFormat, VideoFrameRef, VideoInfo, pre
 
 use super::cells::Cells;
 use super::gate::Gate;
+use super::subjects::{self, Cutout, Followed};
 use crate::config::{Crop, MOST_ZONES};
+use crate::jpeg;
 use crate::model::resizing;
+use crate::time::{Nanos, seconds};
+use crate::tracking::Follower;
 
 const PICTURE_SIDE: f64 = 640.0;
-const JPEG_QUALITY: u8 = 75;
+/// Subjects are cut from a frame whose longer side has at least this many pixels, if the camera gives them.
+const SUBJECTS_SIDE: f64 = 1280.0;
 const LONGEST_SIDE: u32 = 8192;
 
 /// RGBA throughout.
@@ -30,13 +35,10 @@ pub type Frames = heapless::Vec<Arc<Frame>, { MOST_ZONES + 1 }>;
 impl Frame {
     /// The picture as a JPEG; empty if pictures are not kept.
     pub fn jpeg(&self) -> Result<Vec<u8>> {
-        let mut jpeg = Vec::new();
-        if let Some(picture) = &self.picture {
-            let (width, height) = (picture.width() as u16, picture.height() as u16);
-            let encoder = jpeg_encoder::Encoder::new(&mut jpeg, JPEG_QUALITY);
-            encoder.encode(picture.buffer(), width, height, jpeg_encoder::ColorType::Rgba)?;
-        }
-        Ok(jpeg)
+        let encode = |picture: &Image| {
+            jpeg::encode(picture.buffer(), [picture.width(), picture.height()], jpeg::QUALITY)
+        };
+        self.picture.as_ref().map_or(Ok(Vec::new()), encode)
     }
 }
 
@@ -47,12 +49,17 @@ pub struct View {
     /// Whether unchanged frames skip the encoder.
     pub gate: bool,
     pub pictures: bool,
+    /// Whether subjects are followed, which is always in the whole picture. Only a camera's first view does it.
+    pub subjects: bool,
 }
 
 pub struct Scaler {
     resizer: Resizer,
     side: Box<dyn Fn() -> u32 + Send>,
     views: Vec<(View, Gate, Option<Arc<Frame>>)>,
+    follower: Option<Follower<Cutout>>,
+    /// The time of the last frame that the follower saw, and the last slot.
+    followed_to: (Nanos, i64),
 }
 
 fn sorted([a, b]: [f64; 2]) -> [f64; 2] {
@@ -69,36 +76,72 @@ fn to_rgba(frame: &VideoFrameRef<&gst::BufferRef>) -> Result<(gst::Buffer, Video
     Ok((buffer, info))
 }
 
-fn scale(
-    resizer: &mut Resizer,
-    rgba: &VideoFrameRef<&gst::BufferRef>,
-    side: u32,
-    view: View,
-) -> Result<Frame> {
-    let [(left, width), (top, height)] = view.crop.pixels(rgba.width(), rgba.height());
-    // Rows may be padded: view them whole, and crop the padding away.
-    let padded = rgba.plane_stride()[0] as u32 / 4;
-    let source = ImageRef::new(padded, rgba.height(), rgba.plane_data(0)?, PixelType::U8x4)?;
-    let options = resizing().crop(left.into(), top.into(), width.into(), height.into());
-    let mut resize = |width: u32, height: u32| -> Result<Image<'static>> {
-        let mut image = Image::new(width.max(1), height.max(1), PixelType::U8x4);
-        resizer.resize(&source, &mut image, &options)?;
+/// A decoded frame, which is converted only if some of it is wanted.
+struct Decoded<'a> {
+    frame: VideoFrameRef<&'a gst::BufferRef>,
+    converted: Option<(gst::Buffer, VideoInfo)>,
+}
+
+impl<'a> Decoded<'a> {
+    fn of(sample: &'a gst::Sample) -> Result<Self> {
+        let info = VideoInfo::from_caps(sample.caps().context("a frame has no format")?)?;
+        let (width, height) = (info.width(), info.height());
+        ensure!(
+            width.max(height) <= LONGEST_SIDE,
+            "frames are {width} x {height}; the limit is {LONGEST_SIDE} a side"
+        );
+        let buffer = sample.buffer().context("a frame has no data")?;
+        Ok(Self { frame: VideoFrameRef::from_buffer_ref_readable(buffer, &info)?, converted: None })
+    }
+
+    /// `part` is the first pixel and the number of pixels, across and down.
+    fn cut(&mut self, resizer: &mut Resizer, part: [(u32, u32); 2], to: [u32; 2]) -> Result<Image<'static>> {
+        if self.converted.is_none() && self.frame.format() != VideoFormat::Rgba {
+            self.converted = Some(to_rgba(&self.frame)?);
+        }
+        let converted = self.converted.as_ref();
+        let converted = converted
+            .map(|(buffer, info)| VideoFrameRef::from_buffer_ref_readable(buffer.as_ref(), info))
+            .transpose()?;
+        let (stride, rgba) = match &converted {
+            Some(frame) => (frame.plane_stride()[0], frame.plane_data(0)?),
+            None => (self.frame.plane_stride()[0], self.frame.plane_data(0)?),
+        };
+        // Rows may be padded: view them whole, and crop the padding away.
+        let source = ImageRef::new(stride as u32 / 4, self.frame.height(), rgba, PixelType::U8x4)?;
+        let [(left, width), (top, height)] = part;
+        let mut image = Image::new(to[0].max(1), to[1].max(1), PixelType::U8x4);
+        resizer.resize(
+            &source,
+            &mut image,
+            &resizing().crop(left.into(), top.into(), width.into(), height.into()),
+        )?;
         Ok(image)
-    };
-    let square = resize(side, side)?.into_vec();
-    let aspect = rgba.info().par();
-    let shown_width = f64::from(width) * f64::from(aspect.numer().max(1)) / f64::from(aspect.denom().max(1));
-    let shrink = (PICTURE_SIDE / shown_width.max(height.into())).min(1.0);
-    let picture =
-        view.pictures.then(|| resize((shown_width * shrink) as u32, (f64::from(height) * shrink) as u32));
-    Ok(Frame { square, picture: picture.transpose()? })
+    }
+
+    fn scale(&mut self, resizer: &mut Resizer, side: u32, view: View) -> Result<Frame> {
+        let part @ [(_, width), (_, height)] = view.crop.pixels(self.frame.width(), self.frame.height());
+        let aspect = self.frame.info().par();
+        let shown_width =
+            f64::from(width) * f64::from(aspect.numer().max(1)) / f64::from(aspect.denom().max(1));
+        let shrink = (PICTURE_SIDE / shown_width.max(height.into())).min(1.0);
+        let size = [shown_width, height.into()].map(|length| (length * shrink) as u32);
+        let picture = view.pictures.then(|| self.cut(resizer, part, size)).transpose()?;
+        Ok(Frame { square: self.cut(resizer, part, [side; 2])?.into_vec(), picture })
+    }
 }
 
 impl Scaler {
     /// `side` gives that of the encoder's square, which a new model may change.
     pub fn new(side: impl Fn() -> u32 + Send + 'static, views: impl IntoIterator<Item = View>) -> Self {
-        let views = views.into_iter().map(|view| (view, Gate::default(), None)).collect();
-        Self { resizer: Resizer::new(), side: Box::new(side), views }
+        let views = Vec::from_iter(views.into_iter().map(|view| (view, Gate::default(), None)));
+        let follower = views.iter().any(|view| view.0.subjects).then(Follower::default);
+        Self { resizer: Resizer::new(), side: Box::new(side), views, follower, followed_to: (0, 0) }
+    }
+
+    /// Whether it wants the frames between ticks too.
+    pub fn follows(&self) -> bool {
+        self.follower.is_some()
     }
 
     /// Gives the smallest size of a frame that still has enough pixels for every view, whichever way up it is shown.
@@ -110,7 +153,9 @@ impl Scaler {
             let needed = |view: &View, (across, down)| {
                 let [short, long] =
                     sorted(view.crop.pixels(across, down).map(|(_, length)| f64::from(length)));
-                (side / short).max(if view.pictures { PICTURE_SIDE / long } else { 0.0 })
+                let for_subjects =
+                    if view.subjects { SUBJECTS_SIDE / f64::from(width.max(height)) } else { 0.0 };
+                (side / short).max(if view.pictures { PICTURE_SIDE / long } else { 0.0 }).max(for_subjects)
             };
             let each =
                 views.iter().flat_map(|view| [needed(view, (width, height)), needed(view, (height, width))]);
@@ -121,34 +166,47 @@ impl Scaler {
         }
     }
 
-    /// Converts and scales the picture only for the views in which it has changed.
-    pub fn frames(&mut self, sample: &gst::Sample) -> Result<Frames> {
-        let info = VideoInfo::from_caps(sample.caps().context("a frame has no format")?)?;
-        let (width, height) = (info.width(), info.height());
-        ensure!(
-            width.max(height) <= LONGEST_SIDE,
-            "frames are {width} x {height}; the limit is {LONGEST_SIDE} a side"
-        );
-        let decoded =
-            VideoFrameRef::from_buffer_ref_readable(sample.buffer().context("a frame has no data")?, &info)?;
-        for (view, gate, latest) in &mut self.views {
-            if !view.gate || gate.passes(Cells::of(&decoded, view.crop)?) {
-                *latest = None;
-            }
+    fn follow(&mut self, decoded: &Decoded, time: Nanos) -> Result<()> {
+        if let Some(follower) = &mut self.follower {
+            let since = time - std::mem::replace(&mut self.followed_to.0, time);
+            follower.see(&subjects::picture(&decoded.frame)?, seconds(since).max(0.01) as f32);
         }
-        let needed = info.format() != VideoFormat::Rgba && self.views.iter().any(|view| view.2.is_none());
-        let converted = needed.then(|| to_rgba(&decoded)).transpose()?;
-        let rgba = match &converted {
-            Some((buffer, info)) => VideoFrameRef::from_buffer_ref_readable(buffer.as_ref(), info)?,
-            None => decoded,
+        Ok(())
+    }
+
+    /// Shows the follower a frame between ticks.
+    pub fn glance(&mut self, sample: &gst::Sample, time: Nanos) -> Result<()> {
+        self.follow(&Decoded::of(sample)?, time)
+    }
+
+    /// Scales the picture of a slot, but only for the views in which it has changed.
+    pub fn frames(&mut self, sample: &gst::Sample, time: Nanos, slot: i64) -> Result<(Frames, Followed)> {
+        let (mut decoded, side, mut frames) = (Decoded::of(sample)?, (self.side)(), Frames::new());
+        self.follow(&decoded, time)?;
+        self.followed_to.1 = slot;
+        let mut encoded = false;
+        for (view, gate, latest) in &mut self.views {
+            let changed = !view.gate || gate.passes(Cells::of(&decoded.frame, view.crop)?);
+            let frame = match latest.take().filter(|_| !changed) {
+                Some(frame) => frame,
+                None => Arc::new(decoded.scale(&mut self.resizer, side, *view)?),
+            };
+            encoded |= changed && view.subjects;
+            frames.extend([latest.insert(frame).clone()]);
+        }
+        let size = [decoded.frame.width(), decoded.frame.height()];
+        let cut = |rect| {
+            let image = decoded.cut(&mut self.resizer, subjects::square_around(rect, size), [side; 2]);
+            image.map(|image| Cutout(image.into_vec()))
         };
-        let frame = |(view, _, latest): &mut (View, Gate, Option<Arc<Frame>>)| match latest {
-            Some(frame) => Ok(frame.clone()),
-            None => {
-                Ok(latest.insert(Arc::new(scale(&mut self.resizer, &rgba, (self.side)(), *view)?)).clone())
-            }
-        };
-        self.views.iter_mut().map(frame).collect()
+        let followed =
+            self.follower.as_mut().map(|follower| follower.tick(slot, encoded, cut)).transpose()?;
+        Ok((frames, followed.unwrap_or_default()))
+    }
+
+    /// What is still to be learned of the subjects in view when the stream ends.
+    pub fn finish(&mut self) -> Followed {
+        self.follower.as_mut().map(|follower| follower.finish(self.followed_to.1)).unwrap_or_default()
     }
 }
 
@@ -168,9 +226,11 @@ mod tests {
         let sink = pipeline.by_name("a").unwrap().downcast::<AppSink>().unwrap();
         pipeline.set_state(gst::State::Playing).unwrap();
         let crops = [Crop::WHOLE, "0.5,0,1,1".parse().unwrap()];
-        let mut scaler = Scaler::new(|| 8, crops.map(|crop| View { crop, gate: true, pictures: false }));
-        let frames: Vec<Frames> =
-            std::iter::from_fn(|| sink.pull_sample().ok()).map(|s| scaler.frames(&s).unwrap()).collect();
+        let mut scaler =
+            Scaler::new(|| 8, crops.map(|crop| View { crop, gate: true, pictures: false, subjects: false }));
+        let frames: Vec<Frames> = std::iter::from_fn(|| sink.pull_sample().ok())
+            .map(|s| scaler.frames(&s, 0, 0).unwrap().0)
+            .collect();
         pipeline.set_state(gst::State::Null).unwrap();
         let new = |view: usize, i: usize| i == 0 || !Arc::ptr_eq(&frames[i][view], &frames[i - 1][view]);
         [0, 1].map(|view| (0..frames.len()).filter(|i| new(view, *i)).collect())

@@ -6,6 +6,7 @@ use anyhow::Result;
 
 use super::frame::{Frame, Scaler, View};
 use super::status::Status;
+use super::subjects::{Followed, Origin, Studio};
 use crate::config::{Camera, Crop};
 use crate::model::Vision;
 use crate::store::{Entry, Reason, Retention, Timebase, Writer, Zone};
@@ -22,11 +23,12 @@ impl Indexing {
     /// The whole picture's, then each zone's. A camera that is not in the settings has the defaults.
     pub fn of(camera: Option<&Camera>, retention: Retention) -> Vec<Self> {
         let (gate, pictures) = (camera.is_none_or(|camera| camera.gate), retention.pictures > 0);
+        let subjects = camera.is_none_or(|camera| camera.subjects);
         let zones = camera.into_iter().flat_map(|camera| &camera.zones).map(|(name, &crop)| Self {
             zone: Some(Zone { name: name.clone(), crop: crop.millionths() }),
-            view: View { crop, gate, pictures },
+            view: View { crop, gate, pictures, subjects: false },
         });
-        [Self { zone: None, view: View { crop: Crop::WHOLE, gate, pictures } }]
+        [Self { zone: None, view: View { crop: Crop::WHOLE, gate, pictures, subjects } }]
             .into_iter()
             .chain(zones)
             .collect()
@@ -44,6 +46,7 @@ pub struct Indexer {
     stale: bool,
     /// Why the last frame was not examined, if it was not. A frame that stays on screen is no better known.
     unexamined: Option<Reason>,
+    studio: Studio,
 }
 
 /// What one tick has to go on.
@@ -58,7 +61,8 @@ pub enum Input {
 
 impl Indexer {
     pub fn new(writer: Writer, vision: Current<Vision>, status: Status, view: View) -> Self {
-        Self { writer, status, vision, view, encoded: None, stale: false, unexamined: None }
+        let (writer, studio) = (writer.following_subjects(view.subjects), Studio::default());
+        Self { writer, status, vision, view, encoded: None, stale: false, unexamined: None, studio }
     }
 
     /// What makes the frames for `indexers`, in their order.
@@ -77,6 +81,12 @@ impl Indexer {
             }
         }
         vision
+    }
+
+    /// Stores what is known of subjects in the ticks stored so far. There is time to encode `portraits` of them.
+    pub(super) fn note(&mut self, origin: &Origin, followed: Followed, portraits: usize) -> Result<()> {
+        let (vision, noted) = (self.follow_encoder(), self.studio.take(&mut self.writer, origin, followed));
+        self.studio.develop(&mut self.writer, &vision, self.view.pictures, portraits).and(noted)
     }
 
     /// Stores one tick. If the encoder fails, the tick is stored as unexamined and the error returned.

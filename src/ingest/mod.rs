@@ -1,4 +1,4 @@
-//! From a camera or a file to ticks in a ring: decode, sample, gate, encode.
+//! From a camera or a file to ticks in a ring: decode, sample, gate, follow subjects, encode.
 
 mod camera;
 mod capture;
@@ -11,6 +11,7 @@ mod pipeline;
 mod sampler;
 mod status;
 mod stills;
+mod subjects;
 mod timing;
 mod trial;
 
@@ -19,5 +20,5 @@ pub use file::{FileJob, check_readable, fingerprint, index_file, is_indexed};
 pub use frame::View;
 pub use indexer::{Indexer, Indexing};
 pub use status::{CameraStatus, Counts, State, Status};
-pub use stills::{Stills, stills};
+pub use stills::{Stills, square_of, stills};
 pub use trial::{decode_all, first_frame};

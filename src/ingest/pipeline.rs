@@ -204,7 +204,10 @@ mod tests {
             .unwrap()
             .downcast::<gst::Pipeline>()
             .unwrap();
-        let scaler = Scaler::new(|| 224, [View { crop: crop.parse().unwrap(), gate: false, pictures: true }]);
+        let scaler = Scaler::new(
+            || 224,
+            [View { crop: crop.parse().unwrap(), gate: false, pictures: true, subjects: false }],
+        );
         let capture = Capture::run((pipeline.clone(), Redactor::default()), source, scaler).unwrap();
         let mut events = std::iter::repeat_with(|| capture.next(Duration::from_secs(60)));
         let end = events.find(|event| !matches!(event, Event::Frame(..)));

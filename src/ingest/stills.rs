@@ -3,13 +3,17 @@
 use std::path::Path;
 
 use anyhow::{Context, Result};
+use fast_image_resize::images::{CroppedImageMut, Image};
+use fast_image_resize::{PixelType, Resizer};
 
 use super::capture::{Capture, Event, Sample};
-use super::file::PATIENCE;
+use super::file::{PATIENCE, check_readable};
 use super::frame::{Scaler, View};
 use super::pipeline;
 use super::sampler::coverage;
 use crate::config::{Crop, Decoder, Source};
+use crate::jpeg::Rgba;
+use crate::model::resizing;
 use crate::time::{Stream, Time};
 
 /// Decodes a file once, from its start.
@@ -24,7 +28,7 @@ impl Stills {
     pub fn open(path: &Path, crop: Crop) -> Result<Self> {
         let source = Source::File { path: path.into(), realtime: false };
         let decoder = pipeline::decoders(&source, Decoder::Software)?[0];
-        let scaler = Scaler::new(|| 1, [View { crop, gate: false, pictures: true }]);
+        let scaler = Scaler::new(|| 1, [View { crop, gate: false, pictures: true, subjects: false }]);
         let mut stills = Self { capture: Capture::start(&source, decoder, scaler)?, shown: None, next: None };
         stills.advance();
         Ok(stills)
@@ -47,6 +51,24 @@ impl Stills {
         }
         self.shown.as_ref().context("the file gives no picture")?.frames[0].jpeg()
     }
+}
+
+/// A picture file as a square for the encoder. It is padded, not squashed, as subjects' portraits are true to shape.
+pub fn square_of(path: &Path) -> Result<Rgba> {
+    const SIDE: u32 = 224;
+    check_readable(path)?;
+    let jpeg = Stills::open(path, Crop::WHOLE).and_then(|mut stills| stills.at(Time::ZERO));
+    let Rgba { pixels, width, height } =
+        Rgba::decode(&jpeg.with_context(|| format!("cannot read {}", path.display()))?)?;
+    let [across, down] = [width, height].map(|side| (side * SIDE / width.max(height)).max(1));
+    let mut square = Image::from_vec_u8(SIDE, SIDE, vec![128; (SIDE * SIDE * 4) as usize], PixelType::U8x4)?;
+    let mut middle = CroppedImageMut::new(&mut square, (SIDE - across) / 2, (SIDE - down) / 2, across, down)?;
+    Resizer::new().resize(
+        &Image::from_vec_u8(width, height, pixels, PixelType::U8x4)?,
+        &mut middle,
+        &resizing(),
+    )?;
+    Ok(Rgba { pixels: square.into_vec(), width: SIDE, height: SIDE })
 }
 
 /// As [`Stills::at`], for times in any order.

@@ -24,7 +24,7 @@ fn open(source: &Source, decoder: Decoder) -> Result<Capture> {
     Capture::start(
         source,
         decoder,
-        Scaler::new(|| 224, [View { crop: Crop::WHOLE, gate: true, pictures: true }]),
+        Scaler::new(|| 224, [View { crop: Crop::WHOLE, gate: true, pictures: true, subjects: false }]),
     )
 }
 

@@ -1,14 +1,12 @@
 //! From a picture to a model's input.
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use fast_image_resize::images::{Image, ImageRef};
 use fast_image_resize::{FilterType, PixelType, ResizeAlg, ResizeOptions, Resizer};
 use ndarray::Array4;
 use serde::Deserialize;
-use zune_jpeg::JpegDecoder;
-use zune_jpeg::zune_core::bytestream::ZCursor;
-use zune_jpeg::zune_core::colorspace::ColorSpace;
-use zune_jpeg::zune_core::options::DecoderOptions;
+
+use crate::jpeg::Rgba;
 
 /// The one way of preparing a picture that momentd implements.
 const RESIZE: &str = "squash-bilinear";
@@ -56,10 +54,7 @@ impl ImageInput {
     }
 
     pub(super) fn of_jpeg(&self, jpeg: &[u8]) -> Result<Array4<f32>> {
-        let rgba = DecoderOptions::default().jpeg_set_out_colorspace(ColorSpace::RGBA);
-        let mut decoder = JpegDecoder::new_with_options(ZCursor::new(jpeg), rgba);
-        let pixels = decoder.decode().context("a stored picture cannot be decoded")?;
-        let (width, height) = decoder.dimensions().context("a stored picture has no size")?;
-        self.of_rgba(&pixels, width as u32, height as u32)
+        let Rgba { pixels, width, height } = Rgba::decode(jpeg)?;
+        self.of_rgba(&pixels, width, height)
     }
 }

@@ -15,6 +15,7 @@ use super::tensorrt::Input;
 use super::{check_embedding, check_unit};
 use crate::config::Config;
 use crate::digest::Digest;
+use crate::jpeg::Rgba;
 use crate::store::Space;
 use crate::sync::both;
 
@@ -105,6 +106,10 @@ impl Vision {
 
     pub fn encode_jpeg(&self, jpeg: &[u8]) -> Result<Vec<f32>> {
         self.run(self.input.of_jpeg(jpeg)?)
+    }
+
+    pub fn encode_picture(&self, picture: &Rgba) -> Result<Vec<f32>> {
+        self.run(self.input.of_rgba(&picture.pixels, picture.width, picture.height)?)
     }
 
     fn run(&self, pixels: Array4<f32>) -> Result<Vec<f32>> {

@@ -88,7 +88,9 @@ fn connect(config: &Config, daemon: &Daemon, healthy: &mut dyn FnMut()) -> Resul
         {
             let payload = match content {
                 Content::Json(json) => json.as_bytes().into(),
-                Content::Thumbnail(place) => daemon.medium(Medium::Thumbnail, place).unwrap_or_default(),
+                Content::Thumbnail(place) => {
+                    daemon.medium(Medium::Thumbnail, place, None).unwrap_or_default()
+                }
                 Content::Unknown => Default::default(),
             };
             if let Err(error) = session.retain(topic, &payload) {

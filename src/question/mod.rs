@@ -3,16 +3,21 @@
 //! Where words allow two ranges, the wider one is taken, since footage left out is the worse mistake.
 
 mod calendar;
+mod description;
 mod lexicon;
 mod phrases;
+mod places;
 #[cfg(test)]
 mod tests;
+mod vocabulary;
 mod words;
 
 use jiff::tz::TimeZone;
 
 use crate::time::{Span, Time, Wall};
+pub use description::{Description, describe};
 use lexicon::Language;
+pub use places::Places;
 use words::Word;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -21,6 +26,8 @@ pub struct Reading {
     pub subject: String,
     /// A side that the question leaves open is unbounded.
     pub range: Span<Wall>,
+    /// It asks for a count.
+    pub how_many: bool,
 }
 
 /// Fails only for a time that is clearly meant as one and does not exist, such as 30 February.
@@ -34,7 +41,10 @@ pub fn read(text: &str, now: Time<Wall>, zone: &TimeZone) -> Result<Reading, Str
         found.iter().flat_map(|phrase| &tokens[phrase.tokens.clone()]).any(|t| t.words.contains(&word))
     };
     let left = words.iter().enumerate().filter(|(index, _)| !in_a_phrase(*index)).map(|(_, word)| word);
-    Ok(Reading { subject: subject(&left.collect::<Vec<_>>(), language), range })
+    let (left, keys) = (Vec::from_iter(left), description::keys(&words));
+    let how_many = keys.windows(2).any(|pair| pair == ["how", "many"]) && !keys.contains(&"times")
+        || keys.starts_with(&["count"]);
+    Ok(Reading { subject: subject(&left, language), range, how_many })
 }
 
 /// The length of the longest of `phrases` that `matches`, in words.

@@ -3,9 +3,10 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize, Serializer};
 
-use crate::evidence::Place;
+use crate::evidence::{Mark, Place};
+use crate::grounding::subjects::{Asked, Kind};
 use crate::name::Name;
-use crate::store::Reason;
+use crate::store::{Reason, SubjectId};
 use crate::time::{Span, Time, Wall, nanos, seconds};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -106,6 +107,25 @@ pub struct Searched {
     #[serde(serialize_with = "bound")]
     pub until: Option<Timestamp>,
     pub time_zone: Option<String>,
+    #[serde(default)]
+    pub understood: Understood,
+    /// What could not be checked, in words.
+    #[serde(default)]
+    pub unchecked: Vec<String>,
+}
+
+/// What was checked of subjects, and the places that the question named.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Understood {
+    #[serde(flatten)]
+    pub asked: Asked,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub look: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub cameras: Vec<Name>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub zones: Vec<Name>,
 }
 
 /// Some time on one camera.
@@ -163,6 +183,39 @@ impl Stretch {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Point {
+    #[serde(serialize_with = "in_milliseconds")]
+    pub time: Timestamp,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub time_s: Option<f64>,
+    /// Left, top, right and bottom, as shares of the whole picture.
+    #[serde(rename = "box")]
+    pub rect: [f64; 4],
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum SubjectKind {
+    Unknown,
+    #[serde(untagged)]
+    Known(Kind),
+}
+
+impl From<Option<Kind>> for SubjectKind {
+    fn from(kind: Option<Kind>) -> Self {
+        kind.map_or(Self::Unknown, Self::Known)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Subject {
+    pub id: SubjectId,
+    pub kind: SubjectKind,
+    /// During the moment. It is never empty.
+    pub path: Vec<Point>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Moment {
     #[serde(flatten)]
     pub stretch: Stretch,
@@ -172,6 +225,9 @@ pub struct Moment {
     pub open_start: bool,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub open_end: bool,
+    /// None if only the whole picture speaks for it.
+    #[serde(default)]
+    pub subjects: Vec<Subject>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub thumbnail_url: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -180,7 +236,30 @@ pub struct Moment {
 
 impl Moment {
     pub(super) fn new(stretch: Stretch, confidence: f64, [open_start, open_end]: [bool; 2]) -> Self {
-        Self { stretch, confidence, open_start, open_end, thumbnail_url: None, clip_url: None }
+        Self {
+            stretch,
+            confidence,
+            open_start,
+            open_end,
+            subjects: Vec::new(),
+            thumbnail_url: None,
+            clip_url: None,
+        }
+    }
+
+    /// Its subjects when the first of them shows best: large, and clear of the picture's edge.
+    pub fn mark(&self) -> Option<Mark> {
+        let shows = |point: &&Point| {
+            let [left, top, right, bottom] = point.rect;
+            let margin = left.min(top).min(1.0 - right).min(1.0 - bottom);
+            ((right - left) * (bottom - top) * (0.01 + margin.min(0.05)) * 1e9) as u64
+        };
+        let path = &self.subjects.first()?.path;
+        let time = path[path.len() / 4..path.len() - path.len() / 4].iter().max_by_key(shows)?.time;
+        let then =
+            self.subjects.iter().filter_map(|subject| subject.path.iter().find(|point| point.time == time));
+        let boxes = then.map(|point| point.rect.map(|side| (side * 1000.0).round() as u16)).collect();
+        Some(Mark { time: Time::from_timestamp(time), boxes })
     }
 
     /// Rounded up, so that no moment shows less than the confidence asked for.
@@ -210,6 +289,9 @@ pub struct Answer {
     pub took_ms: u64,
     pub complete: bool,
     pub truncated: bool,
+    /// How many subjects match, if the question asks.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub count: Option<usize>,
     pub moments: Vec<Moment>,
     pub coverage: Vec<Stretch>,
     pub gaps: Vec<Gap>,
@@ -232,6 +314,7 @@ impl Answer {
             took_ms: 0,
             complete: false,
             truncated: false,
+            count: None,
             moments: Vec::new(),
             coverage: Vec::new(),
             gaps: Vec::new(),

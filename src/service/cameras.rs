@@ -11,6 +11,7 @@ use super::layout::{Layout, check_known};
 use super::request::Request;
 use crate::config::Config;
 use crate::name::Name;
+use crate::question::Places;
 use crate::store::{self, Import, Imports, Kept, Reason, Ring, Segment, Shelf, Space};
 use crate::sync::{Current, lock};
 use crate::time::{BootTime, Mapping, Span, TICK, Time, Wall};
@@ -104,6 +105,18 @@ impl Cameras {
         Ok(rings)
     }
 
+    /// The names that a question may use: the cameras, and the zones of those `chosen`, or of all if none is.
+    pub fn places(&self, chosen: &[String], mapping: &Mapping) -> Places {
+        let layout = self.layout.get();
+        let cameras =
+            BTreeSet::from_iter(layout.cameras.keys().cloned().chain(self.shelves(mapping).into_keys()));
+        let among = cameras.iter().filter(|name| chosen.is_empty() || chosen.contains(&name.to_string()));
+        Places {
+            zones: among.flat_map(|name| layout.zones_of(name)).cloned().collect(),
+            cameras: Vec::from_iter(cameras),
+        }
+    }
+
     /// All that is stored of one view: the camera's own, which may be empty, and then its imports.
     pub fn reels(&self, name: &Name, zone: Option<&Name>, mapping: &Mapping) -> Vec<Reel> {
         let own = self
@@ -170,7 +183,7 @@ impl Cameras {
         check_known(zones, names.iter().flat_map(|name| layout.zones_of(name)), Code::UnknownZone)?;
 
         for name in names {
-            let camera = layout.cameras.get(name);
+            let (camera, whole) = (layout.cameras.get(name), self.reels(name, None, mapping));
             for zone in
                 [None].into_iter().chain(layout.zones_of(name).map(Some)).filter(|zone| among(zones, *zone))
             {
@@ -187,6 +200,11 @@ impl Cameras {
                 if camera.is_none() && range != Span::ALWAYS {
                     let tail = Tail { end: mapping.now(), reason: Reason::NotRecorded, in_flight: 0 };
                     footage.finish(&tail, mapping.now());
+                }
+                if let Some(crop) =
+                    camera.zip(zone).and_then(|(camera, zone)| camera.settings.zones.get(zone))
+                {
+                    footage.take_subjects_from(&whole, mapping, crop.rect());
                 }
                 visit(&mut footage)?;
             }

@@ -259,14 +259,27 @@ impl Daemon {
         received: Time<Wall>,
         via: &str,
     ) -> Result<Answer, Problem> {
-        let (mut inquiry, mapping) =
-            (engine.begin(id, request, Some(received), Method::Head)?, &self.device.timeline.mapping());
+        request.check()?;
+        let mapping = &self.device.timeline.mapping();
+        let mut inquiry = match self.appearance(request, &engine.space, mapping)? {
+            Some(appearance) => engine.begin_like(id, request, received, appearance)?,
+            None => {
+                let places =
+                    self.device.cameras.places(request.cameras.as_deref().unwrap_or_default(), mapping);
+                engine.begin(id, request, (Some(received), &places), Method::Head)?
+            }
+        };
+        let request =
+            &request.narrowed(inquiry.answer.searched.as_ref().map(|searched| &searched.understood));
         let survey =
             Survey { request, range: inquiry.range, space: &engine.space, mapping, started: self.started };
         let lost = self.device.cameras.survey(&survey, |footage| inquiry.search(footage))?;
         inquiry.miss(lost);
         let mut answer = inquiry.finish();
-        if let Err(error) = sampling::remember(self.samples(), &answer, via, mapping) {
+        // A verdict teaches a text, and a search by likeness has none.
+        if !request.is_like()
+            && let Err(error) = sampling::remember(self.samples(), &answer, via, mapping)
+        {
             tracing::warn!("the answer {} will take no feedback: {error:#}", answer.answer_id);
         }
         answer.moments.iter_mut().for_each(|moment| self.link(moment, 0));

@@ -1,26 +1,32 @@
 //! Turns a request and some footage into an answer.
 
+use std::collections::BTreeSet;
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
 use anyhow::Result;
 use jiff::tz::TimeZone;
 
-use super::answer::{Answer, Code, Gap, Moment, Problem, Searched, Stretch};
-use super::footage::Footage;
+use super::answer::{Answer, Code, Problem, Searched, Understood};
+use super::inquiry::{Inquiry, Target};
 use super::request::Request;
+use super::subjects::Sought;
 use crate::config::Config;
-use crate::grounding::{self, Candidate, Found, Query, Wanted};
-use crate::model::{Choice, Head, Identity, Text, TooManyTokens};
+use crate::grounding::subjects::Appearance;
+use crate::grounding::{Query, Wanted};
+use crate::model::{Choice, Head, Identity, SubjectHead, Text, TooManyTokens};
 use crate::name::Name;
+use crate::question::{self, Description, Places, Reading};
 use crate::store::Space;
-use crate::time::{Span, TICK, Time, Wall};
+use crate::time::{Span, Time, Wall};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Method {
-    /// The TimePLE head, with calibrated confidence
+    /// The TimePLE heads, on subjects and the whole picture, with calibrated confidence
     Head,
-    /// The head with its learned part zeroed, and no calibration
+    /// The head that reads the whole picture, alone
+    Picture,
+    /// That head with its learned part zeroed, and no calibration
     Zeroed,
     /// A threshold on the similarity to the query
     Baseline,
@@ -35,20 +41,10 @@ pub struct Engine {
     min_confidence: f64,
     pub(super) text: Arc<Text>,
     pub(super) head: Head,
+    /// `None` if it does not fit the encoder.
+    pub(super) subject_head: Option<SubjectHead>,
     /// How the head, the judge or the adapter first failed on a query.
     pub(super) fault: OnceLock<String>,
-}
-
-/// An answer in the making. Cameras are added one at a time, so that only one is in memory.
-pub(super) struct Inquiry<'a> {
-    engine: &'a Engine,
-    method: Method,
-    query: Query,
-    pub range: Span<Wall>,
-    wanted: Wanted,
-    keeps_all: bool,
-    started: Instant,
-    answer: Answer,
 }
 
 impl Engine {
@@ -63,6 +59,7 @@ impl Engine {
             time_zone: config.time_zone.clone(),
             min_confidence: base.manifest.thresholds.min_confidence,
             head: Head::load(config, choice)?,
+            subject_head: SubjectHead::load(&base.space())?,
             text: Text::load(config, base, running.map(|running| running.text.clone()))?,
             fault: OnceLock::new(),
         })
@@ -75,7 +72,7 @@ impl Engine {
     /// The confidence that a moment needs unless a request says otherwise.
     pub fn min_confidence(&self, method: Method) -> f64 {
         // The other methods pass one half exactly at their threshold.
-        if method == Method::Head { self.min_confidence } else { 0.5 }
+        if matches!(method, Method::Head | Method::Picture) { self.min_confidence } else { 0.5 }
     }
 
     pub(super) fn blank(&self, id: Name, text: &str) -> Answer {
@@ -100,43 +97,134 @@ impl Engine {
 
     pub(super) fn query(&self, subject: &str, method: Method) -> Result<Query, Problem> {
         let text = self.text.encode(subject).map_err(text_problem)?;
-        Ok(if method == Method::Head {
+        Ok(if matches!(method, Method::Head | Method::Picture) {
             self.noting_faults(self.head.adapt(text))?
         } else {
             Query::plain(text)
         })
     }
 
-    /// `now` is `None` for footage that has no date.
+    /// What to seek among subjects, unless the whole picture is to answer alone. That is then noted in `searched`.
+    fn sought(
+        &self,
+        description: Description,
+        query: &Query,
+        counts: bool,
+        searched: &mut Searched,
+    ) -> Result<Option<Sought>, Problem> {
+        let Description { asked, look, unchecked } = description;
+        // What a site has taught is about the whole picture, and its operators' word stands.
+        let is_taught =
+            query.motion.is_some() || query.look.iter().zip(&query.text).any(|(a, b)| (a - b).abs() > 1e-4);
+        if is_taught && !counts && asked.longer_than_s.is_none() {
+            return Ok(None);
+        }
+        searched.unchecked = unchecked;
+        if self.subject_head.is_none() {
+            let lost = counts || asked.needs_paths() || asked.longer_than_s.is_some();
+            let why =
+                "paths, counts and lengths: this model's encoder is not the one that subjects are named with";
+            searched.unchecked.extend(lost.then(|| why.into()));
+            return Ok(None);
+        }
+        let look = Some(look).filter(|look| !look.is_empty()).unwrap_or_else(|| searched.text.clone());
+        let embedding = self.text.encode(&look).map_err(text_problem)?;
+        (searched.understood.asked, searched.understood.look) = (asked.clone(), Some(look));
+        Ok(Some(Sought { asked, look: embedding }))
+    }
+
+    fn searched(&self, text: String, range: Span<Wall>, is_dated: bool) -> Searched {
+        let bound = |time: Time<Wall>| (Time::MIN < time && time < Time::MAX).then(|| time.timestamp());
+        Searched {
+            text,
+            since: bound(range.start),
+            until: bound(range.end),
+            time_zone: self.time_zone.iana_name().filter(|_| is_dated).map(Into::into),
+            understood: Understood::default(),
+            unchecked: Vec::new(),
+        }
+    }
+
+    fn inquiry(
+        &self,
+        id: Name,
+        request: &Request,
+        target: Target,
+        searched: Searched,
+        range: Span<Wall>,
+    ) -> Inquiry<'_> {
+        let method = if let Target::Text(method, ..) = target { method } else { Method::Head };
+        let min_confidence = request.min_confidence.unwrap_or(self.min_confidence(method));
+        Inquiry {
+            engine: self,
+            target,
+            range,
+            wanted: Wanted { limit: request.limit(), min_confidence },
+            keeps_all: false,
+            in_zones: request.zones.iter().flatten().next().is_some()
+                || !searched.understood.zones.is_empty(),
+            counted: None,
+            started: Instant::now(),
+            answer: Answer { searched: Some(searched), ..self.blank(id, &request.text) },
+        }
+    }
+
+    /// `now` is `None` for footage that has no date. The question may name any of `places`.
     pub(super) fn begin(
         &self,
         id: Name,
         request: &Request,
-        now: Option<Time<Wall>>,
+        (now, places): (Option<Time<Wall>>, &Places),
         method: Method,
     ) -> Result<Inquiry<'_>, Problem> {
-        let (started, reading) = (Instant::now(), request.read(now, &self.time_zone)?);
-        let bound = |time: Time<Wall>| (Time::MIN < time && time < Time::MAX).then(|| time.timestamp());
-        let query = self.query(&reading.subject, method)?;
-        let searched = Searched {
-            text: reading.subject,
-            since: bound(reading.range.start),
-            until: bound(reading.range.end),
-            time_zone: now.and(self.time_zone.iana_name()).map(Into::into),
+        let (started, Reading { subject, range, how_many }) =
+            (Instant::now(), request.read(now, &self.time_zone)?);
+        let (query, mut searched) =
+            (self.query(&subject, method)?, self.searched(subject.clone(), range, now.is_some()));
+        let mut description = Description::default();
+        if request.verbatim != Some(true) {
+            let (Places { cameras, zones }, text) = places.named_in(&subject);
+            description = question::describe(
+                &text,
+                !zones.is_empty() || request.zones.iter().flatten().next().is_some(),
+            );
+            // The request's own lists stand.
+            let unless = |given: &Option<Vec<String>>, named| {
+                if given.iter().flatten().next().is_some() { Vec::new() } else { named }
+            };
+            (searched.understood.cameras, searched.understood.zones) =
+                (unless(&request.cameras, cameras), unless(&request.zones, zones));
+        }
+        let sought = if method == Method::Head {
+            self.sought(description, &query, how_many, &mut searched)?
+        } else {
+            None
         };
+        let counted = (how_many && sought.is_some()).then(BTreeSet::new);
         Ok(Inquiry {
-            engine: self,
-            method,
-            query,
-            range: reading.range,
-            wanted: Wanted {
-                limit: request.limit(),
-                min_confidence: request.min_confidence.unwrap_or(self.min_confidence(method)),
-            },
-            keeps_all: false,
+            counted,
             started,
-            answer: Answer { searched: Some(searched), ..self.blank(id, &request.text) },
+            ..self.inquiry(id, request, Target::Text(method, query, sought), searched, range)
         })
+    }
+
+    /// For the subjects that look like `appearance`.
+    pub(super) fn begin_like(
+        &self,
+        id: Name,
+        request: &Request,
+        now: Time<Wall>,
+        appearance: Appearance,
+    ) -> Result<Inquiry<'_>, Problem> {
+        let (like, range) =
+            (request.like.map_or("the picture".into(), |id| format!("subject {id}")), request.range(now)?);
+        Ok(self.inquiry(
+            id,
+            request,
+            Target::Like(appearance),
+            self.searched(format!("like {like}"), range, true),
+            range,
+        ))
     }
 }
 
@@ -144,71 +232,5 @@ fn text_problem(error: anyhow::Error) -> Problem {
     match error.downcast_ref::<TooManyTokens>() {
         Some(too_many) => Problem::new(Code::QueryTooLong, too_many.to_string()),
         None => error.into(),
-    }
-}
-
-pub(super) fn moment(footage: &Footage, candidate: Candidate) -> Option<Moment> {
-    let searched = grounding::extent(&footage.runs[candidate.run]).within(footage.range)?;
-    let mut span = candidate.span.within(searched)?;
-    // A moment that holds the first or last frame reaches the edge, and may go on beyond it.
-    let (open_start, open_end) = (span.start - searched.start < TICK / 2, searched.end - span.end < TICK / 2);
-    span.start = if open_start { searched.start } else { span.start };
-    span.end = if open_end { searched.end } else { span.end };
-    let stretch = Stretch::new(footage.camera, footage.zone, span, footage.file_starts[candidate.run]);
-    Some(Moment::new(stretch, candidate.confidence, [open_start, open_end]))
-}
-
-/// Whether `weaker` is mostly `stronger` again, seen in a zone and in the whole picture.
-pub(super) fn repeats(weaker: &Stretch, stronger: &Stretch) -> bool {
-    let shared = weaker.end.min(stronger.end).duration_since(weaker.start.max(stronger.start));
-    weaker.camera == stronger.camera
-        && weaker.zone.is_none() != stronger.zone.is_none()
-        && shared >= weaker.end.duration_since(weaker.start) / 2
-}
-
-impl Inquiry<'_> {
-    /// Also gives the moments under the confidence asked for, without searching any further for them.
-    pub fn keeping_all(self) -> Self {
-        Self { keeps_all: true, ..self }
-    }
-
-    pub fn search(&mut self, footage: &Footage) -> Result<()> {
-        let Found { candidates, cut_short } = match self.method {
-            Method::Baseline => grounding::baseline(&footage.runs, &self.query.text),
-            method => {
-                let found =
-                    self.engine.head.search(&footage.runs, &self.query, self.wanted, method == Method::Head);
-                self.engine.noting_faults(found)?
-            }
-        };
-        let matches =
-            candidates.into_iter().filter(|c| self.keeps_all || c.confidence >= self.wanted.min_confidence);
-        let (coverage, gaps) = footage.account();
-        self.answer.moments.extend(matches.filter_map(|candidate| moment(footage, candidate)));
-        self.answer.coverage.extend(coverage);
-        self.answer.gaps.extend(gaps);
-        self.answer.truncated |= cut_short;
-        Ok(())
-    }
-
-    pub fn miss(&mut self, gaps: Vec<Gap>) {
-        self.answer.gaps.extend(gaps);
-    }
-
-    pub fn finish(self) -> Answer {
-        let mut answer = self.answer;
-        let mut found = std::mem::take(&mut answer.moments);
-        found.sort_by(|a, b| b.confidence.total_cmp(&a.confidence));
-        for moment in found {
-            if !answer.moments.iter().any(|kept| repeats(&moment.stretch, &kept.stretch)) {
-                answer.moments.push(moment.rounded());
-            }
-            if answer.moments.len() > self.wanted.limit {
-                break;
-            }
-        }
-        answer.conclude(self.wanted.limit);
-        answer.took_ms = self.started.elapsed().as_millis() as u64;
-        answer
     }
 }

@@ -88,6 +88,7 @@ impl Daemon {
         self.samples().revise_answers(|given: &mut Given| {
             let revised = given.moments.iter().any(touched);
             given.moments.retain(|_| !revised);
+            given.marks.retain(|_| !revised);
             revised
         })?;
         forget_files(&device.models.config.video_cache(), &sources)?;

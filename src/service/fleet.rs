@@ -1,6 +1,6 @@
 //! Merges the answers of many devices into one.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
@@ -57,6 +57,7 @@ impl FleetAnswer {
             all.moments.append(&mut answer.moments);
             all.coverage.append(&mut answer.coverage);
             all.gaps.append(&mut answer.gaps);
+            all.count = answer.count.map(|count| count + all.count.unwrap_or(0)).or(all.count);
             all.truncated |= answer.truncated;
             all.took_ms = all.took_ms.max(answer.took_ms);
             devices.push(Answered {
@@ -75,6 +76,15 @@ impl FleetAnswer {
                 all.model =
                     first.model.clone().filter(|_| others.iter().all(|other| other.model == first.model));
                 all.searched = first.searched.clone();
+                if let Some(Searched { unchecked, .. }) = &mut all.searched {
+                    let theirs = others
+                        .iter()
+                        .flat_map(|other| &other.searched)
+                        .flat_map(|searched| &searched.unchecked);
+                    unchecked.extend(BTreeSet::from_iter(
+                        theirs.filter(|what| !unchecked.contains(what)).cloned(),
+                    ));
+                }
                 // A device that lacks the camera or zone asked for has missed nothing.
                 unanswered
                     .retain(|silent| !matches!(silent.error.code, Code::UnknownCamera | Code::UnknownZone));

@@ -10,7 +10,7 @@ use super::daemon::Daemon;
 use super::device::open_footage;
 use super::layout::check_known;
 use crate::config::Config;
-use crate::evidence::{LONGEST_CLIP, Medium, Place, clip};
+use crate::evidence::{LONGEST_CLIP, Mark, Medium, Place, clip};
 use crate::store::Picture;
 use crate::sync::lock;
 use crate::time::{Mapping, Nanos, Span, Time, Wall};
@@ -102,27 +102,34 @@ impl Daemon {
         self.device.cameras.keep_pictures(place, &self.device.timeline.mapping(), keep)
     }
 
-    pub(super) fn url(&self, medium: Medium, place: &Place) -> Option<String> {
+    pub(super) fn url(&self, medium: Medium, place: &Place, mark: Option<&Mark>) -> Option<String> {
         let keeps_pictures = self.device.cameras.layout.get().retention(&place.camera).pictures > 0;
-        self.links.get().filter(|_| keeps_pictures).map(|links| links.url(medium, place, self.now()))
+        let mark = mark.filter(|_| medium == Medium::Thumbnail);
+        self.links.get().filter(|_| keeps_pictures).map(|links| links.url(medium, place, mark, self.now()))
     }
 
     /// The clip runs on for `further` past the moment's end.
     pub(super) fn link(&self, moment: &mut Moment, further: Nanos) {
-        let mut place = moment.stretch.place();
-        moment.thumbnail_url = self.url(Medium::Thumbnail, &place);
+        let mark = moment.mark();
+        let mut place = moment.stretch.place().showing(mark.as_ref());
+        moment.thumbnail_url = self.url(Medium::Thumbnail, &place, mark.as_ref());
         place.span.end = place.span.end + further;
-        moment.clip_url = self.url(Medium::Clip, &place);
+        moment.clip_url = self.url(Medium::Clip, &place, None);
     }
 
-    pub fn medium(&self, medium: Medium, place: &Place) -> Result<Arc<[u8]>, Problem> {
+    pub fn medium(&self, medium: Medium, place: &Place, mark: Option<&Mark>) -> Result<Arc<[u8]>, Problem> {
         let (cameras, mapping) = (&self.device.cameras, &self.device.timeline.mapping());
         let made = match medium {
             Medium::Thumbnail => {
-                let middle = place.span.start + place.span.length() / 2;
+                let middle = mark.map_or(place.span.start + place.span.length() / 2, |mark| mark.time);
                 let mut pictures =
                     cameras.pictures(&part(place, middle - LONGEST_CLIP / 2, LONGEST_CLIP), mapping)?;
-                nearest(&mut pictures, middle).map(Into::into)
+                // A picture of another time would have its subjects elsewhere.
+                let shown = pictures.iter().find(|(shown, _)| shown.start <= middle && middle < shown.end);
+                match mark.zip(shown.and_then(|(_, picture)| picture.read())) {
+                    Some((mark, jpeg)) => Some(mark.draw(&jpeg)?.into()),
+                    None => nearest(&mut pictures, middle).map(Into::into),
+                }
             }
             Medium::Clip => {
                 // Held throughout, so that one clip is encoded at a time.

@@ -5,9 +5,10 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::answer::{Code, Problem};
+use super::answer::{Code, Problem, Understood};
 use crate::name::{Name, excerpt};
 use crate::question::{self, Reading};
+use crate::store::SubjectId;
 use crate::time::{self, Span, Time, Wall};
 
 pub const MOST_PAYLOAD_BYTES: usize = 16 * 1024;
@@ -21,7 +22,13 @@ pub struct Request {
     /// Any JSON, since an id that is of no use is replaced and not refused.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub id: Option<Value>,
+    #[serde(default)]
     pub text: String,
+    /// In place of `text`: finds the subjects that look like this one, or like the one in this JPEG, in Base64.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub like: Option<SubjectId>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub like_picture: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cameras: Option<Vec<String>>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -109,7 +116,15 @@ impl Request {
         let plain = |text: &str| Ok(Self { text: text.into(), ..Self::default() });
         match serde_json::from_str::<Value>(text) {
             Ok(Value::String(text)) => plain(&text),
-            Ok(object @ Value::Object(_)) => from_object(object),
+            Ok(object @ Value::Object(_)) => {
+                let has_text = object.get("text").is_some();
+                let request: Self = from_object(object)?;
+                if has_text || request.is_like() {
+                    Ok(request)
+                } else {
+                    Err(Problem::invalid("missing field `text`"))
+                }
+            }
             Ok(Value::Array(_) | Value::Null) => {
                 Err(Problem::new(Code::InvalidRequest, "the request must be a JSON object or plain text"))
             }
@@ -123,7 +138,10 @@ impl Request {
     /// Checks all that can be checked without footage or a model.
     pub fn check(&self) -> Result<(), Problem> {
         let characters = self.text.chars().count();
-        if self.text.trim().is_empty() {
+        let has_text = !self.text.trim().is_empty();
+        if u8::from(has_text) + u8::from(self.like.is_some()) + u8::from(self.like_picture.is_some()) > 1 {
+            Err(Problem::invalid("give only one of text, like and like_picture"))
+        } else if !has_text && !self.is_like() {
             Err(Problem::new(Code::EmptyQuery, "the query is empty"))
         } else if characters > MOST_CHARACTERS {
             let message = format!(
@@ -145,6 +163,25 @@ impl Request {
         }
     }
 
+    pub fn is_like(&self) -> bool {
+        self.like.is_some() || self.like_picture.is_some()
+    }
+
+    /// With the cameras and zones that its text was understood to name.
+    pub(super) fn narrowed(&self, understood: Option<&Understood>) -> Self {
+        let named = |of: fn(&Understood) -> &Vec<Name>| {
+            understood
+                .map(of)
+                .filter(|names| !names.is_empty())
+                .map(|names| names.iter().map(Name::to_string).collect())
+        };
+        Self {
+            cameras: named(|understood| &understood.cameras).or(self.cameras.clone()),
+            zones: named(|understood| &understood.zones).or(self.zones.clone()),
+            ..self.clone()
+        }
+    }
+
     pub fn limit(&self) -> usize {
         self.limit.unwrap_or(DEFAULT_MOMENTS)
     }
@@ -162,8 +199,8 @@ impl Request {
     /// What to look for, and when. With no `now`, the footage has no date, and all of it is searched.
     pub fn read(&self, now: Option<Time<Wall>>, zone: &TimeZone) -> Result<Reading, Problem> {
         self.check()?;
-        let Reading { subject, range } = match self.verbatim {
-            Some(true) => Reading { subject: self.text.trim().into(), range: Span::ALWAYS },
+        let Reading { subject, range, how_many } = match self.verbatim {
+            Some(true) => Reading { subject: self.text.trim().into(), range: Span::ALWAYS, how_many: false },
             _ => question::read(&self.text, now.unwrap_or_else(time::now), zone)
                 .map_err(|error| Problem::new(Code::InvalidTime, error))?,
         };
@@ -178,7 +215,7 @@ impl Request {
             ))?,
             None => Span::ALWAYS,
         };
-        Ok(Reading { subject, range })
+        Ok(Reading { subject, range, how_many })
     }
 
     /// Fails once the request has expired. A span, such as `30s`, counts from when it was `received`.
@@ -250,7 +287,7 @@ mod tests {
         let read = |verbatim| {
             let (text, since) = ("a car in the last minute".into(), Some("1h".into()));
             let request = Request { text, since, verbatim, ..Request::default() };
-            let Reading { subject, range } = request.read(Some(Time::ZERO), &TimeZone::UTC).unwrap();
+            let Reading { subject, range, .. } = request.read(Some(Time::ZERO), &TimeZone::UTC).unwrap();
             (subject, range.start.nanos() / SECOND)
         };
         assert_eq!(

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::answer::{Answer, Code, Problem};
+use super::answer::{Answer, Code, Moment, Problem};
 use super::daemon::Daemon;
 use super::device::Device;
 use super::verdict::{Feedback, Finding, Given};
@@ -24,6 +24,7 @@ pub(super) fn remember(store: &Store, answer: &Answer, via: &str, mapping: &Mapp
     let given = Given {
         text: answer.searched.as_ref().map_or(&answer.text, |searched| &searched.text).clone(),
         moments: answer.moments.iter().map(|moment| moment.stretch.clone()).collect(),
+        marks: answer.moments.iter().map(Moment::mark).collect(),
         searched: last.into_values().cloned().collect(),
         at: mapping.current(),
         wall_ns: mapping.now(),

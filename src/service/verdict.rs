@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::answer::{Code, Problem, Stretch};
 use super::request::time;
+use crate::evidence::Mark;
 use crate::feedback::{Claim, LabelledBy, Verdict};
 use crate::name::Name;
 use crate::time::{BootTime, Mapping, Nanos, SECOND, Span, TICK, Time, Wall, nanos};
@@ -31,6 +32,9 @@ pub struct Feedback {
 pub(super) struct Given {
     pub text: String,
     pub moments: Vec<Stretch>,
+    /// For each moment, where its subjects are.
+    #[serde(default)]
+    pub marks: Vec<Option<Mark>>,
     /// The last stretch searched of each view.
     pub searched: Vec<Stretch>,
     /// When it was given, on both clocks.
@@ -195,6 +199,7 @@ mod tests {
             )
         };
         let given = Given {
+            marks: Vec::new(),
             text: "a car".into(),
             moments: moments.iter().map(|moment| stretch(cameras[0], *moment)).collect(),
             searched: cameras.iter().map(|camera| stretch(camera, [5, 300])).collect(),

@@ -10,14 +10,17 @@ use anyhow::{Context, Result};
 use super::answer::{Answer, Moment, Problem};
 use super::engine::{Engine, Method};
 use super::footage::{Footage, Reel};
+use super::inquiry::Target;
 use super::request::Request;
 use super::watches::Sight;
-use crate::config::{Config, Decoder, Watch};
+use crate::config::{Config, Crop, Decoder, Watch};
 use crate::files::{self, entries};
+use crate::grounding::subjects::Evidence;
 use crate::grounding::{Interval, extent};
 use crate::ingest::{self, FileJob, Indexer, Status, View};
 use crate::model::{Bundle, Vision};
 use crate::name::Name;
+use crate::question::Places;
 use crate::store::{self, Ring, Segment, SegmentLimits, Space, Timebase, Writer};
 use crate::sync::{Current, Stop};
 use crate::time::{Mapping, Nanos, Span, Time, Wall, seconds};
@@ -35,6 +38,7 @@ pub struct Video {
     name: Name,
     space: Space,
     parts: Vec<(Reel, Span<Wall>)>,
+    crop: Crop,
 }
 
 impl Video {
@@ -54,7 +58,7 @@ impl Video {
     }
 
     pub fn answer(&self, engine: &Engine, request: &Request) -> Result<Answer, Problem> {
-        let mut inquiry = engine.begin(Name::unique(), request, None, Method::Head)?;
+        let mut inquiry = engine.begin(Name::unique(), request, (None, &Places::default()), Method::Head)?;
         inquiry.search(&self.footage())?;
         Ok(inquiry.finish())
     }
@@ -69,7 +73,8 @@ impl Video {
         reversed: bool,
     ) -> Result<Vec<(Interval, f64)>, Problem> {
         let (mut inquiry, mut footage) =
-            (engine.begin(Name::unique(), request, None, method)?.keeping_all(), self.footage());
+            (engine.begin(Name::unique(), request, (None, &Places::default()), method)?, self.footage());
+        inquiry.keeps_all = true;
         let length = reversed.then(|| seconds(footage.reverse()));
         inquiry.search(&footage)?;
         let candidate = |moment: Moment| {
@@ -78,6 +83,32 @@ impl Video {
             Some((mirrored.unwrap_or(Interval { start, end }), moment.confidence))
         };
         Ok(inquiry.finish().moments.into_iter().filter_map(candidate).collect())
+    }
+
+    /// What the subject head would read, to train it on, with where each run's ticks begin and end, in seconds.
+    pub fn evidence(
+        &self,
+        engine: &Engine,
+        request: &Request,
+        reversed: bool,
+    ) -> Result<Option<(Evidence, Vec<Vec<f64>>)>, Problem> {
+        let inquiry = engine.begin(Name::unique(), request, (None, &Places::default()), Method::Head)?;
+        let (Target::Text(method, query, Some(sought)), Some(head)) = (&inquiry.target, &engine.subject_head)
+        else {
+            return Ok(None);
+        };
+        let mut footage = self.footage();
+        reversed.then(|| footage.reverse());
+        let (found, stays) =
+            (inquiry.in_pictures(&footage, *method, query)?, footage.subjects(&self.space).stays);
+        let edges = footage.runs.iter().map(|run| {
+            run.iter()
+                .map(|frame| frame.span.start)
+                .chain([extent(run).end])
+                .map(|time| seconds(time.nanos()))
+                .collect()
+        });
+        Ok(Some((sought.evidence(head, &footage, &stays, found), edges.collect())))
     }
 
     /// Each occurrence that a watch would report, in seconds, with how far the video had come when it started.
@@ -108,7 +139,7 @@ impl Video {
     pub(super) fn footage(&self) -> Footage<'_> {
         let ((first, span), mapping) = (&self.parts[0], Mapping::default());
         let mut footage = Footage::gather(&self.name, None, first, &self.space, &mapping, *span);
-        footage.range = Span::ALWAYS;
+        (footage.range, footage.crop) = (Span::ALWAYS, self.crop.rect());
         self.parts[1..].iter().for_each(|(reel, span)| footage.overlay(reel, *span, &self.space, &mapping));
         footage.count_from_epoch();
         footage
@@ -170,7 +201,7 @@ impl<'a> VideoIndexer<'a> {
         if self.index(writer, view, path, &sha256, progress)? {
             prune(&cache, CACHE_BYTES);
         }
-        Ok(Video { name, space, parts: vec![(Reel::of(&ring), Span::ALWAYS)] })
+        Ok(Video { name, space, parts: vec![(Reel::of(&ring), Span::ALWAYS)], crop: view.crop })
     }
 }
 

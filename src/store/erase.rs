@@ -1,16 +1,17 @@
 //! Destroys footage by overwriting it where it lies, which needs no free space.
 
 use std::fs::File;
-use std::io::ErrorKind;
+use std::io::{ErrorKind, Read};
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 
 use anyhow::{Context, Result, ensure};
 
 use super::album;
-use super::format::{Content, Reason, Tick};
+use super::format::{Content, Place, Reason, Tick};
+use super::notes::{Note, Notes, PARTIAL, SLOT};
 use super::ring::Ring;
-use super::segment::{INDEX, PICTURES, Segment};
+use super::segment::{INDEX, PICTURES, SUBJECTS, Segment};
 use crate::sync::lock;
 use crate::time::{Nanos, Span, Stream};
 
@@ -28,6 +29,30 @@ fn blank(file: &File, mut from: u64, kept: impl Iterator<Item = Range<u64>>) -> 
 }
 
 impl Segment {
+    /// Blanks each note but those about a tick that is still there, and gives the thumbnails of those.
+    fn erase_notes(&self, ticks: &[Tick]) -> Result<Vec<Place>> {
+        let file = match File::options().read(true).write(true).open(self.file(SUBJECTS)) {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
+            file => file?,
+        };
+        let mut bytes = Vec::new();
+        (&file).read_to_end(&mut bytes)?;
+        let notes = Notes::decode(&bytes);
+        let stays = |note: &Note| {
+            let tick = ticks.get(ticks.partition_point(|tick| tick.span.end <= note.time));
+            tick.is_some_and(|tick| {
+                tick.span.start <= note.time && tick.content != Content::Unexamined(Reason::Erased)
+            })
+        };
+        let kept = || notes.list.iter().zip(&notes.places).filter(|(note, _)| stays(note));
+        if !notes.whole {
+            // Blanking takes the damage away, but not the loss.
+            file.write_all_at(PARTIAL, 0)?;
+        }
+        blank(&file, SLOT as u64, kept().map(|(_, place)| place.clone()))?;
+        Ok(kept().filter_map(|(note, _)| Some(note.look()?.thumbnail)).collect())
+    }
+
     /// The ticks go first, and then whatever no tick refers to, so that running it again completes it.
     fn erase(&self, range: Span<Stream>) -> Result<Nanos> {
         let (header, index, mut erased) =
@@ -47,10 +72,13 @@ impl Segment {
         }
         drop(reading);
         index.sync_data()?;
-        let (kept, row) = (Vec::from_iter(self.ticks().iter().filter_map(Tick::place)), |row: u32| {
+        let ticks = self.ticks();
+        let (mut kept, row) = (Vec::from_iter(ticks.iter().filter_map(Tick::place)), |row: u32| {
             header.row_offset(row as usize) as u64
         });
         blank(&index, row(0), kept.iter().map(|place| row(place.row)..row(place.row + 1)))?;
+        kept.extend(self.erase_notes(&ticks)?);
+        kept.sort_by_key(|place| place.picture_offset);
         let jpegs = kept.iter().map(|place| {
             place.picture_offset.into()..u64::from(place.picture_offset) + u64::from(place.picture_bytes)
         });

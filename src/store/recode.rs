@@ -61,9 +61,14 @@ impl Ring {
             bytes.extend(Tick { content, ..tick }.encode(header.salt, index));
         }
         ensure!(!rows.is_empty(), "none of its pictures can be read");
+        let looks = old.looks_again(space, encode)?;
 
         let _editing = crate::sync::lock(&self.editing);
         ensure!(old.ticks() == ticks, "some of it was erased meanwhile");
+        if !looks.is_empty() {
+            // Beside the old ones, which serve until the index is replaced.
+            old.append_notes(&looks)?.sync_data()?;
+        }
         let (draft, path) = (self.folder().join("recoded"), self.path(old.sequence, INDEX));
         let mut file = File::create(&draft)?;
         file.write_all(&[bytes, rows].concat()).and_then(|()| file.sync_all())?;

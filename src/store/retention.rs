@@ -88,7 +88,7 @@ fn fit(rings: &[Kept], budget: u64, mapping: &Mapping) -> Result<()> {
             if used <= budget {
                 return Ok(());
             }
-            used = used.saturating_sub(segment.bytes(kind));
+            used = used.saturating_sub(if kind == INDEX { segment.all_bytes() } else { segment.bytes(kind) });
             match kind {
                 INDEX => ring.remove(segment.sequence)?,
                 _ => album::remove(&segment.file(kind))?,

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 use anyhow::{Context, Result, bail};
 
 use super::album;
-use super::segment::{INDEX, PICTURES, Segment};
+use super::segment::{INDEX, PICTURES, SUBJECTS, Segment};
 use crate::files;
 use crate::sync::lock;
 
@@ -57,7 +57,9 @@ impl Ring {
         }
         // Left by a power cut, or by a disk that was away when their index expired.
         for path in files::entries(folder).map(|entry| entry.path()) {
-            if path.extension().is_some_and(|kind| kind == PICTURES) && !path.with_extension(INDEX).exists() {
+            if path.extension().is_some_and(|kind| kind == PICTURES || kind == SUBJECTS)
+                && !path.with_extension(INDEX).exists()
+            {
                 album::remove(&path)
                     .unwrap_or_else(|error| tracing::warn!("cannot delete {}: {error}", path.display()));
             }
@@ -85,6 +87,10 @@ impl Ring {
 
     pub(super) fn newest(&self) -> Option<Arc<Segment>> {
         lock(&self.state).segments.last().cloned()
+    }
+
+    pub(super) fn newest_that(&self, fits: impl Fn(&Segment) -> bool) -> Option<Arc<Segment>> {
+        lock(&self.state).segments.iter().rfind(|segment| fits(segment)).cloned()
     }
 
     /// The sequence numbers of the segments that cannot be read at all.
@@ -141,8 +147,8 @@ impl Ring {
     }
 
     fn delete(&self, sequence: u64) -> Result<()> {
-        // Pictures first: nothing would ever find them without their index.
-        for path in [self.path(sequence, PICTURES), self.path(sequence, INDEX)] {
+        // The index last: nothing would ever find the others without it.
+        for path in [PICTURES, SUBJECTS, INDEX].map(|kind| self.path(sequence, kind)) {
             album::remove(&path).with_context(|| format!("cannot delete {}", path.display()))?;
         }
         Ok(())

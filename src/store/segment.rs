@@ -16,6 +16,7 @@ use crate::time::{BootTime, Nanos, Span, Stream};
 
 pub const INDEX: &str = "index";
 pub const PICTURES: &str = "pictures";
+pub const SUBJECTS: &str = "subjects";
 
 /// What was found damaged among the ticks checked so far. Each tick and row is checked once, when first searched.
 #[derive(Default)]
@@ -205,7 +206,7 @@ impl Segment {
     }
 
     pub fn all_bytes(&self) -> u64 {
-        self.bytes(INDEX) + self.bytes(PICTURES)
+        self.bytes(INDEX) + self.bytes(PICTURES) + self.bytes(SUBJECTS)
     }
 
     /// The disk space that one of the segment's files takes.

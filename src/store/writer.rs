@@ -10,15 +10,19 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
+use bytemuck::Zeroable;
 use rustix::fs::{FallocateFlags, fallocate};
 
 use super::album::Album;
 use super::format::{Content, Header, Place, Reason, Space, TICK_BYTES, Tick, Timebase, Zone};
+use super::notes::{Look, Note, Shows, SubjectId};
 use super::ring::Ring;
-use super::segment::{INDEX, PICTURES, Segment};
+use super::segment::{INDEX, PICTURES, SUBJECTS, Segment};
+use super::subjects;
 use crate::grounding::quantise;
 use crate::sync::lock;
 use crate::time::{Nanos, SECOND, Span, Stream, TICK, Time};
+use crate::tracking::Rect;
 use crate::watchdog::Task;
 
 const SYNC_EVERY: Duration = Duration::from_secs(4);
@@ -55,6 +59,7 @@ struct Active {
     segment: Arc<Segment>,
     index: File,
     pictures: io::Result<File>,
+    subjects: Option<File>,
     /// A segment says only once that pictures are being lost.
     has_warned: bool,
     start: Time<Stream>,
@@ -72,6 +77,7 @@ pub struct Writer {
     space: Space,
     limits: SegmentLimits,
     album: Album,
+    follows_subjects: bool,
     active: Option<Active>,
     last_frame: Option<Frame>,
     gap_before: Option<Reason>,
@@ -87,6 +93,7 @@ impl Writer {
             space,
             limits,
             album: Album::default(),
+            follows_subjects: false,
             active: None,
             last_frame: None,
             gap_before,
@@ -101,9 +108,18 @@ impl Writer {
         Self { album, ..self }
     }
 
+    /// Says that every subject in its footage will be noted.
+    pub fn following_subjects(self, follows_subjects: bool) -> Self {
+        Self { follows_subjects, ..self }
+    }
+
     /// Says why there was no footage until now.
     pub fn after(self, reason: Reason) -> Self {
         Self { gap_before: self.gap_before.and(Some(reason)), ..self }
+    }
+
+    pub fn camera(&self) -> &str {
+        &self.camera
     }
 
     pub fn zone(&self) -> Option<&Zone> {
@@ -169,6 +185,63 @@ impl Writer {
         written.with_context(|| format!("cannot write to {}", self.ring.folder().display()))
     }
 
+    /// Stores each note with its tick. One whose tick was never stored, or has been erased, is dropped.
+    pub fn note(&mut self, timebase: &Timebase, mut notes: Vec<Note>) -> Result<()> {
+        let (_task, _editing) = (Task::quick("writing subjects"), lock(&self.ring.editing));
+        notes.sort_by_key(|note| note.time);
+        notes.chunk_by(|a, b| a.time == b.time).try_for_each(|notes| {
+            self.ring
+                .showing(timebase, notes[0].time)
+                .map_or(Ok(()), |segment| self.write_notes(&segment, notes))
+        })
+    }
+
+    /// As [`Self::note`], for a subject's look. `jpeg` is empty if pictures are not kept.
+    pub fn portray(
+        &mut self,
+        timebase: &Timebase,
+        (id, time, rect): (SubjectId, Time<Stream>, Rect),
+        embedding: &[f32],
+        jpeg: &[u8],
+    ) -> Result<()> {
+        let (ring, _task) = (self.ring.clone(), Task::quick("writing subjects"));
+        let _editing = lock(&ring.editing);
+        let Some(segment) = ring.showing(timebase, time) else { return Ok(()) };
+        let thumbnail = self.write_thumbnail(&segment, jpeg).unwrap_or(Place::zeroed());
+        let (codes, scale) = quantise(embedding);
+        let shows = Shows::Look(Look { space: self.space.tag(), codes, scale, thumbnail });
+        self.write_notes(&segment, &[Note { id, time, rect, shows }])
+    }
+
+    fn write_notes(&self, segment: &Segment, notes: &[Note]) -> Result<()> {
+        match segment.append_notes(notes) {
+            Err(error) if error.kind() != io::ErrorKind::NotFound => {
+                Err(error).with_context(|| format!("cannot write {}", segment.file(SUBJECTS).display()))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// `None` if it is not stored, as with any other picture that there is no room for.
+    fn write_thumbnail(&mut self, segment: &Segment, jpeg: &[u8]) -> Option<Place> {
+        (!jpeg.is_empty() && self.album.allows(jpeg.len())).then_some(())?;
+        let file = File::options().write(true).open(segment.file(PICTURES)).ok()?;
+        let (picture_offset, picture_bytes) =
+            (u32::try_from(file.metadata().ok()?.len()).ok()?, jpeg.len() as u32);
+        file.write_all_at(jpeg, picture_offset.into()).ok()?;
+        if let Some(active) =
+            self.active.as_mut().filter(|active| active.segment.sequence == segment.sequence)
+        {
+            active.picture_bytes = picture_offset + picture_bytes;
+        }
+        Some(Place {
+            picture_checksum: crc32fast::hash(jpeg),
+            picture_offset,
+            picture_bytes,
+            ..Place::zeroed()
+        })
+    }
+
     fn write(
         &mut self,
         timebase: &Timebase,
@@ -232,6 +305,10 @@ impl Writer {
         index.sync_all()?;
         fs::rename(&draft, &path)?;
         let pictures = self.album.create(&self.ring.path(sequence, PICTURES), header.salt);
+        let subjects = self.follows_subjects.then(|| subjects::create(&self.ring.path(sequence, SUBJECTS)));
+        let warn =
+            |error: io::Error| tracing::warn!(camera = self.camera, "subjects are not stored: {error}");
+        let subjects = subjects.and_then(|file| file.map_err(warn).ok());
         File::open(self.ring.folder())?.sync_all()?;
         let segment = Arc::new(Segment::open(&path, sequence)?.context("a new segment did not read back")?);
         self.ring.begin(segment.clone());
@@ -239,6 +316,7 @@ impl Writer {
             segment,
             index,
             pictures,
+            subjects,
             has_warned: false,
             start,
             rows: 0,
@@ -313,6 +391,11 @@ impl Active {
     fn sync(&mut self) -> Result<()> {
         self.unsynced_since = None;
         // The index is flushed even if the pictures' disk has failed.
-        Ok(self.pictures.iter().try_for_each(File::sync_data).and(self.index.sync_data())?)
+        Ok(self
+            .subjects
+            .iter()
+            .chain(&self.pictures)
+            .try_for_each(File::sync_data)
+            .and(self.index.sync_data())?)
     }
 }

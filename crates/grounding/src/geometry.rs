@@ -6,7 +6,7 @@ pub const GRID: usize = 128;
 pub const COLLIDING_SHARE: f64 = 0.25;
 
 /// A stretch of a line: of a window as shares of its length, or of a video in seconds.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct Interval {
     pub start: f64,
     pub end: f64,

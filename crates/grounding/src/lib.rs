@@ -9,6 +9,7 @@ mod merge;
 mod modes;
 mod scan;
 mod search;
+pub mod subjects;
 #[cfg(test)]
 mod testing;
 mod tiles;
@@ -20,7 +21,7 @@ pub use dot::instructions;
 pub use events::{Happening, Scene, events};
 pub use geometry::{COLLIDING_SHARE, GRID, Interval};
 pub use modes::{Grid, MARGIN, MOST_MODES, Mode, NEIGHBOUR_IOU, modes};
-pub use scan::{curve, extremes};
+pub use scan::{Direction, curve, extremes};
 pub use search::{Found, Wanted, search, shortlist};
 pub use window::Window;
 

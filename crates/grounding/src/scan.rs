@@ -10,17 +10,34 @@ const SHARE: usize = 8192;
 /// A moment's look is the mean of at most this many of its frames.
 pub const LOOK_SAMPLES: usize = 32;
 
+/// A vector in whole numbers, ready to be compared with stored embeddings.
+pub struct Direction {
+    levels: Vec<i16>,
+    step: f32,
+}
+
+impl Direction {
+    pub fn new(vector: &[f32]) -> Self {
+        // As many levels as keep the sum within 32 bits.
+        let levels = (i32::MAX as usize / 128 / vector.len().max(1)).min(i16::MAX as usize);
+        let step = vector.iter().fold(f32::MIN_POSITIVE, |most, x| most.max(x.abs())) / levels as f32;
+        Self { levels: vector.iter().map(|x| (x / step).round() as i16).collect(), step }
+    }
+
+    /// Its product with the embedding that is `codes` times `scale`.
+    pub fn along(&self, codes: &[i8], scale: f32) -> f32 {
+        dot(codes, &self.levels) as f32 * self.step * scale
+    }
+}
+
 /// Each frame's similarity, averaged with its two neighbours'. A held frame costs nothing.
 pub fn curve(frames: &[Frame], query: &[f32]) -> Vec<f32> {
-    // As many levels as keep the sum within 32 bits.
-    let levels = (i32::MAX as usize / 128 / query.len().max(1)).min(i16::MAX as usize);
-    let step = query.iter().fold(f32::MIN_POSITIVE, |most, x| most.max(x.abs())) / levels as f32;
-    let query: Vec<i16> = query.iter().map(|x| (x / step).round() as i16).collect();
+    let query = Direction::new(query);
     let mut curve = vec![0.0; frames.len()];
     curve.par_chunks_mut(SHARE).zip(frames.par_chunks(SHARE)).for_each(|(mut rest, frames)| {
         for same in frames.chunk_by(Frame::is_held_in) {
             let own = rest.split_off_mut(..same.len()).expect("as long as its frames");
-            own.fill(dot(same[0].codes, &query) as f32 * step * same[0].scale);
+            own.fill(query.along(same[0].codes, same[0].scale));
         }
     });
     let mut before = curve.first().copied().unwrap_or_default();

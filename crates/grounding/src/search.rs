@@ -39,6 +39,8 @@ pub struct Found {
     pub candidates: Vec<Candidate>,
     /// Windows were left that may hold more.
     pub cut_short: bool,
+    /// For each run, each tick's similarity to the query.
+    pub curves: Vec<Vec<f32>>,
 }
 
 struct Searcher<'a, H> {
@@ -235,7 +237,7 @@ pub fn search(
         (grounded, barren) = (grounded + round, if matches > before { 0 } else { barren + round });
         if barren >= PATIENCE || matches > wanted.limit || queue.len() == 0 {
             candidates.sort_by(|a, b| b.confidence.total_cmp(&a.confidence));
-            return Ok(Found { candidates, cut_short: matches > wanted.limit });
+            return Ok(Found { candidates, cut_short: matches > wanted.limit, curves });
         }
         // As many windows as should fill the limit at the rate so far, but never more than doubling the work.
         let needed = ((wanted.limit + 1 - matches) * grounded).div_ceil(matches.max(1));

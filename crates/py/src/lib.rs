@@ -4,6 +4,7 @@ mod arrays;
 mod footage;
 mod modes;
 mod search;
+mod subjects;
 
 #[pyo3::pymodule]
 mod momentd_core {
@@ -11,6 +12,8 @@ mod momentd_core {
     use crate::modes::{Mode, decode};
     #[pymodule_export]
     use crate::search::{Case, Found, Query, Window, baseline, search, shortlist};
+    #[pymodule_export]
+    use crate::subjects::{Evidence, feature_names};
 
     #[pymodule_export]
     const BASELINE_LEVEL: f32 = momentd_grounding::BASELINE_LEVEL;

@@ -5,7 +5,7 @@ use base64::prelude::BASE64_STANDARD;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::evidence::{Medium, Place};
+use crate::evidence::{Mark, Medium, Place};
 use crate::grounding::{GRID, curve, extent};
 use crate::name::Name;
 use crate::service::answer::{Code, Problem, Stretch};
@@ -61,31 +61,38 @@ fn describe(Place { camera, zone, span }: &Place) -> Value {
 }
 
 impl Daemon {
-    /// A moment that was given, with the text that the model had.
+    /// A moment that was given, with the text that the model had, and where its subjects are.
     fn given_place(
         &self,
         answer_id: &Option<String>,
         event_id: &Option<String>,
         moment: Option<usize>,
-    ) -> Result<(Place, String), Problem> {
+    ) -> Result<(Place, String, Option<Mark>), Problem> {
         let given = recall(self, answer_id, event_id)?;
         given.check_clock(&self.device.timeline.mapping())?;
-        Ok((given.moment(moment)?.place(), given.text))
+        let mark = given.marks.get(moment.unwrap_or(0)).cloned().flatten();
+        Ok((given.moment(moment)?.place(), given.text, mark))
     }
 
     pub(super) fn evidence(&self, wanted: Evidence, received: Time<Wall>) -> Result<Value, Problem> {
         let Evidence { answer_id, event_id, moment, camera, zone, start, end, kind } = wanted;
-        let place = match (answer_id.is_some() || event_id.is_some(), camera, start, end) {
+        let (place, mark) = match (answer_id.is_some() || event_id.is_some(), camera, start, end) {
             (false, Some(camera), Some(start), Some(end)) => {
-                Place { camera, zone, span: range(&start, &end, received)? }
+                (Place { camera, zone, span: range(&start, &end, received)? }, None)
             }
-            (true, None, None, None) => self.given_place(&answer_id, &event_id, moment)?.0,
+            (true, None, None, None) => {
+                let (place, _, mark) = self.given_place(&answer_id, &event_id, moment)?;
+                (place, mark)
+            }
             _ => return Err(Problem::invalid("give answer_id or event_id, or else camera, start and end")),
         };
         // With no kind, the thumbnail shows that the links lead somewhere.
-        let (bytes, mut reply) = (self.medium(kind.unwrap_or(Medium::Thumbnail), &place)?, describe(&place));
+        let (mut reply, place) = (describe(&place), place.showing(mark.as_ref()));
+        let bytes = self.medium(kind.unwrap_or(Medium::Thumbnail), &place, mark.as_ref())?;
         for medium in [Medium::Thumbnail, Medium::Clip] {
-            self.url(medium, &place).into_iter().for_each(|url| reply[format!("{medium}_url")] = url.into());
+            self.url(medium, &place, mark.as_ref())
+                .into_iter()
+                .for_each(|url| reply[format!("{medium}_url")] = url.into());
         }
         if let Some(kind) = kind {
             if bytes.len() > MOST_INLINE_BYTES {
@@ -166,7 +173,7 @@ impl Daemon {
         &self,
         Distribution { answer_id, event_id, moment }: Distribution,
     ) -> Result<Value, Problem> {
-        let (engine, (place, text)) =
+        let (engine, (place, text, _)) =
             (self.device.models.engine.get(), self.given_place(&answer_id, &event_id, moment)?);
         let (query, margin) = (engine.query(&text, Method::Head)?, place.span.length().max(SURROUNDINGS));
         let (view, around) = (

@@ -1,6 +1,7 @@
 //! One camera's footage in a range: what can be searched, and what is missing and why.
 
 mod overlay;
+mod subjects;
 #[cfg(test)]
 mod tests;
 
@@ -11,6 +12,9 @@ use crate::grounding::Frame;
 use crate::name::Name;
 use crate::store::{Content, Reason, Ring, Segment, Space};
 use crate::time::{Mapping, Nanos, SECOND, Span, TICK, Time, Wall};
+use crate::tracking::Rect;
+use subjects::Source;
+pub use subjects::{Stay, Subjects};
 
 /// Unexamined time up to this long does not split a run. The head reads the frame before it in its place, so
 /// that an event under overload is still one moment. The answer reports the time as a gap all the same.
@@ -79,6 +83,11 @@ pub struct Footage<'a> {
     pub runs: Vec<Vec<Frame<'a>>>,
     pub file_starts: Vec<Option<Time<Wall>>>,
     pieces: Vec<Piece>,
+    sources: Vec<Source<'a>>,
+    /// Only subjects in this part of the picture count.
+    pub crop: Rect,
+    /// Its length, if it is played backwards.
+    reversed: Option<Nanos>,
 }
 
 impl<'a> Footage<'a> {
@@ -91,8 +100,17 @@ impl<'a> Footage<'a> {
         range: Span<Wall>,
     ) -> Self {
         let Reel { segments, damaged, dated } = reel;
-        let mut footage =
-            Self { camera, zone, range, runs: Vec::new(), file_starts: Vec::new(), pieces: Vec::new() };
+        let mut footage = Self {
+            camera,
+            zone,
+            range,
+            runs: Vec::new(),
+            file_starts: Vec::new(),
+            pieces: Vec::new(),
+            sources: reel.sources(mapping, range),
+            crop: Rect::WHOLE,
+            reversed: None,
+        };
         let mut bridge = Vec::new();
         for (index, segment) in segments.iter().enumerate() {
             let zero = reel.zero(segment, mapping);
@@ -219,6 +237,7 @@ impl<'a> Footage<'a> {
     /// Plays the frames of footage that counts from the epoch backwards, and gives its length.
     pub fn reverse(&mut self) -> Nanos {
         let length = self.runs.iter().flatten().next_back().map_or(0, |last| last.span.end.nanos());
+        self.reversed = Some(length);
         self.runs.reverse();
         for run in &mut self.runs {
             run.reverse();

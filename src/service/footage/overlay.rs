@@ -22,6 +22,7 @@ impl<'a> Footage<'a> {
         holes.push(Span { start: from, end: wanted.end });
         for hole in holes.into_iter().filter(|hole| hole.length() > 0) {
             let part = Footage::gather(self.camera, self.zone, reel, space, mapping, hole);
+            self.sources.extend(part.sources);
             part.pieces.into_iter().for_each(|piece| self.replace(piece));
             for mut run in part.runs {
                 let last = run.len() - 1;

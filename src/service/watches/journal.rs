@@ -217,6 +217,7 @@ impl Journal {
         let Record { event, at, wall_ns } =
             lock(&self.log).records.iter().rfind(|record| record.event.event_id.as_str() == id)?.clone();
         Some(Given {
+            marks: Vec::new(),
             text: event.text,
             moments: vec![event.moment.stretch.clone()],
             searched: vec![event.moment.stretch],

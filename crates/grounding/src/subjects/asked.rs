@@ -1,0 +1,153 @@
+//! What a question asks that paths and colours can answer.
+
+use momentd_tracking::{COLOURS, Palette};
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Kind {
+    Person,
+    Vehicle,
+    Animal,
+    Object,
+}
+
+impl Kind {
+    pub const ALL: [Self; 4] = [Self::Person, Self::Vehicle, Self::Animal, Self::Object];
+}
+
+/// Directions are the picture's.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Movement {
+    Moves,
+    Left,
+    Right,
+    Up,
+    Down,
+    TowardsCamera,
+    AwayFromCamera,
+    /// The view, or a zone.
+    Enters,
+    Leaves,
+    /// A shop, a room or a vehicle, which the camera may be inside or outside of.
+    GoesIn,
+    ComesOut,
+    Stops,
+    Starts,
+    TurnsBack,
+    Runs,
+    StaysStill,
+    /// Falls, sits down or bends.
+    GoesDown,
+    GetsUp,
+    Lies,
+}
+
+impl Movement {
+    /// Whether it is over in a few seconds, however long its subject stays.
+    pub fn is_brief(self) -> bool {
+        use Movement::*;
+        matches!(self, Enters | Leaves | GoesIn | ComesOut | Stops | Starts | TurnsBack | GoesDown | GetsUp)
+    }
+
+    /// Whether it shows in the subject's shape, and so in a crop of it, more than in its way.
+    pub fn is_posture(self) -> bool {
+        matches!(self, Self::GoesDown | Self::GetsUp | Self::Lies)
+    }
+}
+
+/// The first are in the order of [`COLOURS`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Shade {
+    Black,
+    Grey,
+    White,
+    Red,
+    Orange,
+    Yellow,
+    Green,
+    Blue,
+    Purple,
+    Pink,
+    Brown,
+    Dark,
+    Light,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Part {
+    Upper,
+    Lower,
+    Whole,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Colour {
+    pub shade: Shade,
+    pub part: Part,
+}
+
+impl Colour {
+    /// How much of its part has this colour. Those that a camera easily mistakes for it count for half.
+    pub fn share_of(self, palette: &Palette) -> f32 {
+        use Shade::*;
+        let (own, near): (_, &[Shade]) = match self.shade {
+            Black => (Black, &[]),
+            Dark => (Black, &[Grey, Blue, Brown]),
+            White => (White, &[]),
+            Light => (White, &[Grey, Pink]),
+            Grey => (Grey, &[]),
+            Red => (Red, &[Pink, Orange]),
+            Orange => (Orange, &[Red, Brown]),
+            Yellow => (Yellow, &[Orange]),
+            Purple => (Purple, &[Pink]),
+            Pink => (Pink, &[Red, Purple]),
+            Brown => (Brown, &[Orange, Black]),
+            shade @ (Green | Blue) => (shade, &[]),
+        };
+        let share = |half: [f32; COLOURS.len()]| {
+            half[own as usize] + near.iter().map(|shade| half[*shade as usize]).sum::<f32>() / 2.0
+        };
+        let [upper, lower] = palette.0.map(share);
+        match self.part {
+            Part::Upper => upper,
+            Part::Lower => lower,
+            Part::Whole => (upper + lower) / 2.0,
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Asked {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub kind: Option<Kind>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub colours: Vec<Colour>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub movements: Vec<Movement>,
+    /// At least this many at once.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub together: Option<u8>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub longer_than_s: Option<f32>,
+    /// With no person near.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub unattended: bool,
+    /// It names an act that is soon over, such as putting something down.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub brief: bool,
+}
+
+impl Asked {
+    /// Whether a picture alone cannot answer it.
+    pub fn needs_paths(&self) -> bool {
+        let by_path = |movement: &Movement| {
+            !movement.is_posture() && !matches!(movement, Movement::Moves | Movement::StaysStill)
+        };
+        self.movements.iter().any(by_path) || self.unattended
+    }
+}

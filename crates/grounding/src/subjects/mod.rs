@@ -1,0 +1,31 @@
+//! The subject head: from subjects' paths and looks, and the picture's similarity, to intervals.
+//!
+//! As in TimePLE, every interval is a cell with a score, and an answer is read from the distribution over cells.
+//! Here each subject has its own cells, and so has the scene around it. Positions count the ticks of a run.
+mod asked;
+mod cells;
+mod evidence;
+mod lanes;
+mod like;
+mod motion;
+mod picks;
+mod probes;
+#[cfg(test)]
+mod tests;
+
+pub use asked::{Asked, Colour, Kind, Movement, Part, Shade};
+pub use cells::{CELL_FEATURES, Cell, cells};
+pub use evidence::{Evidence, Glimpse, Proposal, Trail};
+pub use lanes::{Lane, lanes};
+pub use like::{Appearance, likeness};
+pub use picks::{Answered, FIRST_LANES, PICK_FEATURES, Pick, Weights, answer, picks};
+pub use probes::{Probe, Probes};
+
+/// 0 up to `from`, 1 from `to` on, and straight between. `from` may be the greater.
+fn ramp(value: f32, from: f32, to: f32) -> f32 {
+    ((value - from) / (to - from)).clamp(0.0, 1.0)
+}
+
+fn highest(values: impl IntoIterator<Item = f32>) -> f32 {
+    values.into_iter().reduce(f32::max).unwrap_or(0.0)
+}

@@ -1,0 +1,166 @@
+//! How well each tick of a path fits a movement, from 0 to 1.
+
+use momentd_tracking::Rect;
+
+use super::asked::Movement;
+use super::evidence::Trail;
+use super::{highest, ramp};
+
+/// Coming or going takes about this many ticks.
+const THRESHOLD_TICKS: f32 = 5.0;
+/// A stop, a start or a turn compares this many ticks before with as many after.
+const REACH: isize = 4;
+/// Speeds are in a subject's own sizes, but a near one that fills the picture has no room to move by so much.
+const LARGEST: f32 = 0.25;
+
+pub struct Motion<'a> {
+    trail: &'a Trail,
+    /// Whether it was there already when its run began, and was still there at the end.
+    open: [bool; 2],
+    tallest: f32,
+}
+
+fn length([x, y]: [f32; 2]) -> f32 {
+    x.hypot(y)
+}
+
+impl<'a> Motion<'a> {
+    pub fn new(trail: &'a Trail, run_length: usize) -> Self {
+        let open = [trail.first <= 1, trail.ticks().end >= run_length];
+        Self { trail, open, tallest: highest(trail.rects.iter().map(|rect| rect.height())) }
+    }
+
+    fn at(&self, tick: isize) -> Rect {
+        self.trail.rects[tick.clamp(0, self.trail.rects.len() as isize - 1) as usize]
+    }
+
+    /// The change of `of` from one tick to another, in sizes a second.
+    fn rate(&self, from: isize, to: isize, of: impl Fn(Rect) -> f32) -> f32 {
+        let [from, to] = [from, to].map(|tick| tick.clamp(0, self.trail.rects.len() as isize - 1));
+        let size = ((self.at(from).size() + self.at(to).size()) / 2.0).min(LARGEST);
+        (of(self.at(to)) - of(self.at(from))) / size / ((to - from).max(1) as f32 / 2.0)
+    }
+
+    fn velocity(&self, from: isize, to: isize) -> [f32; 2] {
+        [0, 1].map(|axis| self.rate(from, to, |rect| rect.centre()[axis]))
+    }
+
+    fn moving(&self, from: isize, to: isize) -> f32 {
+        ramp(length(self.velocity(from, to)), 0.08, 0.3)
+    }
+
+    /// How much it goes the way of the unit vector `way`.
+    fn heading(&self, tick: isize, way: [f32; 2]) -> f32 {
+        let velocity = self.velocity(tick - 1, tick + 1);
+        let along = velocity[0] * way[0] + velocity[1] * way[1];
+        ramp(along, 0.05, 0.25) * ramp(along / length(velocity).max(1e-6), 0.3, 0.7)
+    }
+
+    /// A camera looks down, so what comes nearer moves down its picture, and grows. `sign` is -1 for going away.
+    fn nearing(&self, tick: isize, sign: f32) -> f32 {
+        let [across, down] = self.velocity(tick - 2, tick + 2);
+        let nearer = sign * (down + self.rate(tick - 2, tick + 2, Rect::size) / 2.0);
+        ramp(nearer, 0.02, 0.12) * ramp(nearer / across.abs().max(1e-6), 0.05, 0.3)
+    }
+
+    /// Near the trail's first tick, with `side` 0, or its last, if that is where it comes or goes.
+    fn threshold(&self, tick: isize, side: usize) -> f32 {
+        let from_end = [tick, self.trail.rects.len() as isize - 1 - tick][side];
+        let came = if side == 0 {
+            self.moving(0, REACH)
+        } else {
+            self.moving(tick + from_end - REACH, tick + from_end)
+        };
+        ramp(from_end as f32, THRESHOLD_TICKS + 1.0, THRESHOLD_TICKS - 2.0)
+            * came
+            * if self.open[side] { 0.3 } else { 1.0 }
+    }
+
+    /// Seen from outside, going in is going away from the camera, or vanishing in the middle of the picture.
+    fn doorway(&self, tick: isize, goes_in: bool) -> f32 {
+        let side = usize::from(goes_in);
+        let end = self.at([0, isize::MAX][side]);
+        let hidden = f32::from(end.share_in(Rect::WHOLE.grown(-0.06)) >= 1.0);
+        let outside = self
+            .nearing(tick, if goes_in { -1.0 } else { 1.0 })
+            .max(0.5 * hidden * self.threshold(tick, side));
+        self.trail.indoors * self.threshold(tick, 1 - side) + (1.0 - self.trail.indoors) * outside
+    }
+
+    /// Its top drops, and its feet stay. `sign` is -1 for rising.
+    fn sinking(&self, tick: isize, sign: f32) -> f32 {
+        let (before, after) = (self.at(tick - 2), self.at(tick + 2));
+        let height = before.height().max(after.height()).max(1e-4);
+        let (dropped, shrunk) = (after.top - before.top, before.height() - after.height());
+        ramp(sign * dropped.min(shrunk).max(dropped.max(shrunk).min(0.0)) / height, 0.05, 0.25)
+    }
+
+    pub fn fit(&self, movement: Movement, tick: usize) -> f32 {
+        let tick = tick as isize;
+        let (before, after) = (self.moving(tick - REACH, tick), self.moving(tick, tick + REACH));
+        let within = |side: isize| {
+            ramp([tick, self.trail.rects.len() as isize - 1 - tick][side as usize] as f32, 0.0, 2.0)
+        };
+        match movement {
+            Movement::Moves => self.moving(tick - 2, tick + 2),
+            Movement::Left => self.heading(tick, [-1.0, 0.0]),
+            Movement::Right => self.heading(tick, [1.0, 0.0]),
+            Movement::Up => self.heading(tick, [0.0, -1.0]),
+            Movement::Down => self.heading(tick, [0.0, 1.0]),
+            Movement::TowardsCamera => self.nearing(tick, 1.0),
+            Movement::AwayFromCamera => self.nearing(tick, -1.0),
+            Movement::Enters => self.threshold(tick, 0),
+            Movement::Leaves => self.threshold(tick, 1),
+            Movement::GoesIn => self.doorway(tick, true),
+            Movement::ComesOut => self.doorway(tick, false),
+            Movement::Stops => {
+                self.moving(tick - REACH - 2, tick - 1)
+                    * (1.0 - self.moving(tick + 2, tick + REACH + 2))
+                    * within(1)
+            }
+            Movement::Starts => {
+                self.moving(tick + 1, tick + REACH + 2)
+                    * (1.0 - self.moving(tick - REACH - 2, tick - 2))
+                    * within(0)
+            }
+            Movement::TurnsBack => {
+                let (came, goes) =
+                    (self.velocity(tick - REACH - 1, tick), self.velocity(tick, tick + REACH + 1));
+                let cosine =
+                    (came[0] * goes[0] + came[1] * goes[1]) / (length(came) * length(goes)).max(1e-6);
+                ramp(cosine, 0.2, -0.5) * (before * after).sqrt()
+            }
+            Movement::Runs => ramp(length(self.velocity(tick - 1, tick + 1)), 1.0, 2.0),
+            Movement::StaysStill => 1.0 - self.moving(tick - 2, tick + 2),
+            Movement::GoesDown => self.sinking(tick, 1.0),
+            Movement::GetsUp => self.sinking(tick, -1.0),
+            Movement::Lies => {
+                let rect = self.at(tick);
+                let low = ramp(rect.height() / self.tallest, 0.8, 0.55).max(ramp(
+                    rect.width() / rect.height().max(1e-4),
+                    0.6,
+                    1.1,
+                ));
+                low * (1.0 - self.moving(tick - 1, tick + 1) / 2.0)
+            }
+        }
+    }
+
+    /// How fast its outline changes, as it does when someone reaches, bends or turns.
+    pub fn stir(&self, tick: usize) -> f32 {
+        let rate = |of: fn(Rect) -> f32| self.rate(tick as isize - 1, tick as isize + 1, of).abs();
+        ramp(rate(Rect::width) + rate(Rect::height), 0.0, 0.6)
+    }
+
+    /// Whether it got anywhere.
+    pub fn roams(&self) -> f32 {
+        let (first, rects) = (self.trail.rects[0], &self.trail.rects);
+        ramp(
+            highest(
+                rects.iter().map(|rect| rect.distance(first) / rect.size().max(first.size()).min(LARGEST)),
+            ),
+            0.2,
+            1.5,
+        )
+    }
+}

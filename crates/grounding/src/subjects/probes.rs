@@ -1,0 +1,80 @@
+//! Names a crop by the phrases that it is most like.
+
+use serde::Deserialize;
+
+use super::asked::Kind;
+use super::evidence::Glimpse;
+use crate::scan::Direction;
+
+/// The encoder's own scale from similarities to logits.
+const SCALE: f32 = 112.0;
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Probe {
+    pub text: String,
+    /// A cyclist is both a person and a vehicle. Leaves are nothing.
+    pub kinds: Vec<Kind>,
+    /// It is the plain name of its kind.
+    pub plain: bool,
+    /// How many people it shows, if it is there to count them.
+    pub people: Option<f32>,
+    /// For a probe of the whole picture: whether the camera is inside a room.
+    pub indoors: Option<bool>,
+}
+
+pub struct Probes(Vec<(Probe, Vec<f32>, Direction)>);
+
+/// The mean of the values, by the softmax of their similarities.
+fn expected(rows: impl Iterator<Item = (f32, f32)>) -> f32 {
+    let weighted = rows.map(|(similarity, value)| (f64::from(SCALE * similarity).exp(), f64::from(value)));
+    let (total, sum) =
+        weighted.fold((0.0, 0.0), |(total, sum), (weight, value)| (total + weight, sum + weight * value));
+    (sum / total.max(f64::MIN_POSITIVE)) as f32
+}
+
+impl Probes {
+    pub fn new(probes: impl Iterator<Item = (Probe, Vec<f32>)>) -> Self {
+        Self(probes.map(|(probe, vector)| (probe, vector.clone(), Direction::new(&vector))).collect())
+    }
+
+    fn plain(&self, kind: Option<Kind>) -> Option<&(Probe, Vec<f32>, Direction)> {
+        self.0.iter().find(|(probe, ..)| probe.plain && probe.kinds == [kind.unwrap_or(Kind::Object)])
+    }
+
+    /// How far `look` is from the plain name of `kind`.
+    pub fn specificity(&self, look: &[f32], kind: Option<Kind>) -> f32 {
+        let distance =
+            |plain: &[f32]| look.iter().zip(plain).map(|(a, b)| (a - b).powi(2)).sum::<f32>().sqrt();
+        self.plain(kind).map_or(1.0, |(_, plain, _)| distance(plain))
+    }
+
+    /// What the embedding of a crop says, to a question about `kind` with this `look`. It has no tick or size yet.
+    pub fn glimpse(&self, codes: &[i8], scale: f32, look: &Direction, kind: Option<Kind>) -> Glimpse {
+        let of_crops = self.0.iter().filter(|(probe, ..)| probe.indoors.is_none());
+        let rows =
+            Vec::from_iter(of_crops.map(|(probe, _, direction)| (probe, direction.along(codes, scale))));
+        let is = |kind: Kind| {
+            expected(rows.iter().map(|(probe, similarity)| (*similarity, probe.kinds.contains(&kind).into())))
+        };
+        Glimpse {
+            look: look.along(codes, scale),
+            plain: self.plain(kind).map_or(0.0, |(.., direction)| direction.along(codes, scale)),
+            rival: super::highest(rows.iter().map(|row| row.1)),
+            kinds: Kind::ALL.map(is),
+            people: expected(
+                rows.iter().filter_map(|(probe, similarity)| Some((*similarity, probe.people?))),
+            ),
+            ..Glimpse::default()
+        }
+    }
+
+    /// From the embedding of a whole picture.
+    pub fn indoors(&self, codes: &[i8], scale: f32) -> f32 {
+        expected(
+            self.0.iter().filter_map(|(probe, _, direction)| {
+                Some((direction.along(codes, scale), probe.indoors?.into()))
+            }),
+        )
+    }
+}

@@ -1,0 +1,162 @@
+//! Turns tracks into what is stored: each subject's box at every tick, and a few portraits of it.
+//!
+//! Encoding a portrait costs as much as encoding the whole picture, so portraits are rationed.
+
+use std::collections::BTreeMap;
+
+use crate::colours::Palette;
+use crate::picture::Picture;
+use crate::rect::Rect;
+use crate::tracker::{Seen, Tracker};
+
+/// Each whole picture that is encoded earns this many portraits, and this many can be saved up.
+const EARNED: f32 = 0.3;
+const MOST_SAVED: f32 = 8.0;
+/// A subject's first portrait may be taken on credit, up to this many. Without one it cannot be named.
+const CREDIT: f32 = 12.0;
+/// In ticks: how long a subject is watched for its best view before its first portrait, and the least time between
+/// two. That grows with each portrait.
+const FIRST_AFTER: i64 = 3;
+const APART: i64 = 3;
+/// A subject in view gets a portrait this often, whatever it does, so that any stretch of its stay can be named.
+pub const PORTRAIT_EVERY: i64 = 240;
+/// How many ticks are kept of a track that has not proved itself, to be stored if it does.
+const MOST_UNPROVED: usize = 40;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Sighting {
+    pub id: u64,
+    pub tick: i64,
+    pub rect: Rect,
+    pub colours: Palette,
+}
+
+pub struct Portrait<C> {
+    pub id: u64,
+    pub tick: i64,
+    pub rect: Rect,
+    pub crop: C,
+}
+
+/// What became known at one tick. Some of it is about earlier ticks.
+pub struct Followed<C> {
+    pub sightings: Vec<Sighting>,
+    pub portraits: Vec<Portrait<C>>,
+}
+
+impl<C> Default for Followed<C> {
+    fn default() -> Self {
+        Self { sightings: Vec::new(), portraits: Vec::new() }
+    }
+}
+
+/// What is owed to one track.
+struct Account<C> {
+    id: Option<u64>,
+    unproved: Vec<Sighting>,
+    /// Its best view since its last portrait, and how good that is.
+    best: Option<(f32, Portrait<C>)>,
+    /// When it began or had its last portrait, and where it was then.
+    since: (i64, Rect),
+    portraits: i64,
+    roams: bool,
+}
+
+impl<C> Account<C> {
+    fn is_overdue(&self, tick: i64) -> bool {
+        tick - self.since.0 >= PORTRAIT_EVERY
+    }
+
+    /// How badly it needs a portrait; `None` if it does not.
+    fn need(&self, tick: i64, gone: bool) -> Option<f32> {
+        let ((quality, _), waited) = (self.id.and(self.best.as_ref())?, tick - self.since.0);
+        let due = match self.portraits {
+            0 => gone || waited >= FIRST_AFTER,
+            taken => waited >= APART + taken.min(20),
+        };
+        let weight = if self.roams { 1.0 } else { 0.3 } / (1 + self.portraits).pow(2) as f32;
+        due.then_some(weight * quality * waited.max(1) as f32)
+    }
+}
+
+/// Large, whole and clear of others is best.
+fn quality(seen: &Seen) -> f32 {
+    let whole = seen.rect.share_in(Rect::WHOLE.grown(-0.015)) >= 1.0;
+    seen.rect.size() * if whole { 1.0 } else { 0.6 } * if seen.alone { 1.0 } else { 0.7 }
+}
+
+/// `C` is a crop of a frame.
+pub struct Follower<C> {
+    tracker: Tracker,
+    accounts: BTreeMap<u64, Account<C>>,
+    saved: f32,
+}
+
+impl<C> Default for Follower<C> {
+    fn default() -> Self {
+        Self { tracker: Tracker::default(), accounts: BTreeMap::new(), saved: 2.0 }
+    }
+}
+
+impl<C> Follower<C> {
+    /// Give it several pictures a tick. `seconds` have passed since the last.
+    pub fn see(&mut self, picture: &Picture, seconds: f32) {
+        self.tracker.see(picture, seconds);
+    }
+
+    /// The last picture was that of `tick`, and was `encoded` whole, or not. `crop` cuts a box out of it.
+    pub fn tick<E>(
+        &mut self,
+        tick: i64,
+        encoded: bool,
+        mut crop: impl FnMut(Rect) -> Result<C, E>,
+    ) -> Result<Followed<C>, E> {
+        let mut followed = Followed::default();
+        for seen in self.tracker.in_view() {
+            let Seen { serial, id, rect, colours, roams, .. } = seen;
+            let new =
+                || Account { id, unproved: Vec::new(), best: None, since: (tick, rect), portraits: 0, roams };
+            let account = self.accounts.entry(serial).or_insert_with(new);
+            (account.id, account.roams) = (id, roams);
+            account.unproved.drain(..account.unproved.len().saturating_sub(MOST_UNPROVED));
+            account.unproved.push(Sighting { id: serial, tick, rect, colours });
+            let Some(id) = id else { continue };
+            followed.sightings.extend(account.unproved.drain(..).map(|sighting| Sighting { id, ..sighting }));
+            let is_news =
+                account.portraits < 2 || rect.iou(account.since.1) < 0.8 || account.is_overdue(tick);
+            if is_news && account.best.as_ref().is_none_or(|(best, _)| quality(&seen) > 1.05 * best) {
+                account.best = Some((quality(&seen), Portrait { id, tick, rect, crop: crop(rect)? }));
+            }
+        }
+        self.saved = (self.saved + if encoded { EARNED } else { EARNED / 20.0 }).min(MOST_SAVED);
+        followed.portraits = self.portraits(tick, false);
+        self.accounts.retain(|serial, _| self.tracker.follows(*serial));
+        Ok(followed)
+    }
+
+    /// At the end of the stream: portraits of the subjects that have none yet.
+    pub fn finish(&mut self, tick: i64) -> Followed<C> {
+        Followed { sightings: Vec::new(), portraits: self.portraits(tick, true) }
+    }
+
+    fn portraits(&mut self, tick: i64, ended: bool) -> Vec<Portrait<C>> {
+        let mut needy = Vec::from_iter(self.accounts.iter_mut().filter_map(|(serial, account)| {
+            Some((account.need(tick, ended || !self.tracker.follows(*serial))?, account))
+        }));
+        needy.sort_by(|a, b| b.0.total_cmp(&a.0));
+        let mut portraits = Vec::new();
+        for (_, account) in needy {
+            let floor = if (account.portraits == 0 && account.roams) || account.is_overdue(tick) {
+                -CREDIT
+            } else {
+                0.0
+            };
+            if let Some((_, portrait)) = account.best.take_if(|_| self.saved - 1.0 >= floor) {
+                (account.since, account.portraits) = ((tick, portrait.rect), account.portraits + 1);
+                self.saved -= 1.0;
+                portraits.push(portrait);
+            }
+        }
+        portraits
+    }
+}

@@ -1,0 +1,81 @@
+//! The small picture that the tracker reads.
+
+/// Frames are shrunk to about this many pixels, so the tracker's cost does not grow with the camera's size.
+const MOST_PIXELS: f32 = 320.0 * 240.0;
+
+/// One 8-bit component of a decoded frame, where the decoder left it.
+#[derive(Clone, Copy)]
+pub struct Component<'a> {
+    pub data: &'a [u8],
+    pub width: usize,
+    pub height: usize,
+    /// Bytes from one row to the next, and from one pixel to the next.
+    pub stride: usize,
+    pub step: usize,
+}
+
+impl Component<'_> {
+    /// Each pixel is the mean of four of the component's.
+    fn shrunk(&self, width: usize, height: usize) -> Vec<u8> {
+        let taps = |index: usize, of: usize, from: usize| {
+            [1, 3].map(|quarter| (4 * index + quarter) * from / (4 * of))
+        };
+        let columns = Vec::from_iter((0..width).map(|x| taps(x, width, self.width).map(|x| x * self.step)));
+        let mut plane = Vec::with_capacity(width * height);
+        for y in 0..height {
+            let [upper, lower] = taps(y, height, self.height).map(|y| &self.data[y * self.stride..]);
+            plane.extend(columns.iter().map(|&[a, b]| {
+                ((u16::from(upper[a]) + u16::from(upper[b]) + u16::from(lower[a]) + u16::from(lower[b])) / 4)
+                    as u8
+            }));
+        }
+        plane
+    }
+}
+
+pub struct Picture {
+    pub(crate) width: usize,
+    pub(crate) height: usize,
+    /// Y, U and V, each at full size.
+    pub(crate) planes: [Vec<u8>; 3],
+}
+
+impl Picture {
+    pub fn of_yuv(components: [Component; 3]) -> Self {
+        let Component { width, height, .. } = components[0];
+        let shrink = (MOST_PIXELS / (width * height) as f32).sqrt().min(1.0);
+        let [width, height] = [width, height].map(|side| ((side as f32 * shrink) as usize / 2).max(1) * 2);
+        Self { width, height, planes: components.map(|component| component.shrunk(width, height)) }
+    }
+
+    pub fn of_rgb(components: [Component; 3]) -> Self {
+        let mut picture = Self::of_yuv(components);
+        let [first, second, third] = &mut picture.planes;
+        for ((y, u), v) in first.iter_mut().zip(second).zip(third) {
+            let mix = |[r, g, b]: [i32; 3], offset: i32| {
+                ((r * i32::from(*y) + g * i32::from(*u) + b * i32::from(*v)) / 256 + offset) as u8
+            };
+            (*y, *u, *v) = (mix([66, 129, 25], 16), mix([-38, -74, 112], 128), mix([112, -94, -18], 128));
+        }
+        picture
+    }
+
+    /// The same scene as seen from `[x, y]` pixels further right and down.
+    pub(crate) fn shifted(&self, [x, y]: [isize; 2]) -> Self {
+        let moved = |at: usize, by: isize, length: usize| at.saturating_add_signed(by).min(length - 1);
+        let columns = Vec::from_iter((0..self.width).map(|column| moved(column, x, self.width)));
+        let plane = |plane: &Vec<u8>| {
+            let mut shifted = Vec::with_capacity(plane.len());
+            for row in 0..self.height {
+                let row = &plane[moved(row, y, self.height) * self.width..];
+                shifted.extend(columns.iter().map(|column| row[*column]));
+            }
+            shifted
+        };
+        Self { planes: self.planes.each_ref().map(plane), ..*self }
+    }
+
+    pub(crate) fn pixel(&self, index: usize) -> [f32; 3] {
+        self.planes.each_ref().map(|plane| plane[index].into())
+    }
+}

@@ -1,0 +1,80 @@
+"""Labelled queries, each with what the daemon's subject head reads of it."""
+
+import json
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+from momentd_core import Evidence
+
+from momentd_train.arrays import Floats
+
+Places = npt.NDArray[np.uintp]
+
+
+@dataclass(frozen=True)
+class Reading:
+    """One query on its footage, played one way."""
+
+    evidence: Evidence
+    edges: list[list[float]]
+    """For each run, where its ticks begin and end, in seconds."""
+    windows: Floats
+    """The true intervals, in seconds."""
+
+    @classmethod
+    def of(cls, dumped: dict[str, Any], windows: npt.ArrayLike) -> "Reading":
+        truth = np.asarray(windows, np.float32).reshape(-1, 2)
+        return cls(Evidence(json.dumps(dumped["evidence"])), dumped["edges"], truth)
+
+    def seconds(self, places: Places) -> Floats:
+        starts = np.cumsum([0, *map(len, self.edges)])[places[:, :1]]
+        return np.concatenate(self.edges).astype(np.float32)[starts + places[:, 1:].astype(int)]
+
+    def iou(self, places: Places) -> Floats:
+        """Each place's IoU with the true interval that fits it best."""
+        found, truth = self.seconds(places)[:, None], self.windows[None]
+        inner = np.minimum(found[..., 1], truth[..., 1]) - np.maximum(found[..., 0], truth[..., 0])
+        outer = np.maximum(found[..., 1], truth[..., 1]) - np.minimum(found[..., 0], truth[..., 0])
+        return (inner / outer).max(axis=1, initial=0)
+
+    @cached_property
+    def cells(self) -> tuple[Floats, Floats]:
+        """Each cell's features and its IoU."""
+        places, features = self.evidence.cells()
+        return features, self.iou(places)
+
+
+@dataclass(frozen=True)
+class Case:
+    qid: str
+    group: str
+    forward: Reading
+    backward: Reading
+    """Its true intervals are the forward ones, mirrored."""
+    length: float
+    has_arrow: bool
+    """Played backwards, the event is another one, and a path can tell."""
+
+
+def lines(path: Path) -> list[dict[str, Any]]:
+    return [json.loads(line) for line in path.read_text("utf-8-sig").splitlines() if line.strip()]
+
+
+def read(labels: Path, evidence: Path) -> list[Case]:
+    """A label with no `group` is grouped by its video."""
+    dumped = {line["qid"]: line for line in lines(evidence)}
+    cases = []
+    for label in lines(labels):
+        if (line := dumped.get(str(label["qid"]))) is None:
+            raise ValueError(f"{evidence} has nothing on qid {label['qid']}: write it with `momentd eval --evidence`")
+        windows, length = label["relevant_windows"], line["forward"]["edges"][-1][-1]
+        mirrored = [[length - end, length - start] for start, end in windows]
+        moves = set(line["forward"]["evidence"]["asked"].get("movements", [])) - {"moves", "runs", "stays_still", "lies", "turns_back"}
+        forward, backward = Reading.of(line["forward"], windows), Reading.of(line["reversed"], mirrored)
+        has_arrow = bool(label.get("time_sensitive") and moves and windows)
+        cases.append(Case(line["qid"], str(label.get("group", label["vid"])), forward, backward, length, has_arrow))
+    return cases

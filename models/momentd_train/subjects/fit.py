@@ -1,0 +1,103 @@
+"""Fits the subject head. Each weight starts at a plain rule, and is drawn back to it."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from momentd_core import feature_names
+
+from momentd_train.subjects.cases import Case
+
+CELLS, PICKS = feature_names()
+# The subject that suits the question best, for as long as it does what is asked and the picture agrees.
+CELL_RULE = {"kind": 1.0, "look_behind": -1.0, "colour_behind": -2.0, "fit": 2.0, "fit_cover": 2.0, "shown_cover": 2.0,
+             "path_fit": 2.0, "path_cover": 2.0, "level": 1.0, "level_cover": 2.0, "act_level_cover": 1.0, "brief_length": -1.0, "length": 1.0}
+PICK_RULE = {"share": 1.0, "kind": 1.0, "margin": 0.5, "colour": 1.0, "path": 1.0, "company": 1.0}
+CELL_PULL, PICK_PULL = 1.0, 1.0
+SHARPNESS = 4
+"""A cell is as right as its IoU to this power."""
+JUDGED = 6
+"""Confidence is fitted to this many of each query's picks."""
+
+
+@dataclass(frozen=True)
+class Weights:
+    cells: list[float]
+    picks: list[float]
+
+    def named(self) -> dict[str, dict[str, float]]:
+        return {"cells": dict(zip(CELLS, self.cells, strict=True)), "picks": dict(zip(PICKS, self.picks, strict=True))}
+
+
+def rule(names: Sequence[str], weights: dict[str, float]) -> list[float]:
+    return [weights.get(name, 0.0) for name in names]
+
+
+def _minimise(loss: Callable[[torch.Tensor], torch.Tensor], start: list[float], pull: float) -> list[float]:
+    origin = torch.tensor(start)
+    weights = origin.clone().requires_grad_()
+    optimiser = torch.optim.LBFGS([weights], max_iter=60, tolerance_change=1e-3, line_search_fn="strong_wolfe")
+
+    def step() -> torch.Tensor:
+        optimiser.zero_grad()
+        total = loss(weights) + pull * (weights - origin).square().sum() / 2
+        total.backward()
+        return total
+
+    optimiser.step(step)
+    return [round(weight, 3) for weight in weights.tolist()]
+
+
+def fit_cells(cases: Sequence[Case]) -> list[float]:
+    """Makes the cells near a true interval likely, whichever subject's they are."""
+    tables = [case.forward.cells for case in cases if case.forward.windows.size]
+    rows = [(torch.from_numpy(features), SHARPNESS * torch.from_numpy(iou).clamp(min=0.1).log()) for features, iou in tables if len(iou)]
+
+    def loss(weights: torch.Tensor) -> torch.Tensor:
+        scores = ((features @ weights, merit) for features, merit in rows)
+        return sum((score.logsumexp(0) - (score + merit).logsumexp(0) for score, merit in scores), torch.zeros(()))
+
+    return _minimise(loss, rule(CELLS, CELL_RULE), CELL_PULL)
+
+
+def fit_picks(cases: Sequence[Case], cells: list[float]) -> list[float]:
+    """Predicts whether a pick has an IoU of 0.5. What a path shows forwards, it must not show backwards."""
+    features, right, weight = [], [], []
+    for case in cases:
+        places, rows = case.forward.evidence.picks(cells)
+        order = np.argsort(-rows[:, PICKS.index("share")])[:JUDGED]
+        features.append(rows[order])
+        right.append(case.forward.iou(places[order]) >= 0.5)
+        weight.append(1 / np.sqrt(1 + np.arange(len(order))))
+        if case.has_arrow:
+            places, rows = case.backward.evidence.picks(cells)
+            features.append(rows[case.backward.iou(places) >= 0.5][:1])
+            right.append(np.zeros(len(features[-1]), bool))
+            weight.append(np.full(len(features[-1]), 0.5))
+    x, y, w = (torch.from_numpy(np.concatenate(part)).float() for part in (features, right, weight))
+    entropy = torch.nn.functional.binary_cross_entropy_with_logits
+    return _minimise(lambda weights: entropy(x @ weights, y, w, reduction="sum"), rule(PICKS, PICK_RULE), PICK_PULL)
+
+
+def fit(cases: Sequence[Case]) -> Weights:
+    cells = fit_cells(cases)
+    return Weights(cells, fit_picks(cases, cells))
+
+
+def predict(case: Case, weights: Weights, min_confidence: float) -> dict[str, Any]:
+    """A line for `momentd eval --predictions`."""
+    windows = []
+    for reading in (case.forward, case.backward):
+        places, confidence = reading.evidence.moments(weights.cells, weights.picks, min_confidence)
+        seconds = reading.seconds(places)
+        windows.append(np.hstack([seconds if reading is case.forward else case.length - seconds[:, ::-1], confidence]).tolist())
+    return {"qid": case.qid, "pred_relevant_windows": windows[0], "pred_reversed_windows": windows[1]}
+
+
+def out_of_fold(cases: Sequence[Case], min_confidence: float) -> Iterator[dict[str, Any]]:
+    """Each group's predictions, from weights that were fitted to the other groups."""
+    for group in sorted({case.group for case in cases}):
+        weights = fit([case for case in cases if case.group != group])
+        yield from (predict(case, weights, min_confidence) for case in cases if case.group == group)

@@ -1,0 +1,107 @@
+//! Follows the subjects in a stream's frames, and stores what is learned of them.
+
+use std::collections::VecDeque;
+
+use anyhow::{Context, Result};
+use gstreamer as gst;
+use gstreamer_video::{VideoFrameRef, prelude::*};
+
+use super::sampler::coverage;
+use crate::digest::Digest;
+use crate::jpeg;
+use crate::model::Vision;
+use crate::store::{Note, Shows, SubjectId, Timebase, Writer};
+use crate::time::{Nanos, SECOND, Stream, Time};
+use crate::tracking::{self, Component, Picture, Portrait, Rect};
+
+/// The tracker sees frames at least this far apart, which is about four a tick.
+pub const GLANCE: Nanos = SECOND * 11 / 100;
+/// A portrait's side is this many times its subject's longer one, as the encoder needs some context.
+const MARGIN: f32 = 1.15;
+/// So many portraits may wait while the encoder is behind.
+const MOST_WAITING: usize = 32;
+
+/// An RGBA square, of the encoder's size.
+pub struct Cutout(pub Vec<u8>);
+
+pub type Followed = tracking::Followed<Cutout>;
+
+pub fn picture(frame: &VideoFrameRef<&gst::BufferRef>) -> Result<Picture> {
+    let component = |index| {
+        anyhow::Ok(Component {
+            data: frame.comp_data(index)?,
+            width: frame.comp_width(index) as usize,
+            height: frame.comp_height(index) as usize,
+            stride: frame.comp_stride(index) as usize,
+            step: frame.comp_pstride(index) as usize,
+        })
+    };
+    let components = [component(0)?, component(1)?, component(2)?];
+    Ok(if frame.info().is_yuv() { Picture::of_yuv(components) } else { Picture::of_rgb(components) })
+}
+
+/// The square around `rect`, or as much of it as fits: its first pixel and its length, across and down.
+pub fn square_around(rect: Rect, size: [u32; 2]) -> [(u32, u32); 2] {
+    let rect = rect.scaled(size.map(|side| side as f32));
+    let side = (MARGIN * rect.width().max(rect.height())).max(16.0);
+    [0, 1].map(|axis| {
+        let length = (side as u32).min(size[axis]);
+        (((rect.centre()[axis] - length as f32 / 2.0) as u32).min(size[axis] - length), length)
+    })
+}
+
+/// One stream of one camera, whose slots count from `began`.
+pub struct Origin<'a> {
+    pub timebase: &'a Timebase,
+    pub began: Time<Stream>,
+}
+
+impl Origin<'_> {
+    /// A file gives the same ids whenever it is read, so a run that resumes carries on with its subjects.
+    fn place(&self, camera: &str, serial: u64, slot: i64) -> (SubjectId, Time<Stream>) {
+        let source = match self.timebase {
+            Timebase::Boot { boot, .. } => format!("{boot} {}", self.began.nanos()),
+            Timebase::Media { sha256, .. } => sha256.clone(),
+        };
+        let digest = Digest::of(format!("{camera} {source} {serial}").as_bytes()).to_string();
+        (digest[..16].parse().expect("a digest is hexadecimal"), coverage(slot).placed(self.began).start)
+    }
+}
+
+/// Portraits that are yet to be encoded.
+#[derive(Default)]
+pub struct Studio(VecDeque<(Timebase, SubjectId, Time<Stream>, Portrait<Cutout>)>);
+
+impl Studio {
+    /// Stores the sightings, and takes the portraits. Their ticks must be stored already.
+    pub fn take(&mut self, writer: &mut Writer, origin: &Origin, followed: Followed) -> Result<()> {
+        for portrait in followed.portraits {
+            let (id, time) = origin.place(writer.camera(), portrait.id, portrait.tick);
+            self.0.push_back((origin.timebase.clone(), id, time, portrait));
+        }
+        self.0.drain(..self.0.len().saturating_sub(MOST_WAITING));
+        let notes = followed.sightings.iter().map(|sighting| {
+            let (id, time) = origin.place(writer.camera(), sighting.id, sighting.tick);
+            Note { id, time, rect: sighting.rect, shows: Shows::Colours(sighting.colours) }
+        });
+        writer.note(origin.timebase, Vec::from_iter(notes))
+    }
+
+    /// Encodes and stores up to `most` portraits, with their thumbnails if `pictures` are kept.
+    pub fn develop(
+        &mut self,
+        writer: &mut Writer,
+        vision: &Vision,
+        pictures: bool,
+        most: usize,
+    ) -> Result<()> {
+        for (timebase, id, time, Portrait { rect, crop, .. }) in self.0.drain(..most.min(self.0.len())) {
+            let embedding = vision.encode(&crop.0).context("cannot encode a subject")?;
+            let side = (crop.0.len() / 4).isqrt() as u32;
+            let thumbnail =
+                if pictures { jpeg::encode(&crop.0, [side; 2], jpeg::QUALITY)? } else { Vec::new() };
+            writer.portray(&timebase, (id, time, rect), &embedding, &thumbnail)?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,159 @@
+//! Splits a description into what paths answer and what a crop's embedding does.
+
+use super::vocabulary::{self as known, MOVEMENTS, is_one_of, phrase_at};
+use super::words::{self, Word};
+use crate::grounding::subjects::{Asked, Colour, Kind, Movement, Part};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Description {
+    pub asked: Asked,
+    /// What the subject looks like, without where it goes.
+    pub look: String,
+    /// What the search cannot check, in words for the person who asked.
+    pub unchecked: Vec<String>,
+}
+
+/// Words in quotes are only ever text, so their keys are empty.
+pub(super) fn keys<'a>(words: &'a [Word]) -> Vec<&'a str> {
+    words.iter().map(|word| if word.quoted { "" } else { word.key.as_str() }).collect()
+}
+
+fn kind_of(key: &str) -> Option<Kind> {
+    known::KINDS.iter().find(|(nouns, _)| is_one_of(key, nouns)).map(|(_, kind)| *kind)
+}
+
+fn number(key: &str) -> Option<f32> {
+    let named = known::NUMBERS.split('|').position(|name| name == key).map(|index| index as f32 + 1.0);
+    named.or_else(|| key.parse().ok().filter(|number: &f32| number.is_finite()))
+}
+
+/// "For more than 10 seconds": how many words it takes, and the seconds.
+fn lasting(keys: &[&str]) -> Option<(usize, f32)> {
+    let lead = phrase_at(keys, known::LONGER_THAN)?;
+    let (amount, unit, length) = match keys[lead..] {
+        ["half", "a" | "an", unit, ..] => (0.5, unit, 3),
+        ["a" | "an", unit, ..] => (1.0, unit, 2),
+        [amount, unit, ..] if number(amount).is_some() => (number(amount)?, unit, 2),
+        [joined, ..] => {
+            let (amount, unit) = joined.split_at(joined.find(char::is_alphabetic)?);
+            (number(amount)?, unit, 1)
+        }
+        [] => return None,
+    };
+    let (_, seconds) = known::UNITS.iter().find(|(names, _)| is_one_of(unit, names))?;
+    Some((
+        lead + length + phrase_at(&keys[lead + length..], "or more|or longer").unwrap_or(0),
+        amount * seconds,
+    ))
+}
+
+/// The colours of the subject itself, which is named at `noun`, and not those of what it carries or passes.
+fn colours(keys: &[&str], noun: usize, kind: Kind) -> Vec<Colour> {
+    let shade = |key: &str| {
+        let first = key.split('-').next().unwrap_or(key);
+        known::SHADES
+            .iter()
+            .find(|(names, _)| names.split('|').any(|name| name == first))
+            .map(|(_, shade)| *shade)
+    };
+    let colour = |(at, key): (usize, &&str)| {
+        let (own, rest) = (shade(key)?, &keys[at + 1..]);
+        // "Dark red" is red, and of "red or orange" only the first is taken.
+        if rest.first().is_some_and(|next| shade(next).is_some()) || (at > 0 && keys[at - 1] == "or") {
+            return None;
+        }
+        let garment = |key: &&str| {
+            known::GARMENTS.iter().find(|(names, _)| is_one_of(key, names)).map(|(_, part)| *part)
+        };
+        let worn = rest.iter().take(3).take_while(|key| kind_of(key).is_none()).find_map(garment);
+        let all_over = at > 0
+            && is_one_of(keys[at - 1], "in|wearing")
+            && rest.first().is_none_or(|next| kind_of(next).is_none());
+        let part = match kind {
+            Kind::Person => worn.or(all_over.then_some(Part::Whole)),
+            _ => (at < noun).then_some(Part::Whole),
+        };
+        Some(Colour { shade: own, part: part? })
+    };
+    keys.iter().enumerate().filter_map(colour).collect()
+}
+
+/// How many are meant at once: "two men", "a group", "people together".
+fn together(keys: &[&str]) -> Option<u8> {
+    let counted = (0..keys.len()).find_map(|at| {
+        let names_some =
+            keys[at + 1..].iter().take(3).any(|key| kind_of(key).is_some_and(|kind| kind != Kind::Object));
+        number(keys[at]).filter(|number| (2.0..100.0).contains(number) && names_some)
+    });
+    let implied = || {
+        known::GROUPS
+            .iter()
+            .find(|(phrases, _)| (0..keys.len()).any(|at| phrase_at(&keys[at..], phrases).is_some()))
+    };
+    counted.map(|number| number as u8).or_else(|| implied().map(|(_, least)| *least))
+}
+
+/// `in_zone` says that a zone's name has been taken out of `text`, so that going in is entering that zone.
+pub fn describe(text: &str, in_zone: bool) -> Description {
+    let mut words = words::split(text);
+    let (mut asked, mut unchecked) = (Asked::default(), Vec::new());
+    let found = (0..words.len()).find_map(|at| Some((at, lasting(&keys(&words)[at..])?)));
+    if let Some((at, (length, seconds))) = found {
+        words.drain(at..at + length);
+        asked.longer_than_s = Some(seconds);
+    }
+    let keys = keys(&words);
+    let quote =
+        |from: usize, to: usize| Vec::from_iter(words[from..to].iter().map(|word| word.text)).join(" ");
+    // What follows a denial must not be searched for as if it were wanted.
+    let denies = |at: &usize| {
+        phrase_at(&keys[*at..], known::DENIALS).is_some()
+            && phrase_at(&keys[*at..], known::NOT_DENIALS).is_none()
+    };
+    let end = (1..keys.len()).find(denies).unwrap_or(keys.len());
+    if end < keys.len() {
+        unchecked.push(format!("\"{}\": what is absent cannot be searched for", quote(end, keys.len())));
+    }
+    let keys = &keys[..end];
+
+    let noun = keys.iter().enumerate().find_map(|(at, key)| Some((at, kind_of(key)?)));
+    let groups = || keys.iter().any(|key| is_one_of(key, "group|crowd|queue|couple")).then_some(Kind::Person);
+    (asked.kind, asked.together) = (noun.map(|(_, kind)| kind).or_else(groups), together(keys));
+    asked.colours = noun.map(|(at, kind)| colours(keys, at, kind)).unwrap_or_default();
+    let says = |phrases: &str| (0..keys.len()).find_map(|at| Some(at..at + phrase_at(&keys[at..], phrases)?));
+    asked.unattended =
+        asked.kind.is_some_and(|kind| kind != Kind::Person) && says(known::UNATTENDED).is_some();
+    if let Some(act) = says(known::ACTS) {
+        asked.brief = true;
+        unchecked.push(format!("\"{}\": judged only by how the picture looks", quote(act.start, act.end)));
+    }
+    for (phrases, why) in known::UNCHECKED {
+        unchecked.extend(says(phrases).map(|part| format!("\"{}\": {why}", quote(part.start, part.end))));
+    }
+
+    // The look runs up to the first word about the way, and again from any word about what is worn or carried.
+    let (mut at, mut look, mut describing) = (0, Vec::new(), true);
+    while at < keys.len() {
+        let matches = MOVEMENTS
+            .iter()
+            .filter_map(|(phrases, movement)| Some((phrase_at(&keys[at..], phrases)?, *movement)));
+        let (length, movement) = matches.min_by_key(|(length, _)| usize::MAX - length).unwrap_or((1, None));
+        let movement = movement.filter(|_| !asked.unattended).map(|movement| match movement {
+            Movement::GoesIn if in_zone => Movement::Enters,
+            Movement::ComesOut if in_zone => Movement::Leaves,
+            other => other,
+        });
+        asked.movements.extend(movement.filter(|movement| !asked.movements.contains(movement)));
+        let by_way =
+            movement.is_some_and(|movement| !movement.is_posture() && movement != Movement::StaysStill);
+        let shows = movement == Some(Movement::Runs) || is_one_of(keys[at], "ride|rode");
+        describing = (describing && (!by_way || shows || noun.is_none_or(|(noun, _)| at < noun)))
+            || phrase_at(&keys[at..], known::DESCRIBING).is_some();
+        look.extend(describing.then(|| quote(at, at + length)));
+        at += length;
+    }
+    if asked.movements.len() > 1 {
+        asked.movements.retain(|movement| *movement != Movement::Moves);
+    }
+    Description { asked, look: look.join(" ").trim_end_matches(',').into(), unchecked }
+}

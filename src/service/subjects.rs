@@ -1,0 +1,161 @@
+//! Searches one view's subjects, and says who each moment is about.
+
+use std::ops::Range;
+
+use super::answer::{Moment, Point, Subject};
+use super::engine::Engine;
+use super::footage::{Footage, Stay, Subjects};
+use super::inquiry::moment;
+use crate::grounding::subjects::{self, Appearance, Asked, Evidence, Glimpse, Proposal, Trail};
+use crate::grounding::{Candidate, Direction, Found, Frame, Interval, Wanted, extent};
+use crate::model::SubjectHead;
+use crate::store::SubjectId;
+use crate::time::{Span, TICK, Time, Wall, seconds};
+
+/// An answer's paths have about this many points in all, and each at least a few, so that brokers can carry it.
+const MOST_POINTS: usize = 2400;
+const FEWEST_POINTS: usize = 3;
+const MOST_SUBJECTS: usize = 8;
+
+/// What a question asks of subjects.
+pub(super) struct Sought {
+    pub asked: Asked,
+    /// The embedding of what the subject looks like.
+    pub look: Vec<f32>,
+}
+
+#[derive(Default)]
+pub(super) struct Spotted {
+    pub moments: Vec<Moment>,
+    pub matching: Vec<SubjectId>,
+    pub cut_short: bool,
+    /// Subjects were not followed in some of the footage.
+    pub is_partial: bool,
+}
+
+fn ticks_of(frames: &[Frame], span: Span<Wall>) -> Interval {
+    let position = |time: Time<Wall>| {
+        let tick = frames.partition_point(|frame| frame.span.end <= time).min(frames.len() - 1);
+        tick as f64 + (time - frames[tick].span.start) as f64 / frames[tick].span.length() as f64
+    };
+    Interval { start: position(span.start), end: position(span.end) }
+}
+
+/// The trail with what its crops say to `sought`.
+fn glimpsed(head: &SubjectHead, sought: &(Direction, &Asked), footage: &Footage, stay: &Stay) -> Trail {
+    let Frame { span, codes, scale } = footage.runs[stay.trail.run][stay.trail.first];
+    let glimpses = stay.portraits.iter().map(|portrait| Glimpse {
+        tick: (portrait.time - span.start) as f32 / TICK as f32,
+        size: portrait.rect.size(),
+        ..head.probes.glimpse(&portrait.look.codes, portrait.look.scale, &sought.0, sought.1.kind)
+    });
+    Trail { glimpses: glimpses.collect(), indoors: head.probes.indoors(codes, scale), ..stay.trail.clone() }
+}
+
+/// The moment at `ticks` of a run, with the paths then of those that it is about.
+fn with_subjects<'a>(
+    footage: &Footage,
+    (run, ticks, confidence): (usize, Range<usize>, f32),
+    who: impl Iterator<Item = (SubjectId, &'a Trail)>,
+) -> Option<Moment> {
+    let (frames, file_start) = (&footage.runs[run], footage.file_starts[run]);
+    let subject = |(id, trail): (SubjectId, &Trail)| {
+        let point = |tick: usize| {
+            let time = frames[tick].span.start + frames[tick].span.length() / 2;
+            Point {
+                time: time.timestamp(),
+                time_s: file_start.map(|start| (seconds(time - start) * 1000.0).round() / 1000.0),
+                rect: trail.rects[tick - trail.first]
+                    .sides()
+                    .map(|side| (f64::from(side) * 1000.0).round() / 1000.0),
+            }
+        };
+        let path = Vec::from_iter(ticks.clone().filter(|tick| trail.ticks().contains(tick)).map(point));
+        (!path.is_empty()).then(|| Subject { id, kind: trail.kind().into(), path })
+    };
+    let found = moment(
+        footage,
+        Candidate { run, span: extent(&frames[ticks.clone()]), confidence: confidence.into() },
+    )?;
+    Some(Moment { subjects: who.filter_map(subject).take(MOST_SUBJECTS).collect(), ..found })
+}
+
+impl Sought {
+    /// `found` is what the picture head made of the same footage.
+    pub fn evidence(&self, head: &SubjectHead, footage: &Footage, stays: &[Stay], found: Found) -> Evidence {
+        let proposal = |&Candidate { run, span, confidence }: &Candidate| Proposal {
+            run,
+            interval: ticks_of(&footage.runs[run], span),
+            confidence: confidence as f32,
+        };
+        let sought = (Direction::new(&self.look), &self.asked);
+        Evidence {
+            asked: self.asked.clone(),
+            specificity: head.probes.specificity(&self.look, self.asked.kind),
+            trails: stays.iter().map(|stay| glimpsed(head, &sought, footage, stay)).collect(),
+            proposals: found.candidates.iter().map(proposal).collect(),
+            curves: found.curves,
+        }
+    }
+
+    pub fn spot(&self, engine: &Engine, footage: &Footage, mut found: Found, wanted: Wanted) -> Spotted {
+        let Some(head) = &engine.subject_head else { return Spotted::in_pictures(footage, found) };
+        let Subjects { stays, unfollowed } = footage.subjects(&engine.space);
+        // Where no subject could have been seen, the picture has the last word.
+        let is_alone =
+            |candidate: &mut Candidate| unfollowed.iter().any(|span| span.within(candidate.span).is_some());
+        let alone = Vec::from_iter(found.candidates.extract_if(.., is_alone));
+        let pictures_cut_short = found.cut_short && !alone.is_empty();
+        let evidence = self.evidence(head, footage, &stays, found);
+        let answered = subjects::answer(&evidence, &head.weights, wanted);
+        let judged = answered.moments.into_iter().filter_map(|pick| {
+            let who = pick.trails.iter().map(|index| (stays[*index].id, &evidence.trails[*index]));
+            with_subjects(footage, (pick.run, pick.ticks.clone(), pick.confidence), who)
+        });
+        let lasts = |candidate: &Candidate| {
+            self.asked.longer_than_s.is_none_or(|least| seconds(candidate.span.length()) > least.into())
+        };
+        Spotted {
+            moments: judged
+                .chain(alone.into_iter().filter(lasts).filter_map(|candidate| moment(footage, candidate)))
+                .collect(),
+            matching: answered.matching.into_iter().map(|index| stays[index].id).collect(),
+            cut_short: answered.cut_short || pictures_cut_short,
+            is_partial: !unfollowed.is_empty(),
+        }
+    }
+}
+
+impl Spotted {
+    pub fn in_pictures(footage: &Footage, Found { candidates, cut_short, .. }: Found) -> Self {
+        let moments = candidates.into_iter().filter_map(|candidate| moment(footage, candidate)).collect();
+        Self { moments, cut_short, ..Self::default() }
+    }
+
+    /// A moment for each stay of a subject that has been portrayed.
+    pub fn like(engine: &Engine, footage: &Footage, appearance: &Appearance) -> Self {
+        let Subjects { stays, unfollowed } = footage.subjects(&engine.space);
+        let (asked, look) = (Asked::default(), Direction::new(&appearance.embedding));
+        let sought = (look, &asked);
+        let found = |stay: &Stay| {
+            let confidence =
+                Some(subjects::likeness(appearance, &stay.appearance())).filter(|p| *p >= 0.01)?;
+            let named = engine.subject_head.as_ref().map(|head| glimpsed(head, &sought, footage, stay));
+            let trail = named.as_ref().unwrap_or(&stay.trail);
+            with_subjects(footage, (trail.run, trail.ticks(), confidence), [(stay.id, trail)].into_iter())
+        };
+        let moments = stays.iter().filter(|stay| !stay.portraits.is_empty()).filter_map(found).collect();
+        Self { moments, is_partial: !unfollowed.is_empty(), ..Self::default() }
+    }
+}
+
+/// Leaves out points evenly where an answer has too many. Each path keeps its ends.
+pub(super) fn thin_paths(moments: &mut [Moment]) {
+    let paths = Vec::from_iter(
+        moments.iter_mut().flat_map(|moment| &mut moment.subjects).map(|subject| &mut subject.path),
+    );
+    let most = (MOST_POINTS / paths.len().max(1)).max(FEWEST_POINTS);
+    for path in paths.into_iter().filter(|path| path.len() > most) {
+        *path = (0..most).map(|index| path[index * (path.len() - 1) / (most - 1)].clone()).collect();
+    }
+}
