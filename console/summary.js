@@ -40,9 +40,10 @@ export function extent({ coverage, complete }) {
 }
 
 /** What was checked beyond the look, and which places the question named. */
-function readAs({ look, movements = [], together, longer_than_s, unattended, cameras = [], zones = [] }) {
+function readAs({ look, movements = [], handling, together, longer_than_s, unattended, cameras = [], zones = [] }) {
   const parts = [
     ...movements.map(plain),
+    handling,
     together && `${together} or more together`,
     longer_than_s && `for more than ${duration(longer_than_s * SECOND)}`,
     unattended && "unattended",

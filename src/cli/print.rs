@@ -71,6 +71,7 @@ fn word(value: &impl Serialize) -> String {
 /// `None` unless more was read than what the subject looks like.
 fn read_as(Understood { asked, look, cameras, zones }: &Understood) -> Option<String> {
     let mut parts = Vec::from_iter(asked.movements.iter().map(word));
+    parts.extend(asked.handling.iter().map(word));
     parts.extend(asked.together.map(|least| format!("{least} or more together")));
     parts.extend(asked.longer_than_s.map(|seconds| format!("for more than {seconds} s")));
     parts.extend(asked.unattended.then(|| "unattended".into()));

@@ -149,6 +149,7 @@ impl Pass<'_> {
     fn attach(&mut self, mut more: Followed) {
         if let Some((.., followed)) = &mut self.pending {
             followed.sightings.append(&mut more.sightings);
+            followed.unsettled.append(&mut more.unsettled);
             followed.portraits.append(&mut more.portraits);
         }
     }

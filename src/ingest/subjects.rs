@@ -64,7 +64,11 @@ impl Origin<'_> {
             Timebase::Media { sha256, .. } => sha256.clone(),
         };
         let digest = Digest::of(format!("{camera} {source} {serial}").as_bytes()).to_string();
-        (digest[..16].parse().expect("a digest is hexadecimal"), coverage(slot).placed(self.began).start)
+        (digest[..16].parse().expect("a digest is hexadecimal"), self.time(slot))
+    }
+
+    fn time(&self, slot: i64) -> Time<Stream> {
+        coverage(slot).placed(self.began).start
     }
 }
 
@@ -84,7 +88,13 @@ impl Studio {
             let (id, time) = origin.place(writer.camera(), sighting.id, sighting.tick);
             Note { id, time, rect: sighting.rect, shows: Shows::Colours(sighting.colours) }
         });
-        writer.note(origin.timebase, Vec::from_iter(notes))
+        let unsettled = followed.unsettled.iter().map(|slot| Note {
+            id: SubjectId(0),
+            time: origin.time(*slot),
+            rect: Rect::WHOLE,
+            shows: Shows::Unsettled,
+        });
+        writer.note(origin.timebase, Vec::from_iter(notes.chain(unsettled)))
     }
 
     /// Encodes and stores up to `most` portraits, with their thumbnails if `pictures` are kept.

@@ -93,6 +93,16 @@ fn together(keys: &[&str]) -> Option<u8> {
     counted.map(|number| number as u8).or_else(|| implied().map(|(_, least)| *least))
 }
 
+/// Whether the words after a plain verb of moving are more than a way.
+fn goes_on(keys: &[&str]) -> bool {
+    let is_way = |at: usize| {
+        MOVEMENTS
+            .iter()
+            .any(|(phrases, movement)| movement.is_some() && phrase_at(&keys[at..], phrases).is_some())
+    };
+    !keys.iter().all(|key| is_one_of(key, known::IDLE)) && !(0..keys.len()).any(is_way)
+}
+
 /// `in_zone` says that a zone's name has been taken out of `text`, so that going in is entering that zone.
 pub fn describe(text: &str, in_zone: bool) -> Description {
     let mut words = words::split(text);
@@ -123,10 +133,21 @@ pub fn describe(text: &str, in_zone: bool) -> Description {
     let says = |phrases: &str| (0..keys.len()).find_map(|at| Some(at..at + phrase_at(&keys[at..], phrases)?));
     asked.unattended =
         asked.kind.is_some_and(|kind| kind != Kind::Person) && says(known::UNATTENDED).is_some();
-    if let Some(act) = says(known::ACTS) {
+    // After a singular noun, a word in "s" is a verb, and in that tense it tells of one act.
+    let is_verb = |at: &usize| {
+        let is_known = MOVEMENTS.iter().any(|(phrases, _)| phrase_at(&keys[*at..], phrases).is_some());
+        let is_singular = !keys[at - 1].ends_with('s') && asked.together.is_none();
+        keys.get(*at).is_some_and(|key| key.len() > 3 && key.ends_with('s') && kind_of(key).is_none())
+            && is_singular
+            && !is_known
+    };
+    let verb = noun.map(|(at, _)| at + 1).filter(is_verb).map(|at| at..at + 1);
+    if let Some(act) = says(known::ACTS).or(verb) {
         asked.brief = true;
         unchecked.push(format!("\"{}\": judged only by how the picture looks", quote(act.start, act.end)));
     }
+    let mut handlings = known::HANDLINGS.iter().filter(|(phrases, _)| says(phrases).is_some());
+    asked.handling = handlings.next().filter(|_| handlings.next().is_none()).map(|(_, handling)| *handling);
     for (phrases, why) in known::UNCHECKED {
         unchecked.extend(says(phrases).map(|part| format!("\"{}\": {why}", quote(part.start, part.end))));
     }
@@ -144,16 +165,36 @@ pub fn describe(text: &str, in_zone: bool) -> Description {
             other => other,
         });
         asked.movements.extend(movement.filter(|movement| !asked.movements.contains(movement)));
+        let runs = movement.is_some() && phrase_at(&keys[at..], known::RUNS).is_some();
+        asked
+            .movements
+            .extend(Some(Movement::Runs).filter(|movement| runs && !asked.movements.contains(movement)));
         let by_way =
             movement.is_some_and(|movement| !movement.is_posture() && movement != Movement::StaysStill);
-        let shows = movement == Some(Movement::Runs) || is_one_of(keys[at], "ride|rode");
+        // "Comes to help" says more than that someone moves, and only the crop and the picture can check the rest.
+        let says_more = movement == Some(Movement::Moves) && goes_on(&keys[at + length..]);
+        let shows = says_more
+            || matches!(movement, Some(Movement::GetsIn | Movement::GetsOut))
+            || runs
+            || is_one_of(keys[at], "ride|rode");
         describing = (describing && (!by_way || shows || noun.is_none_or(|(noun, _)| at < noun)))
             || phrase_at(&keys[at..], known::DESCRIBING).is_some();
         look.extend(describing.then(|| quote(at, at + length)));
         at += length;
     }
+    // "Walks off to the right" is about the way, and not about the last steps of it.
+    if asked.movements.iter().any(|movement| movement.is_direction()) {
+        asked.movements.retain(|movement| !matches!(movement, Movement::Enters | Movement::Leaves));
+    }
+    // In "puts a bag down on the ground", it is the bag that lies there.
+    asked.movements.retain(|movement| asked.handling.is_none() || *movement != Movement::Lies);
     if asked.movements.len() > 1 {
         asked.movements.retain(|movement| *movement != Movement::Moves);
     }
-    Description { asked, look: look.join(" ").trim_end_matches(',').into(), unchecked }
+    let look = look.join(" ").trim_end_matches(',').to_owned();
+    let is_plain = self::keys(&words::split(&look))
+        .iter()
+        .all(|key| is_one_of(key, known::PLAIN) || number(key).is_some());
+    let plain = asked.kind.filter(|_| is_plain).map(|kind| known::PLAIN_NAMES[kind as usize].into());
+    Description { asked, look: plain.unwrap_or(look), unchecked }
 }

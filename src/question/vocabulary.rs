@@ -5,7 +5,7 @@
 //! its regular forms too: "walk" for "walks", "walked" and "walking".
 
 use crate::grounding::subjects::Movement::{self, *};
-use crate::grounding::subjects::{Kind, Part, Shade};
+use crate::grounding::subjects::{Handling, Kind, Part, Shade};
 
 pub const KINDS: [(&str, Kind); 4] = [
     (
@@ -25,6 +25,13 @@ pub const KINDS: [(&str, Kind); 4] = [
     ("animal|dog|cat|fox|deer|bird|horse|cow|sheep|bear|pet|hund|katze|chien|perro|gato", Kind::Animal),
     ("bag|backpack|rucksack|handbag|suitcase|luggage|briefcase|parcel|package|object|item", Kind::Object),
 ];
+
+/// A look that has only these words asks for any subject of its kind.
+pub const PLAIN: &str = "a|an|the|any|some|of|group|pair|large|more|or|is|are|person|people|someone|somebody|anyone|anybody|he|\
+                         customer|shopper|visitor|pedestrian|passer-by|human|vehicle|traffic|animal";
+
+pub const IDLE: &str = "past|by|along|around|about|through|together|each|other|side|as|a|group";
+pub const PLAIN_NAMES: [&str; 4] = ["a person", "a vehicle", "an animal", "an object"];
 
 pub const NUMBERS: &str = "one|two|three|four|five|six|seven|eight|nine|ten|eleven|twelve";
 pub const GROUPS: [(&str, u8); 3] =
@@ -69,6 +76,8 @@ macro_rules! going {
     };
 }
 
+pub const RUNS: &str = "run/ran|sprint|jog|rush";
+
 /// The longest phrase wins, and the first of equals. One with no movement keeps a shorter one from being read.
 pub const MOVEMENTS: &[(&str, Option<Movement>)] = &[
     (
@@ -81,13 +90,13 @@ pub const MOVEMENTS: &[(&str, Option<Movement>)] = &[
       run/ran left",
         Some(Left),
     ),
-    (going!("left"), Some(Left)),
+    (going!("left", "right to left"), Some(Left)),
     (
         "left to right|from left to right|from the left|to/towards/toward the right|rightward|left-to-right|\
       run/ran right",
         Some(Right),
     ),
-    (going!("right"), Some(Right)),
+    (going!("right", "left to right"), Some(Right)),
     ("up the frame/picture/image/screen|upward|from the bottom|to/towards/toward the top", Some(Up)),
     ("down the frame/picture/image/screen|downward|from the top|to/towards/toward the bottom", Some(Down)),
     ("to/towards/toward/approach the camera|oncoming|come/came closer", Some(TowardsCamera)),
@@ -101,10 +110,12 @@ pub const MOVEMENTS: &[(&str, Option<Movement>)] = &[
         Some(Leaves),
     ),
     (going!("out of view/sight/frame", "out of the frame/view/picture/scene/shot"), Some(Leaves)),
-    ("enter a/the|get/got/climb/run/ran in/into|back in/into/inside", Some(GoesIn)),
+    ("get/got/climb/jump in/into|board a/the", Some(GetsIn)),
+    ("get/got/climb/jump out", Some(GetsOut)),
+    ("enter a/the|run/ran in/into|back in/into/inside", Some(GoesIn)),
     (going!("into", "inside", "indoors", "in through"), Some(GoesIn)),
     ("go/went/gone/come/came/step in", Some(GoesIn)),
-    ("leave/left/exit the|exit a|get/got/climb/run/ran out|emerge", Some(ComesOut)),
+    ("leave/left/exit the|exit a|run/ran out|emerge", Some(ComesOut)),
     (going!("out", "outside"), Some(ComesOut)),
     (
         "parked|stationary|stand/stood|wait|loiter|linger|sitting|seated|not moving|motionless|stay",
@@ -116,7 +127,7 @@ pub const MOVEMENTS: &[(&str, Option<Movement>)] = &[
         Some(Starts),
     ),
     ("turn round/around/back|u-turn|double back", Some(TurnsBack)),
-    ("run/ran|sprint|jog|rush", Some(Runs)),
+    (RUNS, Some(Runs)),
     (
         "fall/fell|collapse|trip|stumble|slip|crouch|kneel|squat|bend/bent|sit/sat down|lie/lay down|\
       knock/push/drag over/down",
@@ -131,8 +142,13 @@ pub const MOVEMENTS: &[(&str, Option<Movement>)] = &[
 ];
 
 /// Acts of the hands, which are soon over and leave no mark on a path.
-pub const ACTS: &str = "put|puts|place|pick|take/took|grab|drop|throw/threw|open|close|shut|give/gave|lift|push|\
+pub const ACTS: &str = "put|place a/an/the|remove|pick|take/took|grab|drop|throw/threw|open|close|shut|give/gave|lift|push|\
                         pull a/an/the|hit|punch|kick|wave|point|touch|knock on|steal/stole|break/broke|change";
+
+pub const HANDLINGS: [(&str, Handling); 2] = [
+    ("put|place a/an/the|drop|leave/left a/an", Handling::Puts),
+    ("take/took|pick up|grab|steal/stole|remove", Handling::Takes),
+];
 
 pub const UNATTENDED: &str = "unattended|abandoned|left|forgotten|with nobody/no-one|with no one";
 pub const DESCRIBING: &str = "wearing|dressed|carrying|holding|pushing|pulling|towing|with a/an|in a/an";

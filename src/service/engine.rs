@@ -129,8 +129,8 @@ impl Engine {
         }
         let look = Some(look).filter(|look| !look.is_empty()).unwrap_or_else(|| searched.text.clone());
         let embedding = self.text.encode(&look).map_err(text_problem)?;
-        (searched.understood.asked, searched.understood.look) = (asked.clone(), Some(look));
-        Ok(Some(Sought { asked, look: embedding }))
+        (searched.understood.asked, searched.understood.look) = (asked.clone(), Some(look.clone()));
+        Ok(Some(Sought { asked, words: look, look: embedding }))
     }
 
     fn searched(&self, text: String, range: Span<Wall>, is_dated: bool) -> Searched {

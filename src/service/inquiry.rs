@@ -104,6 +104,15 @@ impl Inquiry<'_> {
         if needs_subjects && spotted.is_partial {
             self.unchecked(format!("{}: subjects were not followed in some of this footage, so paths and counts are missing there", footage.camera));
         }
+        if spotted.unportrayed > 0 && is_own_view {
+            self.unchecked(format!(
+                "{}: the look of {} subjects, as there were more than the encoder had time for",
+                footage.camera, spotted.unportrayed
+            ));
+        }
+        if spotted.is_colourless {
+            self.unchecked(format!("{}: colours, where the picture has none", footage.camera));
+        }
         if self.counted.is_some() && spotted.cut_short {
             self.unchecked(format!("{}: there are too many subjects to count them all", footage.camera));
         }

@@ -7,7 +7,7 @@ use super::answer::{Code, Problem};
 use super::daemon::Daemon;
 use super::footage::{Footage, Reel};
 use super::request::Request;
-use crate::grounding::subjects::Appearance;
+use crate::grounding::subjects::{Appearance, Asked};
 use crate::store::{Space, SubjectId};
 use crate::time::{Mapping, Span};
 
@@ -41,8 +41,9 @@ impl Daemon {
             let segment = stored.ring.segment_portraying(id)?;
             let (reel, zero) = (Reel::of(&stored.ring), segment.header.timebase.zero(mapping));
             let span: Span<_> = segment.span()?.placed(zero);
-            let stays =
-                Footage::gather(&stored.camera, None, &reel, space, mapping, span).subjects(space).stays;
+            let stays = Footage::gather(&stored.camera, None, &reel, space, mapping, span)
+                .subjects(space, &Asked::default())
+                .stays;
             let own = stays.into_iter().filter(|stay| stay.id == id && !stay.portraits.is_empty());
             own.max_by_key(|stay| stay.trail.rects.len()).map(|stay| stay.appearance())
         })

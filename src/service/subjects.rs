@@ -1,13 +1,11 @@
 //! Searches one view's subjects, and says who each moment is about.
 
-use std::ops::Range;
-
 use super::answer::{Moment, Point, Subject};
 use super::engine::Engine;
 use super::footage::{Footage, Stay, Subjects};
 use super::inquiry::moment;
-use crate::grounding::subjects::{self, Appearance, Asked, Evidence, Glimpse, Proposal, Trail};
-use crate::grounding::{Candidate, Direction, Found, Frame, Interval, Wanted, extent};
+use crate::grounding::subjects::{self, Appearance, Asked, Evidence, Glimpse, Look, Proposal, Trail};
+use crate::grounding::{self, Candidate, Found, Frame, Interval, Wanted};
 use crate::model::SubjectHead;
 use crate::store::SubjectId;
 use crate::time::{Span, TICK, Time, Wall, seconds};
@@ -20,7 +18,8 @@ const MOST_SUBJECTS: usize = 8;
 /// What a question asks of subjects.
 pub(super) struct Sought {
     pub asked: Asked,
-    /// The embedding of what the subject looks like.
+    /// What the subject looks like, and the embedding of that.
+    pub words: String,
     pub look: Vec<f32>,
 }
 
@@ -31,6 +30,9 @@ pub(super) struct Spotted {
     pub cut_short: bool,
     /// Subjects were not followed in some of the footage.
     pub is_partial: bool,
+    /// How many subjects that moved have no crop, and whether any has no colours.
+    pub unportrayed: usize,
+    pub is_colourless: bool,
 }
 
 fn ticks_of(frames: &[Frame], span: Span<Wall>) -> Interval {
@@ -42,12 +44,12 @@ fn ticks_of(frames: &[Frame], span: Span<Wall>) -> Interval {
 }
 
 /// The trail with what its crops say to `sought`.
-fn glimpsed(head: &SubjectHead, sought: &(Direction, &Asked), footage: &Footage, stay: &Stay) -> Trail {
+fn glimpsed(head: &SubjectHead, look: &Look, footage: &Footage, stay: &Stay) -> Trail {
     let Frame { span, codes, scale } = footage.runs[stay.trail.run][stay.trail.first];
     let glimpses = stay.portraits.iter().map(|portrait| Glimpse {
         tick: (portrait.time - span.start) as f32 / TICK as f32,
         size: portrait.rect.size(),
-        ..head.probes.glimpse(&portrait.look.codes, portrait.look.scale, &sought.0, sought.1.kind)
+        ..head.probes.glimpse(&portrait.look.codes, portrait.look.scale, look)
     });
     Trail { glimpses: glimpses.collect(), indoors: head.probes.indoors(codes, scale), ..stay.trail.clone() }
 }
@@ -55,10 +57,11 @@ fn glimpsed(head: &SubjectHead, sought: &(Direction, &Asked), footage: &Footage,
 /// The moment at `ticks` of a run, with the paths then of those that it is about.
 fn with_subjects<'a>(
     footage: &Footage,
-    (run, ticks, confidence): (usize, Range<usize>, f32),
+    (run, interval, confidence): (usize, Interval, f32),
     who: impl Iterator<Item = (SubjectId, &'a Trail)>,
 ) -> Option<Moment> {
     let (frames, file_start) = (&footage.runs[run], footage.file_starts[run]);
+    let ticks = interval.ticks(frames.len());
     let subject = |(id, trail): (SubjectId, &Trail)| {
         let point = |tick: usize| {
             let time = frames[tick].span.start + frames[tick].span.length() / 2;
@@ -75,42 +78,51 @@ fn with_subjects<'a>(
     };
     let found = moment(
         footage,
-        Candidate { run, span: extent(&frames[ticks.clone()]), confidence: confidence.into() },
+        Candidate { run, span: grounding::span_of(frames, interval), confidence: confidence.into() },
     )?;
     Some(Moment { subjects: who.filter_map(subject).take(MOST_SUBJECTS).collect(), ..found })
 }
 
 impl Sought {
     /// `found` is what the picture head made of the same footage.
-    pub fn evidence(&self, head: &SubjectHead, footage: &Footage, stays: &[Stay], found: Found) -> Evidence {
+    pub fn evidence(
+        &self,
+        head: &SubjectHead,
+        footage: &Footage,
+        subjects: &Subjects,
+        found: Found,
+    ) -> Evidence {
         let proposal = |&Candidate { run, span, confidence }: &Candidate| Proposal {
             run,
             interval: ticks_of(&footage.runs[run], span),
             confidence: confidence as f32,
         };
-        let sought = (Direction::new(&self.look), &self.asked);
+        let look = head.probes.sought(self.asked.kind, &self.words, &self.look);
         Evidence {
             asked: self.asked.clone(),
             specificity: head.probes.specificity(&self.look, self.asked.kind),
-            trails: stays.iter().map(|stay| glimpsed(head, &sought, footage, stay)).collect(),
+            unsettled: subjects.unsettled.clone(),
+            trails: subjects.stays.iter().map(|stay| glimpsed(head, &look, footage, stay)).collect(),
             proposals: found.candidates.iter().map(proposal).collect(),
             curves: found.curves,
         }
+        .with_doubts()
     }
 
     pub fn spot(&self, engine: &Engine, footage: &Footage, mut found: Found, wanted: Wanted) -> Spotted {
         let Some(head) = &engine.subject_head else { return Spotted::in_pictures(footage, found) };
-        let Subjects { stays, unfollowed } = footage.subjects(&engine.space);
+        let subjects = footage.subjects(&engine.space, &self.asked);
+        let Subjects { stays, unfollowed, .. } = &subjects;
         // Where no subject could have been seen, the picture has the last word.
         let is_alone =
             |candidate: &mut Candidate| unfollowed.iter().any(|span| span.within(candidate.span).is_some());
         let alone = Vec::from_iter(found.candidates.extract_if(.., is_alone));
-        let pictures_cut_short = found.cut_short && !alone.is_empty();
-        let evidence = self.evidence(head, footage, &stays, found);
+        let pictures_cut_short = found.cut_short && !self.asked.needs_paths();
+        let evidence = self.evidence(head, footage, &subjects, found);
         let answered = subjects::answer(&evidence, &head.weights, wanted);
         let judged = answered.moments.into_iter().filter_map(|pick| {
             let who = pick.trails.iter().map(|index| (stays[*index].id, &evidence.trails[*index]));
-            with_subjects(footage, (pick.run, pick.ticks.clone(), pick.confidence), who)
+            with_subjects(footage, (pick.run, pick.interval, pick.confidence), who)
         });
         let lasts = |candidate: &Candidate| {
             self.asked.longer_than_s.is_none_or(|least| seconds(candidate.span.length()) > least.into())
@@ -122,6 +134,12 @@ impl Sought {
             matching: answered.matching.into_iter().map(|index| stays[index].id).collect(),
             cut_short: answered.cut_short || pictures_cut_short,
             is_partial: !unfollowed.is_empty(),
+            unportrayed: stays
+                .iter()
+                .filter(|stay| stay.portraits.is_empty() && subjects::roams(&stay.trail))
+                .count(),
+            is_colourless: !self.asked.colours.is_empty()
+                && stays.iter().any(|stay| !stay.palette.is_known()),
         }
     }
 }
@@ -134,15 +152,21 @@ impl Spotted {
 
     /// A moment for each stay of a subject that has been portrayed.
     pub fn like(engine: &Engine, footage: &Footage, appearance: &Appearance) -> Self {
-        let Subjects { stays, unfollowed } = footage.subjects(&engine.space);
-        let (asked, look) = (Asked::default(), Direction::new(&appearance.embedding));
-        let sought = (look, &asked);
+        let Subjects { stays, unfollowed, .. } = footage.subjects(&engine.space, &Asked::default());
+        let namer = engine
+            .subject_head
+            .as_ref()
+            .map(|head| (head, head.probes.sought(None, "", &appearance.embedding)));
         let found = |stay: &Stay| {
             let confidence =
                 Some(subjects::likeness(appearance, &stay.appearance())).filter(|p| *p >= 0.01)?;
-            let named = engine.subject_head.as_ref().map(|head| glimpsed(head, &sought, footage, stay));
+            let named = namer.as_ref().map(|(head, look)| glimpsed(head, look, footage, stay));
             let trail = named.as_ref().unwrap_or(&stay.trail);
-            with_subjects(footage, (trail.run, trail.ticks(), confidence), [(stay.id, trail)].into_iter())
+            with_subjects(
+                footage,
+                (trail.run, subjects::interval(&trail.ticks()), confidence),
+                [(stay.id, trail)].into_iter(),
+            )
         };
         let moments = stays.iter().filter(|stay| !stay.portraits.is_empty()).filter_map(found).collect();
         Self { moments, is_partial: !unfollowed.is_empty(), ..Self::default() }

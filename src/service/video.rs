@@ -99,8 +99,8 @@ impl Video {
         };
         let mut footage = self.footage();
         reversed.then(|| footage.reverse());
-        let (found, stays) =
-            (inquiry.in_pictures(&footage, *method, query)?, footage.subjects(&self.space).stays);
+        let (found, subjects) =
+            (inquiry.in_pictures(&footage, *method, query)?, footage.subjects(&self.space, &sought.asked));
         let edges = footage.runs.iter().map(|run| {
             run.iter()
                 .map(|frame| frame.span.start)
@@ -108,7 +108,7 @@ impl Video {
                 .map(|time| seconds(time.nanos()))
                 .collect()
         });
-        Ok(Some((sought.evidence(head, &footage, &stays, found), edges.collect())))
+        Ok(Some((sought.evidence(head, &footage, &subjects, found), edges.collect())))
     }
 
     /// Each occurrence that a watch would report, in seconds, with how far the video had come when it started.

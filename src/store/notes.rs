@@ -20,6 +20,7 @@ pub const WHOLE: &[u8; 16] = b"MOMENTD SUBJECTS";
 pub const PARTIAL: &[u8; 16] = b"MOMENTD PARTIAL\0";
 const SIGHTING: u32 = 1;
 const PORTRAIT: u32 = 2;
+const UNSETTLED: u32 = 3;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
@@ -71,6 +72,8 @@ pub struct Look {
 pub enum Shows {
     Colours(Palette),
     Look(Look),
+    /// Of no subject: the tracker did not know the empty scene then.
+    Unsettled,
 }
 
 /// Where a subject was at one tick, and what it showed.
@@ -119,6 +122,7 @@ impl Note {
                 let byte = |index: usize| shares.get(index).map_or(0, |share| (share * 255.0).round() as u8);
                 (SIGHTING, std::array::from_fn(byte), &[][..])
             }
+            Shows::Unsettled => (UNSETTLED, [0; 32], &[][..]),
             Shows::Look(Look { space, codes, scale, thumbnail }) => {
                 let place = Place { scale: *scale, ..*thumbnail };
                 let look = LookRecord { space: *space, dimensions: codes.len() as u32, place };
@@ -139,13 +143,15 @@ impl Note {
         let record: Record = bytemuck::pod_read_unaligned(bytes.get(..SLOT)?);
         let LookRecord { space, dimensions, place } = bytemuck::cast(record.details);
         let dimensions = match record.kind {
-            SIGHTING => 0,
+            SIGHTING | UNSETTLED => 0,
             PORTRAIT => dimensions as usize,
             _ => return None,
         };
         let own = bytes.get(..SLOT + dimensions.next_multiple_of(SLOT))?;
         (crc32fast::hash(&own[4..]) == record.checksum).then_some(())?;
-        let shows = if record.kind == SIGHTING {
+        let shows = if record.kind == UNSETTLED {
+            Shows::Unsettled
+        } else if record.kind == SIGHTING {
             let share =
                 |half: usize, colour: usize| f32::from(record.details[half * COLOURS.len() + colour]) / 255.0;
             Shows::Colours(Palette([0, 1].map(|half| std::array::from_fn(|colour| share(half, colour)))))

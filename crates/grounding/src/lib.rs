@@ -21,8 +21,8 @@ pub use dot::instructions;
 pub use events::{Happening, Scene, events};
 pub use geometry::{COLLIDING_SHARE, GRID, Interval};
 pub use modes::{Grid, MARGIN, MOST_MODES, Mode, NEIGHBOUR_IOU, modes};
-pub use scan::{Direction, curve, extremes};
-pub use search::{Found, Wanted, search, shortlist};
+pub use scan::{curve, extremes};
+pub use search::{Found, Wanted, search, shortlist, span_of};
 pub use window::Window;
 
 use momentd_time::{Span, TICK, Time, Wall};

@@ -57,6 +57,11 @@ fn time_at(frames: &[Frame], position: f64) -> Time<Wall> {
     span.start + ((position - index as f64).min(1.0) * span.length() as f64) as i64
 }
 
+/// The time of an interval that counts the ticks of `frames`.
+pub fn span_of(frames: &[Frame], interval: Interval) -> Span<Wall> {
+    Span { start: time_at(frames, interval.start), end: time_at(frames, interval.end) }
+}
+
 impl<H: Fn(&Window) -> Result<Grid>> Searcher<'_, H> {
     /// How many ticks go into each frame of a window this long.
     fn pool(&self, window: &Range<usize>) -> usize {
@@ -226,9 +231,10 @@ pub fn search(
             case.set(
                 &merged.iter().map(|s| (s.mode, &runs[s.run][..], &curves[s.run][..])).collect::<Vec<_>>(),
             );
-            let candidate = |(Sighting { run, mode, .. }, confidence): (Sighting, f32)| {
-                let [start, end] = [mode.interval.start, mode.interval.end].map(|at| time_at(&runs[run], at));
-                Candidate { run, span: Span { start, end }, confidence: confidence.into() }
+            let candidate = |(Sighting { run, mode, .. }, confidence): (Sighting, f32)| Candidate {
+                run,
+                span: span_of(&runs[run], mode.interval),
+                confidence: confidence.into(),
             };
             candidates = merged.into_iter().zip(judge(&case)?).map(candidate).collect();
         }

@@ -1,9 +1,7 @@
 //! The subject head, on what `momentd eval --evidence` wrote.
 
-use std::ops::Range;
-
-use momentd_grounding::Wanted;
-use momentd_grounding::subjects::{self, CELL_FEATURES, FIRST_LANES, Lane, PICK_FEATURES, Weights};
+use momentd_grounding::subjects::{self, CELL_FEATURES, FIRST_LANES, Grounds, Lane, PICK_FEATURES, Weights};
+use momentd_grounding::{Interval, Wanted};
 use numpy::ndarray::Array2;
 use numpy::{IntoPyArray, PyArray2};
 use pyo3::exceptions::PyValueError;
@@ -11,15 +9,15 @@ use pyo3::prelude::*;
 
 use crate::arrays::require;
 
-/// A run, a first tick and an end for each row, and the rows' values.
-type Rows<'py> = (Bound<'py, PyArray2<usize>>, Bound<'py, PyArray2<f32>>);
+/// A run, a start and an end for each row, in ticks, and the rows' values.
+type Rows<'py> = (Bound<'py, PyArray2<f64>>, Bound<'py, PyArray2<f32>>);
 
 fn rows<'py, const N: usize>(
     py: Python<'py>,
-    all: impl Iterator<Item = (usize, Range<usize>, [f32; N])>,
+    all: impl Iterator<Item = (usize, Interval, [f32; N])>,
 ) -> Rows<'py> {
     let (places, values): (Vec<_>, Vec<_>) =
-        all.map(|(run, ticks, values)| ([run, ticks.start, ticks.end], values)).unzip();
+        all.map(|(run, interval, values)| ([run as f64, interval.start, interval.end], values)).unzip();
     let values = Array2::from_shape_vec((places.len(), N), values.into_flattened()).expect("N for each");
     (Array2::from(places).into_pyarray(py), values.into_pyarray(py))
 }
@@ -42,10 +40,11 @@ impl Evidence {
         let evidence: subjects::Evidence = serde_json::from_str(json)
             .map_err(|error| PyValueError::new_err(format!("the evidence is malformed: {error}")))?;
         let length = |run: usize| evidence.curves.get(run).map_or(0, Vec::len);
-        let fits = evidence
-            .trails
-            .iter()
-            .all(|trail| !trail.rects.is_empty() && trail.ticks().end <= length(trail.run))
+        let fits = evidence.trails.iter().all(|trail| {
+            !trail.rects.is_empty()
+                && trail.colour.len() == trail.rects.len()
+                && trail.ticks().end <= length(trail.run)
+        }) && evidence.unsettled.iter().map(Vec::len).eq(evidence.curves.iter().map(Vec::len))
             && evidence.proposals.iter().all(|proposal| length(proposal.run) > 0);
         require(fits, "a trail or a proposal lies outside its run")?;
         Ok(Self { lanes: subjects::lanes(&evidence, FIRST_LANES), evidence })
@@ -56,14 +55,23 @@ impl Evidence {
             let run = lane.run;
             subjects::cells(&self.evidence, lane)
                 .into_iter()
-                .map(move |cell| (run, cell.ticks, cell.features))
+                .map(move |cell| (run, subjects::interval(&cell.ticks), cell.features))
         };
         rows(py, self.lanes.iter().flat_map(of_lane))
     }
 
     fn picks<'py>(&self, py: Python<'py>, cells: [f32; CELL_FEATURES.len()]) -> Rows<'py> {
+        let row = |grounds: Grounds| -> [f32; PICK_FEATURES.len() + 1] {
+            std::array::from_fn(|index| grounds.features.get(index).copied().unwrap_or(grounds.verified))
+        };
         let picks = subjects::picks(&self.evidence, &self.lanes, &Weights { cells, picks: [0.0; _] });
-        rows(py, picks.into_iter().map(|pick| (pick.run, pick.ticks, pick.features)))
+        rows(
+            py,
+            picks
+                .into_iter()
+                .filter(|pick| pick.grounds.verified > 0.0)
+                .map(|pick| (pick.run, pick.interval, row(pick.grounds))),
+        )
     }
 
     fn moments<'py>(
@@ -78,6 +86,6 @@ impl Evidence {
             &Weights { cells, picks },
             Wanted { limit: usize::MAX, min_confidence },
         );
-        rows(py, answered.moments.into_iter().map(|pick| (pick.run, pick.ticks, [pick.confidence])))
+        rows(py, answered.moments.into_iter().map(|pick| (pick.run, pick.interval, [pick.confidence])))
     }
 }

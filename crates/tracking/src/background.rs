@@ -32,7 +32,8 @@ pub struct Background {
     earlier: Vec<f32>,
     /// Where the camera points now, against where it did.
     pub shake: [isize; 2],
-    age: f32,
+    /// In seconds.
+    pub age: f32,
 }
 
 impl Background {

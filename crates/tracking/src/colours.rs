@@ -40,6 +40,11 @@ impl Palette {
         }))
     }
 
+    /// Under infrared it is not, and all its shares are zero: there, even a black coat may be white.
+    pub fn is_known(&self) -> bool {
+        self.0.as_flattened().iter().sum::<f32>() > 1.0
+    }
+
     /// From 0, for no colour in common, to 1.
     pub fn likeness(&self, other: &Self) -> f32 {
         let pairs = self.0.as_flattened().iter().zip(other.0.as_flattened());

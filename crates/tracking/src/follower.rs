@@ -10,14 +10,21 @@ use crate::rect::Rect;
 use crate::tracker::{Seen, Tracker};
 
 /// Each whole picture that is encoded earns this many portraits, and this many can be saved up.
-const EARNED: f32 = 0.3;
+const EARNED: f32 = 0.38;
 const MOST_SAVED: f32 = 8.0;
-/// A subject's first portrait may be taken on credit, up to this many. Without one it cannot be named.
+/// Another portrait of a subject that is known costs this many.
+const AGAIN: f32 = 1.8;
+/// Without a portrait a subject cannot be named, so one may be taken on credit: this much for a view this good, and
+/// less for a poorer one, so that specks in the distance do not use it up.
 const CREDIT: f32 = 12.0;
-/// In ticks: how long a subject is watched for its best view before its first portrait, and the least time between
-/// two. That grows with each portrait.
-const FIRST_AFTER: i64 = 3;
+const GOOD: f32 = 0.15;
+/// In ticks. A portrait is taken once its view has not been bettered for a moment, or after the longest wait.
+const PAST_ITS_BEST: i64 = 2;
+const LONGEST_WAIT: i64 = 16;
+/// The least time between two portraits, which grows with each.
 const APART: i64 = 3;
+/// A view this many times better than any before is as needed as a first portrait.
+const MUCH_BETTER: f32 = 1.8;
 /// A subject in view gets a portrait this often, whatever it does, so that any stretch of its stay can be named.
 pub const PORTRAIT_EVERY: i64 = 240;
 /// How many ticks are kept of a track that has not proved itself, to be stored if it does.
@@ -42,11 +49,13 @@ pub struct Portrait<C> {
 pub struct Followed<C> {
     pub sightings: Vec<Sighting>,
     pub portraits: Vec<Portrait<C>>,
+    /// The ticks at which the tracker did not know the empty scene, and so may have missed anyone.
+    pub unsettled: Vec<i64>,
 }
 
 impl<C> Default for Followed<C> {
     fn default() -> Self {
-        Self { sightings: Vec::new(), portraits: Vec::new() }
+        Self { sightings: Vec::new(), portraits: Vec::new(), unsettled: Vec::new() }
     }
 }
 
@@ -59,6 +68,8 @@ struct Account<C> {
     /// When it began or had its last portrait, and where it was then.
     since: (i64, Rect),
     portraits: i64,
+    /// How good the best of them was.
+    portrayed: f32,
     roams: bool,
 }
 
@@ -67,15 +78,18 @@ impl<C> Account<C> {
         tick - self.since.0 >= PORTRAIT_EVERY
     }
 
+    fn is_unknown(&self) -> bool {
+        self.roams && self.best.as_ref().is_some_and(|(quality, _)| *quality > MUCH_BETTER * self.portrayed)
+    }
+
     /// How badly it needs a portrait; `None` if it does not.
     fn need(&self, tick: i64, gone: bool) -> Option<f32> {
-        let ((quality, _), waited) = (self.id.and(self.best.as_ref())?, tick - self.since.0);
-        let due = match self.portraits {
-            0 => gone || waited >= FIRST_AFTER,
-            taken => waited >= APART + taken.min(20),
-        };
-        let weight = if self.roams { 1.0 } else { 0.3 } / (1 + self.portraits).pow(2) as f32;
-        due.then_some(weight * quality * waited.max(1) as f32)
+        let ((quality, best), waited) = (self.id.and(self.best.as_ref())?, tick - self.since.0);
+        let is_ready = gone || tick - best.tick >= PAST_ITS_BEST || waited >= LONGEST_WAIT;
+        let is_due = self.portraits == 0 || self.is_unknown() || waited >= APART + self.portraits.min(20);
+        let is_worse = *quality < self.portrayed / MUCH_BETTER && !self.is_overdue(tick);
+        let weight = if self.is_unknown() { 10.0 } else { 1.0 / (1 + self.portraits).pow(2) as f32 };
+        (is_ready && is_due && !is_worse).then_some(weight * quality * waited.max(1) as f32)
     }
 }
 
@@ -112,10 +126,18 @@ impl<C> Follower<C> {
         mut crop: impl FnMut(Rect) -> Result<C, E>,
     ) -> Result<Followed<C>, E> {
         let mut followed = Followed::default();
+        followed.unsettled.extend((!self.tracker.is_settled()).then_some(tick));
         for seen in self.tracker.in_view() {
             let Seen { serial, id, rect, colours, roams, .. } = seen;
-            let new =
-                || Account { id, unproved: Vec::new(), best: None, since: (tick, rect), portraits: 0, roams };
+            let new = || Account {
+                id,
+                unproved: Vec::new(),
+                best: None,
+                since: (tick, rect),
+                portraits: 0,
+                portrayed: 0.0,
+                roams,
+            };
             let account = self.accounts.entry(serial).or_insert_with(new);
             (account.id, account.roams) = (id, roams);
             account.unproved.drain(..account.unproved.len().saturating_sub(MOST_UNPROVED));
@@ -136,7 +158,7 @@ impl<C> Follower<C> {
 
     /// At the end of the stream: portraits of the subjects that have none yet.
     pub fn finish(&mut self, tick: i64) -> Followed<C> {
-        Followed { sightings: Vec::new(), portraits: self.portraits(tick, true) }
+        Followed { portraits: self.portraits(tick, true), ..Followed::default() }
     }
 
     fn portraits(&mut self, tick: i64, ended: bool) -> Vec<Portrait<C>> {
@@ -146,14 +168,15 @@ impl<C> Follower<C> {
         needy.sort_by(|a, b| b.0.total_cmp(&a.0));
         let mut portraits = Vec::new();
         for (_, account) in needy {
-            let floor = if (account.portraits == 0 && account.roams) || account.is_overdue(tick) {
-                -CREDIT
-            } else {
-                0.0
+            let (cost, floor) = match &account.best {
+                Some((quality, _)) if account.is_unknown() => (1.0, -CREDIT * (quality / GOOD).min(1.0)),
+                _ if account.is_overdue(tick) => (1.0, -CREDIT),
+                _ => (if account.portraits == 0 { 1.0 } else { AGAIN }, 0.0),
             };
-            if let Some((_, portrait)) = account.best.take_if(|_| self.saved - 1.0 >= floor) {
+            if let Some((quality, portrait)) = account.best.take_if(|_| self.saved - cost >= floor) {
                 (account.since, account.portraits) = ((tick, portrait.rect), account.portraits + 1);
-                self.saved -= 1.0;
+                account.portrayed = account.portrayed.max(quality);
+                self.saved -= cost;
                 portraits.push(portrait);
             }
         }

@@ -75,6 +75,13 @@ impl Picture {
         Self { planes: self.planes.each_ref().map(plane), ..*self }
     }
 
+    /// Whether the camera gives any colour. Under infrared it has one tint at most.
+    pub(crate) fn has_colour(&self) -> bool {
+        self.planes[1..].iter().any(|plane| {
+            plane.iter().max().zip(plane.iter().min()).is_some_and(|(most, least)| most - least > 6)
+        })
+    }
+
     pub(crate) fn pixel(&self, index: usize) -> [f32; 3] {
         self.planes.each_ref().map(|plane| plane[index].into())
     }

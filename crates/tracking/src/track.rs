@@ -28,6 +28,8 @@ pub struct Track {
     pub first: Rect,
     walked: f32,
     sightings: u32,
+    /// How well its boxes have lately matched those expected. Leaves hop about.
+    steady: f32,
     pub age: f32,
     pub unseen: f32,
     /// Where it last stood still, and for how long.
@@ -61,6 +63,7 @@ impl Track {
             first: rect,
             walked: 0.0,
             sightings: 1,
+            steady: 0.5,
             age: 0.0,
             unseen: 0.0,
             rest: rect,
@@ -111,7 +114,8 @@ impl Track {
         apart < 0.3 * self.rect.size().max(other.rect.size())
     }
 
-    pub fn update(&mut self, rect: Rect, colours: &Palette, presence: f32, alone: bool) {
+    pub fn update(&mut self, [rect, picture]: [Rect; 2], colours: &Palette, presence: f32, alone: bool) {
+        self.steady += 0.25 * (rect.iou(self.expected().clipped(picture)) - self.steady);
         let seconds = std::mem::take(&mut self.unseen).max(1e-3);
         // A box that grows on one side has not moved, so each axis goes by the side that moved less.
         let least = |a: f32, b: f32| if a * b <= 0.0 { 0.0 } else { a.abs().min(b.abs()).copysign(a) };
@@ -137,7 +141,11 @@ impl Track {
         (self.rect, self.alone, self.sightings) = (rect, alone, self.sightings + 1);
         let away = rect.distance(self.first);
         let far = away > (ROAMS * rect.size()).clamp(8.0, 40.0);
-        self.roams |= far && away > STRAIGHT * self.walked && self.sightings >= 4 && self.presence > 1.1;
+        self.roams |= far
+            && away > STRAIGHT * self.walked
+            && self.sightings >= 4
+            && self.presence > 1.1
+            && self.steady > 0.5;
     }
 
     pub fn is_proved(&self) -> bool {

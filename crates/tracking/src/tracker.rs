@@ -9,6 +9,9 @@ use crate::track::{Track, colours};
 
 /// If more of the picture than this changes at once, it is another scene: the lights, infrared, or a moved camera.
 const NEW_SCENE: f32 = 0.55;
+/// The empty scene is not known in its first seconds, or while this much of the picture differs from it.
+const SETTLES: f32 = 2.4;
+const RESTLESS: f32 = 0.3;
 /// In seconds: how long an unproved track, and a subject, may go unseen and still claim a blob by its place.
 const DOUBTFUL_LASTS: f32 = 0.4;
 const CLAIMS: f32 = 1.2;
@@ -39,6 +42,9 @@ pub struct Tracker {
     background: Option<Background>,
     tracks: Vec<Track>,
     size: [f32; 2],
+    has_colour: bool,
+    /// The share of the last picture that had changed.
+    changed: f32,
     serials: u64,
 }
 
@@ -78,6 +84,7 @@ fn affinity(track: &Track, blob: &Blob, crowded: bool) -> f32 {
 impl Tracker {
     /// `seconds` have passed since the last picture.
     pub fn see(&mut self, picture: &Picture, seconds: f32) {
+        self.has_colour = picture.has_colour();
         self.size = [picture.width as f32, picture.height as f32];
         self.tracks
             .iter_mut()
@@ -95,7 +102,8 @@ impl Tracker {
         let steadied = background.steady(picture);
         let picture = steadied.as_ref().unwrap_or(picture);
         let changed = background.changes(picture);
-        if changed.share() > NEW_SCENE {
+        self.changed = changed.share();
+        if self.changed > NEW_SCENE {
             return None;
         }
         let mut blobs = Vec::new();
@@ -111,7 +119,12 @@ impl Tracker {
         let (shares, new) = self.share_out(blobs);
         for (track, Share { blob, presence, shared }) in self.tracks.iter_mut().zip(shares) {
             if !blob.cells.is_empty() {
-                track.update(blob.rect, &colours(picture, &blob), presence, !shared);
+                track.update(
+                    [blob.rect, Rect::WHOLE.scaled(self.size)],
+                    &colours(picture, &blob),
+                    presence,
+                    !shared,
+                );
                 if track.still > LONGEST_STILL {
                     background.absorb(picture, &blob);
                 }
@@ -233,7 +246,7 @@ impl Tracker {
         while let Some(index) = self.tracks.iter().position(|track| track.id.is_none() && track.is_proved()) {
             let new = &self.tracks[index];
             let was_it = |lost: &&Track| {
-                let has_left = lost.rect.share_in(inner) < 1.0 && lost.expected().share_in(inner) < 0.5;
+                let has_left = lost.is_passing() && lost.rect.union(lost.expected()).share_in(inner) < 0.98;
                 let reach =
                     lost.rect.size().max(new.rect.size()) * (0.6 + 0.3 * (lost.unseen - new.age).max(0.0));
                 let near = lost.expected().distance(new.first).min(lost.rect.distance(new.first)) < reach;
@@ -264,7 +277,7 @@ impl Tracker {
             serial: track.serial,
             id: track.id,
             rect: track.rect.shifted(shake).scaled(self.size.map(f32::recip)).clipped(Rect::WHOLE),
-            colours: track.colours,
+            colours: if self.has_colour { track.colours } else { Palette::default() },
             alone: track.alone,
             roams: track.roams,
         };
@@ -274,6 +287,11 @@ impl Tracker {
             .map(seen)
             .filter(|seen| seen.rect.area() > 0.0)
             .collect()
+    }
+
+    pub fn is_settled(&self) -> bool {
+        self.background.as_ref().is_some_and(|background| background.age >= SETTLES)
+            && self.changed <= RESTLESS
     }
 
     /// Whether the track may still be seen again.

@@ -12,7 +12,7 @@ from momentd_core import Evidence
 
 from momentd_train.arrays import Floats
 
-Places = npt.NDArray[np.uintp]
+Places = npt.NDArray[np.float64]
 
 
 @dataclass(frozen=True)
@@ -31,8 +31,9 @@ class Reading:
         return cls(Evidence(json.dumps(dumped["evidence"])), dumped["edges"], truth)
 
     def seconds(self, places: Places) -> Floats:
-        starts = np.cumsum([0, *map(len, self.edges)])[places[:, :1]]
-        return np.concatenate(self.edges).astype(np.float32)[starts + places[:, 1:].astype(int)]
+        firsts, edges = np.cumsum([0, *map(len, self.edges)]), np.concatenate(self.edges)
+        positions = firsts[places[:, :1].astype(int)] + places[:, 1:]
+        return np.interp(positions, np.arange(len(edges)), edges).astype(np.float32)
 
     def iou(self, places: Places) -> Floats:
         """Each place's IoU with the true interval that fits it best."""
@@ -76,5 +77,5 @@ def read(labels: Path, evidence: Path) -> list[Case]:
         moves = set(line["forward"]["evidence"]["asked"].get("movements", [])) - {"moves", "runs", "stays_still", "lies", "turns_back"}
         forward, backward = Reading.of(line["forward"], windows), Reading.of(line["reversed"], mirrored)
         has_arrow = bool(label.get("time_sensitive") and moves and windows)
-        cases.append(Case(line["qid"], str(label.get("group", label["vid"])), forward, backward, length, has_arrow))
+        cases.append(Case(line["qid"], str(label.get("group", label.get("vid"))), forward, backward, length, has_arrow))
     return cases

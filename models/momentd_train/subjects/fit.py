@@ -13,11 +13,13 @@ from momentd_train.subjects.cases import Case
 CELLS, PICKS = feature_names()
 # The subject that suits the question best, for as long as it does what is asked and the picture agrees.
 CELL_RULE = {"kind": 1.0, "look_behind": -1.0, "colour_behind": -2.0, "fit": 2.0, "fit_cover": 2.0, "shown_cover": 2.0,
-             "path_fit": 2.0, "path_cover": 2.0, "level": 1.0, "level_cover": 2.0, "act_level_cover": 1.0, "brief_length": -1.0, "length": 1.0}
-PICK_RULE = {"share": 1.0, "kind": 1.0, "margin": 0.5, "colour": 1.0, "path": 1.0, "company": 1.0}
-CELL_PULL, PICK_PULL = 1.0, 1.0
-SHARPNESS = 4
+             "path_fit": 2.0, "path_cover": 2.0, "level": 1.0, "level_cover": 2.0, "brief_length": -1.0, "length": 1.0}
+PICK_RULE = {"bias": 1.0, "agreement": 1.0, "share": 1.0, "look": 0.5, "proposal": 1.0}
+CELL_PULL, PICK_PULL = 2.0, 0.3
+SHARPNESS = 6
 """A cell is as right as its IoU to this power."""
+ABSENT = 3.0
+"""Most of what operators ask about did not happen, so an absent query counts for more than a present one."""
 JUDGED = 6
 """Confidence is fitted to this many of each query's picks."""
 
@@ -67,18 +69,22 @@ def fit_picks(cases: Sequence[Case], cells: list[float]) -> list[float]:
     features, right, weight = [], [], []
     for case in cases:
         places, rows = case.forward.evidence.picks(cells)
-        order = np.argsort(-rows[:, PICKS.index("share")])[:JUDGED]
+        order = np.argsort(rows[:, PICKS.index("behind")], kind="stable")[:JUDGED]
         features.append(rows[order])
         right.append(case.forward.iou(places[order]) >= 0.5)
-        weight.append(1 / np.sqrt(1 + np.arange(len(order))))
+        weight.append((1 if case.forward.windows.size else ABSENT) / np.sqrt(1 + np.arange(len(order))))
         if case.has_arrow:
             places, rows = case.backward.evidence.picks(cells)
             features.append(rows[case.backward.iou(places) >= 0.5][:1])
             right.append(np.zeros(len(features[-1]), bool))
             weight.append(np.full(len(features[-1]), 0.5))
     x, y, w = (torch.from_numpy(np.concatenate(part)).float() for part in (features, right, weight))
-    entropy = torch.nn.functional.binary_cross_entropy_with_logits
-    return _minimise(lambda weights: entropy(x @ weights, y, w, reduction="sum"), rule(PICKS, PICK_RULE), PICK_PULL)
+
+    def loss(weights: torch.Tensor) -> torch.Tensor:
+        confidence = (x[:, -1] * (x[:, :-1] @ weights).sigmoid()).clamp(1e-3, 1 - 1e-3)
+        return torch.nn.functional.binary_cross_entropy(confidence, y, w, reduction="sum")
+
+    return _minimise(loss, rule(PICKS, PICK_RULE), PICK_PULL)
 
 
 def fit(cases: Sequence[Case]) -> Weights:

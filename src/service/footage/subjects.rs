@@ -1,10 +1,11 @@
 //! The subjects in some footage, laid along its ticks.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use super::{Footage, Reel};
 use crate::grounding::Frame;
-use crate::grounding::subjects::{Appearance, Trail};
+use crate::grounding::subjects::{Appearance, Asked, Trail};
 use crate::store::{Look, Segment, Shows, Space, SubjectId};
 use crate::time::{Mapping, Nanos, Span, TICK, Time, Wall};
 use crate::tracking::{PORTRAIT_EVERY, Palette, Rect};
@@ -12,8 +13,8 @@ use crate::tracking::{PORTRAIT_EVERY, Palette, Rect};
 /// A subject in the range may have had its portrait this long before or after it.
 const PORTRAIT_REACH: Nanos = (PORTRAIT_EVERY + 30) * TICK;
 /// A subject that goes unseen for more ticks than this has left and come back. It leaves a zone sooner.
-const LONGEST_HIDDEN: usize = 14;
-const LONGEST_OUTSIDE: usize = 4;
+const LONGEST_HIDDEN: u32 = 14;
+const LONGEST_OUTSIDE: u32 = 4;
 
 /// A segment whose notes bear on some footage.
 #[derive(Clone, Copy)]
@@ -25,28 +26,28 @@ pub struct Source<'a> {
     pub within: Span<Wall>,
 }
 
-#[derive(Clone)]
 pub struct Portrait {
     pub time: Time<Wall>,
     pub rect: Rect,
     pub look: Look,
 }
 
-/// One stay of a subject. Its trail has no glimpses, as those depend on the question.
+/// One stay of a subject. Its trail has no glimpses, as those depend on the look that is sought.
 pub struct Stay {
     pub id: SubjectId,
     pub trail: Trail,
-    pub portraits: Vec<Portrait>,
+    pub palette: Palette,
+    pub portraits: Arc<[Portrait]>,
 }
 
 impl Stay {
     pub fn appearance(&self) -> Appearance {
         let mut embedding = vec![0.0; self.portraits.first().map_or(0, |portrait| portrait.look.codes.len())];
-        for Portrait { look, rect, .. } in &self.portraits {
+        for Portrait { look, rect, .. } in self.portraits.iter() {
             let weight = look.scale * rect.size();
             embedding.iter_mut().zip(&look.codes).for_each(|(sum, code)| *sum += weight * f32::from(*code));
         }
-        Appearance { embedding, palette: Some(self.trail.palette) }
+        Appearance { embedding, palette: Some(self.palette) }
     }
 }
 
@@ -55,10 +56,27 @@ pub struct Subjects {
     pub stays: Vec<Stay>,
     /// The time searched in which subjects were not followed, or some are lost.
     pub unfollowed: Vec<Span<Wall>>,
+    /// For each run and tick, whether the tracker did not know the empty scene.
+    pub unsettled: Vec<Vec<bool>>,
 }
 
-/// A run, a tick in it, and what was seen then.
-type Seen = (usize, usize, Rect, Palette);
+#[derive(Clone, Copy)]
+struct Seen {
+    run: u32,
+    tick: u32,
+    rect: Rect,
+    /// How well it had the colours asked for.
+    colour: f32,
+}
+
+/// All the notes on one subject.
+#[derive(Default)]
+struct File {
+    seen: Vec<Seen>,
+    portraits: Vec<Portrait>,
+    /// The mean by area, and the sum of the areas.
+    palette: (Palette, f32),
+}
 
 /// It is in a zone if its feet are, or if most of either lies in the other.
 fn is_in(rect: Rect, zone: Rect) -> bool {
@@ -68,15 +86,22 @@ fn is_in(rect: Rect, zone: Rect) -> bool {
 
 /// Fills in the ticks at which it was hidden.
 fn trail(seen: &[Seen]) -> Trail {
-    let (run, first, rect, mut palette) = seen[0];
-    let (mut rects, mut weight) = (vec![rect], rect.area());
+    let Seen { run, tick, rect, colour } = seen[0];
+    let (mut rects, mut colours) = (vec![rect], vec![colour]);
     for pair in seen.windows(2) {
-        let [(_, from, was, _), (_, to, now, colours)] = [pair[0], pair[1]];
-        rects.extend((1..=to - from).map(|step| was.towards(now, step as f32 / (to - from) as f32)));
-        weight += now.area();
-        palette.blend(&colours, now.area() / weight.max(1e-9));
+        let steps = pair[1].tick - pair[0].tick;
+        rects.extend((1..=steps).map(|step| pair[0].rect.towards(pair[1].rect, step as f32 / steps as f32)));
+        colours.resize(rects.len(), pair[1].colour);
     }
-    Trail { run, first, rects, palette, glimpses: Vec::new(), indoors: 0.0 }
+    Trail {
+        run: run as usize,
+        first: tick as usize,
+        rects,
+        colour: colours,
+        open: [false; 2],
+        glimpses: Vec::new(),
+        indoors: 0.0,
+    }
 }
 
 impl Reel {
@@ -105,10 +130,9 @@ impl<'a> Footage<'a> {
         (tick < self.runs[run].len()).then_some((run, tick))
     }
 
-    pub fn subjects(&self, space: &Space) -> Subjects {
-        let (mut all, mut unfollowed) =
-            (BTreeMap::<SubjectId, (Vec<Seen>, Vec<Portrait>)>::new(), Vec::new());
-        let tag = space.tag();
+    pub fn subjects(&self, space: &Space, asked: &Asked) -> Subjects {
+        let (mut files, mut unfollowed, tag) = (BTreeMap::<SubjectId, File>::new(), Vec::new(), space.tag());
+        let mut unsettled = Vec::from_iter(self.runs.iter().map(|run| vec![false; run.len()]));
         let shown = |time: Time<Wall>| self.reversed.map_or(time, |length| Time::at(length - time.nanos()));
         for &Source { segment, zero, within } in &self.sources {
             let notes = segment.notes();
@@ -120,17 +144,30 @@ impl<'a> Footage<'a> {
             for note in notes.list {
                 // Well inside its tick, whose ends may have been trimmed.
                 let time = zero + note.time.nanos() + TICK / 20;
-                let (seen, portraits) = all.entry(note.id).or_default();
-                match note.shows {
-                    Shows::Look(look) if look.space == tag => {
-                        portraits.push(Portrait { time: shown(time), rect: note.rect, look })
+                let place =
+                    || self.tick_at(shown(time)).filter(|_| within.start < time + TICK && time < within.end);
+                match (note.shows, note.rect) {
+                    (Shows::Look(look), rect) if look.space == tag => {
+                        files.entry(note.id).or_default().portraits.push(Portrait {
+                            time: shown(time),
+                            rect,
+                            look,
+                        });
                     }
-                    Shows::Colours(palette)
-                        if within.start < time + TICK && time < within.end && is_in(note.rect, self.crop) =>
-                    {
-                        seen.extend(
-                            self.tick_at(shown(time)).map(|(run, tick)| (run, tick, note.rect, palette)),
-                        );
+                    (Shows::Colours(palette), rect) if is_in(rect, self.crop) => {
+                        let Some((run, tick)) = place() else { continue };
+                        let File { seen, palette: (mean, area), .. } = files.entry(note.id).or_default();
+                        seen.push(Seen {
+                            run: run as u32,
+                            tick: tick as u32,
+                            rect,
+                            colour: asked.colour_fit(&palette),
+                        });
+                        *area += rect.area();
+                        mean.blend(&palette, rect.area() / area.max(1e-9));
+                    }
+                    (Shows::Unsettled, _) => {
+                        place().into_iter().for_each(|(run, tick)| unsettled[run][tick] = true)
                     }
                     _ => {}
                 }
@@ -138,13 +175,19 @@ impl<'a> Footage<'a> {
         }
         let longest = if self.crop == Rect::WHOLE { LONGEST_HIDDEN } else { LONGEST_OUTSIDE };
         let mut stays = Vec::new();
-        for (id, (mut seen, portraits)) in all {
-            seen.sort_by_key(|seen| (seen.0, seen.1));
-            seen.dedup_by_key(|seen| (seen.0, seen.1));
-            let parts = seen.chunk_by(|a, b| a.0 == b.0 && b.1 - a.1 <= longest);
-            stays.extend(parts.map(|seen| Stay { id, trail: trail(seen), portraits: portraits.clone() }));
+        for (id, File { mut seen, portraits, palette: (palette, _) }) in files {
+            seen.sort_by_key(|seen| (seen.run, seen.tick));
+            seen.dedup_by_key(|seen| (seen.run, seen.tick));
+            let (parts, portraits) =
+                (seen.chunk_by(|a, b| a.run == b.run && b.tick - a.tick <= longest), Arc::from(portraits));
+            stays.extend(parts.map(|seen| Stay {
+                id,
+                trail: trail(seen),
+                palette,
+                portraits: Arc::clone(&portraits),
+            }));
         }
         stays.sort_by_key(|stay| (stay.trail.run, stay.trail.first));
-        Subjects { stays, unfollowed }
+        Subjects { stays, unfollowed, unsettled }
     }
 }

@@ -30,9 +30,12 @@ pub enum Movement {
     /// The view, or a zone.
     Enters,
     Leaves,
-    /// A shop, a room or a vehicle, which the camera may be inside or outside of.
+    /// A shop or a room, which the camera may be inside or outside of.
     GoesIn,
     ComesOut,
+    /// A vehicle, or anything else that hides it.
+    GetsIn,
+    GetsOut,
     Stops,
     Starts,
     TurnsBack,
@@ -45,16 +48,41 @@ pub enum Movement {
 }
 
 impl Movement {
+    pub fn is_direction(self) -> bool {
+        use Movement::*;
+        matches!(self, Left | Right | Up | Down | TowardsCamera | AwayFromCamera)
+    }
+
     /// Whether it is over in a few seconds, however long its subject stays.
     pub fn is_brief(self) -> bool {
         use Movement::*;
-        matches!(self, Enters | Leaves | GoesIn | ComesOut | Stops | Starts | TurnsBack | GoesDown | GetsUp)
+        matches!(
+            self,
+            Enters
+                | Leaves
+                | GoesIn
+                | ComesOut
+                | GetsIn
+                | GetsOut
+                | Stops
+                | Starts
+                | TurnsBack
+                | GoesDown
+                | GetsUp
+        )
     }
 
     /// Whether it shows in the subject's shape, and so in a crop of it, more than in its way.
     pub fn is_posture(self) -> bool {
         matches!(self, Self::GoesDown | Self::GetsUp | Self::Lies)
     }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Handling {
+    Puts,
+    Takes,
 }
 
 /// The first are in the order of [`COLOURS`].
@@ -97,9 +125,9 @@ impl Colour {
         let (own, near): (_, &[Shade]) = match self.shade {
             Black => (Black, &[]),
             Dark => (Black, &[Grey, Blue, Brown]),
-            White => (White, &[]),
+            White => (White, &[Grey]),
             Light => (White, &[Grey, Pink]),
-            Grey => (Grey, &[]),
+            Grey => (Grey, &[White]),
             Red => (Red, &[Pink, Orange]),
             Orange => (Orange, &[Red, Brown]),
             Yellow => (Yellow, &[Orange]),
@@ -129,6 +157,9 @@ pub struct Asked {
     pub colours: Vec<Colour>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub movements: Vec<Movement>,
+    /// Something is put down, or taken away.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub handling: Option<Handling>,
     /// At least this many at once.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub together: Option<u8>,
@@ -143,6 +174,21 @@ pub struct Asked {
 }
 
 impl Asked {
+    pub fn is_brief(&self) -> bool {
+        self.brief || self.movements.iter().any(|movement| movement.is_brief())
+    }
+
+    /// How well `palette` has the colours asked for, from 0 to 1. Under infrared, any may be there.
+    pub fn colour_fit(&self, palette: &Palette) -> f32 {
+        let fits = self.colours.iter().map(|colour| (colour.share_of(palette) / 0.5).min(1.0).sqrt());
+        fits.reduce(|a, b| (a * b).sqrt()).map_or(1.0, |fit| if palette.is_known() { fit } else { 0.5 })
+    }
+
+    /// Whether it is about something that a subject does with its body, and not about its way.
+    pub fn is_act(&self) -> bool {
+        !self.needs_paths() && (self.brief || self.movements.iter().any(|movement| movement.is_posture()))
+    }
+
     /// Whether a picture alone cannot answer it.
     pub fn needs_paths(&self) -> bool {
         let by_path = |movement: &Movement| {

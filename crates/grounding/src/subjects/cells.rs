@@ -4,40 +4,30 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 
 use super::evidence::Evidence;
-use super::lanes::{Lane, meet};
+use super::lanes::Lane;
 use super::{highest, ramp};
 use crate::Interval;
 
-pub const CELL_FEATURES: [&str; 29] = [
+pub const CELL_FEATURES: [&str; 19] = [
     "subject",
     "kind",
     "look_behind",
     "colour_behind",
     "margin",
-    "size",
     "roams",
+    "look",
     "fit",
     "fit_cover",
-    "fit_edges",
     "shown_cover",
     "path_fit",
     "path_cover",
     "scene_cover",
-    "look",
-    "stir",
     "level",
     "level_cover",
-    "level_edges",
     "level_peak",
-    "act_level",
-    "act_level_cover",
-    "proposal",
     "length",
     "brief_length",
     "whole",
-    "cells",
-    "company",
-    "act_subject",
 ];
 
 /// A brief event lasts about this many ticks.
@@ -76,20 +66,16 @@ impl Sums {
         self.over(ticks.clone()) / ticks.len() as f32
     }
 
-    fn flanks(&self, ticks: &Range<usize>, width: usize) -> f32 {
-        self.over(ticks.start.saturating_sub(width)..ticks.start) + self.over(ticks.end..ticks.end + width)
-    }
-
     /// The IoU of `ticks` with the curve near them.
     fn cover(&self, ticks: &Range<usize>) -> f32 {
-        self.over(ticks.clone()) / (ticks.len() as f32 + self.flanks(ticks, ticks.len().max(3)))
+        let (inside, reach) = (self.over(ticks.clone()), ticks.len().max(3));
+        inside
+            / (ticks.len() as f32 + self.over(ticks.start.saturating_sub(reach)..ticks.end + reach) - inside)
     }
+}
 
-    /// How far the curve drops just outside `ticks`.
-    fn edges(&self, ticks: &Range<usize>) -> f32 {
-        let width = (ticks.len() / 8).max(2);
-        self.mean(ticks) - self.flanks(ticks, width) / (2 * width) as f32
-    }
+pub fn cover(lane: &Lane, ticks: &Range<usize>) -> f32 {
+    Sums::new(lane.ticks.start, lane.fit.iter().copied()).cover(ticks)
 }
 
 /// Each stretch in which `values`, which start at `first`, stay above `level`.
@@ -125,64 +111,43 @@ pub fn cells(evidence: &Evidence, lane: &Lane) -> Vec<Cell> {
     let [low, high] = lane.extremes;
     let around = lane.ticks.start.saturating_sub(lane.ticks.len() + 3)
         ..curve.len().min(lane.ticks.end + lane.ticks.len() + 3);
-    let levels =
-        Vec::from_iter(curve[around.clone()].iter().map(|value| (value - low) / (high - low).max(1e-3)));
-    let proposals = evidence.proposals.iter().filter(|found| found.run == lane.run);
-    let proposals = proposals.map(|found| (found.interval.ticks(curve.len()), found.confidence));
-    let proposals = Vec::from_iter(proposals.filter(|(ticks, _)| meet(ticks, &around, 0)));
-    let best = highest(proposals.iter().map(|(_, confidence)| *confidence)).max(1e-6);
-
+    // Where any subject will do, what the picture is like has no say.
+    let scale = if evidence.is_plain() { 0.0 } else { (high - low).max(1e-3).recip() };
+    let levels = Vec::from_iter(curve[around.clone()].iter().map(|value| (value - low) * scale));
     let marked = [&lane.fit, &lane.shown].into_iter().flat_map(|curve| above(lane.ticks.start, curve, 0.4));
     let marked = marked.chain(above(around.start, &levels, crate::BASELINE_LEVEL));
-    let all = intervals(lane, marked.chain(proposals.iter().map(|(ticks, _)| ticks.clone())));
-    let [fit, shown, look, stir, company] = [&lane.fit, &lane.shown, &lane.look, &lane.stir, &lane.company]
-        .map(|curve| Sums::new(lane.ticks.start, curve.iter().copied()));
+    let [fit, shown, look] =
+        [&lane.fit, &lane.shown, &lane.look].map(|curve| Sums::new(lane.ticks.start, curve.iter().copied()));
     let level = Sums::new(around.start, levels.iter().copied());
     let raised = Sums::new(around.start, levels.iter().map(|level| ramp(*level, 0.25, 0.55)));
 
-    let subject = f32::from(lane.trail.is_some());
-    let path = f32::from(asked.needs_paths());
-    let brief = f32::from(asked.brief || asked.movements.iter().any(|movement| movement.is_brief()));
-    let act =
-        f32::from(asked.brief || asked.movements.iter().any(|movement| movement.is_posture())) * (1.0 - path);
-    let count = (all.len() as f32).ln();
+    let (subject, path) = (f32::from(lane.trail.is_some()), f32::from(asked.needs_paths()));
+    let brief = f32::from(asked.is_brief());
+    // In the order of `CELL_FEATURES`. Each is scaled to vary by about 1, so that the fit draws all back alike.
     let cell = |ticks: Range<usize>| {
-        let (t, length) = (&ticks, ticks.len() as f32);
-        let agrees = |(proposed, confidence): &(Range<usize>, f32)| {
-            interval(proposed).iou(interval(t)) as f32 * (confidence / best).sqrt()
-        };
+        let length = ticks.len() as f32;
         let features = [
             subject,
             subject * (traits.kind + 0.05).ln(),
             traits.look_behind * 50.0,
             traits.colour_behind,
             subject * (traits.margin * 30.0).min(1.0),
-            subject * (traits.size + 0.01).ln() / 2.0,
             traits.roams,
-            fit.mean(t),
-            fit.cover(t),
-            fit.edges(t),
-            shown.cover(t),
-            path * fit.mean(t),
-            path * fit.cover(t),
-            (1.0 - subject) * fit.cover(t),
-            look.mean(t) * 50.0,
-            act * stir.mean(t),
-            level.mean(t),
-            raised.cover(t),
-            level.edges(t),
-            highest(levels[t.start - around.start..t.end - around.start].iter().copied()),
-            act * level.mean(t),
-            (1.0 - path) * raised.cover(t),
-            highest(proposals.iter().map(agrees)),
+            look.mean(&ticks) * 50.0,
+            fit.mean(&ticks),
+            fit.cover(&ticks),
+            shown.cover(&ticks),
+            path * fit.mean(&ticks),
+            path * fit.cover(&ticks),
+            (1.0 - subject) * fit.cover(&ticks),
+            level.mean(&ticks),
+            raised.cover(&ticks),
+            highest(levels[ticks.start - around.start..ticks.end - around.start].iter().copied()),
             length.ln() / 2.0,
             brief * (length / BRIEF).ln().abs(),
             subject * (1.0 - brief) * length / lane.ticks.len() as f32,
-            count / 2.0,
-            f32::from(asked.together.is_some()) * company.cover(t),
-            act * subject,
         ];
         Cell { ticks, features }
     };
-    all.into_iter().map(cell).collect()
+    intervals(lane, marked).into_iter().map(cell).collect()
 }

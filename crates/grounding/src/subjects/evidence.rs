@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use momentd_tracking::{Palette, Rect};
+use momentd_tracking::Rect;
 use serde::{Deserialize, Serialize};
 
 use super::asked::{Asked, Kind};
@@ -19,6 +19,8 @@ pub struct Glimpse {
     pub rival: f32,
     /// The probability of each of [`Kind::ALL`]. Leaves and shadows are none of them.
     pub kinds: [f32; 4],
+    /// The probability that it is of the sort asked for, such as a bus, if it is of the kind and one was named.
+    pub sort: Option<f32>,
     /// How many people it seems to show.
     pub people: f32,
     /// Its subject's size then. Large ones are trusted more.
@@ -32,7 +34,10 @@ pub struct Trail {
     pub first: usize,
     /// One a tick, and at least one.
     pub rects: Vec<Rect>,
-    pub palette: Palette,
+    /// For each tick, how well it has the colours asked for; 1 if none is.
+    pub colour: Vec<f32>,
+    /// Whether it may have been there before its first tick, and after its last.
+    pub open: [bool; 2],
     pub glimpses: Vec<Glimpse>,
     /// The probability that the camera is inside a room, and not looking at a way in.
     pub indoors: f32,
@@ -43,6 +48,13 @@ impl Trail {
         self.first..self.first + self.rects.len()
     }
 
+    /// Its colour at some of its own ticks. It counts for more where it is large.
+    pub fn colour_in(&self, ticks: Range<usize>) -> f32 {
+        let weights = || self.rects[ticks.clone()].iter().map(|rect| rect.area().max(1e-6));
+        weights().zip(&self.colour[ticks.clone()]).map(|(weight, fit)| weight * fit).sum::<f32>()
+            / weights().sum::<f32>()
+    }
+
     /// The mean over its glimpses, by their size; `None` if it has none.
     pub fn mean(&self, of: impl Fn(&Glimpse) -> f32) -> Option<f32> {
         let total: f32 = self.glimpses.iter().map(|glimpse| glimpse.size).sum();
@@ -50,19 +62,18 @@ impl Trail {
             .then(|| self.glimpses.iter().map(|glimpse| glimpse.size * of(glimpse)).sum::<f32>() / total)
     }
 
-    /// The probability that it is of `kind`, or with `None`, of any.
-    pub fn is(&self, kind: Option<Kind>) -> f32 {
-        const UNSEEN: f32 = 0.3;
+    /// The probability that it is of `kind`, or with `None`, of any. It is not known without a glimpse.
+    pub fn is(&self, kind: Option<Kind>) -> Option<f32> {
         let of =
             |kinds: [f32; 4]| kind.map_or(kinds.iter().sum::<f32>().min(1.0), |kind| kinds[kind as usize]);
-        self.mean(|glimpse| of(glimpse.kinds)).unwrap_or(UNSEEN)
+        self.mean(|glimpse| of(glimpse.kinds))
     }
 
     /// `None` if it looks more like none of them.
     pub fn kind(&self) -> Option<Kind> {
-        let likeliest = Kind::ALL.into_iter().min_by(|a, b| self.is(Some(*b)).total_cmp(&self.is(Some(*a))));
-        likeliest
-            .filter(|kind| !self.glimpses.is_empty() && self.is(Some(*kind)) > (1.0 - self.is(None)) / 2.0)
+        let each = Kind::ALL.into_iter().filter_map(|kind| Some((kind, self.is(Some(kind))?)));
+        let (kind, probability) = each.min_by(|a, b| b.1.total_cmp(&a.1))?;
+        (probability > (1.0 - self.is(None)?) / 2.0).then_some(kind)
     }
 }
 
@@ -81,7 +92,22 @@ pub struct Evidence {
     pub specificity: f32,
     /// For each run, each tick's similarity to the question.
     pub curves: Vec<Vec<f32>>,
+    /// For each run and tick, whether the tracker was still learning the empty scene.
+    pub unsettled: Vec<Vec<bool>>,
     /// In order of run and first tick.
     pub trails: Vec<Trail>,
     pub proposals: Vec<Proposal>,
+}
+
+impl Evidence {
+    /// Whether any subject of the kind will do, for as long as it is there.
+    pub fn is_plain(&self) -> bool {
+        let asked = &self.asked;
+        self.specific() == 0.0 && !asked.needs_paths() && !asked.is_act() && asked.together.is_none()
+    }
+
+    /// From 0, where any subject of the kind will do, to 1, where the look must single one out.
+    pub fn specific(&self) -> f32 {
+        super::ramp(self.specificity, 0.25, 0.8)
+    }
 }

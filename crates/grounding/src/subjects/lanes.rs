@@ -7,6 +7,7 @@ use std::ops::Range;
 use super::asked::{Kind, Movement};
 use super::evidence::{Evidence, Trail};
 use super::motion::Motion;
+use super::neighbours::{Neighbours, meet};
 use super::{highest, ramp};
 use crate::scan;
 
@@ -48,71 +49,40 @@ pub struct Lane {
     pub shown: Vec<f32>,
     /// How far its look then is behind its best.
     pub look: Vec<f32>,
-    pub stir: Vec<f32>,
-    /// How many are together, as a share of those asked for.
+    /// How well a subject has the company that is asked for.
     pub company: Vec<f32>,
     /// The lowest and highest similarity of the picture in its surroundings.
     pub extremes: [f32; 2],
 }
 
-pub fn meet(a: &Range<usize>, b: &Range<usize>, within: usize) -> bool {
-    a.start < b.end + within && b.start < a.end + within
-}
-
-fn traits(evidence: &Evidence, trail: &Trail) -> Traits {
-    let colours =
-        evidence.asked.colours.iter().map(|colour| (colour.share_of(&trail.palette) / 0.5).min(1.0).sqrt());
+/// A subject that there was no time to portray is taken to be like the `usual` one, if it moves as they do.
+fn traits(evidence: &Evidence, trail: &Trail, usual: f32) -> Traits {
+    let roams = Motion::new(trail).roams();
     // Between its usual look and its best, as one crop may be hidden or blurred.
     let blend = |of: fn(&super::Glimpse) -> f32, unseen: f32| {
         trail.mean(of).map_or(unseen, |mean| (mean + highest(trail.glimpses.iter().map(of))) / 2.0)
     };
     Traits {
-        kind: trail.is(evidence.asked.kind),
+        kind: trail.is(evidence.asked.kind).unwrap_or(0.6 * usual * roams),
         look: blend(|glimpse| glimpse.look, 0.04),
         detail: blend(|glimpse| glimpse.look - glimpse.plain, 0.0),
         margin: blend(|glimpse| glimpse.look - glimpse.rival, -0.04),
-        colour: colours.reduce(|a, b| (a * b).sqrt()).unwrap_or(1.0),
+        colour: trail.colour_in(0..trail.rects.len()),
         size: highest(trail.rects.iter().map(|rect| rect.size())),
-        roams: Motion::new(trail, usize::MAX).roams(),
+        roams,
         ..Traits::default()
     }
 }
 
-/// How well each tick fits the movements asked for. A plain "moves" counts only if nothing else is said.
+/// How well each tick fits the movements asked for.
 fn moves(evidence: &Evidence, trail: &Trail) -> Vec<f32> {
-    let (motion, asked) = (Motion::new(trail, evidence.curves[trail.run].len()), &evidence.asked);
+    let (motion, asked) = (Motion::new(trail), &evidence.asked);
     let fit = |tick: usize| {
         let fits = Vec::from_iter(asked.movements.iter().map(|movement| motion.fit(*movement, tick)));
         let still = if asked.unattended { motion.fit(Movement::StaysStill, tick) } else { 1.0 };
         still * scan::mean(&fits).map_or(1.0, |mean| (mean + highest(fits.iter().copied())) / 2.0)
     };
     (0..trail.rects.len()).map(fit).collect()
-}
-
-/// Finds the trails that share some time with one.
-struct Neighbours<'a> {
-    trails: &'a [Trail],
-    /// For each trail, the latest end of any up to it in its run.
-    reach: Vec<usize>,
-}
-
-impl<'a> Neighbours<'a> {
-    fn new(trails: &'a [Trail]) -> Self {
-        let mut latest = (0, 0);
-        let reach = trails.iter().map(|trail| {
-            latest = latest.max((trail.run, trail.ticks().end));
-            latest.1
-        });
-        Self { trails, reach: reach.collect() }
-    }
-
-    fn during(&self, run: usize, ticks: &Range<usize>) -> Vec<usize> {
-        let end = self.trails.partition_point(|trail| (trail.run, trail.first) < (run, ticks.end));
-        let near = (0..end)
-            .rev()
-            .take_while(|index| self.trails[*index].run == run && self.reach[*index] > ticks.start);
-        near.filter(|index| meet(&self.trails[*index].ticks(), ticks, 0)).collect()
-    }
 }
 
 struct Layout<'a> {
@@ -125,7 +95,7 @@ impl Layout<'_> {
     /// How many of `kind` a trail holds: people who walk close together are followed as one.
     fn heads(&self, trail: &Trail, kind: Option<Kind>) -> f32 {
         let people = trail.mean(|glimpse| glimpse.people).filter(|_| kind == Some(Kind::Person));
-        ramp(trail.is(kind), 0.15, 0.6) * people.unwrap_or(1.0).max(1.0)
+        ramp(trail.is(kind).unwrap_or(0.3), 0.15, 0.6) * people.unwrap_or(1.0).max(1.0)
     }
 
     /// For each tick of a trail, how many others of `kind` are near it.
@@ -156,7 +126,7 @@ impl Layout<'_> {
     fn subject(&self, index: usize) -> Lane {
         let (asked, trail, mut traits) =
             (&self.evidence.asked, &self.evidence.trails[index], self.traits[index]);
-        let (ticks, motion) = (trail.ticks(), Motion::new(trail, usize::MAX));
+        let ticks = trail.ticks();
         let around = ticks.start.saturating_sub(SURROUNDINGS)..ticks.end + SURROUNDINGS;
         let rivals = Vec::from_iter(
             self.neighbours.during(trail.run, &around).into_iter().map(|other| self.traits[other]),
@@ -179,7 +149,7 @@ impl Layout<'_> {
                 others.into_iter().map(|others| ramp(own + others, 1.0, 0.9 * least)).collect()
             }
             None if asked.unattended => self
-                .others(index, Some(Kind::Person), 2.0 * APART)
+                .others(index, Some(Kind::Person), 4.0 * APART)
                 .into_iter()
                 .map(|near| ramp(near, 0.5, 0.0))
                 .collect(),
@@ -202,7 +172,6 @@ impl Layout<'_> {
             traits,
             shown: shown.collect(),
             look: (0..ticks.len()).map(look).collect(),
-            stir: (0..ticks.len()).map(|tick| motion.stir(tick)).collect(),
             extremes: self.extremes(trail.run, &ticks),
             fit,
             company,
@@ -212,20 +181,25 @@ impl Layout<'_> {
 
     /// At each tick, the scene does what the subject that suits the question best does.
     fn scene(&self, run: usize, ticks: Range<usize>, subjects: &[Lane]) -> Lane {
-        let [mut fit, mut shown, mut stir, mut company] = [(); 4].map(|()| vec![0.0_f32; ticks.len()]);
+        let [mut fit, mut shown] = [(); 2].map(|()| vec![0.0_f32; ticks.len()]);
         for lane in subjects.iter().filter(|lane| lane.run == run && meet(&lane.ticks, &ticks, 0)) {
             let (weight, first) = (lane.traits.suits(), lane.ticks.start - ticks.start);
-            for (all, own) in [
-                (&mut fit, &lane.fit),
-                (&mut shown, &lane.shown),
-                (&mut stir, &lane.stir),
-                (&mut company, &lane.company),
-            ] {
+            for (all, own) in [(&mut fit, &lane.fit), (&mut shown, &lane.shown)] {
                 all[first..].iter_mut().zip(own).for_each(|(all, own)| *all = all.max(weight * own));
             }
         }
         let (look, extremes) = (vec![0.0; ticks.len()], self.extremes(run, &ticks));
-        Lane { run, ticks, trail: None, traits: Traits::default(), fit, shown, look, stir, company, extremes }
+        Lane {
+            run,
+            ticks,
+            trail: None,
+            traits: Traits::default(),
+            fit,
+            shown,
+            look,
+            company: Vec::new(),
+            extremes,
+        }
     }
 }
 
@@ -239,7 +213,10 @@ impl Traits {
 
 /// The lanes of the `most` subjects that promise most, and then the scene's.
 pub fn lanes(evidence: &Evidence, most: usize) -> Vec<Lane> {
-    let traits = Vec::from_iter(evidence.trails.iter().map(|trail| traits(evidence, trail)));
+    let usual =
+        scan::mean(&Vec::from_iter(evidence.trails.iter().filter_map(|trail| trail.is(evidence.asked.kind))));
+    let traits =
+        Vec::from_iter(evidence.trails.iter().map(|trail| traits(evidence, trail, usual.unwrap_or(0.5))));
     let promise = |index: &usize| {
         let (Traits { kind, detail, colour, .. }, trail) = (traits[*index], &evidence.trails[*index]);
         let lasts = evidence.asked.longer_than_s.is_none_or(|least| trail.rects.len() as f32 > least);

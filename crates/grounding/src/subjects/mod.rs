@@ -2,24 +2,32 @@
 //!
 //! As in TimePLE, every interval is a cell with a score, and an answer is read from the distribution over cells.
 //! Here each subject has its own cells, and so has the scene around it. Positions count the ticks of a run.
+mod answer;
 mod asked;
 mod cells;
+mod doubts;
 mod evidence;
+mod handling;
+mod judge;
 mod lanes;
 mod like;
 mod motion;
+mod neighbours;
 mod picks;
 mod probes;
 #[cfg(test)]
 mod tests;
 
-pub use asked::{Asked, Colour, Kind, Movement, Part, Shade};
-pub use cells::{CELL_FEATURES, Cell, cells};
+pub use answer::{Answered, FIRST_LANES, answer};
+pub use asked::{Asked, Colour, Handling, Kind, Movement, Part, Shade};
+pub use cells::{CELL_FEATURES, Cell, cells, interval};
 pub use evidence::{Evidence, Glimpse, Proposal, Trail};
+pub use judge::{Grounds, PICK_FEATURES};
 pub use lanes::{Lane, lanes};
 pub use like::{Appearance, likeness};
-pub use picks::{Answered, FIRST_LANES, PICK_FEATURES, Pick, Weights, answer, picks};
-pub use probes::{Probe, Probes};
+pub use motion::roams;
+pub use picks::{Pick, Weights, picks};
+pub use probes::{Look, Probe, Probes};
 
 /// 0 up to `from`, 1 from `to` on, and straight between. `from` may be the greater.
 fn ramp(value: f32, from: f32, to: f32) -> f32 {

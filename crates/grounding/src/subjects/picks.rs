@@ -4,44 +4,23 @@ use std::ops::Range;
 
 use rayon::prelude::*;
 
-use super::cells::{CELL_FEATURES, cells, interval};
-use super::evidence::Evidence;
-use super::lanes::{Lane, SURROUNDINGS, Traits, lanes, meet};
-use super::motion::Motion;
-use super::{highest, ramp};
-use crate::{Wanted, scan};
-
-pub const PICK_FEATURES: [&str; 19] = [
-    "bias",
-    "share",
-    "agreement",
-    "behind",
-    "subject",
-    "kind",
-    "look",
-    "detail",
-    "margin",
-    "specificity",
-    "colour",
-    "path",
-    "fit",
-    "company",
-    "picture",
-    "rise",
-    "proposal",
-    "act",
-    "roams",
-];
+use super::asked::Handling;
+use super::cells::{CELL_FEATURES, cells, cover, interval};
+use super::evidence::{Evidence, Proposal};
+use super::handling::{handled, is_among};
+use super::judge::{Grounds, PICK_FEATURES, Support};
+use super::lanes::{Lane, SURROUNDINGS};
+use super::neighbours::meet;
+use crate::Interval;
 
 /// Cells this far behind the best that overlaps them have no say.
-const NEGLIGIBLE: f32 = 7.0;
+const NEGLIGIBLE: f32 = 9.0;
 /// A moment is the best of this many cells, against this many.
 const CONTENDERS: usize = 40;
 const VOTERS: usize = 400;
 const MOST_PER_LANE: usize = 600;
-/// The search reads this many subjects first, and four times as many while most of them match.
-pub const FIRST_LANES: usize = 48;
-const MOST_LANES: usize = 12_288;
+/// What is left of the confidence that something is taken where something is seen to be put, or the reverse.
+const CONTRADICTED: f32 = 0.3;
 
 #[derive(Clone, Debug)]
 pub struct Weights {
@@ -52,10 +31,12 @@ pub struct Weights {
 #[derive(Clone, Debug)]
 pub struct Pick {
     pub run: usize,
-    pub ticks: Range<usize>,
+    pub interval: Interval,
+    /// The picture head found it.
+    pub by_picture: bool,
     /// Who is meant, as places in the evidence. The first is the one that was judged.
     pub trails: Vec<usize>,
-    pub features: [f32; PICK_FEATURES.len()],
+    pub grounds: Grounds,
     pub confidence: f32,
 }
 
@@ -94,72 +75,37 @@ fn scored(evidence: &Evidence, lanes: &[Lane], lane: usize, weights: &Weights) -
     all
 }
 
-/// How the cells around a moment bear it out.
-struct Support {
-    /// Its share of the probability in its surroundings.
-    share: f32,
-    /// Its expected IoU, were the event there.
-    agreement: f32,
-    /// How far its score is behind the best in its surroundings.
-    behind: f32,
+/// The lanes of the subjects that may be of the kind, and are there at some of `ticks`.
+fn present<'a>(lanes: &'a [Lane], run: usize, ticks: &Range<usize>) -> impl Iterator<Item = &'a Lane> {
+    lanes.iter().filter(move |lane| lane.traits.kind > 0.1 && lane.run == run && meet(&lane.ticks, ticks, 0))
 }
 
-fn features(
-    evidence: &Evidence,
-    lane: &Lane,
-    own: Option<&Lane>,
-    ticks: &Range<usize>,
-    support: Support,
-) -> [f32; PICK_FEATURES.len()] {
-    let (asked, curve) = (&evidence.asked, &evidence.curves[lane.run]);
-    let traits = own
-        .map_or(Traits { look: 0.05, margin: -0.03, kind: 0.1, colour: 0.5, ..Traits::default() }, |own| {
-            own.traits
-        });
-    let inside = |of: fn(&Lane) -> &Vec<f32>, lane: &Lane| {
-        let part = |tick: usize| tick.clamp(lane.ticks.start, lane.ticks.end) - lane.ticks.start;
-        scan::mean(&of(lane)[part(ticks.start)..part(ticks.end)]).unwrap_or(0.0)
+/// The one of them that does most of what is asked.
+fn backer<'a>(lanes: &'a [Lane], run: usize, ticks: &Range<usize>) -> Option<&'a Lane> {
+    let backing = |lane: &Lane| {
+        let shared = ticks.clone().filter(|tick| lane.ticks.contains(tick));
+        lane.traits.suits() * shared.map(|tick| lane.fit[tick - lane.ticks.start] + 0.05).sum::<f32>()
     };
-    let fit = own.and_then(|own| own.trail).map_or(0.0, |trail| {
-        let trail = &evidence.trails[trail];
-        let motion = Motion::new(trail, curve.len());
-        let shared =
-            || ticks.clone().filter(|tick| trail.ticks().contains(tick)).map(|tick| tick - trail.first);
-        let shows = |movement: &super::Movement| {
-            let fits = Vec::from_iter(shared().map(|tick| motion.fit(*movement, tick)));
-            (scan::mean(&fits).unwrap_or(0.0) + highest(fits)) / 2.0
-        };
-        asked.movements.iter().map(shows).fold(1.0, f32::min)
-    });
-    let proposals = evidence
-        .proposals
-        .iter()
-        .filter(|found| found.run == lane.run && found.interval.collides(interval(ticks)));
-    let peak = highest(curve[ticks.clone()].iter().copied());
-    let path = f32::from(asked.needs_paths());
-    let specific = ramp(evidence.specificity, 0.2, 0.5);
-    [
-        1.0,
-        (support.share + 0.02).ln() / 2.0,
-        support.agreement,
-        support.behind.min(6.0) / 3.0,
-        f32::from(own.is_some()),
-        (traits.kind + 0.05).ln() / 2.0,
-        specific * (traits.look - 0.1) * 30.0,
-        specific * traits.detail * 30.0,
-        specific * traits.margin * 30.0,
-        specific,
-        f32::from(!asked.colours.is_empty()) * (traits.colour - 0.7) * 2.0,
-        path * (fit - 0.7) * 2.0,
-        (1.0 - path) * f32::from(!asked.movements.is_empty()) * (fit - 0.7) * 2.0,
-        (own.map_or(0.0, |own| inside(|lane| &lane.company, own)) - 1.0)
-            * f32::from(asked.together.is_some() || asked.unattended),
-        specific * (peak - 0.1) * 30.0,
-        specific * (peak - lane.extremes[0]) * 30.0,
-        specific * highest(proposals.map(|found| found.confidence)),
-        f32::from(asked.brief || asked.movements.iter().any(|movement| movement.is_posture())),
-        traits.roams,
-    ]
+    present(lanes, run, ticks).max_by(|a, b| backing(a).total_cmp(&backing(b)))
+}
+
+/// A moment of the picture head's. It is given a subject only if that one suits it.
+fn proposed(evidence: &Evidence, lanes: &[Lane], found: &Proposal) -> Pick {
+    let ticks = found.interval.ticks(evidence.curves[found.run].len());
+    let likely = Vec::from_iter(present(lanes, found.run, &ticks).filter(|lane| lane.traits.kind > 0.3));
+    let explained = ticks.clone().filter(|tick| likely.iter().any(|lane| lane.ticks.contains(tick))).count();
+    let grounds = Grounds::of_picture(evidence, found, &ticks, explained as f32 / ticks.len() as f32);
+    let suits =
+        |lane: &&Lane| evidence.asked.kind.is_some() && lane.traits.kind > 0.5 && lane.traits.colour > 0.5;
+    let trails = Vec::from_iter(backer(lanes, found.run, &ticks).filter(suits).and_then(|lane| lane.trail));
+    Pick {
+        run: found.run,
+        interval: found.interval,
+        trails,
+        by_picture: true,
+        confidence: grounds.floor,
+        grounds,
+    }
 }
 
 /// Reads the cells of lanes that are near each other. The best cell that is left leads each moment, and the moment
@@ -187,35 +133,34 @@ fn read(evidence: &Evidence, lanes: &[Lane], mut all: Vec<Scored>, weights: &Wei
         let contenders = voters.iter().take(CONTENDERS).map(|cell| (vote(&cell.ticks), cell.ticks.clone()));
         let (votes, ticks) = contenders.min_by(|a, b| b.0.total_cmp(&a.0)).expect("the leader has a say");
 
-        let backing = |lane: &Lane| {
-            let shared = ticks.clone().filter(|tick| lane.ticks.contains(tick));
-            lane.traits.suits() * shared.map(|tick| lane.fit[tick - lane.ticks.start] + 0.05).sum::<f32>()
-        };
-        let present = lanes.iter().filter(|lane| {
-            lane.trail.is_some() && lane.run == lanes[leading].run && meet(&lane.ticks, &ticks, 0)
-        });
-        let backer = || present.max_by(|a, b| backing(a).total_cmp(&backing(b)));
-        let own = Some(&lanes[leading]).filter(|lane| lane.trail.is_some()).or_else(backer);
+        let own = Some(&lanes[leading])
+            .filter(|lane| lane.traits.kind > 0.1)
+            .or_else(|| backer(lanes, lanes[leading].run, &ticks));
         let support = Support {
             share: votes / around().map(mass).sum::<f32>(),
             agreement: votes / voters.iter().map(|cell| mass(cell)).sum::<f32>(),
             behind: best - score,
+            cover: cover(&lanes[leading], &ticks),
         };
-        let features = features(evidence, &lanes[leading], own, &ticks, support);
         let (trail, lead) = (own.and_then(|own| own.trail), lead.clone());
         for cell in &mut all[index..] {
-            let same = lanes[cell.lane].trail.is_none_or(|other| Some(other) == trail);
+            let same =
+                cell.lane == leading || lanes[cell.lane].trail.is_none_or(|other| Some(other) == trail);
             cell.taken |=
                 same && [&ticks, &lead].iter().any(|ticks| interval(&cell.ticks).collides(interval(ticks)));
         }
-        let confidence = 1.0 / (1.0 + (-dot(&features, &weights.picks)).exp());
-        picks.push(Pick {
-            run: lanes[leading].run,
-            ticks,
-            trails: Vec::from_iter(trail),
-            features,
-            confidence,
-        });
+        if let Some((own, trail)) = own.zip(trail) {
+            let grounds = Grounds::of(evidence, &ticks, own, &evidence.trails[trail], support);
+            let confidence = grounds.confidence(&weights.picks);
+            picks.push(Pick {
+                run: own.run,
+                interval: interval(&ticks),
+                by_picture: false,
+                trails: vec![trail],
+                grounds,
+                confidence,
+            });
+        }
     }
     picks
 }
@@ -238,60 +183,20 @@ pub fn picks(evidence: &Evidence, lanes: &[Lane], weights: &Weights) -> Vec<Pick
     }
     let mut picks: Vec<Pick> =
         groups.into_par_iter().flat_map_iter(|cells| read(evidence, lanes, cells, weights)).collect();
+    picks.extend(evidence.proposals.iter().map(|found| proposed(evidence, lanes, found)));
+    if let Some(handling) = evidence.asked.handling {
+        let opposite = if handling == Handling::Puts { Handling::Takes } else { Handling::Puts };
+        let [own, opposite] = [handling, opposite].map(|handling| handled(evidence, handling));
+        for pick in &mut picks {
+            if is_among(&opposite, pick.run, pick.interval) && !is_among(&own, pick.run, pick.interval) {
+                (pick.confidence, pick.grounds.verified) =
+                    (CONTRADICTED * pick.confidence, CONTRADICTED * pick.grounds.verified);
+            }
+        }
+    }
     picks.retain(|pick| {
-        evidence.asked.longer_than_s.is_none_or(|least| pick.ticks.len() as f32 / 2.0 > least)
+        evidence.asked.longer_than_s.is_none_or(|least| pick.interval.length() as f32 / 2.0 > least)
     });
     picks.sort_by(|a, b| b.confidence.total_cmp(&a.confidence));
     picks
-}
-
-pub struct Answered {
-    /// The likeliest first, and none much overlapping another. Some are under the confidence asked for.
-    pub moments: Vec<Pick>,
-    /// Each subject that matches, as its place in the evidence.
-    pub matching: Vec<usize>,
-    /// Subjects were left unread that may match too.
-    pub cut_short: bool,
-}
-
-/// Makes one moment of what several subjects do at the same time.
-fn fold(picks: Vec<Pick>, least: f32) -> Vec<Pick> {
-    let mut moments = Vec::<Pick>::new();
-    for pick in picks {
-        let repeats = |kept: &&mut Pick| {
-            let shared = interval(&kept.ticks).overlap(interval(&pick.ticks));
-            kept.run == pick.run && shared > 0.5 * pick.ticks.len() as f64
-        };
-        match moments.iter_mut().find(repeats) {
-            Some(kept) if pick.confidence >= least.max(kept.confidence / 2.0) => {
-                let new =
-                    Vec::from_iter(pick.trails.into_iter().filter(|trail| !kept.trails.contains(trail)));
-                kept.trails.extend(new);
-            }
-            Some(_) => {}
-            None => moments.push(pick),
-        }
-    }
-    moments
-}
-
-pub fn answer(evidence: &Evidence, weights: &Weights, wanted: Wanted) -> Answered {
-    let (mut most, least) = (FIRST_LANES, wanted.min_confidence as f32);
-    loop {
-        let picks = picks(evidence, &lanes(evidence, most), weights);
-        let mut matching = Vec::from_iter(
-            picks.iter().filter(|pick| pick.confidence >= least).flat_map(|pick| pick.trails.clone()),
-        );
-        matching.sort_unstable();
-        matching.dedup();
-        let moments = fold(picks, least);
-        let more = most < evidence.trails.len() && matching.len() > most / 4;
-        if !more
-            || most >= MOST_LANES
-            || moments.iter().filter(|moment| moment.confidence >= least).count() > wanted.limit
-        {
-            return Answered { moments, matching, cut_short: more };
-        }
-        most *= 4;
-    }
 }

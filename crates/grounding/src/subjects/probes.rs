@@ -17,10 +17,19 @@ pub struct Probe {
     pub kinds: Vec<Kind>,
     /// It is the plain name of its kind.
     pub plain: bool,
+    /// The words for the sort of its kind that it shows.
+    pub sort: Vec<String>,
     /// How many people it shows, if it is there to count them.
     pub people: Option<f32>,
     /// For a probe of the whole picture: whether the camera is inside a room.
     pub indoors: Option<bool>,
+}
+
+/// What crops are compared with.
+pub struct Look {
+    kind: Option<Kind>,
+    sort: Option<String>,
+    direction: Direction,
 }
 
 pub struct Probes(Vec<(Probe, Vec<f32>, Direction)>);
@@ -49,8 +58,26 @@ impl Probes {
         self.plain(kind).map_or(1.0, |(_, plain, _)| distance(plain))
     }
 
-    /// What the embedding of a crop says, to a question about `kind` with this `look`. It has no tick or size yet.
-    pub fn glimpse(&self, codes: &[i8], scale: f32, look: &Direction, kind: Option<Kind>) -> Glimpse {
+    /// `words` are those of the look, and `embedding` is theirs.
+    pub fn sought(&self, kind: Option<Kind>, words: &str, embedding: &[f32]) -> Look {
+        let of_kind = || {
+            self.0
+                .iter()
+                .map(|(probe, ..)| probe)
+                .filter(|probe| kind.is_some_and(|kind| probe.kinds.contains(&kind)))
+        };
+        let named = |word: &str| {
+            let is_it = |name: &&String| {
+                word.strip_prefix(name.as_str()).is_some_and(|rest| matches!(rest, "" | "s" | "es"))
+            };
+            of_kind().flat_map(|probe| &probe.sort).find(is_it).cloned()
+        };
+        let sort = words.to_lowercase().split(|c: char| !c.is_alphanumeric()).find_map(named);
+        Look { kind, sort, direction: Direction::new(embedding) }
+    }
+
+    /// What the embedding of a crop says. It has no tick or size yet.
+    pub fn glimpse(&self, codes: &[i8], scale: f32, Look { kind, sort, direction: look }: &Look) -> Glimpse {
         let of_crops = self.0.iter().filter(|(probe, ..)| probe.indoors.is_none());
         let rows =
             Vec::from_iter(of_crops.map(|(probe, _, direction)| (probe, direction.along(codes, scale))));
@@ -59,9 +86,13 @@ impl Probes {
         };
         Glimpse {
             look: look.along(codes, scale),
-            plain: self.plain(kind).map_or(0.0, |(.., direction)| direction.along(codes, scale)),
+            plain: self.plain(*kind).map_or(0.0, |(.., direction)| direction.along(codes, scale)),
             rival: super::highest(rows.iter().map(|row| row.1)),
             kinds: Kind::ALL.map(is),
+            sort: sort.as_ref().zip(*kind).map(|(sort, kind)| {
+                let of_kind = rows.iter().filter(|(probe, _)| probe.kinds.contains(&kind));
+                expected(of_kind.map(|(probe, similarity)| (*similarity, probe.sort.contains(sort).into())))
+            }),
             people: expected(
                 rows.iter().filter_map(|(probe, similarity)| Some((*similarity, probe.people?))),
             ),

@@ -1,0 +1,150 @@
+//! How likely a moment is to be right.
+//!
+//! What can be verified comes first: the kind, the movement, the colours and the company. No strength of any other
+//! evidence makes up for one of those. Then a fitted model weighs what can only be estimated.
+
+use std::ops::Range;
+
+use super::asked::{Kind, Movement};
+use super::cells::interval;
+use super::evidence::{Evidence, Proposal, Trail};
+use super::lanes::Lane;
+use super::motion::Motion;
+use super::{highest, ramp};
+use crate::scan;
+
+pub const PICK_FEATURES: [&str; 10] = [
+    "bias",
+    "agreement",
+    "behind",
+    "specific",
+    "share",
+    "specific_behind",
+    "look",
+    "proposal",
+    "act",
+    "colour",
+];
+
+/// The picture head is believed at most this much against subjects who do not bear it out, and this much where it
+/// finds a person, a vehicle or an animal that never moved. It is hardly believed about a movement.
+const OVERRULED: f32 = 0.6;
+const UNMOVED: f32 = 0.8;
+const BLIND: f32 = 0.05;
+/// A subject is believed this much while the tracker does not know the empty scene, or if no kind was named.
+const DOUBTFUL: f32 = 0.5;
+/// In ticks.
+const LONGEST_BRIEF: usize = 40;
+/// The most confidence that "a person" or "a vehicle" gets.
+const PLAIN: f32 = 0.9;
+
+/// How the cells around a moment bear it out.
+#[derive(Clone, Copy)]
+pub struct Support {
+    /// Its share of the probability in its surroundings.
+    pub share: f32,
+    /// Its expected IoU, were the event there.
+    pub agreement: f32,
+    /// How far its score is behind the best in its surroundings.
+    pub behind: f32,
+    /// Its IoU with the time in which what is asked is done.
+    pub cover: f32,
+}
+
+#[derive(Clone, Debug)]
+pub struct Grounds {
+    /// How far its subject has what can be verified, from 0 to 1.
+    pub verified: f32,
+    pub features: [f32; PICK_FEATURES.len()],
+    /// The confidence that it has whatever the features say.
+    pub floor: f32,
+}
+
+impl Grounds {
+    fn fixed(floor: f32) -> Self {
+        Self { verified: 0.0, features: [0.0; _], floor }
+    }
+
+    /// For a moment of the picture head's, with subjects of the kind in the share `explained` of it.
+    pub fn of_picture(evidence: &Evidence, found: &Proposal, ticks: &Range<usize>, explained: f32) -> Self {
+        let is_followed = evidence.asked.kind.is_some_and(|kind| kind != Kind::Object);
+        // What is soon over cannot fill all the footage, or a long part of it.
+        let is_too_long = evidence.asked.is_brief()
+            && ticks.len() > LONGEST_BRIEF.min(evidence.curves[found.run].len() * 9 / 10).max(8);
+        Self::fixed(match found.confidence {
+            confidence if evidence.asked.needs_paths() || is_too_long => BLIND * confidence,
+            confidence if !is_followed || evidence.unsettled_share(found.run, ticks) > 0.5 => confidence,
+            confidence if explained < 0.5 && !evidence.asked.movements.contains(&Movement::Moves) => {
+                UNMOVED * confidence
+            }
+            confidence => OVERRULED * ramp(confidence, 0.4, 1.0),
+        })
+    }
+
+    /// For a moment of the subject in the lane `own`.
+    pub fn of(
+        evidence: &Evidence,
+        ticks: &Range<usize>,
+        own: &Lane,
+        trail: &Trail,
+        support: Support,
+    ) -> Self {
+        let (asked, traits, motion) = (&evidence.asked, own.traits, Motion::new(trail));
+        let proposals = evidence
+            .proposals
+            .iter()
+            .filter(|found| found.run == own.run && found.interval.collides(interval(ticks)));
+        let proposed = highest(proposals.map(|found| found.confidence));
+        let shared =
+            ticks.start.max(trail.first) - trail.first..ticks.end.min(trail.ticks().end) - trail.first;
+        let usual =
+            |values: &[f32]| (scan::mean(values).unwrap_or(0.0) + highest(values.iter().copied())) / 2.0;
+        let shows = |movement: &Movement| {
+            usual(&Vec::from_iter(shared.clone().map(|tick| motion.fit(*movement, tick))))
+        };
+        let moved = |movement: &Movement| {
+            let fit = ramp(shows(movement), 0.15, 0.65);
+            match movement {
+                // It often shows only in the crop, as tracks break where someone falls.
+                _ if movement.is_posture() => fit.max(0.4),
+                _ if movement.is_direction() => fit.min(motion.overall(*movement, &shared)),
+                // People also vanish behind things.
+                Movement::GetsIn | Movement::GetsOut => 0.6 * fit,
+                _ => fit,
+            }
+        };
+        let sort = trail.glimpses.iter().filter_map(|glimpse| glimpse.sort).reduce(f32::max);
+        let verified = ramp(traits.kind, 0.1, 0.55)
+            * sort.map_or(1.0, |sort| ramp(sort.sqrt(), 0.05, 0.35))
+            * asked.movements.iter().map(moved).fold(1.0, f32::min)
+            * ramp(trail.colour_in(shared.clone()), 0.15, 0.6)
+            * ramp(usual(&own.company[shared.clone()]), 0.05, 0.6);
+
+        if evidence.is_plain() {
+            // Nothing is left to estimate, once the moment is all of the stay.
+            return Self::fixed(PLAIN * verified * ramp(support.cover, 0.4, 1.0));
+        }
+        let (specific, behind) = (evidence.specific(), support.behind.min(6.0) / 3.0);
+        // In the order of `PICK_FEATURES`.
+        let features = [
+            1.0,
+            support.agreement * 2.0 - 1.0,
+            behind,
+            specific,
+            specific * (support.share + 0.02).ln() / 2.0,
+            specific * behind,
+            specific * (traits.look - 0.1) * 30.0,
+            specific * proposed,
+            f32::from(asked.is_act()),
+            f32::from(!asked.colours.is_empty()) * (2.0 * trail.colour_in(shared.clone()) - 1.0),
+        ];
+        let is_doubtful =
+            !asked.needs_paths() && (asked.kind.is_none() || evidence.unsettled_share(own.run, ticks) > 0.5);
+        Self { verified: verified * if is_doubtful { DOUBTFUL } else { 1.0 }, features, floor: 0.0 }
+    }
+
+    pub fn confidence(&self, weights: &[f32; PICK_FEATURES.len()]) -> f32 {
+        let logit: f32 = self.features.iter().zip(weights).map(|(feature, weight)| feature * weight).sum();
+        (self.verified / (1.0 + (-logit).exp())).max(self.floor)
+    }
+}
