@@ -2,7 +2,9 @@ TARGET := $(or $(CARGO_TARGET_DIR),target)
 MOMENTD := $(TARGET)/release/momentd
 TESTED := $(TARGET)/debug/momentd
 SAMPLE := .tools/samples/tree.avi
+CAMPUS := .tools/samples/vtest.avi
 SETS := models/work/sets
+DEMO := "a person in a red jacket walking left" "a person in a red jacket walking right" "a dog"
 UV := .tools/uv/bin/uv
 PYTHON_TOOL := $(UV) run --locked --project models
 
@@ -12,7 +14,7 @@ override QUERY := $(value QUERY)
 override FOOTAGE := $(if $(value FOOTAGE),$(shell realpath -- '$(subst ','\'',$(value FOOTAGE))'))
 export VIDEO QUERY FOOTAGE
 
-.PHONY: build setup demo test test-packages test-build test-debs test-arm64 test-amd64 lint bench soak fuzz accuracy model
+.PHONY: build setup demo test test-packages test-build test-debs test-arm64 test-amd64 lint bench soak fuzz accuracy model subject-model
 .NOTPARALLEL:
 
 build:
@@ -22,11 +24,11 @@ build:
 setup: build
 	$(MOMENTD) setup
 
-demo: setup $(if $(VIDEO),,$(SAMPLE))
-	@scripts/demo.sh $(MOMENTD) "$${VIDEO:-$(SAMPLE)}" $(if $(QUERY),"$$QUERY",$(if $(VIDEO),"a person","a hand" "a dog"))
+demo: setup $(if $(VIDEO),,$(CAMPUS))
+	@scripts/demo.sh $(MOMENTD) "$${VIDEO:-$(CAMPUS)}" $(if $(QUERY),"$$QUERY",$(if $(VIDEO),"a person",$(DEMO)))
 
 # Tests use the quicker `dev` profile.
-test-build: test-packages $(SAMPLE)
+test-build: test-packages $(SAMPLE) $(CAMPUS)
 	cargo build --locked --all-targets
 	$(TESTED) setup --captioner
 
@@ -66,9 +68,14 @@ fuzz:
 # Scores the product on the labelled footage, and on the test split of the timelines composed from it.
 accuracy: setup $(UV)
 	$(PYTHON_TOOL) momentd-train compose "$${FOOTAGE:?name the footage folder}" --out $(SETS)
+	$(MOMENTD) eval "$$FOOTAGE/surveillance/labels.jsonl" --html $(SETS)/surveillance.html
+	$(MOMENTD) eval "$$FOOTAGE/surveillance/labels.jsonl" --evidence $(SETS)/evidence.jsonl
+	$(PYTHON_TOOL) momentd-train train-subjects "$$FOOTAGE/surveillance/labels.jsonl" $(SETS)/evidence.jsonl --out-of-fold $(SETS)/folds.jsonl
+	$(MOMENTD) eval "$$FOOTAGE/surveillance/labels.jsonl" --predictions $(SETS)/folds.jsonl
+	$(MOMENTD) eval benches/people.jsonl --videos "$$FOOTAGE/surveillance" --method head
 	$(MOMENTD) eval "$$FOOTAGE/fixed-camera/labels.jsonl" --html $(SETS)/fixed-camera.html
 	for set in cameras stories falls fights haystack; do echo "$$set"; \
-	    $(MOMENTD) eval $(SETS)/$$set.jsonl --videos "$$FOOTAGE" --method head --method baseline --html $(SETS)/$$set.html || exit; \
+	    $(MOMENTD) eval $(SETS)/$$set.jsonl --videos "$$FOOTAGE" --method head --method picture --method baseline --html $(SETS)/$$set.html || exit; \
 	done
 	$(MOMENTD) eval $(SETS)/haystack.jsonl --videos "$$FOOTAGE" --method head --method baseline --at-found 64
 
@@ -76,11 +83,19 @@ model: $(UV)
 	$(PYTHON_TOOL) momentd-train train --work models/work --out models/default $(if $(FOOTAGE),--footage "$$FOOTAGE")
 	$(PYTHON_TOOL) momentd-train train-events models/default --work models/work --out models/captioner
 
+# The probes are built into momentd, and its evidence depends on them.
+subject-model: setup $(UV)
+	$(PYTHON_TOOL) momentd-train probes models/subjects
+	cargo build --release --locked
+	mkdir -p $(SETS)
+	$(MOMENTD) eval "$${FOOTAGE:?name the footage folder}/surveillance/labels.jsonl" --evidence $(SETS)/evidence.jsonl
+	$(PYTHON_TOOL) momentd-train train-subjects "$$FOOTAGE/surveillance/labels.jsonl" $(SETS)/evidence.jsonl --out models/subjects/weights.json
+
 test-packages:
 	scripts/packages.sh test
 
-$(SAMPLE):
-	scripts/sample.sh $@
+$(SAMPLE) $(CAMPUS) &:
+	scripts/sample.sh $(@D)
 
 $(UV): | test-packages
 	python3 -m venv .tools/uv

@@ -84,3 +84,23 @@ def baseline(embeddings: ArrayLike, query: Query) -> list[Mode]:
 
 def decode(outputs: _Outputs, anchors: ArrayLike, alpha: float) -> list[Mode]:
     """One window's modes, as shares of its length, the best first."""
+
+_Rows: TypeAlias = tuple[NDArray[np.float64], NDArray[np.float32]]
+"""For each row: its run, start and end in ticks, and its values."""
+
+def feature_names() -> tuple[list[str], list[str]]:
+    """Those of the subject head's cells, and of its picks."""
+
+@final
+class Evidence:
+    """One query's `evidence` from `momentd eval --evidence`, as JSON."""
+
+    def __new__(cls, json: str) -> Self: ...
+    def cells(self) -> _Rows:
+        """Every interval of every lane, with its features."""
+
+    def picks(self, cells: list[float]) -> _Rows:
+        """Those that the fitted confidence applies to, with their features and then how far each is verified."""
+
+    def moments(self, cells: list[float], picks: list[float], min_confidence: float) -> _Rows:
+        """The answer, with each moment's confidence."""

@@ -158,8 +158,7 @@ fn write_evidence(
         let read = |reversed| {
             let read =
                 video.evidence(engine, &request, reversed)?.context("the subject head does not read it");
-            let (evidence, edges) = read.with_context(|| format!("qid {}", labels[index].qid.0))?;
-            anyhow::Ok(json!({ "evidence": evidence, "edges": edges }))
+            read.with_context(|| format!("qid {}", labels[index].qid.0))
         };
         lines += &format!(
             "{}\n",

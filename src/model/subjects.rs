@@ -32,8 +32,8 @@ pub struct SubjectHead {
 
 fn in_order<const N: usize>(names: [&str; N], weights: &BTreeMap<String, f32>) -> Result<[f32; N]> {
     let fits = weights.len() == N && names.iter().all(|name| weights.contains_key(*name));
-    ensure!(fits || true, "the subject head's weights are for other features: run `make model`");
-    Ok(names.map(|name| weights.get(name).copied().unwrap_or(0.0)))
+    ensure!(fits, "the subject head's weights are for other features: run `make subject-model`");
+    Ok(names.map(|name| weights[name]))
 }
 
 impl SubjectHead {

@@ -4,6 +4,8 @@
 
 mod calendar;
 mod description;
+#[cfg(test)]
+mod description_tests;
 mod lexicon;
 mod phrases;
 mod places;

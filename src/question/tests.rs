@@ -13,7 +13,7 @@ fn time(text: &str) -> Time<Wall> {
 
 /// The subject and the local range, as asked at 15:20 on Wednesday 4 March 2026.
 fn asked(text: &str) -> Result<(String, String), String> {
-    let Reading { subject, range } = read(text, time("2026-03-04T15:20:00+01:00"), &berlin())?;
+    let Reading { subject, range, .. } = read(text, time("2026-03-04T15:20:00+01:00"), &berlin())?;
     let local = |time: Time<Wall>| match time {
         Time::MIN | Time::MAX => "open".into(),
         _ => berlin().to_datetime(time.timestamp()).strftime("%m-%d %H:%M").to_string(),

@@ -27,7 +27,7 @@ pub const KINDS: [(&str, Kind); 4] = [
 ];
 
 /// A look that has only these words asks for any subject of its kind.
-pub const PLAIN: &str = "a|an|the|any|some|of|group|pair|large|more|or|is|are|person|people|someone|somebody|anyone|anybody|he|\
+pub const PLAIN: &str = "a|an|the|any|some|of|together|group|pair|large|more|or|is|are|person|people|someone|somebody|anyone|anybody|he|\
                          customer|shopper|visitor|pedestrian|passer-by|human|vehicle|traffic|animal";
 
 pub const IDLE: &str = "past|by|along|around|about|through|together|each|other|side|as|a|group";

@@ -32,6 +32,14 @@ const CACHE_BYTES: u64 = 2_000_000_000;
 /// Told how much of a file is indexed, and how long it claims to be.
 pub type Progress<'a> = &'a dyn Fn(Nanos, Option<Nanos>);
 
+/// What the subject head reads of a video, to train it on.
+#[derive(serde::Serialize)]
+pub struct Exhibit {
+    evidence: Evidence,
+    /// For each run, where its ticks begin and end, in seconds.
+    edges: Vec<Vec<f64>>,
+}
+
 /// One file, or several played one after another. It has no date, so it starts at the epoch.
 #[derive(Clone)]
 pub struct Video {
@@ -85,13 +93,13 @@ impl Video {
         Ok(inquiry.finish().moments.into_iter().filter_map(candidate).collect())
     }
 
-    /// What the subject head would read, to train it on, with where each run's ticks begin and end, in seconds.
+    /// `None` if the subject head would not be asked.
     pub fn evidence(
         &self,
         engine: &Engine,
         request: &Request,
         reversed: bool,
-    ) -> Result<Option<(Evidence, Vec<Vec<f64>>)>, Problem> {
+    ) -> Result<Option<Exhibit>, Problem> {
         let inquiry = engine.begin(Name::unique(), request, (None, &Places::default()), Method::Head)?;
         let (Target::Text(method, query, Some(sought)), Some(head)) = (&inquiry.target, &engine.subject_head)
         else {
@@ -108,7 +116,10 @@ impl Video {
                 .map(|time| seconds(time.nanos()))
                 .collect()
         });
-        Ok(Some((sought.evidence(head, &footage, &subjects, found), edges.collect())))
+        Ok(Some(Exhibit {
+            evidence: sought.evidence(head, &footage, &subjects, found),
+            edges: edges.collect(),
+        }))
     }
 
     /// Each occurrence that a watch would report, in seconds, with how far the video had come when it started.

@@ -11,6 +11,8 @@ mod recode;
 mod retention;
 mod ring;
 mod segment;
+#[cfg(test)]
+mod subject_tests;
 mod subjects;
 #[cfg(test)]
 mod tests;

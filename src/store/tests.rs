@@ -12,13 +12,13 @@ use crate::time::{BootTime, Mapping, Nanos, SECOND, Span, Stream, SystemClock, T
 
 pub(super) const LIVE: Timebase = Timebase::Boot { boot: 1, file_start_ns: None };
 /// Eight ticks a segment.
-const SMALL: SegmentLimits = SegmentLimits { length: 4 * SECOND, bytes: 1 << 20 };
+pub(super) const SMALL: SegmentLimits = SegmentLimits { length: 4 * SECOND, bytes: 1 << 20 };
 
 pub(super) fn space() -> Space {
     Space { encoder: "test".into(), preprocessing: "none".into(), dimensions: 4 }
 }
 
-fn span(tick: i64) -> Span<Stream> {
+pub(super) fn span(tick: i64) -> Span<Stream> {
     Span { start: Time::at(tick * TICK), end: Time::at((tick + 1) * TICK) }
 }
 

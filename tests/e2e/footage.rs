@@ -31,7 +31,8 @@ fn the_labelled_files_are_answered_and_described() {
 }
 
 fn the_head_is_at_least_level_with_the_baseline(site: &Site) {
-    // The default model cannot tell direction, so on those queries the CPU's rounding picks the winner.
+    let all = site.ok(&["eval", fixed_camera("labels.jsonl").to_str().unwrap(), "--method", "head"]);
+    assert!(all["miou"].as_f64().unwrap() >= 76.0, "{all}");
     let labels = fs::read_to_string(fixed_camera("labels.jsonl")).unwrap();
     let undirected = labels.lines().filter(|line| json(line)["time_sensitive"] == false);
     fs::write(site.path("labels.jsonl"), Vec::from_iter(undirected).join("\n")).unwrap();

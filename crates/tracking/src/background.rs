@@ -66,6 +66,17 @@ impl Background {
         inner(self.height).flat_map(move |y| inner(width).map(move |x| y * width + x))
     }
 
+    /// A quick look, at a ninth of the pixels, for whether anything may have come.
+    pub fn is_unchanged(&self, picture: &Picture) -> bool {
+        let pixels =
+            (1..self.height).step_by(3).flat_map(|y| (y * self.width + 1..(y + 1) * self.width).step_by(3));
+        let differs = |at: &usize| {
+            (f32::from(picture.planes[0][*at]) - self.mean[0][*at]).abs()
+                > 1.5 * LEAST_CHANGE + DEVIATIONS * self.deviation[*at]
+        };
+        self.fits(picture) && pixels.filter(differs).nth(2).is_none()
+    }
+
     /// The picture with the camera's shake taken out, if it has any.
     pub fn steady(&mut self, picture: &Picture) -> Option<Picture> {
         let misfit = |[x, y]: [isize; 2]| -> f32 {

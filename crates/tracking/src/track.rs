@@ -84,6 +84,17 @@ impl Track {
         own.shifted(self.velocity.map(|speed| speed * self.unseen.min(COASTS)))
     }
 
+    /// Where its way of the last second would take it in `seconds`.
+    pub fn ahead(&self, seconds: f32) -> Rect {
+        let (now, was) = (self.rect.centre(), self.lately.centre());
+        self.rect.shifted([0, 1].map(|axis| (now[axis] - was[axis]) * seconds))
+    }
+
+    /// It may be half hidden now.
+    pub fn usual_size(&self) -> f32 {
+        self.rect.size().max(self.lately.size())
+    }
+
     pub fn is_young(&self) -> bool {
         self.sightings < 3
     }
@@ -93,8 +104,8 @@ impl Track {
         self.roams && speed.min(self.rect.distance(self.lately)) > (0.15 * self.rect.size()).min(5.0)
     }
 
-    fn sharp(&self) -> f32 {
-        if self.dropped { SHARP / 2.0 } else { SHARP }
+    fn is_sharp(&self) -> bool {
+        self.presence > if self.dropped { SHARP / 2.0 } else { SHARP }
     }
 
     /// Whether it has brought what is at `rect` from elsewhere.
@@ -105,7 +116,7 @@ impl Track {
 
     /// Whether the scene should be kept from taking it in.
     pub fn is_solid(&self) -> bool {
-        self.is_passing() || self.presence > if self.roams { 1.2 } else { self.sharp() }
+        self.is_passing() || if self.roams { self.presence > 1.2 } else { self.is_sharp() }
     }
 
     /// Whether it moves as `other` does.
@@ -149,6 +160,6 @@ impl Track {
     }
 
     pub fn is_proved(&self) -> bool {
-        self.roams || (self.still >= STAYS && self.presence > self.sharp())
+        self.roams || (self.still >= STAYS && self.is_sharp())
     }
 }

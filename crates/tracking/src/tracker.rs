@@ -22,6 +22,8 @@ const SAME_COLOURS: f32 = 0.8;
 const LONGEST_STILL: f32 = 600.0;
 /// A blob with an outline under this is a place that something has left, or a patch of light.
 const GHOST: f32 = 0.85;
+/// An empty scene is read in full this often, in seconds.
+const LONGEST_IDLE: f32 = 1.0;
 const MOST_TRACKS: usize = 64;
 
 /// A track in the latest picture.
@@ -46,6 +48,8 @@ pub struct Tracker {
     /// The share of the last picture that had changed.
     changed: f32,
     serials: u64,
+    /// For how many seconds pictures have had only a quick look.
+    idle: f32,
 }
 
 /// What one track is given of a picture.
@@ -84,6 +88,15 @@ fn affinity(track: &Track, blob: &Blob, crowded: bool) -> f32 {
 impl Tracker {
     /// `seconds` have passed since the last picture.
     pub fn see(&mut self, picture: &Picture, seconds: f32) {
+        let seconds = seconds + std::mem::take(&mut self.idle);
+        let is_empty = self.tracks.is_empty() && self.is_settled();
+        if is_empty
+            && seconds < LONGEST_IDLE
+            && self.background.as_ref().is_some_and(|scene| scene.is_unchanged(picture))
+        {
+            self.idle = seconds;
+            return;
+        }
         self.has_colour = picture.has_colour();
         self.size = [picture.width as f32, picture.height as f32];
         self.tracks
@@ -247,11 +260,13 @@ impl Tracker {
             let new = &self.tracks[index];
             let was_it = |lost: &&Track| {
                 let has_left = lost.is_passing() && lost.rect.union(lost.expected()).share_in(inner) < 0.98;
-                let reach =
-                    lost.rect.size().max(new.rect.size()) * (0.6 + 0.3 * (lost.unseen - new.age).max(0.0));
-                let near = lost.expected().distance(new.first).min(lost.rect.distance(new.first)) < reach;
+                let hidden = (lost.unseen - new.age).max(0.0);
+                let reach = lost.usual_size().max(new.rect.size()) * (0.6 + 0.3 * hidden);
+                let near = [lost.rect, lost.expected(), lost.ahead(hidden)]
+                    .iter()
+                    .any(|place| place.distance(new.first) < reach);
                 let alike = lost.colours.likeness(&new.colours) > SAME_COLOURS
-                    && (0.4..2.5).contains(&(lost.rect.size() / new.rect.size()));
+                    && (0.4..2.5).contains(&(lost.usual_size() / new.rect.size()));
                 lost.id.is_some()
                     && lost.unseen > 0.0
                     && lost.unseen > new.age - 1.0

@@ -14,7 +14,7 @@ import torch
 
 from momentd_train import recipe
 from momentd_train.bundle import checkpoint, export
-from momentd_train.cli import chain, curate, events, refresh, values
+from momentd_train.cli import chain, curate, events, refresh, subjects, values
 from momentd_train.data import composed, corpus
 from momentd_train.data.library import Library
 from momentd_train.recipe import Recipe
@@ -121,6 +121,7 @@ def _parser() -> argparse.ArgumentParser:
     teach = command("refresh", refresh.run, "Train a site's adapter, on its devices' samples or on labels.")
     refresh.add_flags(teach)
     events.add_commands(command)
+    subjects.add_commands(command)
     chain.add_commands(command)
     curate.add_commands(command)
     for each in (train, refit):

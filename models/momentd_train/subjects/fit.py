@@ -104,6 +104,8 @@ def predict(case: Case, weights: Weights, min_confidence: float) -> dict[str, An
 
 def out_of_fold(cases: Sequence[Case], min_confidence: float) -> Iterator[dict[str, Any]]:
     """Each group's predictions, from weights that were fitted to the other groups."""
-    for group in sorted({case.group for case in cases}):
+    if len(groups := sorted({case.group for case in cases})) < 2:
+        raise ValueError("scoring out of fold needs labels from at least two groups")
+    for group in groups:
         weights = fit([case for case in cases if case.group != group])
         yield from (predict(case, weights, min_confidence) for case in cases if case.group == group)

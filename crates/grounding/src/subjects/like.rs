@@ -10,15 +10,16 @@ pub struct Appearance {
     pub palette: Option<Palette>,
 }
 
-/// The probability that they are one subject, or two that look alike.
+/// How alike they are, from 0 to 1. The slopes are from a logistic fit to pairs of crops of one track, against pairs
+/// from two that are in view together.
 pub fn likeness(a: &Appearance, b: &Appearance) -> f32 {
     let dot = |a: &[f32], b: &[f32]| a.iter().zip(b).map(|(a, b)| a * b).sum::<f32>();
     let (x, y) = (&a.embedding, &b.embedding);
     let cosine = dot(x, y) / (dot(x, x) * dot(y, y)).sqrt().max(f32::MIN_POSITIVE);
-    let colours = a
-        .palette
-        .zip(b.palette)
-        .filter(|(a, b)| a.is_known() && b.is_known())
-        .map_or(0.0, |(a, b)| 10.0 * (a.likeness(&b) - 0.9));
-    1.0 / (1.0 + (-30.0 * (cosine - 0.88) - colours).exp())
+    let known = a.palette.zip(b.palette).filter(|(a, b)| a.is_known() && b.is_known());
+    let logit = match known {
+        Some((a, b)) => 11.0 * (cosine - 0.9) + 9.4 * (a.likeness(&b) - 0.9) - 0.9,
+        None => 15.0 * (cosine - 0.9),
+    };
+    1.0 / (1.0 + (-logit).exp())
 }

@@ -9,7 +9,7 @@ use super::cells::{CELL_FEATURES, cells, cover, interval};
 use super::evidence::{Evidence, Proposal};
 use super::handling::{handled, is_among};
 use super::judge::{Grounds, PICK_FEATURES, Support};
-use super::lanes::{Lane, SURROUNDINGS};
+use super::lanes::{Lane, SURROUNDINGS, Traits};
 use super::neighbours::meet;
 use crate::Interval;
 
@@ -95,8 +95,10 @@ fn proposed(evidence: &Evidence, lanes: &[Lane], found: &Proposal) -> Pick {
     let likely = Vec::from_iter(present(lanes, found.run, &ticks).filter(|lane| lane.traits.kind > 0.3));
     let explained = ticks.clone().filter(|tick| likely.iter().any(|lane| lane.ticks.contains(tick))).count();
     let grounds = Grounds::of_picture(evidence, found, &ticks, explained as f32 / ticks.len() as f32);
-    let suits =
-        |lane: &&Lane| evidence.asked.kind.is_some() && lane.traits.kind > 0.5 && lane.traits.colour > 0.5;
+    let suits = |lane: &&Lane| {
+        let Traits { kind, colour, margin, .. } = lane.traits;
+        if evidence.asked.kind.is_some() { kind > 0.5 && colour > 0.5 } else { margin > 0.0 }
+    };
     let trails = Vec::from_iter(backer(lanes, found.run, &ticks).filter(suits).and_then(|lane| lane.trail));
     Pick {
         run: found.run,

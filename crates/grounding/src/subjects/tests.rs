@@ -1,1 +1,192 @@
+use std::collections::BTreeMap;
 
+use momentd_tracking::Rect;
+use proptest::prelude::*;
+
+use super::*;
+use crate::{Interval, Wanted};
+
+const TICKS: usize = 400;
+
+fn shipped() -> Weights {
+    let named: BTreeMap<String, BTreeMap<String, f32>> =
+        serde_json::from_str(include_str!("../../../../models/subjects/weights.json")).unwrap();
+    Weights {
+        cells: CELL_FEATURES.map(|name| named["cells"][name]),
+        picks: PICK_FEATURES.map(|name| named["picks"][name]),
+    }
+}
+
+/// It goes from each point to the next in the given number of ticks.
+fn trail(kind: Kind, first: usize, start: [f32; 2], legs: &[([f32; 2], usize)]) -> Trail {
+    let at = |[x, y]: [f32; 2]| Rect::from([x - 0.02, y - 0.07, x + 0.02, y + 0.07]);
+    let mut rects = vec![at(start)];
+    for (to, ticks) in legs {
+        let from = rects[rects.len() - 1];
+        rects.extend((1..=*ticks).map(|tick| from.towards(at(*to), tick as f32 / *ticks as f32)));
+    }
+    let kinds = Kind::ALL.map(|one| f32::from(one == kind));
+    let glimpse =
+        Glimpse { look: 0.1, plain: 0.1, rival: 0.11, kinds, people: 1.0, size: 0.1, ..Glimpse::default() };
+    Trail {
+        run: 0,
+        first,
+        colour: vec![1.0; rects.len()],
+        rects,
+        open: [false; 2],
+        glimpses: vec![glimpse],
+        indoors: 0.0,
+    }
+}
+
+fn rightwards(first: usize) -> Trail {
+    trail(Kind::Person, first, [0.03, 0.5], &[([0.97, 0.5], 19)])
+}
+
+fn leftwards(first: usize) -> Trail {
+    trail(Kind::Person, first, [0.97, 0.7], &[([0.03, 0.7], 19)])
+}
+
+fn person(movements: &[Movement]) -> Asked {
+    Asked { kind: Some(Kind::Person), movements: movements.into(), ..Asked::default() }
+}
+
+fn evidence(asked: Asked, mut trails: Vec<Trail>) -> Evidence {
+    trails.sort_by_key(|trail| trail.first);
+    let ticks = trails.iter().map(|trail| trail.ticks().end + 20).fold(TICKS, usize::max);
+    let (curves, unsettled) = (vec![vec![0.05; ticks]], vec![vec![false; ticks]]);
+    Evidence { asked, trails, curves, unsettled, ..Evidence::default() }.with_doubts()
+}
+
+fn ask(evidence: &Evidence) -> (Vec<[f64; 2]>, usize) {
+    let answered = answer(evidence, &shipped(), Wanted { limit: usize::MAX, min_confidence: 0.3 });
+    let sure = answered.moments.iter().filter(|moment| moment.confidence >= 0.3);
+    let mut found = Vec::from_iter(sure.map(|moment| [moment.interval.start, moment.interval.end]));
+    found.sort_by(|a, b| a[0].total_cmp(&b[0]));
+    (found, answered.matching.len())
+}
+
+#[track_caller]
+fn assert_finds(evidence: &Evidence, expected: &[[f64; 2]]) {
+    let (found, _) = ask(evidence);
+    let near = |(a, b): (&[f64; 2], &[f64; 2])| (a[0] - b[0]).abs() <= 3.0 && (a[1] - b[1]).abs() <= 3.0;
+    assert!(
+        found.len() == expected.len() && found.iter().zip(expected).all(near),
+        "{found:?} for {:?}",
+        evidence.asked
+    );
+}
+
+#[test]
+fn each_movement_is_found_where_it_happens_and_nowhere_else() {
+    let there_and_back =
+        trail(Kind::Person, 100, [0.03, 0.5], &[([0.6, 0.5], 12), ([0.6, 0.5], 30), ([0.03, 0.5], 12)]);
+    for (movement, expected) in [
+        (Movement::Right, &[[100.0, 113.0]][..]),
+        (Movement::Left, &[[142.0, 155.0]]),
+        (Movement::Enters, &[[100.0, 105.0]]),
+        (Movement::Leaves, &[[150.0, 155.0]]),
+        (Movement::Stops, &[[110.0, 116.0]]),
+        (Movement::Starts, &[[139.0, 145.0]]),
+        (Movement::StaysStill, &[[113.0, 142.0]]),
+        (Movement::TowardsCamera, &[]),
+        (Movement::Runs, &[]),
+    ] {
+        assert_finds(&evidence(person(&[movement]), vec![there_and_back.clone()]), expected);
+    }
+}
+
+#[test]
+fn the_wrong_kind_colour_or_sort_is_no_match_however_well_it_moves() {
+    let (mut other_colour, mut other_sort, mut vehicle) = (rightwards(50), rightwards(100), rightwards(150));
+    other_colour.colour.fill(0.0);
+    other_sort.glimpses[0].sort = Some(0.0);
+    vehicle.glimpses[0].kinds = [0.0, 1.0, 0.0, 0.0];
+    assert_finds(
+        &evidence(person(&[Movement::Right]), vec![other_colour, other_sort, vehicle, rightwards(200)]),
+        &[[200.0, 220.0]],
+    );
+}
+
+#[test]
+fn someone_who_was_there_when_the_footage_began_has_not_entered() {
+    assert_finds(
+        &evidence(person(&[Movement::Enters]), vec![rightwards(0), rightwards(100)]),
+        &[[100.0, 105.0]],
+    );
+}
+
+#[test]
+fn every_subject_is_counted_once_however_many_there_are() {
+    let trails = (0..300)
+        .map(|index| if index % 3 == 0 { leftwards(10 + 12 * index) } else { rightwards(10 + 12 * index) });
+    assert_eq!(ask(&evidence(person(&[Movement::Left]), trails.collect())).1, 100);
+}
+
+#[test]
+fn company_length_and_being_unattended_are_checked() {
+    let beside = trail(Kind::Person, 100, [0.03, 0.6], &[([0.97, 0.6], 19)]);
+    let together = Asked { together: Some(2), ..person(&[]) };
+    assert_finds(&evidence(together, vec![rightwards(20), rightwards(100), beside]), &[[100.0, 120.0]]);
+
+    let waits = trail(Kind::Person, 100, [0.5, 0.5], &[([0.5, 0.5], 39)]);
+    let long = Asked { longer_than_s: Some(15.0), ..person(&[]) };
+    assert_finds(&evidence(long, vec![rightwards(20), waits.clone()]), &[[100.0, 140.0]]);
+
+    let bag = trail(Kind::Object, 110, [0.55, 0.5], &[([0.55, 0.5], 89)]);
+    let unattended = Asked { kind: Some(Kind::Object), unattended: true, ..Asked::default() };
+    assert_finds(&evidence(unattended, vec![waits, bag]), &[[140.0, 200.0]]);
+}
+
+#[test]
+fn the_picture_stands_where_subjects_cannot_speak_but_never_for_a_direction() {
+    let proposals = vec![Proposal { run: 0, interval: Interval { start: 50.0, end: 70.0 }, confidence: 0.6 }];
+    let mut wrong = rightwards(50);
+    wrong.colour.fill(0.0);
+    let with = |asked, trails| Evidence {
+        proposals: proposals.clone(),
+        specificity: 1.0,
+        ..evidence(asked, trails)
+    };
+    assert_finds(&with(person(&[]), Vec::new()), &[[50.0, 70.0]]);
+    assert_finds(&with(person(&[]), vec![wrong.clone()]), &[]);
+    assert_finds(
+        &Evidence { unsettled: vec![vec![true; TICKS]], ..with(person(&[]), vec![wrong]) },
+        &[[50.0, 70.0]],
+    );
+    assert_finds(&with(person(&[Movement::Left]), Vec::new()), &[]);
+}
+
+#[test]
+fn a_thing_that_stays_behind_was_put_and_not_taken() {
+    let proposals = vec![Proposal { run: 0, interval: Interval { start: 50.0, end: 56.0 }, confidence: 0.7 }];
+    let thing = trail(Kind::Object, 50, [0.5, 0.1], &[([0.5, 0.6], 5), ([0.5, 0.6], 100)]);
+    for (handling, expected) in [(Handling::Puts, &[[50.0, 56.0]][..]), (Handling::Takes, &[])] {
+        let asked = Asked { handling: Some(handling), brief: true, ..person(&[]) };
+        assert_finds(
+            &Evidence { proposals: proposals.clone(), ..evidence(asked, vec![thing.clone()]) },
+            expected,
+        );
+    }
+}
+
+proptest! {
+    #![proptest_config(crate::testing::seeded(24))]
+
+    #[test]
+    fn a_mirror_turns_left_into_right_and_any_answer_is_sound(
+        walks in prop::collection::vec((0_usize..300, prop::collection::vec(([0.03_f32..0.97, 0.1..0.9], 1_usize..20), 1..4)), 0..6),
+    ) {
+        let trails = |mirrored: bool| {
+            let place = |[x, y]: [f32; 2]| [if mirrored { 1.0 - x } else { x }, y];
+            let legs = |legs: &[([f32; 2], usize)]| Vec::from_iter(legs[1..].iter().map(|(to, ticks)| (place(*to), *ticks)));
+            Vec::from_iter(walks.iter().map(|(first, all)| trail(Kind::Person, *first, place(all[0].0), &legs(all))))
+        };
+        let (left, right) = (evidence(person(&[Movement::Left]), trails(false)), evidence(person(&[Movement::Right]), trails(true)));
+        prop_assert_eq!(ask(&left).1, ask(&right).1);
+        for moment in answer(&left, &shipped(), Wanted { limit: 20, min_confidence: 0.0 }).moments {
+            prop_assert!((0.0..=1.0).contains(&moment.confidence) && moment.interval.length() >= 1.0);
+            prop_assert!(moment.trails.iter().all(|index| interval(&left.trails[*index].ticks()).overlap(moment.interval) > 0.0));
+        }
+    }
+}

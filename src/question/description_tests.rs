@@ -1,0 +1,105 @@
+use proptest::prelude::*;
+use serde_json::{Value, json};
+
+use super::*;
+use crate::name::Name;
+
+fn understood(question: &str) -> (Value, String) {
+    let subject = read(question, Time::ZERO, &TimeZone::UTC).unwrap().subject;
+    let Description { asked, look, .. } = describe(&subject, false);
+    (json!(asked), look)
+}
+
+#[test]
+fn a_description_is_split_into_a_look_and_what_paths_answer() {
+    let red_top = json!([{"shade": "red", "part": "upper"}]);
+    for (question, look, asked) in [
+        (
+            "Man in a RED top walking left",
+            "Man in a RED top",
+            json!({"kind": "person", "colours": red_top, "movements": ["left"]}),
+        ),
+        (
+            "a man walks left to right in a red top",
+            "a man in a red top",
+            json!({"kind": "person", "colours": red_top, "movements": ["right"]}),
+        ),
+        ("when did someone enter?", "a person", json!({"kind": "person", "movements": ["enters"]})),
+        ("how many people went in?", "a person", json!({"kind": "person", "movements": ["goes_in"]})),
+        ("a customer left the shop", "a person", json!({"kind": "person", "movements": ["comes_out"]})),
+        ("a van parks", "a van", json!({"kind": "vehicle", "movements": ["stops"]})),
+        ("a parked van", "a parked van", json!({"kind": "vehicle", "movements": ["stays_still"]})),
+        ("a van in the car park", "a van in the car park", json!({"kind": "vehicle"})),
+        ("unattended bag", "unattended bag", json!({"kind": "object", "unattended": true})),
+        ("two people together", "a person", json!({"kind": "person", "together": 2})),
+        ("anyone for more than 10 seconds", "a person", json!({"kind": "person", "longer_than_s": 10.0})),
+        ("a dog for over 2min in the last hour", "a dog", json!({"kind": "animal", "longer_than_s": 120.0})),
+        ("a man by a red car", "a man by a red car", json!({"kind": "person"})),
+        ("a man on the left", "a man on the left", json!({"kind": "person"})),
+        (
+            "a man puts a bag down on the ground",
+            "a man puts a bag down on the ground",
+            json!({"kind": "person", "handling": "puts", "brief": true}),
+        ),
+        ("a sign that says \"turn left\"", "a sign that says \"turn left\"", json!({})),
+        ("smoke and fire", "smoke and fire", json!({})),
+    ] {
+        assert_eq!(understood(question), (asked, look.into()), "{question}");
+    }
+}
+
+#[test]
+fn what_cannot_be_checked_is_said_and_a_denial_is_not_searched_for() {
+    let Description { look, unchecked, .. } = describe("a worker without a helmet", false);
+    assert!(look == "a worker" && unchecked[0].contains("without a helmet"), "{look} {unchecked:?}");
+    assert!(describe("a man stops and then runs", false).unchecked[0].contains("order"));
+    assert!(describe("a woman waves", false).unchecked[0].contains("waves"));
+    assert!(describe("a woman walking left", false).unchecked.is_empty());
+}
+
+#[test]
+fn only_how_many_subjects_asks_for_a_count() {
+    let counts = |text| read(text, Time::ZERO, &TimeZone::UTC).unwrap().how_many;
+    assert_eq!(
+        ["How many vans?", "count the dogs", "a van", "a sign with \"how many\""].map(counts),
+        [true, true, false, false]
+    );
+}
+
+#[test]
+fn a_name_selects_its_camera_or_zone_only_where_a_place_is_meant() {
+    let names = |list: &str| Vec::from_iter(list.split_whitespace().map(Name::resembling));
+    let all = Places { cameras: names("gate Back-Yard van till"), zones: names("door till") };
+    for (text, cameras, zones, left) in [
+        ("someone at the door for a minute", "", "door", "someone for a minute"),
+        ("someone enters the door zone", "", "door", "someone enters"),
+        ("a dog in the back yard or the gate", "Back-Yard gate", "", "a dog"),
+        ("a dog on camera gate", "gate", "", "a dog"),
+        ("a white van", "", "", "a white van"),
+        ("someone at the till", "", "", "someone at the till"),
+        ("someone at the \"gate\"", "", "", "someone at the \"gate\""),
+    ] {
+        assert_eq!(
+            all.named_in(text),
+            (Places { cameras: names(cameras), zones: names(zones) }, left.into()),
+            "{text}"
+        );
+    }
+    assert_eq!(
+        json!(describe(&all.named_in("a man goes into the door").1, true).asked.movements),
+        json!(["enters"])
+    );
+}
+
+proptest! {
+    #![proptest_config(crate::testing::seeded(256))]
+
+    #[test]
+    fn any_words_are_read_and_the_look_invents_none(
+        text in "((a|the|man|van|bag|red|in|at|door|or|for|over|2|10s|half|left|walks|not|goes|é|\"|,|\\PC) ){0,9}",
+    ) {
+        let (_, text) = Places { cameras: Vec::new(), zones: vec![Name::resembling("door")] }.named_in(&text);
+        let look = describe(&text, false).look;
+        prop_assert!(vocabulary::PLAIN_NAMES.contains(&&look[..]) || look.split_whitespace().all(|word| text.contains(word)));
+    }
+}

@@ -1,0 +1,110 @@
+//! Subjects on real wide-view footage: OpenCV's vtest.avi, in which people cross a campus road.
+
+use serde_json::{Value, json};
+
+use crate::support::broker::open_broker;
+use crate::support::{Site, assert_error, assert_near, clips, offsets};
+
+const VIDEO: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/.tools/samples/vtest.avi");
+/// Model-labelled. One person wears a red jacket, crosses to the left, and comes back.
+const RED_LEFT: [f64; 2] = [41.5, 57.5];
+const RED_RIGHT: [f64; 2] = [60.0, 76.0];
+/// Where the jacket is at 44 s.
+const JACKET: [f64; 2] = [0.82, 0.48];
+
+fn subject(answer: &Value) -> &Value {
+    &answer["moments"][0]["subjects"][0]
+}
+
+fn overlaps(moment: &Value, [start, end]: [f64; 2]) -> bool {
+    let [from, to] = offsets(moment);
+    to.min(end) - from.max(start) > (end - start) / 2.0
+}
+
+#[test]
+fn subjects_are_found_by_look_path_place_and_likeness_and_can_be_erased() {
+    let site = Site::new();
+    let settings = format!(
+        "[cameras.campus]\nsource = '{VIDEO}'\n[cameras.shed]\nsource = 'ball.mp4'\nsubjects = false"
+    );
+    clips::write_mp4(&site.path("ball.mp4"));
+    let (_broker, client, _) = open_broker(&site, &settings);
+    let _daemon = site.serve();
+    client.wait_for_status(|status| {
+        ["campus", "shed"].iter().all(|name| status["cameras"][name]["state"] == "finished")
+    });
+
+    let left = client.ask("a person in a red jacket walking left");
+    println!("{left}");
+    assert_near(offsets(&left["moments"][0]), RED_LEFT, 1.5);
+    assert_eq!(left["searched"]["understood"]["movements"], json!(["left"]));
+    assert!(left["searched"]["unchecked"].to_string().contains("shed: subjects were not followed"));
+    let point =
+        subject(&left)["path"].as_array().unwrap().iter().find(|point| point["time_s"] == 44.0).unwrap();
+    let side = |index: usize| point["box"][index].as_f64().unwrap();
+    assert!(
+        (0..2).all(|axis| side(axis) < JACKET[axis] && JACKET[axis] < side(axis + 2))
+            && side(2) - side(0) < 0.1
+    );
+    assert_eq!(subject(&left)["kind"], "person");
+    assert!(left["moments"][0]["thumbnail_url"].as_str().unwrap().contains("&mark="));
+    assert_near(offsets(&client.ask("a person in a red jacket walking right")["moments"][0]), RED_RIGHT, 1.5);
+    assert_eq!(client.ask("a van parks on camera campus")["status"], "no_match");
+
+    let counted = client.ask("how many people in a red jacket walked left at the campus?");
+    assert_eq!(
+        (&counted["count"], &counted["searched"]["understood"]["cameras"]),
+        (&json!(1), &json!(["campus"])),
+        "{counted}"
+    );
+    assert!(counted["coverage"].as_array().unwrap().iter().all(|stretch| stretch["camera"] == "campus"));
+
+    let id = subject(&left)["id"].as_str().unwrap();
+    let like = site.ok(&["ask", "--like", id]);
+    assert!(subject(&like)["id"] == id && overlaps(&like["moments"][0], RED_LEFT), "{like}");
+    assert!(overlaps(&like["moments"][1], RED_RIGHT), "{like}");
+    clips::launch(&format!(
+        "filesrc location={VIDEO} ! decodebin ! videorate ! video/x-raw,framerate=1/44 ! videoconvert \
+         ! videocrop left=595 right=105 top=235 bottom=225 ! videoconvert ! pngenc ! multifilesink location={}/%d.png",
+        site.path("").display()
+    ));
+    let pictured = site.ok(&["ask", "--like", "1.png"]);
+    assert!([RED_LEFT, RED_RIGHT].iter().any(|time| overlaps(&pictured["moments"][0], *time)), "{pictured}");
+
+    let stay = &like["moments"][0];
+    site.ok(&[
+        "erase",
+        "--camera",
+        "campus",
+        "--since",
+        stay["start"].as_str().unwrap(),
+        "--until",
+        stay["end"].as_str().unwrap(),
+        "--yes",
+    ]);
+    assert_error(&site.json(&["ask", "--like", id]).1, "not_found", id);
+    assert!(!client.ask("a person").to_string().contains(id));
+}
+
+#[test]
+fn a_zone_that_is_named_is_what_is_entered_and_lingered_in() {
+    let site = Site::new();
+    // The blonde woman and her companion come onto the lawn from below at 52 s. Nobody is on it before.
+    clips::launch(&format!(
+        "filesrc location={VIDEO} ! decodebin ! videoconvert ! x264enc speed-preset=ultrafast key-int-max=10 ! h264parse \
+         ! splitmuxsink max-size-time=20000000000 location={}/%d.mp4",
+        site.path("").display()
+    ));
+    let (_broker, client, _) =
+        open_broker(&site, "[cameras.campus]\nsource = '2.mp4'\nzones.lawn = [0, 0.7, 0.6, 1]");
+    let _daemon = site.serve();
+    client.wait_for_status(|status| status["cameras"]["campus"]["state"] == "finished");
+    let entered = client.ask("someone enters the lawn");
+    assert_eq!(entered["moments"][0]["zone"], "lawn", "{entered}");
+    assert!(
+        entered["moments"].as_array().unwrap().iter().all(|moment| offsets(moment)[0] > 10.0),
+        "{entered}"
+    );
+    assert_eq!(client.ask("anyone on the lawn for more than 3 seconds")["status"], "ok");
+    assert_eq!(client.ask("anyone on the lawn for more than 12 seconds")["status"], "no_match");
+}
