@@ -4,7 +4,7 @@ TESTED := $(TARGET)/debug/momentd
 SAMPLE := .tools/samples/tree.avi
 CAMPUS := .tools/samples/vtest.avi
 SETS := models/work/sets
-DEMO := "a person in a red jacket walking left" "a person in a red jacket walking right" "a dog"
+DEMO := "a woman in a red jacket walking left" "a woman in a red jacket walking right" "a dog"
 UV := .tools/uv/bin/uv
 PYTHON_TOOL := $(UV) run --locked --project models
 

@@ -1,7 +1,7 @@
 # Follows a source on a Jetson. decodebin picks nvv4l2decoder, which outranks the software decoders there.
 decodebin expose-all-streams=false caps="video/x-raw(ANY)"
 ! video/x-raw(ANY)
-# All but two frames a second are dropped here, while they are still in device memory.
+# All but the ticks and the tracker's frames are dropped here, while they are still in device memory.
 ! identity name=sampler
 ! nvvidconv name=nvconverter
 # momentd adds the smallest size that pictures and zones need, so frames are scaled before they are copied out.

@@ -1,7 +1,7 @@
 # Follows a source. Decodes on the CPU; raw video passes through.
 decodebin force-sw-decoders=true expose-all-streams=false caps="video/x-raw(ANY)"
 ! video/x-raw
-# All but two frames a second are dropped here, before any conversion.
+# All but the ticks and the tracker's frames are dropped here, before any conversion.
 ! identity name=sampler
 # Most decoders give one of these, which then passes through: only frames that have changed are converted.
 ! videoconvert

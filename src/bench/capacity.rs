@@ -8,8 +8,8 @@ use anyhow::{Context, Result, bail};
 use gstreamer::{self as gst, prelude::*};
 
 use crate::config::{Decoder, MOST_CAMERAS, Provider, Source};
-use crate::ingest;
 use crate::model::Vision;
+use crate::{ingest, tracking};
 
 const CLIP_SECONDS: usize = 4;
 const CALLERS: usize = 8;
@@ -68,7 +68,8 @@ pub fn measure(vision: &Vision, scratch: &Path) -> Result<[(&'static str, f64); 
     let streams = CLIP_SECONDS as f64 * rate(2, || ingest::decode_all(&path, decoder))?;
     let frames = rate(4, || vision.encode(&square).map(drop))?;
     let shared = decoder == Decoder::Software && vision.placement().chosen.provider == Provider::Cpu;
-    let [busy, ordinary, quiet] = [1.0, 0.4, 0.1].map(|changing| cameras(streams, frames, changing, shared));
+    let [busy, ordinary, quiet] = [1.0, 0.4, 0.1]
+        .map(|changing| cameras(streams, frames / (1.0 + f64::from(tracking::EARNED)), changing, shared));
     Ok([
         ("decoded_streams", streams),
         ("encoded_fps", frames),

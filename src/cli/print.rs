@@ -85,8 +85,13 @@ fn read_as(Understood { asked, look, cameras, zones }: &Understood) -> Option<St
     (!parts.is_empty()).then(|| format!("Read as: {}.", Vec::from_iter(look.chain(parts)).join("; ")))
 }
 
+/// Its subjects, and the box of the first half way through.
 fn who(moment: &Moment) -> String {
-    moment.subjects.iter().map(|subject| format!("  {} {}", word(&subject.kind), subject.id)).collect()
+    let named = moment.subjects.iter().map(|subject| format!("  {} {}", word(&subject.kind), subject.id));
+    let middle = moment.subjects.first().and_then(|subject| subject.path.get(subject.path.len() / 2));
+    let mut parts = Vec::from_iter(named);
+    parts.iter_mut().zip(middle).for_each(|(first, point)| *first += &format!(" at {:.2?}", point.rect));
+    parts.concat()
 }
 
 /// Times are in the device's zone, in which the question was read.

@@ -24,7 +24,7 @@ fn open(source: &Source, decoder: Decoder) -> Result<Capture> {
     Capture::start(
         source,
         decoder,
-        Scaler::new(|| 224, [View { crop: Crop::WHOLE, gate: true, pictures: true, subjects: false }]),
+        Scaler::new(|| 224, [View { crop: Crop::WHOLE, gate: true, pictures: true, subjects: true }]),
     )
 }
 
@@ -44,7 +44,7 @@ pub fn first_frame(source: &Source, wanted: Decoder, patience: Duration) -> Resu
     Err(failure)
 }
 
-/// Decodes, samples and gates a file at full speed.
+/// Decodes, samples, gates and tracks a file at full speed.
 pub fn decode_all(path: &Path, decoder: Decoder) -> Result<()> {
     let capture = open(&Source::File { path: path.into(), realtime: false }, decoder)?;
     while next(&capture, PATIENCE)? {}

@@ -80,7 +80,12 @@ fn a_moment_can_be_seen_exported_held_and_erased_for_good() {
     let erase = [&["erase", "--yes"][..], &range(moment)].concat();
     assert_error(&site.json(&erase).1, "held", "case");
     site.ok(&["hold", "release", "case"]);
-    let part = &thumbnail[thumbnail.len() / 2..][..64];
+    // A moment's own thumbnail has a box drawn on it, and is not what is stored.
+    let plain =
+        client.call("evidence", json!({"camera": "gate", "start": moment["start"], "end": moment["end"]}));
+    let stored = fetch(text(&plain["thumbnail_url"])).1;
+    assert!(stored != thumbnail);
+    let part = &stored[stored.len() / 2..][..64];
     assert!(any_file_holds(&site.path("data"), part));
     let erased = site.ok(&erase);
     assert!(erased["samples"] == 1 && erased["events"] == 2, "{erased}");

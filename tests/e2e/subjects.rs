@@ -6,7 +6,7 @@ use crate::support::broker::open_broker;
 use crate::support::{Site, assert_error, assert_near, clips, offsets};
 
 const VIDEO: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/.tools/samples/vtest.avi");
-/// Model-labelled. One person wears a red jacket, crosses to the left, and comes back.
+/// Model-labelled. A woman in a bright red jacket crosses to the left, and comes back.
 const RED_LEFT: [f64; 2] = [41.5, 57.5];
 const RED_RIGHT: [f64; 2] = [60.0, 76.0];
 /// Where the jacket is at 44 s.
@@ -34,7 +34,7 @@ fn subjects_are_found_by_look_path_place_and_likeness_and_can_be_erased() {
         ["campus", "shed"].iter().all(|name| status["cameras"][name]["state"] == "finished")
     });
 
-    let left = client.ask("a person in a red jacket walking left");
+    let left = client.ask("a woman in a red jacket walking left");
     println!("{left}");
     assert_near(offsets(&left["moments"][0]), RED_LEFT, 1.5);
     assert_eq!(left["searched"]["understood"]["movements"], json!(["left"]));
@@ -48,10 +48,10 @@ fn subjects_are_found_by_look_path_place_and_likeness_and_can_be_erased() {
     );
     assert_eq!(subject(&left)["kind"], "person");
     assert!(left["moments"][0]["thumbnail_url"].as_str().unwrap().contains("&mark="));
-    assert_near(offsets(&client.ask("a person in a red jacket walking right")["moments"][0]), RED_RIGHT, 1.5);
+    assert_near(offsets(&client.ask("a woman in a red jacket walking right")["moments"][0]), RED_RIGHT, 1.5);
     assert_eq!(client.ask("a van parks on camera campus")["status"], "no_match");
 
-    let counted = client.ask("how many people in a red jacket walked left at the campus?");
+    let counted = client.ask("how many women in a red jacket walked left at the campus?");
     assert_eq!(
         (&counted["count"], &counted["searched"]["understood"]["cameras"]),
         (&json!(1), &json!(["campus"])),

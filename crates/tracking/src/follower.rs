@@ -10,7 +10,7 @@ use crate::rect::Rect;
 use crate::tracker::{Seen, Tracker};
 
 /// Each whole picture that is encoded earns this many portraits, and this many can be saved up.
-const EARNED: f32 = 0.38;
+pub const EARNED: f32 = 0.38;
 const MOST_SAVED: f32 = 8.0;
 /// Another portrait of a subject that is known costs this many.
 const AGAIN: f32 = 1.8;

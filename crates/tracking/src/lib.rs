@@ -11,7 +11,7 @@ mod track;
 mod tracker;
 
 pub use colours::{COLOURS, Palette};
-pub use follower::{Followed, Follower, PORTRAIT_EVERY, Portrait, Sighting};
+pub use follower::{EARNED, Followed, Follower, PORTRAIT_EVERY, Portrait, Sighting};
 pub use picture::{Component, Picture};
 pub use rect::Rect;
 pub use tracker::{Seen, Tracker};
