@@ -100,7 +100,7 @@ class Evidence:
         """Every interval of every lane, with its features."""
 
     def picks(self, cells: list[float]) -> _Rows:
-        """Those that the fitted confidence applies to, with their features and then how far each is verified."""
+        """Those whose confidence is fitted, with their features and then how far each is verified."""
 
     def moments(self, cells: list[float], picks: list[float], min_confidence: float) -> _Rows:
         """The answer, with each moment's confidence."""

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from momentd_core import Evidence
 
+from momentd_core import Evidence
 from momentd_train.cli import main
 from momentd_train.encoder.runtime import Encoders
 from momentd_train.subjects import fit
@@ -20,9 +20,18 @@ def reading(first, rightwards):
     across = np.linspace(0.05, 0.9, 20)[:: 1 if rightwards else -1]
     glimpse = dict(tick=5, look=0.1, plain=0.1, rival=0.11, kinds=[1, 0, 0, 0], people=1, size=0.1)
     rects = [[x, 0.4, x + 0.04, 0.55] for x in across]
-    trail = dict(run=0, first=first, rects=rects, colour=[1] * 20, open=[False] * 2, glimpses=[glimpse], indoors=0)
+    trail = dict(
+        run=0, first=first, rects=rects, colour=[1] * 20, open=[False] * 2, glimpses=[glimpse], indoors=0
+    )
     asked = {"kind": "person", "movements": ["right"]}
-    evidence = dict(asked=asked, specificity=0, curves=[[0.05] * TICKS], unsettled=[[False] * TICKS], trails=[trail], proposals=[])
+    evidence = dict(
+        asked=asked,
+        specificity=0,
+        curves=[[0.05] * TICKS],
+        unsettled=[[False] * TICKS],
+        trails=[trail],
+        proposals=[],
+    )
     return {"evidence": evidence, "edges": [[tick / 2 for tick in range(TICKS + 1)]]}
 
 
@@ -31,11 +40,27 @@ def write(folder, groups):
     labels, evidence = [], []
     for qid, first in enumerate(range(5, 35, 2)):
         windows = [[first / 2, first / 2 + 5]]
-        labels.append({"qid": qid, "vid": "a", "group": qid % groups, "relevant_windows": windows, "time_sensitive": True})
-        evidence.append({"qid": str(qid), "forward": reading(first, True), "reversed": reading(TICKS - 20 - first, False)})
+        labels.append(
+            {
+                "qid": qid,
+                "vid": "a",
+                "group": qid % groups,
+                "relevant_windows": windows,
+                "time_sensitive": True,
+            }
+        )
+        evidence.append(
+            {"qid": str(qid), "forward": reading(first, True), "reversed": reading(TICKS - 20 - first, False)}
+        )
     for name, lines in (("labels", labels), ("evidence", evidence)):
         (folder / name).write_text("".join(json.dumps(line) + "\n" for line in lines))
-    return ["train-subjects", str(folder / "labels"), str(folder / "evidence"), "--out-of-fold", str(folder / "folds")]
+    return [
+        "train-subjects",
+        str(folder / "labels"),
+        str(folder / "evidence"),
+        "--out-of-fold",
+        str(folder / "folds"),
+    ]
 
 
 def test_the_fit_learns_what_the_rule_lacks_and_keeps_the_arrow_of_time(tmp_path):

@@ -249,3 +249,38 @@ def test_it_works_under_a_sub_path(page, daemon):
     page.goto(f"{daemon.url}/cameras/")
     search(page, BALL)
     expect(page.locator("#moments img").first).to_have_js_property("naturalWidth", 224)
+
+
+def test_the_player_shows_who_is_meant_and_their_like_is_found_on_every_camera(page, daemon):
+    page.goto(daemon.url)
+    subject = search(page, BALL)["moments"][0]["subjects"][0]
+    page.get_by_role("list", name="Moments").get_by_role("button").first.click()
+    left, top, right, bottom = subject["path"][-1]["box"]
+    box, video = page.locator(".boxes rect"), page.locator("video")
+    # It plays to the moment's end, and rests there.
+    page.wait_for_function(
+        "video => video.played.length && video.paused && !video.seeking", arg=video.element_handle()
+    )
+    drawn, screen = box.bounding_box(), video.bounding_box()
+    # The square picture is in the middle of a wide player.
+    side, margin = screen["height"], (screen["width"] - screen["height"]) / 2
+    expected = [
+        screen["x"] + margin + side * left,
+        screen["y"] + side * top,
+        side * (right - left),
+        side * (bottom - top),
+    ]
+    assert [drawn[key] for key in ("x", "y", "width", "height")] == pytest.approx(expected, abs=6)
+
+    with page.expect_response("**/api/query") as reply:
+        page.get_by_role("button", name=re.compile("^Find similar")).click()
+    answer = reply.value.json()
+    assert faults(answer, "openapi.json#/components/schemas/Answer") == []
+    assert {"yard", "lawn"} <= {moment["camera"] for moment in answer["moments"]}
+    expect(page.locator("#summary")).to_contain_text(f"like subject {subject['id']}")
+    expect(page.get_by_role("button", name="Watch for this")).to_have_count(0)
+    expect(page.get_by_role("button", name="Wrong")).to_have_count(0)
+
+    search(page, "how many balls go left without a hat?")
+    expect(page.locator("#summary")).to_contain_text(re.compile("Read as .*left"))
+    expect(page.locator("#summary")).to_contain_text('Not checked: "without a hat"')

@@ -26,7 +26,12 @@ def add_commands(command: AddCommand) -> None:
     add("labels", type=Path, help="in the layout of QVHighlights, with a `group` for each camera")
     add("evidence", type=Path, help="what `momentd eval LABELS --evidence FILE` wrote")
     add("--out", type=Path, metavar="FILE", help="where the weights go")
-    add("--out-of-fold", type=Path, metavar="FILE", help="write each group's predictions from a fit to the others")
+    add(
+        "--out-of-fold",
+        type=Path,
+        metavar="FILE",
+        help="write each group's predictions from a fit to the others",
+    )
 
     summary = "Encode the phrases that subjects are named by."
     encode = command("probes", lambda arguments: {"probes": probes.write(arguments.folder)}, summary)

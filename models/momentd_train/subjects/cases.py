@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 import numpy.typing as npt
-from momentd_core import Evidence
 
+from momentd_core import Evidence
 from momentd_train.arrays import Floats
 
 Places = npt.NDArray[np.float64]
@@ -71,11 +71,21 @@ def read(labels: Path, evidence: Path) -> list[Case]:
     cases = []
     for label in lines(labels):
         if (line := dumped.get(str(label["qid"]))) is None:
-            raise ValueError(f"{evidence} has nothing on qid {label['qid']}: write it with `momentd eval --evidence`")
+            raise ValueError(
+                f"{evidence} has nothing on qid {label['qid']}: write it with `momentd eval --evidence`"
+            )
         windows, length = label["relevant_windows"], line["forward"]["edges"][-1][-1]
         mirrored = [[length - end, length - start] for start, end in windows]
-        moves = set(line["forward"]["evidence"]["asked"].get("movements", [])) - {"moves", "runs", "stays_still", "lies", "turns_back"}
+        moves = set(line["forward"]["evidence"]["asked"].get("movements", [])) - {
+            "moves",
+            "runs",
+            "stays_still",
+            "lies",
+            "turns_back",
+        }
         forward, backward = Reading.of(line["forward"], windows), Reading.of(line["reversed"], mirrored)
         has_arrow = bool(label.get("time_sensitive") and moves and windows)
-        cases.append(Case(line["qid"], str(label.get("group", label.get("vid"))), forward, backward, length, has_arrow))
+        cases.append(
+            Case(line["qid"], str(label.get("group", label.get("vid"))), forward, backward, length, has_arrow)
+        )
     return cases

@@ -6,14 +6,26 @@ from typing import Any
 
 import numpy as np
 import torch
-from momentd_core import feature_names
 
+from momentd_core import feature_names
 from momentd_train.subjects.cases import Case
 
 CELLS, PICKS = feature_names()
 # The subject that suits the question best, for as long as it does what is asked and the picture agrees.
-CELL_RULE = {"kind": 1.0, "look_behind": -1.0, "colour_behind": -2.0, "fit": 2.0, "fit_cover": 2.0, "shown_cover": 2.0,
-             "path_fit": 2.0, "path_cover": 2.0, "level": 1.0, "level_cover": 2.0, "brief_length": -1.0, "length": 1.0}
+CELL_RULE = {
+    "kind": 1.0,
+    "look_behind": -1.0,
+    "colour_behind": -2.0,
+    "fit": 2.0,
+    "fit_cover": 2.0,
+    "shown_cover": 2.0,
+    "path_fit": 2.0,
+    "path_cover": 2.0,
+    "level": 1.0,
+    "level_cover": 2.0,
+    "brief_length": -1.0,
+    "length": 1.0,
+}
 PICK_RULE = {"bias": 1.0, "agreement": 1.0, "share": 1.0, "look": 0.5, "proposal": 1.0}
 CELL_PULL, PICK_PULL = 2.0, 0.3
 SHARPNESS = 6
@@ -30,7 +42,10 @@ class Weights:
     picks: list[float]
 
     def named(self) -> dict[str, dict[str, float]]:
-        return {"cells": dict(zip(CELLS, self.cells, strict=True)), "picks": dict(zip(PICKS, self.picks, strict=True))}
+        return {
+            "cells": dict(zip(CELLS, self.cells, strict=True)),
+            "picks": dict(zip(PICKS, self.picks, strict=True)),
+        }
 
 
 def rule(names: Sequence[str], weights: dict[str, float]) -> list[float]:
@@ -40,7 +55,9 @@ def rule(names: Sequence[str], weights: dict[str, float]) -> list[float]:
 def _minimise(loss: Callable[[torch.Tensor], torch.Tensor], start: list[float], pull: float) -> list[float]:
     origin = torch.tensor(start)
     weights = origin.clone().requires_grad_()
-    optimiser = torch.optim.LBFGS([weights], max_iter=60, tolerance_change=1e-3, line_search_fn="strong_wolfe")
+    optimiser = torch.optim.LBFGS(
+        [weights], max_iter=60, tolerance_change=1e-3, line_search_fn="strong_wolfe"
+    )
 
     def step() -> torch.Tensor:
         optimiser.zero_grad()
@@ -55,11 +72,17 @@ def _minimise(loss: Callable[[torch.Tensor], torch.Tensor], start: list[float], 
 def fit_cells(cases: Sequence[Case]) -> list[float]:
     """Makes the cells near a true interval likely, whichever subject's they are."""
     tables = [case.forward.cells for case in cases if case.forward.windows.size]
-    rows = [(torch.from_numpy(features), SHARPNESS * torch.from_numpy(iou).clamp(min=0.1).log()) for features, iou in tables if len(iou)]
+    rows = [
+        (torch.from_numpy(features), SHARPNESS * torch.from_numpy(iou).clamp(min=0.1).log())
+        for features, iou in tables
+        if len(iou)
+    ]
 
     def loss(weights: torch.Tensor) -> torch.Tensor:
         scores = ((features @ weights, merit) for features, merit in rows)
-        return sum((score.logsumexp(0) - (score + merit).logsumexp(0) for score, merit in scores), torch.zeros(()))
+        return sum(
+            (score.logsumexp(0) - (score + merit).logsumexp(0) for score, merit in scores), torch.zeros(())
+        )
 
     return _minimise(loss, rule(CELLS, CELL_RULE), CELL_PULL)
 
@@ -98,7 +121,11 @@ def predict(case: Case, weights: Weights, min_confidence: float) -> dict[str, An
     for reading in (case.forward, case.backward):
         places, confidence = reading.evidence.moments(weights.cells, weights.picks, min_confidence)
         seconds = reading.seconds(places)
-        windows.append(np.hstack([seconds if reading is case.forward else case.length - seconds[:, ::-1], confidence]).tolist())
+        windows.append(
+            np.hstack(
+                [seconds if reading is case.forward else case.length - seconds[:, ::-1], confidence]
+            ).tolist()
+        )
     return {"qid": case.qid, "pred_relevant_windows": windows[0], "pred_reversed_windows": windows[1]}
 
 

@@ -30,8 +30,9 @@ pub const CELL_FEATURES: [&str; 19] = [
     "whole",
 ];
 
-/// A brief event lasts about this many ticks.
+/// A brief event lasts about this many ticks. Past `LONG`, being longer still is no merit.
 const BRIEF: f32 = 5.0;
+const LONG: f32 = 120.0;
 
 pub struct Cell {
     pub ticks: Range<usize>,
@@ -75,7 +76,9 @@ impl Sums {
 }
 
 pub fn cover(lane: &Lane, ticks: &Range<usize>) -> f32 {
-    Sums::new(lane.ticks.start, lane.fit.iter().copied()).cover(ticks)
+    let near = lane.ticks.start.max(ticks.start.saturating_sub(ticks.len() + 3))
+        ..lane.ticks.end.min(ticks.end + ticks.len() + 3);
+    Sums::new(near.start, near.map(|tick| lane.fit[tick - lane.ticks.start])).cover(ticks)
 }
 
 /// Each stretch in which `values`, which start at `first`, stay above `level`.
@@ -143,7 +146,7 @@ pub fn cells(evidence: &Evidence, lane: &Lane) -> Vec<Cell> {
             level.mean(&ticks),
             raised.cover(&ticks),
             highest(levels[ticks.start - around.start..ticks.end - around.start].iter().copied()),
-            length.ln() / 2.0,
+            length.min(LONG).ln() / 2.0,
             brief * (length / BRIEF).ln().abs(),
             subject * (1.0 - brief) * length / lane.ticks.len() as f32,
         ];

@@ -12,6 +12,9 @@ use super::neighbours::{Neighbours, meet};
 /// ticks after they leave the spot.
 const LARGE: f32 = 0.02;
 const MARK_LASTS: usize = 8;
+/// A minute in which the scene is unknown for more than this share is from a camera that moves, or is edited.
+const MINUTE: usize = 120;
+const RESTLESS: f32 = 0.35;
 
 impl Evidence {
     /// The share of `ticks` in which the tracker did not know the empty scene.
@@ -62,6 +65,13 @@ impl Evidence {
             let flags = &mut self.unsettled[run];
             let end = flags.len().min(ticks.end + MARK_LASTS);
             flags[ticks.start..end].fill(true);
+        }
+        for minute in self.unsettled.iter_mut().flat_map(|flags| flags.chunks_mut(MINUTE)) {
+            if minute.iter().filter(|flag| **flag).count() as f32
+                > RESTLESS * minute.len().max(MINUTE / 2) as f32
+            {
+                minute.fill(true);
+            }
         }
         self.trails.iter_mut().zip(open).for_each(|(trail, open)| trail.open = open);
         self

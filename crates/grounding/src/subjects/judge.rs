@@ -67,7 +67,9 @@ impl Grounds {
 
     /// For a moment of the picture head's, with subjects of the kind in the share `explained` of it.
     pub fn of_picture(evidence: &Evidence, found: &Proposal, ticks: &Range<usize>, explained: f32) -> Self {
-        let is_followed = evidence.asked.kind.is_some_and(|kind| kind != Kind::Object);
+        // Tracks break where someone falls, so they cannot speak against a fall.
+        let falls = evidence.asked.movements.contains(&Movement::GoesDown);
+        let is_followed = evidence.asked.kind.is_some_and(|kind| kind != Kind::Object) && !falls;
         // What is soon over cannot fill all the footage, or a long part of it.
         let is_too_long = evidence.asked.is_brief()
             && ticks.len() > LONGEST_BRIEF.min(evidence.curves[found.run].len() * 9 / 10).max(8);

@@ -7,6 +7,7 @@ mod asked;
 mod cells;
 mod doubts;
 mod evidence;
+mod field;
 mod handling;
 mod judge;
 mod lanes;

@@ -7,6 +7,7 @@ use rayon::prelude::*;
 use super::asked::Handling;
 use super::cells::{CELL_FEATURES, cells, cover, interval};
 use super::evidence::{Evidence, Proposal};
+use super::field::{Field, Scored};
 use super::handling::{handled, is_among};
 use super::judge::{Grounds, PICK_FEATURES, Support};
 use super::lanes::{Lane, SURROUNDINGS, Traits};
@@ -38,13 +39,6 @@ pub struct Pick {
     pub trails: Vec<usize>,
     pub grounds: Grounds,
     pub confidence: f32,
-}
-
-struct Scored {
-    lane: usize,
-    ticks: Range<usize>,
-    score: f32,
-    taken: bool,
 }
 
 fn dot(a: &[f32], b: &[f32]) -> f32 {
@@ -112,13 +106,13 @@ fn proposed(evidence: &Evidence, lanes: &[Lane], found: &Proposal) -> Pick {
 
 /// Reads the cells of lanes that are near each other. The best cell that is left leads each moment, and the moment
 /// is the interval that the cells around it agree with most.
-fn read(evidence: &Evidence, lanes: &[Lane], mut all: Vec<Scored>, weights: &Weights) -> Vec<Pick> {
-    all.sort_by(|a, b| b.score.total_cmp(&a.score));
+fn read(evidence: &Evidence, lanes: &[Lane], mut field: Field, weights: &Weights) -> Vec<Pick> {
     let mut picks = Vec::new();
-    for index in 0..all.len() {
-        let Scored { lane: leading, ticks: ref lead, score, taken: false } = all[index] else { continue };
-        let around = || all.iter().filter(|cell| meet(&cell.ticks, lead, SURROUNDINGS));
-        let best = around().next().map_or(score, |cell| cell.score);
+    for index in 0..field.cells.len() {
+        let Scored { lane: leading, ticks: ref lead, score, taken: false } = field.cells[index] else {
+            continue;
+        };
+        let (best, total) = field.surroundings(lead);
         if score < best - NEGLIGIBLE {
             continue;
         }
@@ -126,9 +120,17 @@ fn read(evidence: &Evidence, lanes: &[Lane], mut all: Vec<Scored>, weights: &Wei
         // Another subject's cells are about another event, unless they are about the same time.
         let has_say = |cell: &&Scored| {
             let other = cell.lane != leading && lanes[cell.lane].trail.and(lanes[leading].trail).is_some();
-            !cell.taken && iou(&cell.ticks, lead) > if other { 0.5 } else { 0.0 }
+            iou(&cell.ticks, lead) > if other { 0.5 } else { 0.0 }
         };
-        let voters = Vec::from_iter(all[index..].iter().filter(has_say).take(VOTERS));
+        let voters = Vec::from_iter(
+            field
+                .near(lead)
+                .into_iter()
+                .filter(|place| *place >= index)
+                .map(|place| &field.cells[place])
+                .filter(has_say)
+                .take(VOTERS),
+        );
         let vote = |ticks: &Range<usize>| {
             voters.iter().map(|cell| mass(cell) * iou(&cell.ticks, ticks)).sum::<f32>()
         };
@@ -139,13 +141,14 @@ fn read(evidence: &Evidence, lanes: &[Lane], mut all: Vec<Scored>, weights: &Wei
             .filter(|lane| lane.traits.kind > 0.1)
             .or_else(|| backer(lanes, lanes[leading].run, &ticks));
         let support = Support {
-            share: votes / around().map(mass).sum::<f32>(),
+            share: votes / total,
             agreement: votes / voters.iter().map(|cell| mass(cell)).sum::<f32>(),
             behind: best - score,
             cover: cover(&lanes[leading], &ticks),
         };
         let (trail, lead) = (own.and_then(|own| own.trail), lead.clone());
-        for cell in &mut all[index..] {
+        for place in field.near(&(ticks.start.min(lead.start)..ticks.end.max(lead.end))) {
+            let cell = &mut field.cells[place];
             let same =
                 cell.lane == leading || lanes[cell.lane].trail.is_none_or(|other| Some(other) == trail);
             cell.taken |=
@@ -183,8 +186,10 @@ pub fn picks(evidence: &Evidence, lanes: &[Lane], weights: &Weights) -> Vec<Pick
         reach = reach.max(Some((lanes[cell.lane].run, cell.ticks.end + SURROUNDINGS)));
         groups.last_mut().expect("one was pushed").push(cell);
     }
-    let mut picks: Vec<Pick> =
-        groups.into_par_iter().flat_map_iter(|cells| read(evidence, lanes, cells, weights)).collect();
+    let mut picks: Vec<Pick> = groups
+        .into_par_iter()
+        .flat_map_iter(|cells| read(evidence, lanes, Field::new(cells), weights))
+        .collect();
     picks.extend(evidence.proposals.iter().map(|found| proposed(evidence, lanes, found)));
     if let Some(handling) = evidence.asked.handling {
         let opposite = if handling == Handling::Puts { Handling::Takes } else { Handling::Puts };
