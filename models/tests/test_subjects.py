@@ -27,7 +27,7 @@ def reading(first, rightwards):
     evidence = dict(
         asked=asked,
         specificity=0,
-        curves=[[0.05] * TICKS],
+        curves=[[0.1 if first <= tick < first + 10 else 0.0 for tick in range(TICKS)]],
         unsettled=[[False] * TICKS],
         trails=[trail],
         proposals=[],
@@ -36,10 +36,10 @@ def reading(first, rightwards):
 
 
 def write(folder, groups):
-    """The labels mark only the first half of each crossing, which the plain rule does not know."""
+    """The picture fits only in the first half of each crossing, so the plain rule trusts it too much."""
     labels, evidence = [], []
     for qid, first in enumerate(range(5, 35, 2)):
-        windows = [[first / 2, first / 2 + 5]]
+        windows = [[first / 2, first / 2 + 10]]
         labels.append(
             {
                 "qid": qid,
@@ -63,13 +63,15 @@ def write(folder, groups):
     ]
 
 
-def test_the_fit_learns_what_the_rule_lacks_and_keeps_the_arrow_of_time(tmp_path):
+def test_the_fit_moves_from_the_rule_and_keeps_the_arrow_of_time(tmp_path):
     assert main([*write(tmp_path, 3), "--out", str(tmp_path / "weights")]) == 0
-    assert json.loads((tmp_path / "weights").read_text())["cells"]["length"] < fit.CELL_RULE["length"] - 0.5
+    assert json.loads((tmp_path / "weights").read_text())["cells"]["level"] < fit.CELL_RULE["level"]
     lines = [json.loads(line) for line in (tmp_path / "folds").read_text().splitlines()]
     assert sorted(int(line["qid"]) for line in lines) == list(range(15))
     for line in lines:
-        assert line["pred_relevant_windows"][0][2] > 0.3
+        start, end, confidence = line["pred_relevant_windows"][0]
+        assert [start, end] == pytest.approx([2.5 + int(line["qid"]), 12.5 + int(line["qid"])], abs=0.6)
+        assert confidence > 0.3
         assert all(confidence < 0.05 for *_, confidence in line["pred_reversed_windows"])
 
 

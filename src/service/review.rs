@@ -140,7 +140,10 @@ impl Daemon {
             Moment::new(Stretch::new(&claim.camera, claim.zone.as_ref(), span, None), 0.0, [false; 2]);
         self.link(&mut moment, 0);
         let mut shown = json!(moment);
-        shown.as_object_mut().map(|fields| fields.remove("confidence"));
+        shown
+            .as_object_mut()
+            .into_iter()
+            .for_each(|fields| fields.retain(|key, _| key != "confidence" && key != "subjects"));
         shown["text"] = text.into();
         shown
     }

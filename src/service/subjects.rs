@@ -4,7 +4,7 @@ use super::answer::{Moment, Point, Subject};
 use super::engine::Engine;
 use super::footage::{Footage, Stay, Subjects};
 use super::inquiry::moment;
-use crate::grounding::subjects::{self, Appearance, Asked, Evidence, Glimpse, Look, Proposal, Trail};
+use crate::grounding::subjects::{self, Appearance, Asked, Evidence, Look, Proposal, Trail};
 use crate::grounding::{self, Candidate, Found, Frame, Interval, Wanted};
 use crate::model::SubjectHead;
 use crate::store::SubjectId;
@@ -46,10 +46,9 @@ fn ticks_of(frames: &[Frame], span: Span<Wall>) -> Interval {
 /// The trail with what its crops say to `sought`.
 fn glimpsed(head: &SubjectHead, look: &Look, footage: &Footage, stay: &Stay) -> Trail {
     let Frame { span, codes, scale } = footage.runs[stay.trail.run][stay.trail.first];
-    let glimpses = stay.portraits.iter().map(|portrait| Glimpse {
-        tick: (portrait.time - span.start) as f32 / TICK as f32,
-        size: portrait.rect.size(),
-        ..head.probes.glimpse(&portrait.look.codes, portrait.look.scale, look)
+    let glimpses = stay.portraits.iter().map(|portrait| {
+        let glimpse = head.probes.glimpse(&portrait.look.codes, portrait.look.scale, look);
+        glimpse.placed((portrait.time - span.start) as f32 / TICK as f32, portrait.rect)
     });
     Trail { glimpses: glimpses.collect(), indoors: head.probes.indoors(codes, scale), ..stay.trail.clone() }
 }

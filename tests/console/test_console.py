@@ -150,7 +150,8 @@ def test_an_event_shows_with_its_picture_and_takes_a_verdict(page, daemon):
     row = row.filter(has_text=event["watch"]).filter(has_text=on_device(event["start"]))
     expect(row.locator("img")).to_have_js_property("naturalWidth", 224)
     sample = give_verdict(page, daemon, "Right", row)
-    assert (sample["verdict"], sample["camera"], sample["start"]) == ("right", "yard", event["start"])
+    assert (sample["verdict"], sample["camera"]) == ("right", "yard")
+    assert seconds(event["start"], sample["start"]) == 0
     row.get_by_role("button", name="Play").click()
     expect(page.get_by_role("dialog").locator("video")).to_have_js_property("videoWidth", 224)
 

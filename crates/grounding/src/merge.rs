@@ -5,9 +5,6 @@ use super::{Frame, Interval, scan};
 
 /// A moment that was followed past its window outranks its fragments by this much.
 const WHOLE_BONUS: f64 = 0.25;
-/// Two moments at most this many ticks apart are one, if the weaker has `JOIN_SHARE` of the other's confidence.
-const JOIN_GAP: f64 = 1.5;
-const JOIN_SHARE: f64 = 0.9;
 /// Two moments with this share of the best confidence may be the parts of one visit, up to this many ticks apart.
 const BRIDGE_SHARE: f64 = 0.4;
 const LONGEST_BRIDGE: usize = 200;
@@ -43,29 +40,6 @@ fn suppress(mut sightings: Vec<Sighting>) -> Vec<Sighting> {
         match kept.iter_mut().find(|k| k.run == next.run && k.mode.interval.collides(next.mode.interval)) {
             Some(same) => same.absorb(next.mode),
             None => kept.push(next),
-        }
-    }
-    kept
-}
-
-/// Joins moments that a single weak frame has split.
-fn join(mut sightings: Vec<Sighting>) -> Vec<Sighting> {
-    sightings.sort_by(|a, b| a.mode.interval.start.total_cmp(&b.mode.interval.start));
-    let mut kept: Vec<Sighting> = Vec::new();
-    for sighting in sightings {
-        let next = sighting.mode;
-        let continues = |earlier: &&mut Sighting| {
-            let Mode { interval, confidence, .. } = earlier.mode;
-            earlier.run == sighting.run
-                && next.interval.start - interval.end <= JOIN_GAP
-                && confidence.min(next.confidence) >= JOIN_SHARE * confidence.max(next.confidence)
-        };
-        match kept.iter_mut().find(continues) {
-            Some(earlier) => {
-                earlier.mode.interval.end = earlier.mode.interval.end.max(next.interval.end);
-                earlier.absorb(next);
-            }
-            None => kept.push(sighting),
         }
     }
     kept
@@ -129,8 +103,8 @@ fn bridge(mut sightings: Vec<Sighting>, runs: &[Vec<Frame>], curves: &[Vec<f32>]
 }
 
 pub fn merge(sightings: &[Sighting], runs: &[Vec<Frame>], curves: &[Vec<f32>], low: f32) -> Vec<Sighting> {
-    // Each later pass drops the faint readings of what lies between two joined moments.
-    let mut joined = suppress(join(suppress(sightings.to_vec())));
-    joined.iter_mut().for_each(|s| s.mode.interval = snap(s.mode.interval, &runs[s.run]));
-    suppress(bridge(suppress(joined), runs, curves, low))
+    let mut moments = suppress(sightings.to_vec());
+    moments.iter_mut().for_each(|s| s.mode.interval = snap(s.mode.interval, &runs[s.run]));
+    // The last pass drops the faint readings of what lies between two joined moments.
+    suppress(bridge(suppress(moments), runs, curves, low))
 }

@@ -307,13 +307,6 @@ mod tests {
     }
 
     #[test]
-    fn one_weak_frame_does_not_split_a_moment_but_a_pause_does() {
-        let found = find(&footage(60, &[5..15, 16..25, 28..40]), 20);
-        let rounded: Vec<_> = in_ticks(&found).iter().map(|span| span.map(f64::round)).collect();
-        assert_eq!(rounded, [[5.0, 25.0], [28.0, 40.0]]);
-    }
-
-    #[test]
     fn a_visitor_who_fits_less_well_for_a_while_is_one_moment_and_another_visitor_is_not() {
         for (between, moments) in [(&[69, 72, 0], 1), (&[69, 0, 72], 2)] {
             let mut runs = footage(60, &[]);

@@ -27,6 +27,16 @@ pub struct Glimpse {
     pub size: f32,
 }
 
+impl Glimpse {
+    /// For a crop around `rect`. That of a narrow, upright subject is mostly background, which may be a parked car.
+    pub fn placed(mut self, tick: f32, rect: Rect) -> Self {
+        if rect.width() < 0.05 && rect.height() > 1.9 * rect.width() {
+            self.kinds[Kind::Vehicle as usize] *= 0.15;
+        }
+        Self { tick, size: rect.size(), ..self }
+    }
+}
+
 /// One subject, for as long as it stays in one run and in the zone searched.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Trail {

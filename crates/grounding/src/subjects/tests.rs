@@ -109,6 +109,18 @@ fn the_wrong_kind_colour_or_sort_is_no_match_however_well_it_moves() {
 }
 
 #[test]
+fn a_narrow_upright_subject_is_not_the_van_that_it_passes() {
+    let vehicle = |rect: [f32; 4]| {
+        Glimpse { kinds: [0.1, 0.9, 0.0, 0.0], ..Glimpse::default() }.placed(0.0, rect.into()).kinds[1]
+    };
+    assert!(
+        vehicle([0.5, 0.5, 0.53, 0.57]) < 0.2
+            && vehicle([0.5, 0.5, 0.54, 0.55]) == 0.9
+            && vehicle([0.4, 0.1, 0.6, 0.9]) == 0.9
+    );
+}
+
+#[test]
 fn someone_who_was_there_when_the_footage_began_has_not_entered() {
     assert_finds(
         &evidence(person(&[Movement::Enters]), vec![rightwards(0), rightwards(100)]),
