@@ -28,6 +28,18 @@ export function createPlayer(posterLink, { subjects = [], ontime, onstart }) {
     video.currentTime = Math.max(time - zero, 0) / SECOND;
   }
 
+  /** Each frame of a clip is the picture at its middle, or just after it. */
+  function showBoxes(seconds) {
+    boxes.show(zero + (Math.floor(seconds * SECOND / TICK) + 0.5) * TICK + 1);
+  }
+
+  /** `timeupdate` comes only a few times a second, by when a fast subject has left its box. */
+  function follow(_, frame) {
+    if (frame) showBoxes(frame.mediaTime);
+    video.requestVideoFrameCallback(follow);
+  }
+
+  follow();
   video.muted = true;
   video.onloadstart = () => (starter.hidden = video.controls || !video.paused);
   video.onplay = video.onloadeddata = () => ([video.controls, starter.hidden] = [true, true]);
@@ -37,7 +49,7 @@ export function createPlayer(posterLink, { subjects = [], ontime, onstart }) {
     const time = zero + video.currentTime * SECOND;
     stamp.hidden = false;
     render(stamp, preciseClock(time));
-    boxes.show(time);
+    showBoxes(video.currentTime);
     ontime(time);
     if (time >= stopAt) {
       video.pause();

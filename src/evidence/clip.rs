@@ -100,7 +100,8 @@ pub fn clip<P>(
 
     let (last, mut shown) = (pictures[pictures.len() - 1].0.end, (None, None));
     for tick in 0..((last - from + TICK / 2) / TICK).max(1) {
-        let middle = (from + tick * TICK + TICK / 2).min(last - 1);
+        // A link has `from` to the millisecond, and that must not decide between two pictures.
+        let middle = (from + tick * TICK + TICK / 2 + SECOND / 1000).min(last - 1);
         let index = Some(pictures.partition_point(|(span, _)| span.end <= middle))
             .filter(|index| pictures[*index].0.start <= middle);
         if shown.0 != index {
