@@ -8,11 +8,8 @@ use anyhow::{Context, Result, anyhow, bail};
 use gstreamer::{self as gst, prelude::*};
 use gstreamer_app::AppSrc;
 use gstreamer_video::{VideoFormat, VideoInfo};
-use zune_jpeg::JpegDecoder;
-use zune_jpeg::zune_core::bytestream::ZCursor;
-use zune_jpeg::zune_core::colorspace::ColorSpace;
-use zune_jpeg::zune_core::options::DecoderOptions;
 
+use crate::jpeg::Rgba;
 use crate::time::{Nanos, SECOND, Span, TICK, Time, Wall};
 
 pub const LONGEST_CLIP: Nanos = 600 * SECOND;
@@ -39,10 +36,8 @@ impl Decoded {
     }
 
     fn of(jpeg: &[u8]) -> Option<Self> {
-        let rgba = DecoderOptions::default().jpeg_set_out_colorspace(ColorSpace::RGBA);
-        let mut decoder = JpegDecoder::new_with_options(ZCursor::new(jpeg), rgba);
-        let (pixels, (width, height)) = (decoder.decode().ok()?, decoder.dimensions()?);
-        Self::new([width as u32, height as u32], pixels)
+        let Rgba { pixels, width, height } = Rgba::decode(jpeg).ok()?;
+        Self::new([width, height], pixels)
     }
 }
 

@@ -98,6 +98,11 @@ fn bound<S: Serializer>(time: &Option<Timestamp>, serializer: S) -> Result<S::Ok
     }
 }
 
+/// Seconds into the file, to the millisecond, if the footage is from one.
+pub(super) fn offset_in(file_start: Option<Time<Wall>>, time: Time<Wall>) -> Option<f64> {
+    file_start.map(|start| (seconds(time - start) * 1000.0).round() / 1000.0)
+}
+
 /// How the question was understood.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Searched {
@@ -167,8 +172,6 @@ impl Stretch {
         span: Span<Wall>,
         file_start: Option<Time<Wall>>,
     ) -> Self {
-        let offset =
-            |time: Time<Wall>| file_start.map(|start| (seconds(time - start) * 1000.0).round() / 1000.0);
         let (start, end) = (span.start.timestamp(), span.end.timestamp());
         Self {
             device: None,
@@ -176,8 +179,8 @@ impl Stretch {
             zone: zone.cloned(),
             start,
             end,
-            start_s: offset(span.start),
-            end_s: offset(span.end),
+            start_s: offset_in(file_start, span.start),
+            end_s: offset_in(file_start, span.end),
         }
     }
 }

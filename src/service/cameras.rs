@@ -183,13 +183,14 @@ impl Cameras {
         check_known(zones, names.iter().flat_map(|name| layout.zones_of(name)), Code::UnknownZone)?;
 
         for name in names {
-            let (camera, whole) = (layout.cameras.get(name), self.reels(name, None, mapping));
+            let camera = layout.cameras.get(name);
             for zone in
                 [None].into_iter().chain(layout.zones_of(name).map(Some)).filter(|zone| among(zones, *zone))
             {
                 // The state first: a camera that has finished by now has all its ticks in the ring.
                 let state = camera.map(|camera| camera.status.get().state);
                 let reels = self.reels(name, zone, mapping);
+                let whole = zone.map(|_| self.reels(name, None, mapping)).unwrap_or_default();
                 let mut footage = Footage::gather(name, zone, &reels[0], space, mapping, range);
                 if let Some(tail) =
                     camera.zip(state).and_then(|(c, state)| c.tail(state, mapping, footage.end()))

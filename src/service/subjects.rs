@@ -1,6 +1,6 @@
 //! Searches one view's subjects, and says who each moment is about.
 
-use super::answer::{Moment, Point, Subject};
+use super::answer::{Moment, Point, Subject, offset_in};
 use super::engine::Engine;
 use super::footage::{Footage, Stay, Subjects};
 use super::inquiry::moment;
@@ -66,7 +66,7 @@ fn with_subjects<'a>(
             let time = frames[tick].span.start + frames[tick].span.length() / 2;
             Point {
                 time: time.timestamp(),
-                time_s: file_start.map(|start| (seconds(time - start) * 1000.0).round() / 1000.0),
+                time_s: offset_in(file_start, time),
                 rect: trail.rects[tick - trail.first]
                     .sides()
                     .map(|side| (f64::from(side) * 1000.0).round() / 1000.0),

@@ -6,7 +6,7 @@ use momentd_tracking::Rect;
 
 use super::asked::Kind;
 use super::evidence::{Evidence, Trail};
-use super::neighbours::{Neighbours, meet};
+use super::neighbours::Neighbours;
 
 /// Someone who fills this share of the picture when the scene is learned leaves a mark in it, which lasts this many
 /// ticks after they leave the spot.
@@ -42,7 +42,6 @@ impl Evidence {
                 is_there_throughout
                     && is_in_the_open
                     && other.kind() == trail.kind()
-                    && meet(&other.ticks(), &ticks, 0)
                     && rect.share_in(other.rects[tick - other.first].grown(0.3 * rect.size())) > 0.3
             })
         };

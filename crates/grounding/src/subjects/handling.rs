@@ -8,7 +8,7 @@ use crate::Interval;
 /// A thing is at rest once it has been still for this many ticks, and taken if it is gone this soon after.
 const RESTS: usize = 3;
 const GONE_WITHIN: usize = 8;
-/// A hand covers the thing, so the event may show this many ticks outside the moment.
+/// A hand covers the thing, so the event shows this many ticks late.
 const SLACK: f64 = 2.0;
 
 /// The tick at which the thing is first at rest, or the one at which it is gone.

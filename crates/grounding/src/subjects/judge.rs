@@ -10,7 +10,7 @@ use super::cells::interval;
 use super::evidence::{Evidence, Proposal, Trail};
 use super::lanes::Lane;
 use super::motion::Motion;
-use super::{highest, ramp};
+use super::{dot, highest, ramp};
 use crate::scan;
 
 pub const PICK_FEATURES: [&str; 10] = [
@@ -116,10 +116,11 @@ impl Grounds {
             }
         };
         let sort = trail.glimpses.iter().filter_map(|glimpse| glimpse.sort).reduce(f32::max);
+        let colour = trail.colour_in(shared.clone());
         let verified = ramp(traits.kind, 0.1, 0.55)
             * sort.map_or(1.0, |sort| ramp(sort.sqrt(), 0.05, 0.35))
             * asked.movements.iter().map(moved).fold(1.0, f32::min)
-            * ramp(trail.colour_in(shared.clone()), 0.15, 0.6)
+            * ramp(colour, 0.15, 0.6)
             * ramp(usual(&own.company[shared.clone()]), 0.05, 0.6);
 
         if evidence.is_plain() {
@@ -138,7 +139,7 @@ impl Grounds {
             specific * (traits.look - 0.1) * 30.0,
             specific * proposed,
             f32::from(asked.is_act()),
-            f32::from(!asked.colours.is_empty()) * (2.0 * trail.colour_in(shared.clone()) - 1.0),
+            f32::from(!asked.colours.is_empty()) * (2.0 * colour - 1.0),
         ];
         let is_doubtful =
             !asked.needs_paths() && (asked.kind.is_none() || evidence.unsettled_share(own.run, ticks) > 0.5);
@@ -146,7 +147,7 @@ impl Grounds {
     }
 
     pub fn confidence(&self, weights: &[f32; PICK_FEATURES.len()]) -> f32 {
-        let logit: f32 = self.features.iter().zip(weights).map(|(feature, weight)| feature * weight).sum();
+        let logit = dot(&self.features, weights);
         (self.verified / (1.0 + (-logit).exp())).max(self.floor)
     }
 }

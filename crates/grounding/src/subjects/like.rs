@@ -2,6 +2,8 @@
 
 use momentd_tracking::Palette;
 
+use super::dot;
+
 #[derive(Clone, Debug, Default)]
 pub struct Appearance {
     /// The mean embedding of its crops.
@@ -13,7 +15,6 @@ pub struct Appearance {
 /// How alike they are, from 0 to 1. The slopes are from a logistic fit to pairs of crops of one track, against pairs
 /// from two that are in view together.
 pub fn likeness(a: &Appearance, b: &Appearance) -> f32 {
-    let dot = |a: &[f32], b: &[f32]| a.iter().zip(b).map(|(a, b)| a * b).sum::<f32>();
     let (x, y) = (&a.embedding, &b.embedding);
     let cosine = dot(x, y) / (dot(x, x) * dot(y, y)).sqrt().max(f32::MIN_POSITIVE);
     let known = a.palette.zip(b.palette).filter(|(a, b)| a.is_known() && b.is_known());

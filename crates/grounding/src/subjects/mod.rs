@@ -35,6 +35,10 @@ fn ramp(value: f32, from: f32, to: f32) -> f32 {
     ((value - from) / (to - from)).clamp(0.0, 1.0)
 }
 
+fn dot(a: &[f32], b: &[f32]) -> f32 {
+    a.iter().zip(b).map(|(a, b)| a * b).sum()
+}
+
 fn highest(values: impl IntoIterator<Item = f32>) -> f32 {
     values.into_iter().reduce(f32::max).unwrap_or(0.0)
 }

@@ -6,6 +6,7 @@ use rayon::prelude::*;
 
 use super::asked::Handling;
 use super::cells::{CELL_FEATURES, cells, cover, interval};
+use super::dot;
 use super::evidence::{Evidence, Proposal};
 use super::field::{Field, Scored};
 use super::handling::{handled, is_among};
@@ -39,10 +40,6 @@ pub struct Pick {
     pub trails: Vec<usize>,
     pub grounds: Grounds,
     pub confidence: f32,
-}
-
-fn dot(a: &[f32], b: &[f32]) -> f32 {
-    a.iter().zip(b).map(|(a, b)| a * b).sum()
 }
 
 fn iou(a: &Range<usize>, b: &Range<usize>) -> f32 {
