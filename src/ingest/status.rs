@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use crate::config::Decoder;
 use crate::name::Name;
-use crate::store::Entry;
+use crate::store::{Entry, Reason};
 use crate::sync::lock;
 use crate::time::{Nanos, SECOND, TICK};
 
@@ -48,6 +48,8 @@ pub struct CameraStatus {
     pub reconnects: u64,
     pub decoder: Option<Decoder>,
     pub error: Option<String>,
+    /// Whether its latest picture showed nothing.
+    pub obscured: bool,
     /// How much of a file is still to be indexed.
     #[serde(skip)]
     pub remaining: Nanos,
@@ -69,7 +71,9 @@ impl CameraStatus {
             Entry::Unexamined(_) => &mut counts.unexamined,
         } += 1;
         if zone.is_none() {
-            let rate = if matches!(entry, Entry::Unexamined(_)) { 0.0 } else { (SECOND / TICK) as f64 };
+            self.obscured = matches!(entry, Entry::Unexamined(Reason::Obscured));
+            let skipped = matches!(entry, Entry::Unexamined(_)) && !self.obscured;
+            let rate = if skipped { 0.0 } else { (SECOND / TICK) as f64 };
             self.fps += (rate - self.fps) / self.counts.frames.min(RATE_TICKS) as f64;
         }
     }
@@ -85,7 +89,7 @@ impl Status {
             (status.state, status.error) = (State::Paused, None);
         }
         let fps = if status.state == State::Streaming { (status.fps * 100.0).round() / 100.0 } else { 0.0 };
-        CameraStatus { fps, ..status }
+        CameraStatus { fps, obscured: status.obscured && status.state == State::Streaming, ..status }
     }
 
     pub fn pause(&self, paused: bool) {

@@ -109,7 +109,7 @@ impl Header {
     }
 }
 
-/// Why some time was not searched. Those up to `Erased` are stored, by number.
+/// Why some time was not searched. Those up to `Obscured` are stored, by number.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Reason {
@@ -127,6 +127,8 @@ pub enum Reason {
     OtherEncoder = 11,
     Paused = 12,
     Erased = 13,
+    /// The picture showed nothing: a covered lens, an unlit room or a test pattern.
+    Obscured = 14,
     Indexing,
     /// From a newer daemon.
     #[serde(other)]
@@ -151,6 +153,7 @@ impl Reason {
             OtherEncoder,
             Paused,
             Erased,
+            Obscured,
         ];
         stored.get(usize::from(code)).copied().unwrap_or(Other)
     }

@@ -157,7 +157,7 @@ impl<'a> Footage<'a> {
                         file_start,
                         &mut bridge,
                     ),
-                    None if missing == Some(Reason::Erased) => {}
+                    None if matches!(missing, Some(Reason::Erased | Reason::Obscured)) => {}
                     None => bridge.push(span),
                 }
             }
