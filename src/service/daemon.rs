@@ -47,6 +47,8 @@ pub struct Daemon {
     /// Set once HTTP is served.
     pub links: OnceLock<Links>,
     pub broker_connected: AtomicBool,
+    /// Why the broker is away, or what it refuses.
+    pub broker_fault: Mutex<Option<String>>,
     pub(super) config_error: Mutex<Option<String>>,
     /// Held while footage is erased.
     pub(super) erasing: Mutex<()>,
@@ -77,6 +79,7 @@ impl Daemon {
             jobs: Jobs::default(),
             links: OnceLock::new(),
             broker_connected: AtomicBool::new(false),
+            broker_fault: Mutex::default(),
             config_error: Mutex::default(),
             erasing: Mutex::default(),
             orders: Orders::default(),
