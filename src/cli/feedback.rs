@@ -38,12 +38,16 @@ pub struct Options {
     /// For a file's camera, the end in seconds into the file
     #[arg(long, value_name = "S", conflicts_with = "end")]
     end_s: Option<f64>,
+    /// The sample of an earlier verdict that this one takes the place of
+    #[arg(long, value_name = "ID")]
+    replaces: Option<Name>,
     #[command(flatten)]
     remote: Remote,
 }
 
 pub fn run(config: &Config, options: Options, json: bool) -> Result<ExitCode> {
-    let Options { answer_id, verdict, moment, camera, zone, start, end, start_s, end_s, remote } = options;
+    let Options { answer_id, verdict, moment, camera, zone, start, end, start_s, end_s, replaces, remote } =
+        options;
     anyhow::ensure!(
         [start_s, end_s].into_iter().flatten().all(f64::is_finite),
         "--start-s and --end-s take a number of seconds"
@@ -64,13 +68,16 @@ pub fn run(config: &Config, options: Options, json: bool) -> Result<ExitCode> {
         end,
         start_s,
         end_s,
+        replaces,
     };
     remote.call(config, "feedback", &feedback, json, |reply| {
         let sample = word(&reply["sample_id"]);
-        Ok(vec![if reply["stored"] == true {
+        let outcome = if reply["stored"] == true {
             format!("Stored the sample {sample}.")
         } else {
             format!("The sample {sample} says that already.")
-        }])
+        };
+        let replaced = reply["replaced"].as_array().into_iter().flatten();
+        Ok([outcome].into_iter().chain(replaced.map(|id| format!("It replaces {}.", word(id)))).collect())
     })
 }

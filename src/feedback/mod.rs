@@ -1,6 +1,7 @@
 //! What operators have said about answers, kept as samples, and when to ask a workstation to learn from them.
 
 mod answers;
+mod conflict;
 mod refresh;
 mod reviews;
 mod sample;
@@ -10,8 +11,9 @@ mod store;
 mod tests;
 
 pub use answers::MOST_ANSWERS;
+pub use conflict::Said;
 pub use refresh::RefreshRequest;
 pub use reviews::{Cut, Label, Opinion, Review};
 pub use sample::{LabelledBy, Rows, Sample, Verdict};
-pub use samples::{Claim, Entry, Full};
+pub use samples::{Claim, Entry, Full, MOST_SAMPLES};
 pub use store::Store;

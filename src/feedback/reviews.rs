@@ -10,6 +10,7 @@ use super::samples::{Claim, Dated, name};
 use super::store::Store;
 use crate::database::texts;
 use crate::name::Name;
+use crate::time::{Span, Wall};
 
 /// So many are remembered, so that none is raised twice.
 const MOST_PROPOSALS: u32 = 20_000;
@@ -42,8 +43,9 @@ pub struct Review {
 
 /// A sample that is ready to be stored. It has a picture for each row, or none.
 pub struct Cut {
-    pub subject: String,
     pub claim: Claim,
+    /// The moment or event that the claim is about, if any.
+    pub judged: Option<Span<Wall>>,
     pub sample: Sample,
     pub pictures: Vec<Vec<u8>>,
 }
@@ -64,8 +66,9 @@ impl Store {
 
     pub fn propose(&self, id: &Name, cut: Cut, opinion: &Opinion) -> Result<()> {
         self.file.write(true, |tables| {
-            self.insert(tables, &cut.subject, cut.claim, &cut.sample, &cut.pictures)?;
-            raise(tables, id, &cut.sample.id, opinion)
+            let sample = cut.sample.id.clone();
+            self.insert(tables, cut)?;
+            raise(tables, id, &sample, opinion)
         })
     }
 
@@ -86,13 +89,10 @@ impl Store {
         self.file.read(|tables| tables.prepare(query)?.query_and_then([], review)?.collect())
     }
 
-    /// Ends the review of `sample`, which stays as it is unless there is a `replacement`.
-    pub fn settle(&self, sample: &Name, replacement: Option<Cut>) -> Result<()> {
+    /// Ends the review of `sample`, which stays as it is.
+    pub fn settle(&self, sample: &Name) -> Result<()> {
         self.file.write(true, |tables| {
-            tables.execute("DELETE FROM reviews WHERE sample = ?", [sample.as_str()])?;
-            let Some(cut) = replacement else { return Ok(()) };
-            tables.execute("DELETE FROM samples WHERE id = ?", [sample.as_str()])?;
-            self.insert(tables, &cut.subject, cut.claim, &cut.sample, &cut.pictures)
+            Ok(tables.execute("DELETE FROM reviews WHERE sample = ?", [sample.as_str()]).map(drop)?)
         })
     }
 }

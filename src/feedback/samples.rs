@@ -5,6 +5,7 @@ use jiff::Timestamp;
 use rusqlite::Connection;
 use serde::{Deserialize, Serialize};
 
+use super::reviews::Cut;
 use super::sample::{LabelledBy, Rows, Sample, Verdict};
 use super::store::Store;
 use crate::database::{json, texts};
@@ -13,7 +14,7 @@ use crate::name::Name;
 use crate::store::Space;
 use crate::time::{Span, Time, Wall};
 
-const MOST_SAMPLES: i64 = 2000;
+pub const MOST_SAMPLES: i64 = 2000;
 
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{0}: delete some with `momentd samples delete`")]
@@ -35,6 +36,20 @@ impl Claim {
     pub fn span(&self) -> Span<Wall> {
         Span { start: Time::from_timestamp(self.start), end: Time::from_timestamp(self.end) }
     }
+
+    /// What it is about: the text, the view, and the moment that is `judged` or else its own span.
+    pub fn subject(&self, judged: Option<Span<Wall>>) -> String {
+        let Span { start, end } = judged.unwrap_or(self.span());
+        let (start, end) = (start.timestamp(), end.timestamp());
+        serde_json::json!([self.text.to_lowercase(), self.camera, self.zone, start, end]).to_string()
+    }
+
+    /// The moment that `subject` names.
+    fn judged(&self, subject: &str) -> Option<Span<Wall>> {
+        let (.., start, end): (String, Name, Option<Name>, _, _) = serde_json::from_str(subject).ok()?;
+        let span = Span { start: Time::from_timestamp(start), end: Time::from_timestamp(end) };
+        (self.verdict != Verdict::Missed).then_some(span)
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -42,6 +57,9 @@ pub(super) struct Dated {
     pub created: Timestamp,
     #[serde(flatten)]
     pub claim: Claim,
+    /// It is about a span that was marked, and about no moment.
+    #[serde(default)]
+    pub is_mark: bool,
 }
 
 #[derive(Debug, Serialize)]
@@ -54,6 +72,9 @@ pub struct Entry {
     pub delivered: bool,
     #[serde(skip)]
     pub space: Space,
+    /// The moment or event as it was given.
+    #[serde(skip)]
+    pub judged: Option<Span<Wall>>,
 }
 
 pub(super) fn name(text: String) -> Result<Name> {
@@ -62,20 +83,26 @@ pub(super) fn name(text: String) -> Result<Name> {
 
 pub(super) fn entries(tables: &Connection) -> Result<Vec<Entry>> {
     let entry = |row: &rusqlite::Row| {
-        let Dated { created, claim } = serde_json::from_str(&row.get::<_, String>(1)?)?;
+        let Dated { created, claim, is_mark } = serde_json::from_str(&row.get::<_, String>(1)?)?;
         let space = serde_json::from_str(&row.get::<_, String>(2)?)?;
         Ok(Entry {
             id: name(row.get(0)?)?,
             created,
+            judged: if is_mark { None } else { claim.judged(&row.get::<_, String>(5)?) },
             claim,
             space,
             pictures: row.get(3)?,
             delivered: row.get(4)?,
         })
     };
-    let mut query =
-        tables.prepare("SELECT id, claim, space, pictures, delivered FROM samples ORDER BY rowid")?;
+    let mut query = tables
+        .prepare("SELECT id, claim, space, pictures, delivered, subject FROM samples ORDER BY rowid")?;
     query.query_and_then([], entry)?.collect()
+}
+
+fn remove(tables: &Connection, ids: &[Name]) -> Result<()> {
+    let query = "DELETE FROM samples WHERE id IN (SELECT value FROM json_each(?))";
+    Ok(tables.execute(query, [serde_json::to_string(ids)?]).map(drop)?)
 }
 
 impl Store {
@@ -93,20 +120,18 @@ impl Store {
         })
     }
 
-    /// Replaces any sample of the same `subject`. `pictures` has one for each row, or none.
-    pub fn add(&self, subject: &str, claim: Claim, sample: &Sample, pictures: &[Vec<u8>]) -> Result<()> {
-        self.file.write(true, |tables| self.insert(tables, subject, claim, sample, pictures))
+    /// It takes the place of the `replaced`, and of any sample of the same subject.
+    pub fn add(&self, cut: Cut, replaced: &[Name]) -> Result<()> {
+        self.file.write(true, |tables| {
+            remove(tables, replaced)?;
+            self.insert(tables, cut)
+        })
     }
 
-    pub(super) fn insert(
-        &self,
-        tables: &Connection,
-        subject: &str,
-        claim: Claim,
-        sample: &Sample,
-        pictures: &[Vec<u8>],
-    ) -> Result<()> {
-        let (payload, id) = (serde_json::to_string(sample)?, sample.id.as_str());
+    pub(super) fn insert(&self, tables: &Connection, cut: Cut) -> Result<()> {
+        let Cut { claim, judged, sample, pictures } = cut;
+        let (subject, is_mark) = (&claim.subject(judged), judged.is_none());
+        let (payload, id) = (serde_json::to_string(&sample)?, sample.id.as_str());
         let bytes = i64::try_from(payload.len() + pictures.iter().map(Vec::len).sum::<usize>())?;
         tables.execute("DELETE FROM samples WHERE subject = ?", [subject])?;
         let (count, held): (i64, i64) =
@@ -121,7 +146,7 @@ impl Store {
             Full(format!("the samples would pass {part}feedback.max_bytes"))
         );
         let (claim, space) = (
-            serde_json::to_string(&Dated { created: sample.created, claim })?,
+            serde_json::to_string(&Dated { created: sample.created, claim, is_mark })?,
             serde_json::to_string(&sample.space)?,
         );
         tables.execute(
@@ -141,10 +166,7 @@ impl Store {
             ensure!(known.iter().any(|entry| entry.id == *id), "there is no sample {id}");
         }
         if !ids.is_empty() {
-            let delete = |tables: &Connection, id: &Name| {
-                tables.execute("DELETE FROM samples WHERE id = ?", [id.as_str()]).map(drop)
-            };
-            self.file.write(true, |tables| Ok(ids.iter().try_for_each(|id| delete(tables, id))?))?;
+            self.file.write(true, |tables| remove(tables, ids))?;
         }
         self.file.scrub()
     }

@@ -53,7 +53,8 @@ fn add(store: &Store, subject: &str, verdict: Verdict, pictures: usize) -> anyho
         events: vec![[0.0, 1.0]],
         unsure: Vec::new(),
     };
-    store.add(subject, claim(verdict), &sample, &vec![JPEG.to_vec(); pictures]).map(|()| sample.id)
+    let (id, claim) = (sample.id.clone(), Claim { text: subject.into(), ..claim(verdict) });
+    store.add(Cut { claim, judged: None, sample, pictures: vec![JPEG.to_vec(); pictures] }, &[]).map(|()| id)
 }
 
 fn ask(store: &Store, base: &str, encoder: &str, days: i64) -> RefreshRequest {
@@ -69,7 +70,10 @@ fn a_new_verdict_replaces_the_old_one_and_a_refused_one_loses_nothing() {
     add(&store, "a", Verdict::Right, 1).unwrap();
     let id = add(&store, "a", Verdict::Wrong, 0).unwrap();
     assert_eq!(
-        [Verdict::Right, Verdict::Wrong].map(|verdict| store.repeated("a", &claim(verdict)).unwrap()),
+        [Verdict::Right, Verdict::Wrong].map(|verdict| {
+            let claim = Claim { text: "a".into(), ..claim(verdict) };
+            store.repeated(&claim.subject(None), &claim).unwrap()
+        }),
         [None, Some(id.clone())]
     );
     config.feedback.max_bytes.0 = 600;

@@ -6,10 +6,10 @@ use serde_json::{Value, json};
 use super::answer::{Code, Moment, Problem, Stretch};
 use super::daemon::Daemon;
 use super::request::{Request, range, time};
-use super::sampling::{cut, labels, storing_problem, subject};
+use super::sampling::{cut, labels, replaced, storing_problem};
 use super::verdict::Finding;
 use crate::digest::Digest;
-use crate::feedback::{Claim, Cut, Label, LabelledBy, Opinion, Review, Sample, Verdict};
+use crate::feedback::{Claim, Cut, Label, LabelledBy, Opinion, Review, Said, Sample, Verdict};
 use crate::name::Name;
 use crate::sync::lock;
 use crate::time::{Span, TICK, Time, Wall, nanos};
@@ -118,7 +118,7 @@ impl Daemon {
                 let (span, others) = (range(start, end, received)?, others.collect::<Result<_, _>>()?);
                 let finding = Finding { camera, zone, span, moment: None, others };
                 let claim = finding.claim(&text, Verdict::Missed, LabelledBy::Model);
-                let subject = subject(&claim, span);
+                let subject = claim.subject(None);
                 let id = review_id(&subject);
                 let is_new = !store.knows(&id, &subject)?;
                 if is_new {
@@ -198,12 +198,7 @@ impl Daemon {
         let [events, unsure] = labels(verdict, &finding, extent);
         let (id, text, labelled_by) = (Name::unique(), text.into(), LabelledBy::Operator);
         let sample = Sample { id, text, verdict, labelled_by, events, unsure, ..old };
-        Ok(Cut {
-            subject: subject(&claim, span),
-            claim,
-            sample,
-            pictures: self.samples().pictures(&review.sample)?,
-        })
+        Ok(Cut { claim, judged: None, sample, pictures: self.samples().pictures(&review.sample)? })
     }
 
     pub(super) fn review(&self, decision: Decision, received: Time<Wall>) -> Result<Value, Problem> {
@@ -228,9 +223,19 @@ impl Daemon {
             Choice::Change => Some(Verdict::Corrected),
         };
         let text = text.as_ref().unwrap_or(&claim.text);
-        let replacement = verdict.map(|verdict| self.relabelled(&review, text, span, verdict)).transpose()?;
-        let id = replacement.as_ref().map_or(&review.sample, |cut| &cut.sample.id).clone();
-        store.settle(&review.sample, replacement).map_err(storing_problem)?;
+        let Some(verdict) = verdict else {
+            store.settle(&review.sample)?;
+            return Ok(json!({ "sample_id": review.sample }));
+        };
+        let mut cut = self.relabelled(&review, text, span, verdict)?;
+        let entries = store.list()?;
+        // It is still the verdict on the moment that the old one was about.
+        let old = entries.iter().find(|entry| entry.id == review.sample && entry.claim.text == *text);
+        cut.judged = old.and_then(|old| old.judged);
+        let mut gone = replaced(&entries, Said { claim: &cut.claim, judged: cut.judged }, &[]);
+        gone.push(review.sample.clone());
+        let id = cut.sample.id.clone();
+        store.add(cut, &gone).map_err(storing_problem)?;
         Ok(json!({ "sample_id": id }))
     }
 }

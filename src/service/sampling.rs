@@ -1,15 +1,18 @@
 //! Cuts a sample out of the footage that a verdict is about.
 
+mod verdicts;
+
 use std::collections::BTreeMap;
+
+pub(super) use verdicts::{list, replaced, store, withdraw};
 
 use super::answer::{Answer, Code, Moment, Problem};
 use super::daemon::Daemon;
 use super::device::Device;
-use super::verdict::{Feedback, Finding, Given};
-use crate::feedback::{Claim, Cut, Full, LabelledBy, Rows, Sample, Store, Verdict};
+use super::verdict::{Finding, Given};
+use crate::feedback::{Claim, Cut, Full, Rows, Sample, Store, Verdict};
 use crate::grounding::{Frame, extent};
 use crate::name::{Name, excerpt};
-use crate::sync::lock;
 use crate::time::{Mapping, Nanos, SECOND, Span, TICK, Wall, seconds};
 
 const LEAST_MARGIN: Nanos = 15 * SECOND;
@@ -94,12 +97,6 @@ pub(super) fn labels(verdict: Verdict, finding: &Finding, extent: Span<Wall>) ->
         .map(|spans| spans.into_iter().filter_map(|span| span.within(extent)).map(offsets).collect())
 }
 
-/// Claims about the same text at the same place have one subject, and the later replaces the earlier.
-pub(super) fn subject(claim: &Claim, judged: Span<Wall>) -> String {
-    let (start, end) = (judged.start.timestamp(), judged.end.timestamp());
-    serde_json::json!([claim.text.to_lowercase(), claim.camera, claim.zone, start, end]).to_string()
-}
-
 /// The caller must hold `erasing` until it has stored the sample.
 pub(super) fn cut(device: &Device, claim: Claim, finding: &Finding) -> Result<Cut, Problem> {
     let (Finding { camera, zone, span, moment, .. }, verdict) = (finding, claim.verdict);
@@ -136,12 +133,7 @@ pub(super) fn cut(device: &Device, claim: Claim, finding: &Finding) -> Result<Cu
         let message = format!("{camera} has no unbroken footage from {} to {}", claim.start, claim.end);
         Problem::new(Code::NoFootage, message)
     })?;
-    Ok(Cut {
-        subject: subject(&claim, moment.unwrap_or(*span)),
-        claim,
-        sample,
-        pictures: pictures.unwrap_or_default(),
-    })
+    Ok(Cut { claim, judged: *moment, sample, pictures: pictures.unwrap_or_default() })
 }
 
 pub(super) fn storing_problem(error: anyhow::Error) -> Problem {
@@ -149,24 +141,6 @@ pub(super) fn storing_problem(error: anyhow::Error) -> Problem {
         Some(full) => Problem::new(Code::Full, full.to_string()),
         None => error.into(),
     }
-}
-
-/// Gives the sample's id, and whether it is new.
-pub(super) fn store(daemon: &Daemon, feedback: &Feedback) -> Result<(Name, bool), Problem> {
-    let (device, given) = (&daemon.device, recall(daemon, &feedback.answer_id, &feedback.event_id)?);
-    let _no_erasing = lock(&daemon.erasing);
-    let mapping = device.timeline.mapping();
-    let finding = feedback.finding(&given, mapping.now())?;
-    let claim = finding.claim(&given.text, feedback.verdict, LabelledBy::Operator);
-    if let Some(id) =
-        device.samples.repeated(&subject(&claim, finding.moment.unwrap_or(finding.span)), &claim)?
-    {
-        return Ok((id, false));
-    }
-    given.check_clock(&mapping)?;
-    let Cut { subject, claim, sample, pictures } = cut(device, claim, &finding)?;
-    device.samples.add(&subject, claim, &sample, &pictures).map_err(storing_problem)?;
-    Ok((sample.id, true))
 }
 
 #[cfg(test)]

@@ -25,12 +25,16 @@ pub struct Feedback {
     pub end: Option<String>,
     pub start_s: Option<f64>,
     pub end_s: Option<f64>,
+    /// The sample of an earlier verdict, such as a mark that has now been moved.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub replaces: Option<Name>,
 }
 
 /// What is remembered of an answer.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Given {
     pub text: String,
+    /// One that has been erased keeps its place, by which verdicts name the others, but has no length.
     pub moments: Vec<Stretch>,
     /// For each moment, where its subjects are.
     #[serde(default)]
@@ -42,12 +46,33 @@ pub(super) struct Given {
     pub wall_ns: Time<Wall>,
 }
 
+fn is_erased(moment: &Stretch) -> bool {
+    moment.start == moment.end
+}
+
 impl Given {
     pub fn moment(&self, index: Option<usize>) -> Result<&Stretch, Problem> {
         let (index, count) = (index.unwrap_or(0), self.moments.len());
-        self.moments.get(index).ok_or_else(|| {
-            Problem::invalid(format!("the answer has no moment {index}: it has {count}, counted from 0"))
-        })
+        match self.moments.get(index) {
+            Some(moment) if is_erased(moment) => {
+                Err(Problem::new(Code::NoFootage, "that moment's footage has been erased"))
+            }
+            Some(moment) => Ok(moment),
+            None => Err(Problem::invalid(format!(
+                "the answer has no moment {index}: it has {count}, counted from 0"
+            ))),
+        }
+    }
+
+    /// Forgets when the `touched` moments were, and who was in them. Says whether there were any.
+    pub fn erase(&mut self, touched: impl Fn(&Stretch) -> bool) -> bool {
+        let mut any = false;
+        for (index, moment) in self.moments.iter_mut().enumerate().filter(|(_, moment)| touched(moment)) {
+            *moment = Stretch::new(&moment.camera, None, Span { start: Time::ZERO, end: Time::ZERO }, None);
+            self.marks.get_mut(index).map(Option::take);
+            any = true;
+        }
+        any
     }
 
     /// Fails if its times no longer name the same footage.
@@ -95,7 +120,9 @@ impl Feedback {
         let best = given.moments.first();
         match (self.moment, self.verdict) {
             (None, Verdict::Missed) => Ok(None),
-            (None, Verdict::Absent) => Ok(best.filter(|best| !start && !end && !elsewhere(best))),
+            (None, Verdict::Absent) => {
+                Ok(best.filter(|best| !start && !end && !elsewhere(best) && !is_erased(best)))
+            }
             (None, Verdict::Corrected) if best.is_none() && start && end => Ok(None),
             (index, _) => given.moment(index).map(Some),
         }
@@ -188,7 +215,7 @@ impl Feedback {
 mod tests {
     use super::*;
 
-    fn found(fields: &str, moments: &[[i64; 2]], cameras: &[&str]) -> Result<[i64; 2], Problem> {
+    fn given(moments: &[[i64; 2]], cameras: &[&str]) -> Given {
         let stretch = |camera: &str, [start, end]: [i64; 2]| {
             let span = Span { start: Time::at(start * SECOND), end: Time::at(end * SECOND) };
             Stretch::new(
@@ -198,18 +225,21 @@ mod tests {
                 (camera == "file").then_some(Time::at(5 * SECOND)),
             )
         };
-        let given = Given {
+        Given {
             marks: Vec::new(),
             text: "a car".into(),
             moments: moments.iter().map(|moment| stretch(cameras[0], *moment)).collect(),
             searched: cameras.iter().map(|camera| stretch(camera, [5, 300])).collect(),
             at: BootTime { boot: 0, uptime: Time::ZERO },
             wall_ns: Time::ZERO,
-        };
+        }
+    }
+
+    fn found(fields: &str, given: &Given) -> Result<[i64; 2], Problem> {
         let Span { start, end } = crate::service::calls::parse::<Feedback>(
             format!("\u{feff}{{\"verdict\": {fields}}}\r\n").as_bytes(),
         )?
-        .finding(&given, Time::ZERO)?
+        .finding(given, Time::ZERO)?
         .span;
         Ok([start, end].map(|time| time.nanos() / SECOND))
     }
@@ -228,8 +258,19 @@ mod tests {
             (r#""absent""#, &[], [200, 300]),
             (r#""absent", "start_s": 0, "end_s": 9"#, TWO, [5, 14]),
         ] {
-            assert_eq!(found(fields, moments, &["file"]), Ok(span), "{fields}");
+            assert_eq!(found(fields, &given(moments, &["file"])), Ok(span), "{fields}");
         }
+    }
+
+    #[test]
+    fn an_erased_moment_leaves_the_others_in_their_places() {
+        let mut given = given(TWO, &["file"]);
+        let first = given.moments[0].span();
+        let touched = |moment: &Stretch| moment.span().within(first).is_some();
+        assert_eq!([given.erase(touched), given.erase(touched)], [true, false]);
+        assert_eq!(found(r#""right", "moment": 1"#, &given), Ok([40, 50]));
+        assert_eq!(found(r#""right""#, &given).unwrap_err().code, Code::NoFootage);
+        assert!(!serde_json::to_string(&given).unwrap().contains("00:00:10"));
     }
 
     #[test]
@@ -247,7 +288,7 @@ mod tests {
             (r#""missed", "start_s": 1, "end_s": 2"#, &["file", "gate"], "give camera"),
             (r#""absent", "camera": "dock""#, &["file"], "no footage of that camera"),
         ] {
-            let problem = found(fields, TWO, cameras).unwrap_err();
+            let problem = found(fields, &given(TWO, cameras)).unwrap_err();
             assert!(problem.message.contains(words), "{problem} lacks {words}");
         }
     }

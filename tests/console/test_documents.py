@@ -70,6 +70,11 @@ def converse(daemon, send):
     assert answer["moments"]
     assert ok("query", {"text": "a yellow bus in the last hour", "cameras": ["yard", "lost"]})["gaps"]
     ok("feedback", {**moment, "verdict": "right"})
+    mark = {"answer_id": answer["answer_id"], "verdict": "missed", "camera": "lawn"}
+    first = ok("feedback", {**mark, **daemon.span("lawn", 0, 1)})["sample_id"]
+    moved = ok("feedback", {**mark, **daemon.span("lawn", 1, 2), "replaces": first})
+    assert moved["replaced"] == [first] and ok("verdicts", {"limit": 5})["verdicts"]
+    assert ok("withdraw", {"sample_id": moved["sample_id"]})["withdrawn"]
     ok("timeline", {"text": BALL, "since": "1h", "points": 10})
     assert ok("distribution", moment)["cells"]
     ok("evidence", {"event_id": event["event_id"], "kind": "thumbnail"})
@@ -114,6 +119,7 @@ def test_openapi_describes_every_exchange(daemon):
     exchange("POST", "/api/query", 403, json={"text": BALL}, headers={"Origin": "null"})
     for path in ("status", "model/state", "watches", "holds", "events", "questions", "jobs", "reviews"):
         exchange("GET", f"/api/{path}", 200)
+    exchange("GET", "/api/verdicts", 200)
     moment = next(moment for moment in answer["moments"] if moment["camera"] == "yard")
     exchange("GET", moment["thumbnail_url"], 200)
     exchange("GET", moment["clip_url"], 206, headers={"Range": "bytes=0-9"})

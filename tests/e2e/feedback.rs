@@ -43,6 +43,24 @@ fn a_verdict_becomes_a_sample_that_outlives_the_ring_and_reaches_the_workstation
     ] {
         assert_error(&site.json(&[&["feedback"], arguments].concat()).1, code, words);
     }
+    let mark = |more: &[&str]| site.ok(&[&["feedback", ball, "missed"], more].concat());
+    let marked = mark(&["--start-s", "0", "--end-s", "1.5"])["sample_id"].clone();
+    let nudged = mark(&["--start-s", "0.5", "--end-s", "2"]);
+    let moved = mark(&["--start-s", "2", "--end-s", "3", "--replaces", text(&nudged["sample_id"])]);
+    assert_eq!([&nudged["replaced"], &moved["replaced"]], [&json!([marked]), &json!([nudged["sample_id"]])]);
+    let verdicts = client.call("verdicts", json!({}))["verdicts"].clone();
+    assert_eq!(
+        Vec::from_iter(
+            verdicts.as_array().unwrap().iter().map(|each| (&each["sample_id"], each["judged"].is_null()))
+        ),
+        [(&moved["sample_id"], true), (&absent, true), (&corrected, false)]
+    );
+    assert!(
+        verdicts[2]["judged"]["start"] == verdicts[2]["start"]
+            && verdicts[2]["judged"]["end"] != verdicts[2]["end"]
+    );
+    let withdraw = |id: &Value| client.call("withdraw", json!({ "sample_id": id }))["withdrawn"].clone();
+    assert_eq!([withdraw(&moved["sample_id"]), withdraw(&moved["sample_id"])], [true, false]);
     assert!(client.heard("momentd/shop/refresh").is_empty());
 
     assert!(daemon.terminate());
@@ -78,7 +96,7 @@ fn a_verdict_becomes_a_sample_that_outlives_the_ring_and_reaches_the_workstation
     configure("enabled = true\nsend_pictures = true");
     daemon = site.serve();
     client.wait(&format!("momentd/shop/refresh/picture/{}/0", text(&absent)), |jpeg| !jpeg.is_empty());
-    site.ok(&["samples", "delete", text(&absent)]);
+    assert_eq!(withdraw(&absent), true);
     client.wait_on("shop", "refresh/request", |request| request["kept"] == json!([corrected]));
     wait_for("the sample to go", || (client.retained(REFRESH).len() == 2).then_some(()));
 

@@ -68,7 +68,12 @@ impl Desk {
     /// Never waits. `done` is given the reply, at once if the call is refused.
     pub fn submit(&self, call: Call, done: impl FnOnce(Reply) + Send + 'static) {
         let lane = match call.kind {
-            Kind::Query | Kind::Feedback | Kind::Review | Kind::Timeline | Kind::Distribution => 0,
+            Kind::Query
+            | Kind::Feedback
+            | Kind::Withdraw
+            | Kind::Review
+            | Kind::Timeline
+            | Kind::Distribution => 0,
             Kind::Try | Kind::Evidence | Kind::Erase | Kind::Propose => 1,
             Kind::Describe => {
                 let describe =

@@ -18,7 +18,7 @@ use super::daemon::{Daemon, guarded};
 use super::describe::{Description, Job, Step};
 use super::request::{MOST_MOMENTS, Request, from_object, payload_text};
 use super::sampling;
-use crate::feedback::MOST_ANSWERS;
+use crate::feedback::{MOST_ANSWERS, MOST_SAMPLES};
 use crate::name::Name;
 use crate::sync::Stop;
 use crate::time::{Time, Wall};
@@ -47,11 +47,13 @@ pub enum Kind {
     Propose,
     Reviews,
     Review,
+    Verdicts,
+    Withdraw,
 }
 
 impl Kind {
     /// Each with its topic under the device's, which is also its route under `/api`. `+` is a name.
-    pub const TOPICS: [(Self, &str); 20] = [
+    pub const TOPICS: [(Self, &str); 22] = [
         (Self::Query, "query"),
         (Self::Feedback, "feedback"),
         (Self::SetWatch, "watch/+/set"),
@@ -72,12 +74,20 @@ impl Kind {
         (Self::Propose, "propose"),
         (Self::Reviews, "reviews"),
         (Self::Review, "review"),
+        (Self::Verdicts, "verdicts"),
+        (Self::Withdraw, "withdraw"),
     ];
 
     pub fn only_lists(self) -> bool {
         matches!(
             self,
-            Self::Watches | Self::Events | Self::Holds | Self::Questions | Self::Jobs | Self::Reviews
+            Self::Watches
+                | Self::Events
+                | Self::Holds
+                | Self::Questions
+                | Self::Jobs
+                | Self::Reviews
+                | Self::Verdicts
         )
     }
 }
@@ -164,6 +174,12 @@ struct Cancel {
     job: Name,
 }
 
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Withdraw {
+    sample_id: Name,
+}
+
 impl Call {
     /// `None` if no request has this topic.
     pub fn new(topic: &str, payload: &[u8], received: Time<Wall>, via: &'static str) -> Option<Self> {
@@ -223,8 +239,11 @@ impl Daemon {
         let holds = || json!({ "holds": self.holds.list(device) });
         match call.kind {
             Kind::Query => unreachable!("a query has an answer of its own"),
-            Kind::Feedback => sampling::store(self, &parse(payload)?)
-                .map(|(id, stored)| json!({ "sample_id": id, "stored": stored })),
+            Kind::Feedback => sampling::store(self, &parse(payload)?),
+            Kind::Verdicts => {
+                sampling::list(self, limit(parse::<Limit>(payload)?.limit, MOST_SAMPLES as usize)?)
+            }
+            Kind::Withdraw => sampling::withdraw(self, parse::<Withdraw>(payload)?.sample_id),
             Kind::SetWatch => {
                 self.watches.set(device, &name()?, parse_unless_empty(payload)?).map(|()| watches())
             }
