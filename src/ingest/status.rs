@@ -67,7 +67,7 @@ impl CameraStatus {
         counts.frames += 1;
         *match entry {
             Entry::Encoded { .. } => &mut counts.encoded,
-            Entry::Held => &mut counts.held,
+            Entry::Held | Entry::Redrawn { .. } => &mut counts.held,
             Entry::Unexamined(_) => &mut counts.unexamined,
         } += 1;
         if zone.is_none() {

@@ -71,6 +71,9 @@ pub struct Header {
     pub capacity: usize,
     /// Goes into each tick's checksum, so that stale blocks of another segment never pass.
     pub salt: u32,
+    /// Whether each held tick's picture is true of it. If not, it may be up to 4 s out of date.
+    #[serde(default)]
+    pub redrawn: bool,
 }
 
 impl Header {
@@ -175,7 +178,7 @@ pub struct Place {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Content {
     Encoded(Place),
-    /// Unchanged, so it shares the last encoded frame's place.
+    /// Changed little or not at all, so it shares the last encoded frame's row. Its picture may be a later one.
     Held(Place),
     Unexamined(Reason),
 }

@@ -40,7 +40,11 @@ impl Ring {
             let lost = Content::Unexamined(Reason::OtherEncoder);
             let content = match (tick.place(), last) {
                 (None, _) => tick.content,
-                (Some(place), Some((row, moved))) if place.row == row => moved.map_or(lost, Content::Held),
+                (Some(place), Some((row, moved))) if place.row == row => {
+                    moved.map_or(lost, |Place { row, scale, row_checksum, .. }| {
+                        Content::Held(Place { row, scale, row_checksum, ..place })
+                    })
+                }
                 (Some(place), _) => {
                     let embedding = pictures.read(place).map(|jpeg| encode(&jpeg)).transpose()?;
                     let moved = embedding.map(|embedding| {

@@ -22,7 +22,7 @@ pub(super) fn span(tick: i64) -> Span<Stream> {
     Span { start: Time::at(tick * TICK), end: Time::at((tick + 1) * TICK) }
 }
 
-/// Writes one tick a letter, from tick `first`: encoded, held, unexamined, or a dot for a gap. An encoded
+/// Writes one tick a letter, from tick `first`: encoded, held, redrawn, unexamined, or a dot for a gap. An encoded
 /// frame carries its tick's number.
 fn write(ring: &Arc<Ring>, timebase: &Timebase, first: i64, story: &str) -> Writer {
     write_with(Writer::new(ring.clone(), "gate", space(), SMALL), timebase, first, story)
@@ -34,6 +34,7 @@ pub(super) fn write_with(mut writer: Writer, timebase: &Timebase, first: i64, st
         let entry = match letter {
             'e' => Entry::Encoded { embedding: &embedding, picture: vec![tick as u8; 5000] },
             'h' => Entry::Held,
+            'r' => Entry::Redrawn { picture: vec![tick as u8; 5000] },
             'u' => Entry::Unexamined(Reason::Overload),
             _ => {
                 writer.interrupt(Reason::Stalled);
@@ -116,6 +117,23 @@ fn a_format_1_ring_still_opens() {
         (picture, place.picture_checksum, place.scale),
         (&[5; 5000][..], crc32fast::hash(picture), 1.0)
     );
+}
+
+#[test]
+fn a_redrawn_tick_shares_an_embedding_but_not_a_picture_even_under_another_encoder() {
+    let story = "ehrhrhehrh";
+    let (_folder, ring) = ring_with(story);
+    let pictures = || {
+        let all = ring.segments().into_iter().flat_map(|segment| segment.pictures_in(Span::ALWAYS));
+        Vec::from_iter(all.map(|(shown, picture)| (shown, picture.read().unwrap()[0])))
+    };
+    let taken = [0, 2, 4, 6, 8].map(|tick| (Span { end: span(tick + 1).end, ..span(tick) }, tick as u8));
+    assert_eq!((read(&ring), pictures()), (expected(story), taken.to_vec()));
+    let other = Space { encoder: "other".into(), ..space() };
+    for segment in ring.to_recode(&other) {
+        ring.recode(&segment, &other, |_| Ok(vec![1.0; 4])).unwrap();
+    }
+    assert_eq!(pictures(), taken);
 }
 
 #[test]

@@ -46,6 +46,10 @@ pub enum Entry<'a> {
     },
     /// The same as the last encoded entry.
     Held,
+    /// So like it that they share an embedding, but with a picture of its own, which later held entries share.
+    Redrawn {
+        picture: Vec<u8>,
+    },
     Unexamined(Reason),
 }
 
@@ -67,6 +71,8 @@ struct Active {
     picture_bytes: u32,
     /// Where this segment holds the last encoded frame, if it does.
     last_place: Option<Place>,
+    /// That frame has a newer picture than the one in that place.
+    redrawn: bool,
     unsynced_since: Option<Instant>,
 }
 
@@ -166,6 +172,11 @@ impl Writer {
                 None
             }
             Entry::Held => self.last_frame.is_none().then_some(Reason::EncoderError),
+            Entry::Redrawn { picture } => {
+                self.active.iter_mut().for_each(|active| active.redrawn = true);
+                let redrawn = self.last_frame.as_mut().map(|frame| frame.picture = picture);
+                redrawn.is_none().then_some(Reason::EncoderError)
+            }
             Entry::Unexamined(reason) => Some(reason),
         };
         let newest = self.ring.newest().filter(|segment| segment.header.timebase == *timebase);
@@ -259,6 +270,11 @@ impl Writer {
         let active = self.active.insert(active);
         let content = match (unexamined, active.last_place) {
             (Some(reason), _) => Content::Unexamined(reason),
+            (None, Some(place)) if active.redrawn => Content::Held(active.store_picture(
+                place,
+                self.last_frame.as_ref().expect("append checked"),
+                &mut self.album,
+            )),
             (None, Some(place)) => Content::Held(place),
             // Also a held frame at the start of a segment, so that each segment stands alone.
             (None, None) => Content::Encoded(
@@ -292,6 +308,7 @@ impl Writer {
             timebase: timebase.clone(),
             capacity: affordable.min((self.limits.length / TICK) as usize).max(1),
             salt: fastrand::u32(..),
+            redrawn: true,
         };
         let sequence = self.ring.next_sequence();
         let (draft, path) = (self.ring.folder().join("draft"), self.ring.path(sequence, INDEX));
@@ -322,6 +339,7 @@ impl Writer {
             rows: 0,
             picture_bytes: 0,
             last_place: None,
+            redrawn: false,
             unsynced_since: None,
         })
     }
@@ -358,6 +376,14 @@ impl Active {
     fn store(&mut self, frame: &Frame, album: &mut Album) -> Result<Place> {
         let row: &[u8] = bytemuck::cast_slice(&frame.codes);
         self.index.write_all_at(row, self.segment.header.row_offset(self.rows) as u64)?;
+        let (row_checksum, scale) = (crc32fast::hash(row), frame.scale);
+        let place = Place { row: self.rows as u32, scale, row_checksum, ..Place::zeroed() };
+        self.rows += 1;
+        Ok(self.store_picture(place, frame, album))
+    }
+
+    /// Gives `place` with the frame's picture.
+    fn store_picture(&mut self, place: Place, frame: &Frame, album: &mut Album) -> Place {
         // The index has its room already, so a full disk costs the picture but not the frame.
         let fault = match &self.pictures {
             _ if frame.picture.is_empty() => None,
@@ -375,17 +401,14 @@ impl Active {
             tracing::warn!(camera = self.segment.header.camera, "some pictures are not stored: {fault}");
         }
         let place = Place {
-            row: self.rows as u32,
-            scale: frame.scale,
-            row_checksum: crc32fast::hash(row),
             picture_checksum: crc32fast::hash(picture),
             picture_offset: self.picture_bytes,
             picture_bytes: picture.len() as u32,
+            ..place
         };
-        self.rows += 1;
         self.picture_bytes += place.picture_bytes;
-        self.last_place = Some(place);
-        Ok(place)
+        (self.last_place, self.redrawn) = (Some(place), false);
+        place
     }
 
     fn sync(&mut self) -> Result<()> {
