@@ -69,6 +69,11 @@ fn start([width, height]: [u32; 2], file: &File) -> Result<(Running, AppSrc)> {
     Ok((pipeline, source))
 }
 
+/// The length of a clip that begins at `from`, if its last picture ends at `last`. It is made of whole ticks.
+pub fn clip_length(from: Time<Wall>, last: Time<Wall>) -> Nanos {
+    ((last - from + TICK / 2) / TICK).max(1) * TICK
+}
+
 /// One frame for each tick from `from` to the last picture's end, and black where there is none. `pictures` are in
 /// order. Gives `None` if not one can be read.
 pub fn clip<P>(
@@ -94,7 +99,7 @@ pub fn clip<P>(
     };
 
     let (last, mut shown) = (pictures[pictures.len() - 1].0.end, (None, None));
-    for tick in 0..((last - from + TICK / 2) / TICK).max(1) {
+    for tick in 0..clip_length(from, last) / TICK {
         // A link has `from` to the millisecond, and that must not decide between two pictures.
         let middle = (from + tick * TICK + TICK / 2 + SECOND / 1000).min(last - 1);
         let index = Some(pictures.partition_point(|(span, _)| span.end <= middle))

@@ -5,7 +5,7 @@ mod export;
 mod links;
 mod mark;
 
-pub use clip::{LONGEST_CLIP, clip};
+pub use clip::{LONGEST_CLIP, clip, clip_length};
 pub use export::{Export, LONGEST_EXPORT};
 pub use links::{Links, Medium};
 pub use mark::Mark;

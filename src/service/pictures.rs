@@ -10,7 +10,7 @@ use super::daemon::Daemon;
 use super::device::open_footage;
 use super::layout::check_known;
 use crate::config::Config;
-use crate::evidence::{LONGEST_CLIP, Mark, Medium, Place, clip};
+use crate::evidence::{LONGEST_CLIP, Mark, Medium, Place, clip, clip_length};
 use crate::store::Picture;
 use crate::sync::lock;
 use crate::time::{Mapping, Nanos, Span, Time, Wall};
@@ -115,6 +115,13 @@ impl Daemon {
         moment.thumbnail_url = self.url(Medium::Thumbnail, &place, mark.as_ref());
         place.span.end = place.span.end + further;
         moment.clip_url = self.url(Medium::Clip, &place, None);
+    }
+
+    /// Where the clip of `place` ends, which is early if it is too long or its pictures stop.
+    pub(super) fn clip_end(&self, place: &Place) -> Result<Option<Time<Wall>>, Problem> {
+        let (start, mapping) = (place.span.start, &self.device.timeline.mapping());
+        let pictures = self.device.cameras.pictures(&part(place, start, LONGEST_CLIP), mapping)?;
+        Ok(pictures.last().map(|(shown, _)| start + clip_length(start, shown.end)))
     }
 
     pub fn medium(&self, medium: Medium, place: &Place, mark: Option<&Mark>) -> Result<Arc<[u8]>, Problem> {

@@ -216,12 +216,16 @@ impl<'a> VideoIndexer<'a> {
     }
 }
 
-/// Takes the files with these hashes out of the cache.
+/// Takes the files with these hashes out of the cache. It waits only for those who are indexing one of them.
 pub(super) fn forget_files(cache: &Path, hashes: &BTreeSet<String>) -> Result<()> {
+    // A segment gets its name only once its header is whole, so that can be read without the folder's lock.
+    let is_theirs = |file: PathBuf| {
+        let timebase = Segment::open(&file, 0).ok().flatten().map(|segment| segment.header.timebase);
+        matches!(timebase, Some(Timebase::Media { sha256, .. }) if hashes.contains(&sha256))
+    };
     for folder in entries(cache).map(|entry| entry.path()).filter(|_| !hashes.is_empty()) {
-        let _claim = store::claim(&folder, true)?;
-        let is_theirs = |segment: &Arc<Segment>| matches!(&segment.header.timebase, Timebase::Media { sha256, .. } if hashes.contains(sha256));
-        if Ring::open(&folder)?.segments().iter().any(is_theirs) {
+        if entries(&folder).map(|file| file.path()).any(is_theirs) {
+            let _claim = store::claim(&folder, true)?;
             fs::remove_dir_all(&folder).with_context(|| format!("cannot delete {}", folder.display()))?;
         }
     }
@@ -250,6 +254,28 @@ mod tests {
     use std::time::{Duration, SystemTime};
 
     use super::*;
+    use crate::store::{Entry, Reason};
+    use crate::time::TICK;
+
+    #[test]
+    fn forgetting_a_file_does_not_wait_for_another_that_is_being_indexed() {
+        let cache = tempfile::tempdir().unwrap();
+        let [erased, _busy] = ["erased", "busy"].map(|name| {
+            let (folder, placed) = (cache.path().join(name), Mapping::default().current());
+            let claim = store::claim(&folder, false).unwrap();
+            let space = Space { encoder: "e".into(), preprocessing: "p".into(), dimensions: 2 };
+            let mut writer = Writer::new(Ring::open(&folder).unwrap(), name, space, SegmentLimits::LARGEST);
+            let span = Span { start: Time::ZERO, end: Time::at(TICK) };
+            let timebase = Timebase::Media { sha256: name.into(), placed };
+            writer.append(&timebase, span, Entry::Unexamined(Reason::Obscured), false).unwrap();
+            claim
+        });
+        drop(erased);
+        let (folder, (done, outcome)) = (cache.path().to_owned(), std::sync::mpsc::channel());
+        std::thread::spawn(move || done.send(forget_files(&folder, &["erased".into()].into())));
+        outcome.recv_timeout(Duration::from_secs(60)).expect("it waits for the other file").unwrap();
+        assert_eq!(["erased", "busy"].map(|name| cache.path().join(name).exists()), [false, true]);
+    }
 
     #[test]
     fn the_least_recently_used_idle_videos_leave_the_cache() {

@@ -49,6 +49,20 @@ fn a_moment_can_be_seen_exported_held_and_erased_for_good() {
         assert!(BASE64_STANDARD.decode(text(&reply["data"])).unwrap() == *file);
     }
     assert!(thumbnail.starts_with(b"\xff\xd8") && &clip[4..8] == b"ftyp");
+    let seconds = |from: &Value, to: &Value| {
+        let [from, to] = [from, to].map(|time| text(time).parse::<jiff::Timestamp>().unwrap());
+        to.duration_since(from).as_secs_f64()
+    };
+    let [exact, wide] =
+        [0, 60].map(|context| client.call("evidence", json!({"answer_id": id, "context": context})));
+    assert!(exact["start"] == moment["start"] && exact["clip_end"] == moment["end"], "{exact}");
+    assert_eq!([seconds(&wide["start"], &moment["start"]), seconds(&moment["end"], &wide["end"])], [60.0; 2]);
+    assert!(seconds(&wide["clip_end"], &whole["end"]).abs() <= 0.26, "{wide}");
+    assert_error(
+        &client.call("evidence", json!({"answer_id": id, "context": -1})),
+        "invalid_request",
+        "context",
+    );
     assert_eq!(fetch(&text(&moment["clip_url"]).replace("gate", "gato")).0, 403);
 
     let range = |stretch| {

@@ -5,7 +5,7 @@ use base64::prelude::BASE64_STANDARD;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::evidence::{Mark, Medium, Place};
+use crate::evidence::{LONGEST_CLIP, Mark, Medium, Place};
 use crate::grounding::{GRID, curve, extent};
 use crate::name::Name;
 use crate::service::answer::{Code, Problem, Stretch};
@@ -14,7 +14,7 @@ use crate::service::daemon::Daemon;
 use crate::service::engine::Method;
 use crate::service::request::{Request, range};
 use crate::service::sampling::recall;
-use crate::time::{Nanos, SECOND, Span, Time, Wall};
+use crate::time::{Nanos, SECOND, Span, Time, Wall, nanos, seconds};
 
 const MOST_INLINE_BYTES: usize = 6_000_000;
 const DEFAULT_POINTS: usize = 300;
@@ -33,6 +33,8 @@ pub(super) struct Evidence {
     zone: Option<Name>,
     start: Option<String>,
     end: Option<String>,
+    /// Seconds to add on either side.
+    context: Option<f64>,
     kind: Option<Medium>,
 }
 
@@ -75,8 +77,12 @@ impl Daemon {
     }
 
     pub(super) fn evidence(&self, wanted: Evidence, received: Time<Wall>) -> Result<Value, Problem> {
-        let Evidence { answer_id, event_id, moment, camera, zone, start, end, kind } = wanted;
-        let (place, mark) = match (answer_id.is_some() || event_id.is_some(), camera, start, end) {
+        let Evidence { answer_id, event_id, moment, camera, zone, start, end, context, kind } = wanted;
+        let most = seconds(LONGEST_CLIP / 2);
+        let context =
+            Some(context.unwrap_or(0.0)).filter(|context| (0.0..=most).contains(context)).map(nanos);
+        let context = context.ok_or(Problem::invalid(format!("context must be from 0 to {most} seconds")))?;
+        let (mut place, mark) = match (answer_id.is_some() || event_id.is_some(), camera, start, end) {
             (false, Some(camera), Some(start), Some(end)) => {
                 (Place { camera, zone, span: range(&start, &end, received)? }, None)
             }
@@ -86,9 +92,13 @@ impl Daemon {
             }
             _ => return Err(Problem::invalid("give answer_id or event_id, or else camera, start and end")),
         };
+        place.span = Span { start: place.span.start - context, end: place.span.end + context };
         // With no kind, the thumbnail shows that the links lead somewhere.
         let (mut reply, place) = (describe(&place), place.showing(mark.as_ref()));
         let bytes = self.medium(kind.unwrap_or(Medium::Thumbnail), &place, mark.as_ref())?;
+        if let Some(end) = self.clip_end(&place)? {
+            reply["clip_end"] = format!("{:.3}", end.timestamp()).into();
+        }
         for medium in [Medium::Thumbnail, Medium::Clip] {
             self.url(medium, &place, mark.as_ref())
                 .into_iter()
