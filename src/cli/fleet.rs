@@ -30,7 +30,7 @@ pub enum Command {
     },
     /// Install a bundle on the canaries, then in waves
     Rollout(Rollout),
-    /// Order devices back to their previous bundle; by default, those that took the latest order
+    /// Order devices back to their previous bundle; by default, all that got the latest order's
     Rollback {
         /// base, site or captioner
         #[arg(long, value_name = "S", default_value = "base")]

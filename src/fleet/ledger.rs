@@ -23,6 +23,8 @@ const STATE: &str = "state.json";
 pub struct SlotState {
     pub active: Option<Identity>,
     pub previous: Option<Identity>,
+    /// If the last change was a rollback, the bundle that it took back.
+    pub undone: Option<Identity>,
     /// The highest taken from each key, so that a revoked key's cannot block the others.
     pub generations: BTreeMap<KeyId, u64>,
     /// The latest order taken.
@@ -39,6 +41,7 @@ impl Default for SlotState {
         Self {
             active: None,
             previous: None,
+            undone: None,
             generations,
             order: None,
             phase: Phase::Active,
@@ -76,6 +79,8 @@ pub struct State {
     pub key_changes: KeyChanges,
     pub changed_last: Option<Slot>,
     pub trial: Option<Trial>,
+    /// The built-in base of the release that last ran. A copy is kept, as an upgrade replaces it.
+    pub built_in: Option<Identity>,
 }
 
 impl Index<Slot> for State {
@@ -101,6 +106,7 @@ impl State {
     /// Goes back one bundle, and forgets the one that failed.
     pub fn retreat(&mut self, slot: Slot, cause: &str) {
         let state = &mut self[slot];
+        state.undone = None;
         if let Some(failed) = std::mem::replace(&mut state.active, state.previous.take()) {
             state.enter(Phase::RolledBack, Some(format!("{} was taken out of use: {cause}", failed.name)));
         }
@@ -122,14 +128,19 @@ impl State {
             refused: refused.get(&slot).cloned(),
         };
         let bundles = |slot: Slot| {
-            let SlotState { active, previous, .. } = &self[slot];
+            let SlotState { active, previous, undone, .. } = &self[slot];
             let installed = |bundle: &Option<Identity>| {
                 let identity =
                     bundle.clone().or_else(|| Some(Package::default_for(slot)?.identity.clone()))?;
                 Some(Installed { identity, built_in: bundle.is_none() })
             };
             let previous = installed(previous).filter(|_| active != previous);
-            SlotReport { active: installed(active), previous, progress: progress(slot) }
+            SlotReport {
+                active: installed(active),
+                previous,
+                undone: undone.clone(),
+                progress: progress(slot),
+            }
         };
         let mut site = bundles(Slot::Site);
         if site.active.is_some() && !adapted && site.progress.phase == Phase::Active {
@@ -242,8 +253,11 @@ impl Ledger {
     pub fn prune(&self, state: &State) {
         let named =
             Slot::ALL.into_iter().flat_map(|slot| [&state[slot].active, &state[slot].previous]).flatten();
-        let kept: Vec<PathBuf> =
-            named.map(|bundle| self.path(bundle)).chain([self.folder.join(STATE)]).collect();
+        let kept: Vec<PathBuf> = named
+            .chain(&state.built_in)
+            .map(|bundle| self.path(bundle))
+            .chain([self.folder.join(STATE)])
+            .collect();
         for path in files::entries(&self.folder).map(|entry| entry.path()) {
             if path.is_file()
                 && !kept.contains(&path)

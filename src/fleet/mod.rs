@@ -5,9 +5,10 @@ mod ledger;
 mod order;
 mod report;
 mod signer;
+mod upgrade;
 
 pub use keys::{Key, KeyChanges, KeyId, Trust};
 pub use ledger::{Ledger, State, Trial};
 pub use order::{Archive, CHUNK_BYTES, Order};
-pub use report::{Installed, Phase, Refused, Report};
+pub use report::{Installed, Phase, Refused, Report, SlotReport};
 pub use signer::Signer;

@@ -45,6 +45,9 @@ pub struct Order {
     pub bundle: Option<Identity>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub archive: Option<Archive>,
+    /// In a rollback, the bundle that it takes back.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub undoes: Option<Identity>,
     #[serde(default)]
     pub force: bool,
     #[serde(flatten)]
@@ -67,7 +70,17 @@ impl Envelope {
 impl Order {
     pub fn new(slot: Slot, generation: u64) -> Self {
         let (targets, keys) = (Vec::new(), KeyChanges::default());
-        Self { format: FORMAT, slot, generation, targets, bundle: None, archive: None, force: false, keys }
+        Self {
+            format: FORMAT,
+            slot,
+            generation,
+            targets,
+            bundle: None,
+            archive: None,
+            undoes: None,
+            force: false,
+            keys,
+        }
     }
 
     /// The payload that gives this order to one device.

@@ -71,6 +71,9 @@ pub struct Installed {
 pub struct SlotReport {
     pub active: Option<Installed>,
     pub previous: Option<Installed>,
+    /// If the last change was a rollback, the bundle that it took back.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub undone: Option<Identity>,
     #[serde(flatten)]
     pub progress: Progress,
 }

@@ -101,11 +101,14 @@ impl<'a> Campaign<'a> {
         }
         let active =
             state.bundles(self.slot).and_then(|slot| slot.active.as_ref()).filter(|active| !active.built_in);
+        let is_active = active.map(|active| &active.identity) == order.bundle.as_ref();
         Some(match progress.phase {
             _ if progress.generation > order.generation => {
                 Err(format!("it has taken a later order, of generation {}", progress.generation))
             }
-            Phase::Active if active.map(|active| &active.identity) == order.bundle.as_ref() => Ok(()),
+            Phase::Active if is_active => Ok(()),
+            // Going back may lead to an adapter of an earlier base.
+            Phase::Suspended if is_active && order.undoes.is_some() => Ok(()),
             Phase::Active => Err("it runs another bundle now".into()),
             phase => Err(format!("{phase}: {}", progress.error.as_deref().unwrap_or("no cause was given"))),
         })

@@ -10,7 +10,7 @@ use super::engine::Engine;
 use crate::caption::Captions;
 use crate::config::Config;
 use crate::fleet::{Key, Ledger, Phase, State, Trial, Trust};
-use crate::model::{Bundle, Choice, Describer, Package, Site, Slot, Vision, probe};
+use crate::model::{Bundle, Choice, Describer, Identity, Package, Site, Slot, Vision, probe};
 use crate::name::Name;
 use crate::setup;
 use crate::store::Space;
@@ -187,17 +187,19 @@ impl Models {
         lock(&self.serving_since).iter_mut().for_each(|since| *since = Instant::now());
     }
 
-    /// Loads and probes the models with `package` in `slot`.
-    fn try_out(&self, slot: Slot, package: Option<Package>) -> Result<Loaded> {
+    /// Loads and probes the models with `package` in `slot`. Only going `back` may lead to a suspended adapter.
+    fn try_out(&self, slot: Slot, package: Option<Package>, back: bool) -> Result<Loaded> {
         let state = self.state();
         let probed = |loaded: Loaded| {
             probe(&loaded.vision, &loaded.engine.text, &loaded.engine.head, &self.vision.get())
                 .map(|()| loaded)
         };
         if slot == Slot::Site {
-            let base =
-                Bundle::new(self.ledger.active(&state, Slot::Base)?.unwrap_or_else(Package::built_in))?;
-            let site = package.map(Site::new).transpose()?;
+            let base = self.ledger.active(&state, Slot::Base)?.unwrap_or_else(Package::built_in);
+            if back {
+                return probed(self.load(&Choice::new(base, package)?)?);
+            }
+            let (base, site) = (Bundle::new(base)?, package.map(Site::new).transpose()?);
             site.iter().try_for_each(|site| site.check_fits(&base))?;
             return probed(self.load(&Choice { base, site })?);
         }
@@ -209,12 +211,25 @@ impl Models {
         }
     }
 
-    /// Checks a bundle whose signature is good, and swaps it in. `may_leave` is asked before a change of encoder,
-    /// with the one that would be left.
+    /// A change that is made on the device. A return to the previous bundle is a rollback, unless it reverses one.
     pub fn activate(
         &self,
         slot: Slot,
         package: Option<Package>,
+        may_leave: impl FnOnce(&Space) -> Result<()>,
+    ) -> Result<()> {
+        let now = &self.state()[slot];
+        let returns = package.as_ref().map(|package| &package.identity) == now.previous.as_ref();
+        self.switch(slot, package, now.active.clone().filter(|_| returns && now.undone.is_none()), may_leave)
+    }
+
+    /// Checks a bundle whose signature is good, and swaps it in. `may_leave` is asked before a change of encoder,
+    /// with the one that would be left. A rollback names the bundle that it `undoes`.
+    pub fn switch(
+        &self,
+        slot: Slot,
+        package: Option<Package>,
+        undoes: Option<Identity>,
         may_leave: impl FnOnce(&Space) -> Result<()>,
     ) -> Result<()> {
         if slot == Slot::Base {
@@ -233,15 +248,21 @@ impl Models {
             let describer = Arc::new(Describer::load(&self.config, package.clone())?);
             self.captions.check(&describer)?;
             let _changing = lock(&self.changing);
-            return self.swap_in(slot, package, || self.describer.set(describer));
+            return self.swap_in(slot, package, undoes, || self.describer.set(describer));
         }
         let _changing = lock(&self.changing);
-        let loaded = self.try_out(slot, package.clone())?;
-        self.swap_in(slot, package, || self.run(loaded))
+        let loaded = self.try_out(slot, package.clone(), undoes.is_some())?;
+        self.swap_in(slot, package, undoes, || self.run(loaded))
     }
 
     /// Records `package` as active, and has `run` start it. The caller holds `changing`.
-    fn swap_in(&self, slot: Slot, package: Option<Package>, run: impl FnOnce()) -> Result<()> {
+    fn swap_in(
+        &self,
+        slot: Slot,
+        package: Option<Package>,
+        undoes: Option<Identity>,
+        run: impl FnOnce(),
+    ) -> Result<()> {
         let identity = package.as_ref().map(|package| package.identity.clone());
         package
             .iter()
@@ -257,7 +278,7 @@ impl Models {
                 state[slot].previous = std::mem::replace(&mut state[slot].active, identity);
                 state.changed_last = Some(slot);
             }
-            state[slot].checks = 0;
+            (state[slot].checks, state[slot].undone) = (0, undoes);
             state[slot].enter(Phase::Active, None);
         };
         self.commit_with(change, run)?;
@@ -294,6 +315,7 @@ impl Models {
             let (state_of_slot, back_slot) = (&mut state[slot], &back[slot]);
             (state_of_slot.active, state_of_slot.previous) =
                 (back_slot.active.clone(), back_slot.previous.clone());
+            state_of_slot.undone = None;
             state_of_slot.enter(back_slot.phase, back_slot.error.clone());
             state.trial = back.trial;
         });

@@ -16,6 +16,7 @@ use crate::fleet::{Archive, CHUNK_BYTES, Order, Phase, Refused, Trust};
 use crate::model::{Download, Identity, Package, Slot};
 use crate::name::Name;
 use crate::setup::{self, Origin};
+use crate::store::Space;
 use crate::sync::lock;
 
 /// The orders of all slots arrive together at a connect, and a change of keys must come first.
@@ -166,7 +167,12 @@ fn carry_out(device: &Device, order: &Order, chunks: OpenChunks, wanted: &dyn Fn
         state[slot].checks += 1;
         state[slot].enter(Phase::Checking, None);
     })?;
-    device.activate(slot, package, order.force)
+    let may_leave =
+        |space: &Space| if order.force { Ok(()) } else { device.holdings().check_can_leave(space) };
+    models.switch(slot, package, order.undoes.clone(), may_leave).with_context(|| match &order.bundle {
+        Some(bundle) => format!("cannot use the bundle {}", bundle.name),
+        None => "cannot use the built-in model".into(),
+    })
 }
 
 fn fetch(

@@ -80,9 +80,17 @@ fn a_bad_bundle_stops_at_the_canary_and_a_good_one_reaches_203_devices() {
     client.wait_on("c", "status", |status| status["model"] == "good");
     assert_eq!(running(&manager, "good"), 203);
 
-    let (code, back) = fleet(&manager, "rollback");
-    assert_eq!((code, count(&back["done"]), running(&manager, "default-1")), (0, 203, 203), "{back}");
-    assert!(client.retained("momentd/all/#").is_empty());
+    // As after a refresh, the devices have the bundle from orders of different generations.
+    assert_eq!(fleet(&manager, "rollout good --devices b --soak 0s").0, 0);
+    sites[0].ok(&["model", "rollback"]);
+    client.wait_on("a", "model/state", |state| state["base"]["undone"]["name"] == "good");
+    for _ in 0..2 {
+        let (code, back) = fleet(&manager, "rollback");
+        assert_eq!((code, count(&back["done"]), running(&manager, "default-1")), (0, 203, 203), "{back}");
+        // Even a broker that has lost the order does not make a repeat bring the bundle back.
+        client.publish("momentd/b/model/set/base", b"", &["-r"]);
+    }
+    assert!(simulated.taken().len() == 400 && client.retained("momentd/all/#").is_empty());
 }
 
 #[test]
@@ -126,6 +134,9 @@ fn a_device_that_drops_or_stays_silent_halts_a_rollout_which_then_resumes_withou
         [&json!(["a", "z"]), &json!(["frail"]), &json!(["away"])]
     );
     assert!(client.retained("momentd/away/#").is_empty());
+    let (code, again) = fleet(&manager, "rollback --devices a,frail");
+    assert_eq!((code, &again["done"], &again["waiting"]), (0, &json!(["a"]), &json!(["frail"])));
+    assert_eq!(running(&manager, "good"), 1);
     assert_error(&fleet(&manager, "rollout good --resume").1, "failed", "later orders");
 }
 
