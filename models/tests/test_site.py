@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import shutil
 import subprocess
 import sys
 from dataclasses import replace
@@ -17,7 +18,19 @@ from conftest import DEFAULT, PATIENCE_S
 from momentd_train.arrays import runs, unit
 from momentd_train.bundle import checkpoint
 from momentd_train.data.example import context_of
-from momentd_train.site import bundle, loop, phrasings, pieces, policy, promotion, refresh, sft, split
+from momentd_train.site import (
+    bundle,
+    loop,
+    memory,
+    phrasings,
+    pieces,
+    policy,
+    promotion,
+    refresh,
+    sft,
+    split,
+    verdicts,
+)
 from momentd_train.site.model import Model
 from momentd_train.site.ranks import Ranks
 from momentd_train.site.sample import Sample
@@ -68,8 +81,8 @@ SAMPLES = [sample(number) for number in range(6)]
 ARRIVALS = [replace(s, events=s.events[:, :1] + seconds(0, 4), time_sensitive=True) for s in SAMPLES]
 
 
-def run(folder, samples=SAMPLES, settings=QUICK, active=None):
-    return refresh.run(DEFAULT, samples, settings, folder / "work", folder / "out", "test", active)
+def run(folder, samples=SAMPLES, settings=QUICK, active=None, base=DEFAULT):
+    return refresh.run(base, samples, settings, folder / "work", folder / "out", "test", active, ["shop"])
 
 
 def skills(folder):
@@ -130,6 +143,65 @@ def test_feedback_that_is_all_wrong_promotes_nothing(tmp_path, spoil, reason):
     assert not report["promoted"]
     assert report["reason"].startswith(reason)
     assert not (tmp_path / "out").exists()
+
+
+def given(samples, **changes):
+    return [replace(each, is_verdict=True, stream="shop/dock", **changes) for each in samples]
+
+
+def test_a_skill_that_goes_against_a_verdict_is_not_promoted_whatever_it_scores(tmp_path):
+    """The rejected visit is just like the marked ones, so no skill can follow them all."""
+    report = run(tmp_path, given([*SAMPLES, rejected(sample(6))]), replace(QUICK, stage="none"))
+    word = report["words"]["widget"]
+    assert word["candidate"]["score"] > word["active"]["score"] + 50 and word["refitted"]
+    assert not report["promoted"] and "of 7 verdicts of operators would not hold" in report["reason"]
+    assert word["verdicts"]["hold"] < 7 and word["verdicts"]["broken"][0]["camera"] == "shop/dock"
+
+
+def test_a_verdict_holds_if_its_occurrence_comes_first_and_nothing_rejected_is_matched(taught):
+    def faults(*samples):
+        marked = verdicts.of(given(samples), pieces.cut(given(samples)))
+        outcomes = verdicts.check(BARE.knowing(skills(taught)), marked, CPU).outcomes
+        return [outcome.fault and outcome.fault.split()[1] for outcome in outcomes]
+
+    assert faults(sample(0), rejected(sample(1)), elsewhere(sample(2))) == [None, "matches", "misses"]
+    twice = sample(0, visit=(6, 18), embeddings=footage(0, [(6, 18), (30, 42)]))
+    assert faults(twice, replace(twice, id="1", events=seconds(30, 42))) == [None, None]
+
+
+@pytest.mark.parametrize(
+    ("count", "confidence", "passes"), [(19, 0.4, False), (20, 0.4, True), (20, 0.95, False)]
+)
+def test_one_slip_in_twenty_passes_unless_it_ranks_first(count, confidence, passes):
+    marked = verdicts.of(given(SAMPLES[:1]), []) * count
+    outcomes = [verdicts.Outcome(None, 0.9, 0)] * (count - 1) + [verdicts.Outcome("wrong", 0, confidence)]
+    assert (verdicts.Check(marked, outcomes).objection() is None) == passes
+
+
+def test_feedback_adds_to_what_labels_taught_and_reports_its_counts(taught, tmp_path):
+    samples = given(SAMPLES, text="a gadget", query=OTHER_QUERY)
+    report = run(tmp_path, samples, replace(QUICK, stage="none"), active=taught / "out")
+    assert (report["texts"], report["forgotten"]) == (["gadget", "widget"], [])
+    assert torch.equal(skills(tmp_path)["widget"].weights, skills(taught)["widget"].weights)
+    assert report["candidate"]["found_interval"] == [34, 100]  # Wilson's, for 2 of 2
+    assert all(words in report["reason"] for words in ("finds 2 of 2", "95% interval", "6 of 6 hold"))
+
+
+def test_only_a_text_whose_devices_have_deleted_its_samples_is_forgotten():
+    streams = {"labelled": "video", "away": "depot/dock", "deleted": "shop/dock", "marked": "shop/dock"}
+    trained = [(word, stream, 0, 1) for word, stream in {**streams, "one of many": "video"}.items()]
+    kept = memory.recall(dict.fromkeys([*streams, split.SHARED]), trained, {"marked"}, ["shop"])
+    assert list(kept.skills) == ["labelled", "away", "marked", split.SHARED]
+    assert kept.inherited == [split.SHARED, "away", "labelled"]
+
+
+def test_what_was_taught_outlasts_a_new_base(taught, tmp_path):
+    base = shutil.copytree(DEFAULT, tmp_path / "base")
+    manifest = json.loads((base / "manifest.json").read_text())
+    (base / "manifest.json").write_text(json.dumps({**manifest, "name": "newer"}))
+    samples = given(SAMPLES[:1], text="a gadget", query=OTHER_QUERY)
+    assert run(tmp_path, samples, active=taught / "out", base=base)["texts"] == ["widget"]
+    assert bundle.is_for(tmp_path / "out", base)
 
 
 def test_bad_samples_are_counted_or_named(tmp_path):

@@ -13,7 +13,7 @@ from datetime import UTC, datetime, timedelta
 
 import numpy as np
 import pytest
-from conftest import DEFAULT, MOMENTD, free_port, wait_for
+from conftest import DEFAULT, MOMENTD, ROOT, free_port, wait_for
 
 from momentd_train import cli
 from momentd_train.arrays import unit
@@ -315,6 +315,18 @@ def test_an_encrypted_key_needs_its_password(tmp_path):
 def test_flags_that_do_not_fit_are_named(arguments, words, capsys):
     assert cli.main(["refresh", *arguments]) == 2
     assert words in capsys.readouterr().err
+
+
+def test_an_installed_trainer_has_its_bundles(tmp_path):
+    """A wheel holds the package's folder alone, with copies for its links."""
+    shutil.copytree(ROOT / "models/momentd_train", tmp_path / "momentd_train")
+    code = (
+        "from momentd_train.cli import curate, refresh\n"
+        "print(refresh.read_bases(None)[0].folder)\n"
+        "print(curate.bundles.read(curate.runtime.DEFAULT, 'captioner').folder)"
+    )
+    folders = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=True, capture_output=True)
+    assert folders.stdout.decode().count(str(tmp_path.resolve())) == 2
 
 
 def test_a_later_work_folder_and_a_base_without_weights_are_refused(tmp_path):

@@ -17,7 +17,7 @@ from momentd_train.captioner.prompt import Prompt
 from momentd_train.data.cache import cached
 from momentd_train.workstation import bundles
 
-DEFAULT = Path(__file__).parents[2] / "captioner"
+DEFAULT = (bundles.SHIPPED / "captioner").resolve()
 
 
 def pixels(picture: Image.Image) -> Floats:

@@ -82,7 +82,7 @@ def _curate_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     most = f"the most events to examine, in all the videos or on each device ({LIMIT})"
     add("--limit", type=values.at_least(int, 0), default=LIMIT, metavar="N", help=most)
-    add("--captioner", type=Path, default=runtime.DEFAULT, metavar="DIR", help="by default models/captioner")
+    add("--captioner", type=Path, default=runtime.DEFAULT, metavar="DIR", help="by default the built-in one")
 
     add = parser.add_argument_group("with --devices").add_argument
     add("--config", type=Path, metavar="FILE", help="momentd's settings, for their [mqtt] table")
@@ -121,6 +121,6 @@ def add_commands(command: AddCommand) -> None:
     for parser in (curate, explain):
         parser.formatter_class, parser.allow_abbrev = argparse.HelpFormatter, False
         parser.add_argument(
-            "--base", type=Path, metavar="DIR", help="a base bundle; by default models/default"
+            "--base", type=Path, metavar="DIR", help="a base bundle; by default the built-in one"
         )
         parser.add_argument("--work", type=Path, default=Path("work"), metavar="DIR", help="as for refresh")

@@ -18,7 +18,7 @@ from momentd_train.workstation.service import Service
 from momentd_train.workstation.signing import Signer
 from momentd_train.workstation.work import Work
 
-DEFAULT_BASE = Path(__file__).parents[2] / "default"
+DEFAULT_BASE = bundles.SHIPPED / "default"
 WAIT_S = 60
 ONLY_WITH = {
     "devices": ("config", "broker", "serve", "wait", "ranks", "force"),
@@ -60,7 +60,9 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
         help="QVHighlights, Charades-STA or ActivityNet Captions labels",
     )
     add = parser.add_argument
-    add("--base", type=Path, action="append", metavar="DIR", help="a base bundle; by default models/default")
+    add(
+        "--base", type=Path, action="append", metavar="DIR", help="a base bundle; by default the built-in one"
+    )
     add("--key", type=Path, metavar="FILE", help="the minisign secret key that signs the adapter")
     add("--password-file", type=Path, metavar="FILE", help="holds the key's password")
     add("--work", type=Path, default=Path("work"), metavar="DIR", help="keeps samples, adapters and reports")
@@ -111,8 +113,6 @@ def _check(arguments: argparse.Namespace) -> None:
 
 
 def read_bases(folders: list[Path] | None) -> list[Bundle]:
-    if not folders and not DEFAULT_BASE.is_dir():
-        raise ValueError("name the devices' base bundle with --base")
     return [bundles.read_base(folder) for folder in folders or [DEFAULT_BASE]]
 
 

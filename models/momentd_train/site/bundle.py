@@ -15,7 +15,7 @@ from momentd_train.site.model import Model
 from momentd_train.site.probe import REACH
 from momentd_train.site.split import Mark
 from momentd_train.timeple.head import even_anchors
-from momentd_train.workstation import files
+from momentd_train.workstation import bundles, files
 
 FORMAT = 1
 CHECKPOINT = "adapter.pt"
@@ -24,6 +24,10 @@ REFERENCE_FACTS = (2.0, 0.8, 0.7, 6.0, 0.02)
 
 def base_id(base: Path) -> str:
     return hashlib.sha256((base / "manifest.json").read_bytes()).hexdigest()
+
+
+def _space(base: Path) -> dict[str, object]:
+    return bundles.read(base, "base").space.model_dump()
 
 
 @torch.no_grad()
@@ -64,7 +68,8 @@ def write(model: Model, trained: list[Mark], base: Path, name: str, out: Path) -
         "files": {file: hashlib.sha256(content).hexdigest() for file, content in contents.items()},
     }
     skills = {word: skill._asdict() for word, skill in model.skills.items()}
-    stored.save(out / CHECKPOINT, {"base": base_id(base), "skills": skills, "trained": trained})
+    parts = {"base": base_id(base), "space": _space(base), "skills": skills, "trained": trained}
+    stored.save(out / CHECKPOINT, parts)
     for file, content in contents.items():
         files.write(out / file, content)
     # The manifest goes last: until then the folder is not a bundle.
@@ -72,8 +77,17 @@ def write(model: Model, trained: list[Mark], base: Path, name: str, out: Path) -
 
 
 def read(folder: Path | None, base: Path) -> tuple[dict[str, Skill], list[Mark]]:
-    """The skills, and what they were trained on. A device suspends an adapter that names another base."""
+    """The skills, and what they were trained on. They serve any base that has the same embeddings."""
     parts = stored.load(folder / CHECKPOINT) if folder else None
-    if not parts or parts["base"] != base_id(base):
+    if not parts or parts.get("space", _space(base)) != _space(base):
         return {}, []
     return {word: Skill(**skill) for word, skill in parts["skills"].items()}, parts["trained"]
+
+
+def texts(folder: Path | None) -> set[str]:
+    return set(stored.load(folder / CHECKPOINT)["skills"]) if folder else set()
+
+
+def is_for(folder: Path, base: Path) -> bool:
+    """A device suspends an adapter that names another base."""
+    return bundles.read(folder, "site").manifest["base"]["id"] == base_id(base)

@@ -64,7 +64,7 @@ def word_of(text: str) -> str:
     return " ".join(parts[1:] if len(parts) > 1 and parts[0] in ARTICLES else parts)
 
 
-def _on_ticks(sample: Sample) -> Piece:
+def on_ticks(sample: Sample) -> Piece:
     frames = len(sample.embeddings)
     ticks = max(1, round(frames * sample.step_s / TICK_S))
     embeddings = sample.embeddings
@@ -124,7 +124,7 @@ def cut(samples: list[Sample]) -> list[Piece]:
     """The order of the samples makes no difference."""
     streams: dict[tuple[str, str, bool], list[Piece]] = defaultdict(list)
     votes: dict[tuple[str, bool], int] = defaultdict(int)
-    for part in map(_on_ticks, sorted(samples, key=lambda sample: sample.id)):
+    for part in map(on_ticks, sorted(samples, key=lambda sample: sample.id)):
         streams[part.word, part.stream, part.model_labelled].append(part)
         votes[part.word, part.model_labelled] += 1 if part.time_sensitive else -1
     pieces = []

@@ -1,7 +1,7 @@
 """Scores models on held-out pieces and on general queries, and says whether a new skill is better."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -24,6 +24,7 @@ MANY_FOUND = 20
 MOST_TRIALS = 400
 GENERAL_QUERIES, GENERAL_RANGES = 200, 4
 SAME_TEXT = 0.99
+Z_95 = 1.96
 
 
 class Trial(NamedTuple):
@@ -36,9 +37,19 @@ class Trial(NamedTuple):
         return self.iou / (1 + self.false_matches) if self.occurs else float(not self.false_matches)
 
 
+def interval(share: float, count: int) -> list[int]:
+    """Wilson's 95% interval, in points. For a mean of scores between 0 and 1, it errs on the wide side."""
+    if not count:
+        return [0, 100]
+    middle = share * count + Z_95**2 / 2
+    reach = Z_95 * (count * share * (1 - share) + Z_95**2 / 4) ** 0.5
+    return [round(100 * (middle + side * reach) / (count + Z_95**2)) for side in (-1, 1)]
+
+
 @dataclass(frozen=True)
 class Scores:
     trials: list[Trial]
+    pieces: int  # one that is also played backwards gives two trials, but no more certainty
 
     @property
     def found(self) -> int:
@@ -48,17 +59,21 @@ class Scores:
     def occurrences(self) -> int:
         return sum(trial.occurs for trial in self.trials)
 
-    def summary(self) -> dict[str, float]:
+    def summary(self) -> dict[str, Any]:
+        mean = float(np.mean([trial.score for trial in self.trials]))
         return {
-            "score": round(100 * float(np.mean([trial.score for trial in self.trials])), 1),
+            "pieces": self.pieces,
+            "score": round(100 * mean, 1),
+            "score_interval": interval(mean, self.pieces),
             "miou": round(100 * sum(trial.iou for trial in self.trials) / max(1, self.occurrences), 1),
             "occurrences": self.occurrences,
             "found": self.found,
+            "found_interval": interval(self.found / max(1, self.occurrences), self.occurrences),
             "false_matches": sum(trial.false_matches for trial in self.trials),
         }
 
 
-def _returned(model: Model, embeddings: Floats, query: Floats) -> list[Mode]:
+def returned(model: Model, embeddings: Floats, query: Floats) -> list[Mode]:
     return [mode for mode in model.answer(embeddings, query) if mode.confidence >= MIN_CONFIDENCE]
 
 
@@ -80,8 +95,21 @@ def trial(moments: list[Mode], piece: Piece) -> Trial:
 def score(model: Model, held: list[Piece], ranks: Ranks) -> Scores:
     """A time-sensitive event is also played backwards, and must then not be found."""
     pieces = held[:: 1 + len(held) // MOST_TRIALS]
-    pieces += [piece.backwards() for piece in pieces if piece.time_sensitive and piece.occurs]
-    return Scores(ranks.map(lambda p: trial(_returned(model, p.embeddings, p.query), p), pieces))
+    both = pieces + [piece.backwards() for piece in pieces if piece.time_sensitive and piece.occurs]
+    return Scores(ranks.map(lambda p: trial(returned(model, p.embeddings, p.query), p), both), len(pieces))
+
+
+def in_words(new: dict[str, Any], active: dict[str, Any]) -> str:
+    """Two summaries of the same pieces."""
+
+    def told(own: dict[str, Any]) -> str:
+        low, high = own["score_interval"]
+        return (
+            f"finds {own['found']} of {own['occurrences']} occurrences, with {own['false_matches']} false, "
+            f"and scores {own['score']:.0f} (95% interval {low} to {high})"
+        )
+
+    return f"On {new['pieces']} held-out pieces it {told(new)}; the active model {told(active)}."
 
 
 def objection(new: Scores, active: Scores) -> str | None:
@@ -95,7 +123,8 @@ def objection(new: Scores, active: Scores) -> str | None:
     gains = 100 * np.array([a.score - b.score for a, b in zip(new.trials, active.trials, strict=True)])
     if gains.mean() < max(LEAST_GAIN, gains.std() / np.sqrt(len(gains))):
         ours, theirs = new.summary()["score"], active.summary()["score"]
-        return f"its held-out score of {ours} is not clearly above the active model's {theirs}"
+        on = f"on {new.pieces} held-out pieces"
+        return f"{on}, its score of {ours:.0f} is not clearly above the active model's {theirs:.0f}"
     return None
 
 
@@ -120,7 +149,7 @@ def general_loss(model: Model, pieces: list[Piece], ranks: Ranks) -> float:
     ranges = [piece.embeddings[:MAX_FRAMES] for piece in shown[:: -(-len(shown) // GENERAL_RANGES)]]
 
     def loss(query: Floats) -> float:
-        pairs = ((_returned(model, frames, query), _returned(base, frames, query)) for frames in ranges)
+        pairs = ((returned(model, frames, query), returned(base, frames, query)) for frames in ranges)
         return 1 - float(np.mean([_agreement(*pair) for pair in pairs]))
 
     # The rest go through the base alone, and lose nothing.

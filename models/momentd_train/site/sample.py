@@ -20,3 +20,4 @@ class Sample:
     start_s: float  # on the stream's clock
     time_sensitive: bool = False  # the text would be untrue of the event played backwards
     model_labelled: bool = False  # no person has made or confirmed it
+    is_verdict: bool = False  # an operator gave it on a device, and expects answers to follow it

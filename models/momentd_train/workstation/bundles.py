@@ -14,6 +14,8 @@ from momentd_train.workstation.wire import Named, Space
 
 MANIFEST = "manifest.json"
 SIGNATURE = f"{MANIFEST}.minisig"
+# Links to the repository's bundles, which a wheel has as copies.
+SHIPPED = Path(__file__).parents[1] / "shipped"
 
 
 @dataclass(frozen=True)

@@ -61,13 +61,13 @@ class Courier:
         return push if site.generation < push.generation or site.phase in UNDER_WAY else None
 
     def active(self, base: str) -> wire.Named | None:
-        """The adapter that the device runs, or will once it has read our order."""
+        """The adapter that the device has, even if suspended, or will have once it has read our order."""
         push, site = self._outstanding(), self._site
         if push and push.base == base:
             refused = (site.refused or {}).get("order") == hashlib.sha256(push.payload.encode()).hexdigest()
             if not refused:
                 return push.bundle
-        return None if site.phase == "suspended" else site.active
+        return site.active
 
     def order(self, bundle: Bundle, signer: Signer) -> None:
         """Enters an order in the ledger, which the caller saves."""

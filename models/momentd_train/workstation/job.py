@@ -28,6 +28,7 @@ class Plan(BaseModel):
     base: Path
     active: Path | None
     samples: dict[str, Path]  # by DEVICE/ID
+    devices: list[str]  # those whose samples are all there
     settings: Settings
     sorter: Sorter
 
@@ -91,6 +92,7 @@ def _sample(name: str, path: Path, space: wire.Space, library: Library) -> Sampl
         stream=f"{name.partition('/')[0]}/{stored.camera}",
         start_s=stored.start.timestamp(),
         model_labelled=stored.labelled_by == "model",
+        is_verdict=stored.labelled_by == "operator",
     )
 
 
@@ -106,7 +108,7 @@ def _run(folder: Path) -> None:
                 left_out[name] = str(error)
         del library  # the encoder's memory is of more use to the training
         samples, queries = training.sort(samples, {}, plan.sorter.model_copy(), plan.work)
-    outcome = training.train(plan.base, samples, plan.settings, plan.work, folder, plan.active)
+    outcome = training.train(plan.base, samples, plan.settings, plan.work, folder, plan.active, plan.devices)
     if training.is_first_rank():
         files.write_json(folder / "report.json", {**outcome, "queries": queries, "left_out": left_out})
 

@@ -66,7 +66,6 @@ def run(
     """`source` is a folder, with the rate of its features if it holds no videos. Only rank 0 has a report."""
     out.mkdir(parents=True, exist_ok=True)  # fails now, not after the training
     active = bundles.read(out, "site") if (out / bundles.MANIFEST).exists() else None
-    active = active if active and active.manifest["base"]["id"] == base.named.id else None
     with work.locked() if training.is_first_rank() else contextlib.nullcontext():
         with training.caches(work.folder):
             samples, labelled, left_out = _samples(labels, Footage(*source, Library(work.folder)))

@@ -171,7 +171,7 @@ class Service:
         requests = {name: pool[name].request.id for name in [asker, *askers]}
         samples = {key: path for name in sorted(pool) for key, path in pool[name].trainable().items()}
         rival = active and self.work.kept(active)
-        rival = rival if rival and rival.manifest["base"]["id"] == base.id else None
+        whole = [name for name in sorted(pool) if pool[name].request.id and not pool[name].missing()]
         facts: Report = {
             "requests": requests,
             "base": base.model_dump(),
@@ -180,13 +180,13 @@ class Service:
             "refused": {f"{name}/{key}": why for name in pool for key, why in pool[name].refused.items()},
         }
         recipe = dataclasses.asdict(self.settings), self.sorter.model_dump(exclude={"key_file"})
-        name = training.name_for(base.id, active and active.id, list(samples), recipe)
+        name = training.name_for(base.id, active and active.id, list(samples), whole, recipe)
         job = obstacle = None
         if base.id not in self.bases:
             obstacle = f"the workstation lacks the base {base.name} ({base.id}); add it with --base"
         elif active and not rival and not self.force:
             obstacle = (
-                f"the work folder lacks the active adapter {active.name}, so it cannot compare with it; "
+                f"the work folder lacks the active adapter {active.name}, so it cannot keep what that knows; "
                 f"copy its folder to bundles/{active.id} there, or replace it with --force"
             )
         else:
@@ -196,6 +196,7 @@ class Service:
                 base=self.bases[base.id].folder,
                 active=rival.folder if rival else None,
                 samples=samples,
+                devices=whole,
                 settings=self.settings,
                 sorter=self.sorter,
             )

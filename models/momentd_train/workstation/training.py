@@ -4,6 +4,7 @@ import dataclasses
 import hashlib
 import json
 import os
+from collections.abc import Collection
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -46,7 +47,13 @@ def sort(
 
 
 def train(
-    base: Path, samples: list[Sample], settings: Settings, work: Path, job: Path, active: Path | None
+    base: Path,
+    samples: list[Sample],
+    settings: Settings,
+    work: Path,
+    job: Path,
+    active: Path | None,
+    devices: Collection[str] = (),
 ) -> Report:
     """A promoted bundle is left in the job's `bundle` folder."""
     if not samples:
@@ -55,7 +62,7 @@ def train(
     stdout = os.dup(1)
     os.dup2(2, 1)
     try:
-        return refresh.run(base, samples, settings, work, job / "bundle", job.name, active)
+        return refresh.run(base, samples, settings, work, job / "bundle", job.name, active, devices)
     finally:
         os.dup2(stdout, 1)
         os.close(stdout)
