@@ -1,13 +1,16 @@
 // A player and a film strip that show the footage around a span.
 
-import { post } from "./api.js";
-import { clamp } from "./dom.js";
+import { fetchMedia, post } from "./api.js";
+import { keepTrying, nextAnswer } from "./connection.js";
+import { clamp, h } from "./dom.js";
 import { createPlayer } from "./player.js";
-import { MINUTE, SECOND, hull, iso, isoSpan, lengthOf, spanOf } from "./time.js";
+import { MINUTE, SECOND, TICK, duration, fileStamp, hull, iso, isoSpan, lengthOf, range, spanOf } from "./time.js";
 import { createTrimmer } from "./trimmer.js";
 import { place } from "./words.js";
 
 const LONGEST_CLIP = 10 * MINUTE;
+/** For how long a saved clip stays in memory, for the browser to write it out. */
+const SAVING = MINUTE;
 /** A camera or a zone may have left the settings, along with its pictures. */
 const GONE = ["no_pictures", "unknown_camera", "unknown_zone"];
 
@@ -25,37 +28,68 @@ async function withContext({ camera, zone }, span, padding, signal) {
   return hull(span, ...covered);
 }
 
-/** `beside` is another span to show if there is room, and `onchange` is told when the strip's ends move. */
-export function createClip(subject, { beside = subject.span, leastPadding = 5 * SECOND, onchange, signal }) {
+/**
+ * `beside` is another span to show if there is room, and `marked` is where the strip's ends begin. `onchange` is told when
+ * they move, and `onload` whether there are pictures. The clip begins to load at once.
+ */
+export function createClip(subject, { beside = subject.span, marked = subject.span, leastPadding = 5 * SECOND, onchange, onload, signal }) {
   // Boxes are in the whole picture, so that is what shows them, even for a moment in a zone.
   const { subjects = [] } = subject;
   const view = { camera: subject.camera, zone: (!subjects.length && subject.zone) || undefined };
-  const player = createPlayer(subject.thumbnail_url, { subjects, ontime: (time) => trimmer.showPlayhead(time), onstart: play });
-  const trimmer = createTrimmer(subject.span, subject.marked ?? subject.span, { onseek: player.seek, onchange });
+  const outcome = h("p.outcome", { role: "status" });
+  const player = createPlayer(subject.thumbnail_url, { subjects, ontime: (time) => trimmer.showPlayhead(time), onstart: play, onfail: explain });
+  const trimmer = createTrimmer(subject.span, marked, { onseek: player.seek, onchange });
   const both = hull(subject.span, beside);
   const shown = lengthOf(both) < LONGEST_CLIP / 2 ? both : subject.span;
+  const evidence = (span) => post("evidence", { ...view, ...isoSpan(span) }, signal);
   let padding = clamp(0.75 * lengthOf(shown), leastPadding, MINUTE);
+  let loading = null;
 
-  function play() {
+  async function fetchClip() {
+    const context = await withContext(view, hull(trimmer.span(), shown), padding, signal);
+    trimmer.setContext(context);
+    const { clip_url, start } = await evidence(context).catch(unlessGone);
+    player.load(clip_url, Date.parse(start), trimmer.span().start);
+    if (clip_url) trimmer.showPictures(async (part) => (await evidence(part)).thumbnail_url);
+    onload(Boolean(clip_url));
+  }
+
+  const load = () => (loading ??= keepTrying(outcome, fetchClip, signal).finally(() => (loading = null)));
+
+  /** A clip that has failed gets a fresh link. */
+  async function play() {
+    if (!player.canPlay()) await load();
     player.play(trimmer.span());
   }
 
-  /** Gives the link to the clip, or nothing if there are no pictures. */
-  async function load() {
-    const marked = trimmer.span();
-    const context = await withContext(view, hull(marked, shown), padding, signal);
-    trimmer.setContext(context);
-    const { clip_url, start } = await post("evidence", { ...view, ...isoSpan(context) }, signal).catch(unlessGone);
-    player.load(clip_url, Date.parse(start), marked.start);
-    if (clip_url) trimmer.showPictures(async (part) => (await post("evidence", { ...view, ...isoSpan(part) }, signal)).thumbnail_url);
-    return clip_url;
+  /** A video does not say why it failed, so its link is asked. */
+  async function explain(link) {
+    const error = await fetchMedia(link, signal).then(() => null, (error) => error);
+    if (error?.code === "silent") {
+      nextAnswer().then(() => player.canPlay() || load());
+      return "The device does not answer. The clip will be back when it does.";
+    }
+    return `${error?.message ?? "The clip broke off, or this browser cannot play it."} Press Play to try again.`;
   }
 
-  function widen() {
+  async function widen() {
+    await loading;
     padding *= 3;
     return load();
   }
 
+  /** Downloads just what lies between the strip's ends, named for its start on the device's clock. */
+  async function save() {
+    if (lengthOf(trimmer.span()) > LONGEST_CLIP) throw new Error(`A clip holds at most ${duration(LONGEST_CLIP)}. Drag the ends closer, and save it in parts.`);
+    const reply = await evidence(trimmer.span());
+    const saved = spanOf({ start: reply.start, end: reply.clip_end ?? reply.end });
+    const href = URL.createObjectURL(await fetchMedia(reply.clip_url, signal));
+    const download = `${[view.camera, view.zone, fileStamp(saved.start)].filter(Boolean).join("-")}.mp4`;
+    h("a", { href, download }).click();
+    setTimeout(URL.revokeObjectURL, SAVING, href);
+    return `Saved the clip of ${range(saved)}.${Date.parse(reply.end) - saved.end > TICK / 2 ? " It ends early, where the pictures stop." : ""}`;
+  }
+
   signal.addEventListener("abort", player.stop);
-  return { screen: player.element, trimmer, play, load, widen };
+  return { screen: player.element, trimmer, outcome, loaded: load(), play, widen, save };
 }

@@ -1,30 +1,33 @@
 // The "What happened?" page: it runs a description, and follows it while it works.
 
+import { leadTo, readScope, remember, scopeFields, toFields } from "./address.js";
 import { get, post } from "./api.js";
+import { keepTrying } from "./connection.js";
 import { account, eventRows, headline, stepText } from "./description.js";
-import { noteViews } from "./device.js";
 import { byId, newestOnly, render, tell } from "./dom.js";
 import { placePicker } from "./places.js";
 import { rangePicker } from "./ranges.js";
 import { askAgain } from "./search.js";
-import { sameSpan, spanOf } from "./time.js";
+import { iso, sameSpan, spanOf } from "./time.js";
 import { createViewer, openViewer } from "./viewer.js";
 import { place } from "./words.js";
 
 const POLL_MS = 500;
+const FIRST_SCOPE = { since: "1h" };
 
 const form = byId("describe-form");
 const outcome = byId("describe-outcome");
 const places = placePicker(byId("describe-places"));
-const ranges = rangePicker(byId("describe-range"), { initial: "1h" });
-const viewer = createViewer(byId("describe-viewer"), null, "Choose an event to play it.");
+const ranges = rangePicker(byId("describe-range"));
+const viewer = createViewer(byId("describe-viewer"), "Choose an event to play it.");
 const nextSignal = newestOnly();
 
 /** The description that runs, if one does. */
 let job = null;
 let events = [];
 let chosen = null;
-let knowsViews = false;
+/** The address's fields for what the page shows, as text. */
+let shown = null;
 
 const isSame = (event, other) => Boolean(other) && place(event) === place(other) && sameSpan(event.span, other.span);
 
@@ -71,64 +74,86 @@ async function follow(own) {
   }
 }
 
-/** Closing its request cancels a job that still runs. */
-function finish(text, tone) {
+function endJob() {
   job = null;
-  nextSignal();
   if (byId("describe-progress").contains(document.activeElement)) form.querySelector(".primary").focus();
   byId("describe-progress").hidden = true;
-  tell(outcome, text, tone);
   drawEvents();
 }
 
-/** Drops the events, as when the footage that they show has changed. */
+/** Closing its request cancels a job that still runs. */
+function stop(text, tone) {
+  nextSignal();
+  endJob();
+  tell(outcome, text, tone);
+}
+
+/** Drops the events, as when the footage that they show has changed. The page describes again when it is next opened. */
 export function forgetDescription() {
-  [events, chosen] = [[], null];
-  finish();
+  [events, chosen, shown] = [[], null, null];
+  stop();
   byId("describe-account").replaceChildren();
   viewer.show(null);
 }
 
-async function describe() {
-  forgetDescription();
-  const order = form.elements.order.value;
+async function runJob(scope, order, signal) {
   // `randomUUID` is only for HTTPS.
-  const own = (job = { id: `console-${crypto.getRandomValues(new Uint32Array(2)).join("-")}`, wantsCaptions: Boolean(order), done: 0 });
-  const request = { id: own.id, ...places.fields(), ...ranges.fields(), ...(order ? { order } : { captions: false }) };
+  const own = (job = { id: `console-${crypto.getRandomValues(new Uint32Array(2)).join("-")}`, wantsCaptions: order !== "times-only", done: 0 });
   showStep({ phase: "finding" });
   follow(own);
   try {
-    const description = await post("describe", request, nextSignal());
+    const description = await post("describe", { id: own.id, ...scope, ...(own.wantsCaptions ? { order } : { captions: false }) }, signal);
     take(description.events);
-    finish(headline(description), "done");
     byId("describe-account").replaceChildren(account(description, describeBetween));
+    return headline(description);
   } catch (error) {
-    if (job !== own) return;
-    finish(error.message + (events.length ? " These events were found before it stopped, and there may be gaps." : ""), "failed");
+    if (events.length && !signal.aborted) error.message += " These events were found before it stopped, and there may be gaps.";
+    throw error;
+  } finally {
+    if (job === own) endJob();
   }
 }
 
-function describeBetween(span) {
-  ranges.set(span);
+/** An address with an `order` is that of a description. */
+function show(address) {
+  forgetDescription();
+  shown = `${address}`;
+  if (!address.has("order")) return;
+  const [signal, order] = [nextSignal(), form.elements.order.value];
+  keepTrying(outcome, () => runJob(readScope(address), order, signal), signal);
+}
+
+function describe() {
+  const address = toFields({ ...scopeFields({ ...places.fields(), ...ranges.fields() }), order: form.elements.order.value });
+  remember("describe", address);
+  show(address);
+}
+
+function describeBetween({ start, end }) {
+  ranges.set({ since: iso(start), until: iso(end) });
   form.querySelector(".primary").focus();
   describe();
 }
 
 async function cancel() {
   // Until there are events there is nothing to keep, and a job that waits its turn would not reply at once.
-  if (!events.length) return finish("Cancelled", "done");
+  if (!events.length) return stop("Cancelled", "done");
   const own = job;
-  await post("cancel", { job: own.id }).catch((error) => job === own && finish(error.message, "failed"));
+  await post("cancel", { job: own.id }).catch((error) => job === own && stop(error.message, "failed"));
 }
 
-export async function refresh() {
-  if (!knowsViews) {
-    places.draw();
-    noteViews((await post("timeline", {})).views);
-    knowsViews = true;
-  }
-  places.draw();
+export function open(address) {
+  leadTo("describe", address);
+  if (shown === `${address}`) return;
+  const [scope, { order }] = [address.size ? readScope(address) : FIRST_SCOPE, form.elements];
+  places.set(scope);
+  ranges.set(scope);
+  order.value = address.get("order");
+  order.selectedIndex = Math.max(order.selectedIndex, 0);
+  show(address);
 }
+
+export const refresh = places.draw;
 
 form.onsubmit = (event) => {
   event.preventDefault();
@@ -138,4 +163,5 @@ byId("describe-cancel").onclick = cancel;
 byId("describe-viewer").onkeydown = ({ key }) => {
   if (key === "Escape") byId("described").querySelector('[aria-current="true"]')?.focus();
 };
-viewer.show(null);
+// Pictures that failed to load are asked for again by drawing.
+addEventListener("reconnected", drawEvents);

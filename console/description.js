@@ -2,6 +2,7 @@
 
 import { lasting, thumbnail } from "./cards.js";
 import { button, dotted, h } from "./dom.js";
+import { inWords } from "./errors.js";
 import { extent, gapReport } from "./summary.js";
 import { SECOND, clock, day, duration, hull, range, spanOf } from "./time.js";
 import { count, place } from "./words.js";
@@ -14,7 +15,7 @@ export function stepText({ phase, done, total }) {
 
 export function headline({ status, events, complete, truncated }) {
   if (status === "no_footage") return "No footage in that range";
-  if (status === "no_match") return complete ? "No events found" : "No events found in what could be examined";
+  if (status === "no_match") return complete && !truncated ? "No events found" : "No events found in what could be examined";
   return (truncated ? "The latest " : "") + count(events.length, "event");
 }
 
@@ -22,7 +23,7 @@ function captionReport({ events, caption_error }) {
   if (!caption_error) return null;
   const written = events.filter((event) => event.caption).length;
   const lead = written ? `No caption for ${events.length - written} of ${count(events.length, "event")}: ` : "No captions: ";
-  const why = caption_error.code === "cancelled" ? "it was cancelled. Describe again to write the rest." : caption_error.message;
+  const why = caption_error.code === "cancelled" ? "it was cancelled. Describe again to write the rest." : inWords(caption_error);
   return h("p.notice", h("strong", lead), h("bdi", why));
 }
 
@@ -33,7 +34,7 @@ export function account(description, onrange) {
   const earlier = () => onrange({ start: whole.start, end: Date.parse(events[0].start) });
   return h("div.stack",
     dotted(whole && range(whole), extent(description), events.some((event) => event.caption) && `captions by ${captioner}`),
-    truncated && h("div.notice.heading.small", h("p", h("strong", "Earlier events are left out.")), button("Describe the time before", earlier)),
+    truncated && events.length > 0 && h("div.notice.heading.small", h("p", h("strong", "Earlier events are left out.")), button("Describe the time before", earlier)),
     gapReport(gaps, "Not examined"),
     captionReport(description));
 }

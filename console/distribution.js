@@ -1,8 +1,9 @@
 // The head's distribution over a moment's position and duration, as a heat map.
 
 import { post } from "./api.js";
-import { attempt, clamp, facts, h, render, shareAcross } from "./dom.js";
-import { TICK, duration, lengthOf, preciseClock, spanOf } from "./time.js";
+import { keepTrying } from "./connection.js";
+import { clamp, facts, h, render, shareAcross } from "./dom.js";
+import { TICK, agreement, duration, lengthOf, preciseClock, spanOf } from "./time.js";
 
 /** The share of the probability that the stated ranges hold. */
 const CREDIBLE = 0.8;
@@ -20,9 +21,6 @@ function intervalAt(footage, position, share) {
 }
 
 const probabilityOf = (intervals) => intervals.reduce((sum, interval) => sum + interval.probability, 0);
-
-const agreement = (a, b) =>
-  (Math.min(a.end, b.end) - Math.max(a.start, b.start)) / (Math.max(a.end, b.end) - Math.min(a.start, b.start));
 
 /** The values between which the middle `CREDIBLE` of the probability lies. */
 function credible(intervals, valueOf) {
@@ -88,11 +86,11 @@ export function distribution({ about, span }, signal) {
   details.ontoggle = () => {
     isWanted = details.open;
     if (!details.open || body.firstChild) return;
-    attempt(outcome, async () => {
+    keepTrying(outcome, async () => {
       const reply = await post("distribution", about, signal);
       if (!reply.cells.length) return "No interval stands out.";
       body.replaceChildren(figure(reply, span));
-    }, "Reading the footage again…");
+    }, signal, "Reading the footage again…");
   };
   return details;
 }

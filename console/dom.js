@@ -22,6 +22,10 @@ export function h(selector, ...children) {
 
 export const button = (label, onclick, attributes) => h("button", { type: "button", onclick, ...attributes }, label);
 
+/** A button that changes something. The second click of a double click would land on whatever has taken its place. */
+export const action = (label, onpress, attributes) =>
+  button(label, (event) => event.detail < 2 && event.currentTarget.ariaDisabled !== "true" && onpress(), attributes);
+
 export const badge = (tone, text) => h(`span.badge.${tone}`, text);
 
 /** Short facts with dots between them. A line breaks between two facts rather than within one. */
@@ -67,13 +71,20 @@ function patch(old, wanted) {
   return old;
 }
 
-/** Puts a line in an `.outcome`, which screen readers announce. */
+const TONES = ["busy", "done", "failed", "hint"];
+const TOAST_MS = 8000;
+const toastTimers = new WeakMap();
+
+/** Puts a line in an `.outcome`, which screen readers announce. A `.toast` floats in sight, and its good news passes. */
 export function tell(outcome, text = "", tone = "") {
-  outcome.className = `outcome ${tone}`;
-  render(outcome, text);
+  TONES.forEach((one) => outcome.classList.toggle(one, one === tone));
+  if (!outcome.matches(".toast")) return render(outcome, text);
+  clearTimeout(toastTimers.get(outcome));
+  if (tone === "done") toastTimers.set(outcome, setTimeout(tell, TOAST_MS, outcome));
+  render(outcome, text, text && tone === "failed" && button("Dismiss", () => tell(outcome)));
 }
 
-/** Runs `work`, and tells the text that it returns or the error that it throws. */
+/** Runs what the operator has asked for, and brings into sight the text that it returns or the error that it throws. */
 export async function attempt(outcome, work, meanwhile = "") {
   tell(outcome, meanwhile, "busy");
   try {
@@ -81,6 +92,7 @@ export async function attempt(outcome, work, meanwhile = "") {
   } catch (error) {
     if (error.name !== "AbortError") tell(outcome, error.message, "failed");
   }
+  if (outcome.firstChild) outcome.scrollIntoView({ block: "nearest" });
 }
 
 /** Gives a function that returns a new abort signal and fires the one before, so that a late reply is never shown. */

@@ -1,10 +1,11 @@
 // The watches' recent occurrences, with their pictures and feedback.
 
-import { post } from "./api.js";
+import { list } from "./api.js";
 import { lasting, thumbnail } from "./cards.js";
+import { connection } from "./connection.js";
 import { badge, button, byId, dotted, h, render } from "./dom.js";
 import { MINUTE, dayAndClock, spanOf } from "./time.js";
-import { verdictButtons } from "./verdicts.js";
+import { VERDICT_TONES, judgedSpan, refreshVerdicts, verdictButtons, verdictOn, withdrawButton } from "./verdicts.js";
 import { openViewer } from "./viewer.js";
 import { percent, place } from "./words.js";
 
@@ -15,25 +16,27 @@ const KEEP_LINKS = 10 * MINUTE;
 let occurrences = new Map();
 
 function row(occurrence) {
-  const { event_id, watch, phase, span, confidence } = occurrence;
-  const when = dayAndClock(span.start);
+  const { event_id, watch, phase, confidence } = occurrence;
+  const [when, saved, outcome] = [dayAndClock(judgedSpan(occurrence).start), verdictOn(occurrence), byId("watches-outcome")];
   return h("li.panel.event", { "data-key": event_id },
-    button(thumbnail(occurrence.thumbnail_url), () => openViewer(occurrence, draw), { class: "card", "aria-label": `Play ${watch}, ${when}` }),
+    button(thumbnail(occurrence.thumbnail_url), () => openViewer(occurrence), { class: "card", "aria-label": `Play ${watch}, ${when}` }),
     h("div.stack",
       h("div",
-        h("div.heading", h("h3", watch), phase === "start" ? badge("warn", "happening now") : h("span.confidence", percent(confidence))),
+        h("div.heading", h("h3", watch), phase === "start" && !connection.isLost ? badge("warn", "happening now") : h("span.confidence", percent(confidence))),
         dotted(place(occurrence), when, lasting(occurrence))),
-      h("div.row.small", verdictButtons(occurrence, ["right", "wrong"], byId("watches-outcome"), draw),
-        occurrence.verdict && !["right", "wrong"].includes(occurrence.verdict) && badge("idle", occurrence.verdict))));
+      h("div.row.small", verdictButtons(occurrence, saved?.verdict === "corrected" ? ["wrong"] : ["right", "wrong"], outcome),
+        saved && !["right", "wrong"].includes(saved.verdict) && badge(VERDICT_TONES[saved.verdict], saved.verdict),
+        withdrawButton(saved, outcome))));
 }
 
-function draw() {
+export function drawEvents() {
   const newestFirst = [...occurrences.values()].sort((a, b) => b.span.start - a.span.start);
   render(byId("events"), newestFirst.length ? newestFirst.map(row) : h("li.empty", "No watch has fired yet."));
 }
 
 export async function refreshEvents() {
-  const { events } = await post("events", { limit: LIMIT });
+  // Events can be shown without verdicts, and the device's problems say why those fail.
+  const [{ events }] = await Promise.all([list("events", { limit: LIMIT }), refreshVerdicts({ ifOld: true }).catch(() => {})]);
   const latest = new Map(events.map((event) => [event.event_id, event]));
   occurrences = new Map([...latest].map(([event_id, event]) => {
     const known = occurrences.get(event_id) ?? { about: { event_id } };
@@ -42,5 +45,7 @@ export async function refreshEvents() {
     }
     return [event_id, known];
   }));
-  draw();
+  drawEvents();
 }
+
+addEventListener("verdicts", () => occurrences.size && drawEvents());

@@ -1,36 +1,69 @@
 // The health page: cameras, which can be paused, and models.
 
-import { get, post, problems } from "./api.js";
-import { CAMERA_TONES, device, refreshStatus } from "./device.js";
-import { attempt, badge, button, byId, facts, h, render } from "./dom.js";
-import { SECOND, duration } from "./time.js";
+import { showStatus } from "./alerts.js";
+import { change, get } from "./api.js";
+import { connection } from "./connection.js";
+import { cameraState, device, refreshStatus } from "./device.js";
+import { action, attempt, badge, byId, facts, h, render } from "./dom.js";
+import { sentence } from "./errors.js";
+import { DAY, SECOND, duration } from "./time.js";
 import { forgetToken, token } from "./token.js";
 import { count, percent, plain } from "./words.js";
 
 const PROVIDERS = { cpu: "CPU", cuda: "CUDA", tensorrt: "TensorRT" };
 const PHASE_TONES = { active: "good", failed: "bad", rolled_back: "bad" };
+/** For how long a second press is taken for part of the first. */
+const SETTLE_MS = 1000;
+
+/** The cameras whose Pause or Resume has just been pressed. */
+const switching = new Set();
+let models = null;
 
 const tile = (title, state, ...content) =>
   h("li.panel.stack", { "data-key": title }, h("div.heading", h("h2", title), state), content);
 
-function setPaused(name, paused) {
-  return attempt(byId("health-outcome"), async () => {
-    await post(`camera/${name}/set`, { paused });
+async function setPaused(name, paused) {
+  switching.add(name);
+  draw();
+  await attempt(byId("health-outcome"), async () => {
+    await change(`camera/${name}/set`, { paused });
     await refreshStatus();
-    await refresh();
-    return paused ? `Paused ${name}. It records nothing until it is resumed.` : `Resumed ${name}.`;
+    showStatus();
+    draw();
+    return paused ? `Paused ${name}.` : `Resumed ${name}.`;
   });
+  await new Promise((resolve) => setTimeout(resolve, SETTLE_MS));
+  switching.delete(name);
+  draw();
 }
 
+const days = (number) => (number < 1 ? duration(number * DAY) : count(Number(number.toFixed(1)), "day"));
+
+/** How long a camera's oldest footage has really been kept, beside what the settings ask for. */
+function keeping(stored) {
+  const kept = (real, wanted) => (wanted ? `${real ? days(real) : "none"}, set to ${days(wanted)}` : "none, as set");
+  return stored && {
+    "Index kept": kept(stored.index_days, stored.wanted_index_days),
+    "Pictures kept": kept(stored.pictures_days, stored.wanted_pictures_days),
+  };
+}
+
+const budgetNotice = (stored) => stored?.cut_by_budget && h("p.notice", "The space for footage runs out first, so less is kept than the settings ask for.");
+
 function cameraTile([name, camera]) {
-  const { state, frames, error } = camera;
+  const { frames } = camera;
+  const [[tone, state], stored] = [cameraState(camera), device.status.stored?.[name]];
   const share = (part) => frames > 0 && `${part.toLocaleString()} (${percent(part / frames)})`;
-  const action = state === "paused" ? "Resume" : "Pause";
-  return tile(name, badge(CAMERA_TONES[state] ?? "idle", plain(state)),
-    error && h("p.notice.bad", error),
+  const verb = camera.state === "paused" ? "Resume" : "Pause";
+  return tile(name, badge(tone, state),
+    !connection.isLost && camera.error && h("p.notice.bad", sentence(camera.error)),
+    state === "obscured" && h("p.notice.bad", "Its picture is covered, dark or blank, so nothing can be found in it."),
+    state === "paused" && h("p.notice", "It records nothing until it is resumed."),
     state === "finished" && h("p.hint", "Its file has ended. What it showed can be searched."),
+    budgetNotice(stored),
     facts({
       Examining: state === "streaming" && `${camera.fps.toFixed(1)} of 2 frames a second`,
+      ...keeping(stored),
       Encoded: share(camera.encoded),
       Unchanged: share(camera.held),
       "Not examined": share(camera.unexamined),
@@ -38,8 +71,16 @@ function cameraTile([name, camera]) {
       Reconnects: camera.reconnects,
       Decoder: camera.decoder,
     }),
-    h("div.row.small", button(action, () => setPaused(name, state !== "paused"), { "aria-label": `${action} ${name}` })));
+    h("div.row.small", action(verb, () => setPaused(name, verb === "Pause"), {
+      "aria-label": `${verb} ${name}`, "aria-disabled": switching.has(name) || connection.isLost,
+    })));
 }
+
+const storedTile = ([name, stored]) =>
+  tile(name, badge("idle", "not recording"),
+    h("p.hint", "It was imported, or has left the settings. Its footage can be searched until it expires."),
+    budgetNotice(stored),
+    facts(keeping(stored)));
 
 function slotTile(title, { active, previous, phase, error, refused }, purpose) {
   const bundle = (one) => one && one.name + (one.built_in ? " (built in)" : "");
@@ -73,21 +114,26 @@ function deviceTile({ version }, { keys }) {
     }));
 }
 
-export async function refresh() {
-  const [models, faults] = await Promise.all([get("model/state"), problems()]);
+export function draw() {
   const { status } = device;
-  const cameras = Object.entries(status.cameras);
+  const others = Object.entries(status.stored ?? {}).filter(([name]) => !Object.hasOwn(status.cameras, name));
+  const cameras = [...Object.entries(status.cameras).map(cameraTile), ...others.map(storedTile)];
   render(byId("warnings"),
-    faults?.length > 0 && h("p.notice.bad", `The device is degraded: ${faults.join(", and ")}.`),
-    status.config_error && h("p.notice.bad", `The new settings were refused, and the old ones still apply: ${status.config_error}`),
     !status.clock_synced && h("p.notice", "No time service has set the device's clock, so times are provisional."),
-    models.reindexing > 0 && h("p.notice", `Waiting for the new encoder: ${count(models.reindexing, "stored part")}.`));
-  render(byId("cameras"), cameras.length ? cameras.map(cameraTile) : h("li.empty", "The settings name no cameras."));
+    models?.reindexing > 0 && h("p.notice", `Waiting for the new encoder: ${count(models.reindexing, "stored part")}.`));
+  render(byId("cameras"), cameras.length ? cameras : h("li.empty", "The settings name no cameras."));
+  byId("forget-token").hidden = !token;
+  if (!models) return;
   render(byId("models"),
     slotTile("Base model", models.base), slotTile("Site adapter", models.site),
     slotTile("Captioner", models.captioner, "It finds the events of “What happened?”, and writes their captions unless a server is set."),
     encodersTile(status.inference), deviceTile(status, models));
-  byId("forget-token").hidden = !token;
+}
+
+export async function refresh() {
+  draw();
+  models = await get("model/state");
+  draw();
 }
 
 byId("forget-token").onclick = forgetToken;

@@ -1,6 +1,6 @@
 // Lists, sets and releases holds.
 
-import { get, post } from "./api.js";
+import { change, get } from "./api.js";
 import { confirmed } from "./dialogs.js";
 import { attempt, button, byId, dotted, h, render, tell } from "./dom.js";
 import { placePicker } from "./places.js";
@@ -15,7 +15,7 @@ const places = placePicker(form.querySelector(".places"), { kinds: ["cameras"] }
 async function release(name) {
   if (!(await confirmed(`Release ${name}?`, "Footage that is older than the device keeps will expire at once.", "Release"))) return;
   await attempt(byId("holds-outcome"), async () => {
-    draw(await post(`hold/${name}/set`));
+    draw(await change(`hold/${name}/set`));
     byId("new-hold").focus();
     return `Released ${name}.`;
   });
@@ -49,10 +49,12 @@ export function editHold(cameras, { start, end }, outcome) {
       // The daemon would replace it, and so release what it held.
       if ((await get("holds")).holds.some((hold) => hold.name === name)) throw new Error(`There is a hold named ${name} already.`);
       const span = isoSpan({ start: fromField(fields.start.value), end: fromField(fields.end.value) });
-      draw(await post(`hold/${name}/set`, { ...places.fields(), ...span, note: fields.note.value || undefined }));
+      draw(await change(`hold/${name}/set`, { ...places.fields(), ...span, note: fields.note.value || undefined }));
       dialog.close();
-      tell(outcome, `Held as ${name}.`, "done");
-    }).then(() => form.querySelector(".outcome").scrollIntoView({ block: "nearest" }));
+      attempt(outcome, () => `Held as ${name}.`);
+    });
   };
   dialog.showModal();
 }
+
+form.oninput = () => tell(form.querySelector(".outcome"));

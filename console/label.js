@@ -1,7 +1,7 @@
 // One side of a review: a label with its footage, which can be accepted as it is or changed.
 
 import { createClip } from "./clip.js";
-import { attempt, badge, button, dotted, h, render, tell } from "./dom.js";
+import { badge, button, dotted, h, render, tell } from "./dom.js";
 import { keyed } from "./shortcuts.js";
 import { duration, lengthOf, range, sameSpan } from "./time.js";
 import { place, quoted } from "./words.js";
@@ -15,11 +15,11 @@ const isDenial = (label) => label.verdict in DENIALS;
  * takes it as it is. `shift` comes before the keys that change it. `onedit` is told when a change begins or ends.
  */
 export function createLabel(label, { title, author, beside, playKey, shift, accept, onedit, onsave, signal }) {
-  const clip = createClip(label, { beside, onchange: () => sameSpan(clip.trimmer.span(), label.span) || edit(true), signal });
+  const clip = createClip(label, { beside, onchange: () => sameSpan(clip.trimmer.span(), label.span) || edit(true), onload, signal });
   const field = h("input", { value: label.text, required: true, maxlength: 512, autocomplete: "off", dir: "auto", "aria-label": "Query", hidden: true });
   const statement = h("p.statement", isDenial(label) && `${DENIALS[label.verdict]} `, h("strong", h("bdi", quoted(label.text))));
   const [heading, outcome, choices] = [h("h2", { tabindex: -1 }, title), h("p.outcome", { role: "status" }), h("div.stack")];
-  const tools = h("div.row.small", keyed("Play", playKey, clip.play), button("More context", () => show(clip.widen())));
+  const tools = h("div.row.small", keyed("Play", playKey, clip.play), button("More context", clip.widen));
   let [isEditing, isLocked, hasPictures] = [false, false, true];
 
   function edit(wanted) {
@@ -36,7 +36,7 @@ export function createLabel(label, { title, author, beside, playKey, shift, acce
   }
 
   async function changeSpan() {
-    await loaded;
+    await clip.loaded;
     if (!hasPictures || isLocked) return;
     edit(true);
     clip.trimmer.focus();
@@ -69,21 +69,21 @@ export function createLabel(label, { title, author, beside, playKey, shift, acce
         : [keyed(words, key, onaccept, { class: key === "K" && "primary", "aria-disabled": isLocked }), changes]));
   }
 
-  const show = (loading) => attempt(outcome, async () => {
-    hasPictures = Boolean(await loading);
+  function onload(found) {
+    hasPictures = found;
     clip.trimmer.element.hidden = tools.hidden = !hasPictures;
     draw();
-  }).then(() => hasPictures || tell(outcome, "Its footage has expired, or has no pictures. You can still keep the sample, change its query or delete it.", "hint"));
+    tell(outcome, hasPictures ? "" : "Its footage has expired, or has no pictures. You can still keep the sample, change its query or delete it.", "hint");
+  }
 
   draw();
-  const loaded = show(clip.load());
   return {
     element: h("section.panel.viewer", { "aria-label": title },
       h("div.heading", heading, badge("idle", author)),
       h("div.claim", statement, field, dotted(place(label), range(label.span), duration(lengthOf(label.span)))),
-      clip.screen, clip.trimmer.element, tools, outcome, choices),
+      clip.screen, clip.trimmer.element, tools, clip.outcome, outcome, choices),
     isEditing: () => isEditing,
-    play: () => loaded.then(() => signal.aborted || clip.play()),
+    play: () => clip.loaded.then(() => hasPictures && clip.play()),
     /** While the other side is being changed, this one decides nothing. */
     lock(wanted) {
       isLocked = wanted;

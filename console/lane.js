@@ -1,12 +1,15 @@
 // One camera's or zone's row of the timeline: coverage, gaps, the match curve and the moments.
 
 import { button, clamp, h, render, shareAcross } from "./dom.js";
-import { TICK, dayAndClock, lengthOf, overlap, placed, range, shareOf, spanOf, timeAt } from "./time.js";
+import { TICK, dayAndClock, duration, lengthOf, middleOf, overlap, placed, range, shareOf, spanOf, timeAt } from "./time.js";
+import { judgedSpan } from "./verdicts.js";
 import { percent, place, reason } from "./words.js";
 
 /** Curves are stretched no further than this spread of similarity, so that noise stays flat. */
 const LEAST_SPREAD = 0.1;
 const LEAST_DRAG_PIXELS = 8;
+/** Footage that has less of a lane than this is too narrow to see or to point at. */
+const NARROW = 0.03;
 const KEY_STEPS = { ArrowLeft: -0.01, ArrowRight: 0.01, PageDown: -0.1, PageUp: 0.1, Home: -1, End: 1 };
 
 /** Maps a similarity to a height from 0 to 1, alike in all lanes. Null if there are no curves. */
@@ -41,7 +44,17 @@ function curve(values, scale, shown) {
   return svg;
 }
 
-export function createLane(view, shown, scale, { onmoment, ontime, onzoom, onpoint }) {
+/** The narrow footage that has no other near it. Stretches that lie close together count as one. */
+function islands(coverage, shown) {
+  const [least, groups] = [NARROW * lengthOf(shown), []];
+  for (const span of coverage) {
+    if (span.start - groups.at(-1)?.end < least) groups.at(-1).end = span.end;
+    else groups.push({ ...span });
+  }
+  return groups.filter((group) => lengthOf(group) < least);
+}
+
+export function createLane(view, shown, scale, { onmoment, ontime, onzoom, onnarrow, onpoint }) {
   const coverage = view.coverage.map(spanOf);
   const gaps = view.gaps.map((gap) => ({ ...spanOf(gap), reason: reason(gap.reason) }));
   const [cursor, selection, marks] = [h("span.cursor"), h("span.selection", { hidden: true }), h("div")];
@@ -111,15 +124,21 @@ export function createLane(view, shown, scale, { onmoment, ontime, onzoom, onpoi
   function mark(moments, chosen) {
     const isHere = (subject) => subject && place(subject) === place(view) && overlap(subject.span, shown);
     const marker = (moment) => {
-      const label = `${range(moment.span)}, ${percent(moment.confidence)} confidence`;
+      const label = `${range(judgedSpan(moment))}, ${percent(moment.confidence)} confidence`;
       // The cards lead to the same moments, so the keyboard need not stop at each twice.
       const attributes = { class: "moment", tabindex: -1, title: label, "aria-label": label, "aria-current": moment === chosen };
-      return button(null, () => onmoment(moment), { ...attributes, style: placed(shown, moment.span) });
+      return button(null, () => onmoment(moment), { ...attributes, style: placed(shown, judgedSpan(moment)) });
     };
     render(marks,
       moments.filter(isHere).map(marker),
       isHere(chosen) && !moments.includes(chosen) && h("span.browsed", { style: placed(shown, chosen.span) }));
   }
 
-  return { element: h("div.lane", h("span.name", { title: place(view) }, place(view)), h("div.plot", track, marks)), mark };
+  const island = (span) => {
+    const label = `Zoom in to ${duration(lengthOf(span))} of ${place(view)}: ${range(span)}`;
+    const left = `clamp(0%, ${100 * shareOf(shown, middleOf(span))}% - var(--island) / 2, 100% - var(--island))`;
+    return button("+", () => onnarrow(span), { class: "island", title: label, "aria-label": label, style: { left } });
+  };
+
+  return { element: h("div.lane", h("span.name", { title: place(view) }, place(view)), h("div.plot", track, marks, islands(coverage, shown).map(island))), mark };
 }

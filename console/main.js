@@ -1,71 +1,79 @@
 // Shows the page that the address names, and keeps it and the header current.
 
+import { readAddress } from "./address.js";
+import { showLoss, showPageFault, showStatus } from "./alerts.js";
+import { connection, noteAnswer, noteFailure } from "./connection.js";
 import * as describe from "./describe.js";
-import { CAMERA_TONES, device, refreshStatus } from "./device.js";
-import { byId, render, tell } from "./dom.js";
+import { device, refreshStatus } from "./device.js";
+import { byId, tell } from "./dom.js";
 import * as health from "./health.js";
 import * as privacy from "./privacy.js";
 import * as review from "./review.js";
 import * as search from "./search.js";
+import * as verdicts from "./verdict-list.js";
 import * as watches from "./watches.js";
-import { count } from "./words.js";
 
-const REFRESH_MS = 3000;
-const PAGES = new Map(Object.entries({ search, describe, watches, review, health, privacy }));
+const REFRESH_MS = 2000;
+/** Each has `refresh`. It may have `open`, to take the address's fields, and `draw`, to show anew what it last had. */
+const PAGES = new Map(Object.entries({ search, describe, watches, review, verdicts, health, privacy }));
 
-const pageName = () => (PAGES.has(location.hash.slice(1)) ? location.hash.slice(1) : "search");
+const refreshing = new Set();
+let shown = null;
 
-function overallState({ cameras, config_error }) {
-  const states = Object.values(cameras).map((camera) => camera.state);
-  const failing = states.filter((state) => CAMERA_TONES[state] === "bad").length;
-  if (failing) return ["bad", `${count(failing, "camera")} down`];
-  if (config_error) return ["bad", "Settings refused"];
-  for (const state of ["paused", "connecting", "streaming"]) {
-    const number = states.filter((other) => other === state).length;
-    if (number) return [CAMERA_TONES[state], `${count(number, "camera")} ${state}`];
-  }
-  return ["idle", "Not recording"];
+/** The status never waits for this, and a slow page is not asked for twice. */
+async function refreshPage() {
+  const name = shown;
+  if (refreshing.has(name)) return;
+  refreshing.add(name);
+  const [page] = await Promise.allSettled([PAGES.get(name).refresh(), review.refreshCount()]);
+  refreshing.delete(name);
+  if (name === shown) showPageFault(page.reason);
 }
 
-function showState([tone, text]) {
-  byId("device-state").className = `badge ${tone}`;
-  render(byId("device-state"), text);
-}
-
-function showPage() {
+function turnTo(wanted) {
   for (const name of PAGES.keys()) {
-    const link = document.querySelector(`nav [href="#${name}"]`);
-    const current = name === pageName();
-    byId(`${name}-page`).hidden = !current;
-    link.ariaCurrent = current ? "page" : null;
-    if (current) document.title = `${link.firstChild.data.trim()} · ${device.status.device} · momentd`;
+    const link = document.querySelector(`nav [data-page="${name}"]`);
+    byId(`${name}-page`).hidden = name !== wanted;
+    link.ariaCurrent = name === wanted ? "page" : null;
+    if (name === wanted) document.title = `${link.firstChild.data.trim()} · ${device.status.device} · momentd`;
   }
+  if (shown) {
+    document.querySelectorAll("video").forEach((video) => video.pause());
+    byId(`${shown}-page`).querySelectorAll(".toast, .passing").forEach((outcome) => tell(outcome));
+    showPageFault();
+    byId(`${wanted}-page`).querySelector("h1").focus();
+  }
+  shown = wanted;
 }
 
-async function refresh() {
+function followAddress() {
+  const { page, fields } = readAddress();
+  const name = PAGES.has(page) ? page : "search";
+  if (name !== shown) turnTo(name);
+  PAGES.get(name).open?.(fields);
+  if (connection.isLost) PAGES.get(name).draw?.();
+  else refreshPage();
+}
+
+async function beat() {
   try {
     await refreshStatus();
-    render(byId("device-name"), device.status.device);
-    render(byId("time-zone"), `Times in ${device.timeZone}`);
-    showState(overallState(device.status));
-    showPage();
-    await Promise.all([PAGES.get(pageName()).refresh(), review.refreshCount()]);
-    tell(byId("connection"));
   } catch (error) {
-    showState(["bad", "No connection"]);
-    tell(byId("connection"), `${error.message} What is shown may be out of date.`, "failed");
+    noteFailure(error);
+    showLoss(error);
+    showPageFault();
+    return PAGES.get(shown)?.draw?.();
   }
+  noteAnswer();
+  showStatus();
+  if (shown) refreshPage();
+  else followAddress();
 }
 
-addEventListener("hashchange", () => {
-  if (!device.status) return;
-  document.querySelectorAll("video").forEach((video) => video.pause());
-  showPage();
-  byId(`${pageName()}-page`).querySelector("h1").focus();
-  refresh();
-});
+addEventListener("hashchange", () => shown && followAddress());
 
 for (;;) {
-  if (!document.hidden || !device.status) await refresh();
-  await new Promise((resolve) => setTimeout(resolve, REFRESH_MS));
+  if (!document.hidden || !device.status) await beat();
+  // A tab that comes back into sight does not wait its turn.
+  await new Promise((resolve) => setTimeout((document.onvisibilitychange = resolve), REFRESH_MS));
 }

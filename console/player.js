@@ -7,14 +7,15 @@ import { SECOND, TICK, preciseClock } from "./time.js";
 
 const NO_PICTURES = "No pictures are stored for this time.";
 
-export function createPlayer(posterLink, { subjects = [], ontime, onstart }) {
+export function createPlayer(posterLink, { subjects = [], ontime, onstart, onfail }) {
   // The device encodes a clip when it is fetched, so nothing is until someone plays or seeks.
-  const video = h("video", { playsinline: true, preload: "none", poster: media(posterLink), "aria-label": "Clip" });
+  // The browser's own download would give the context too, under no time.
+  const video = h("video", { playsinline: true, controlslist: "nodownload", preload: "none", poster: media(posterLink), "aria-label": "Clip" });
   const [stamp, message] = [h("span.stamp", { hidden: true }), h("p.message", { hidden: true })];
   // It stands in for the browser's controls, which would cover the poster, until there is a clip to control.
   const starter = button(null, onstart, { class: "starter", "aria-label": "Play the clip", tabindex: -1, hidden: true });
   const boxes = createBoxes(video, subjects);
-  let zero, stopAt;
+  let zero, stopAt, current;
 
   function fail(text) {
     message.hidden = !text;
@@ -43,7 +44,11 @@ export function createPlayer(posterLink, { subjects = [], ontime, onstart }) {
   video.muted = true;
   video.onloadstart = () => (starter.hidden = video.controls || !video.paused);
   video.onplay = video.onloadeddata = () => ([video.controls, starter.hidden] = [true, true]);
-  video.onerror = () => fail("The clip cannot be played. Its pictures or its link may have expired.");
+  video.onerror = () => {
+    const link = current;
+    fail("The clip did not load.");
+    onfail(link).then((why) => link === current && video.error && fail(why));
+  };
   video.ontimeupdate = () => {
     if (!video.readyState) return;
     const time = zero + video.currentTime * SECOND;
@@ -63,25 +68,28 @@ export function createPlayer(posterLink, { subjects = [], ontime, onstart }) {
     /** `start` is the time of the clip's first frame, and playing will begin at `from`. */
     load(link, start, from) {
       fail(link ? "" : NO_PICTURES);
+      current = link;
       if (!link) return;
       zero = start;
       video.src = media(link);
       goTo(from);
     },
+    canPlay: () => Boolean(current) && !video.error,
     seek(time) {
-      if (!video.src) return;
+      if (!current) return;
       video.preload = "auto";
       video.pause();
       goTo(time);
     },
     play({ start, end }) {
-      if (!video.src) return;
+      if (!current) return;
       goTo(start);
       stopAt = end;
       // A browser that will not start it leaves its own controls, and a failed load is told by `onerror`.
       video.play().catch(() => {});
     },
     stop() {
+      current = null;
       video.removeAttribute("src");
       video.load();
     },

@@ -7,10 +7,10 @@ import { HOUR, fromField, iso, toField } from "./time.js";
 const RANGES = { "": "All footage", "15m": "Last 15 minutes", "1h": "Last hour", "24h": "Last 24 hours", "7d": "Last 7 days", between: "Between…" };
 
 /** `onchange` is told of another kind of range, and `onedit` of each keystroke in one of its times. */
-export function rangePicker(container, { initial = "", onchange, onedit } = {}) {
-  const options = Object.entries(RANGES).map(([value, label]) => new Option(label, value, value === initial, value === initial));
-  const select = h("select", { "aria-label": "Range" }, options);
-  const [since, until] = ["From", "To"].map((label) => h("input", { type: "datetime-local", step: 1, "aria-label": label, onchange: onedit }));
+export function rangePicker(container, { onchange, onedit } = {}) {
+  const select = h("select", { "aria-label": "Range" }, Object.entries(RANGES).map(([value, label]) => new Option(label, value)));
+  const [since, until] = ["From", "To"].map((label) =>
+    h("input", { type: "datetime-local", step: 1, max: "9999-01-01T00:00", "aria-label": label, onchange: onedit }));
   const between = h("span.row", { hidden: true }, since, until);
   const bound = (field) => (field.value ? iso(fromField(field.value)) : undefined);
 
@@ -30,10 +30,12 @@ export function rangePicker(container, { initial = "", onchange, onedit } = {}) 
   return {
     /** The request's `since` and `until`. */
     fields: () => (select.value === "between" ? { since: bound(since), until: bound(until) } : { since: select.value || undefined }),
-    reset: () => choose(initial),
-    set({ start, end }) {
-      choose("between");
-      [since.value, until.value] = [start, end].map(toField);
+    /** Takes what `fields` gives. */
+    set(fields) {
+      const isRecent = !fields.until && Object.hasOwn(RANGES, fields.since ?? "");
+      choose(isRecent ? (fields.since ?? "") : "between");
+      if (isRecent) return;
+      [since.value, until.value] = [fields.since, fields.until].map(Date.parse).map((time) => (Number.isNaN(time) ? "" : toField(time)));
     },
   };
 }

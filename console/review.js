@@ -1,6 +1,7 @@
 // The review page: what curation disputes or proposes, one at a time.
 
-import { post } from "./api.js";
+import { change as send, list as fetchList } from "./api.js";
+import { device } from "./device.js";
 import { confirmed } from "./dialogs.js";
 import { attempt, byId, dotted, h, newestOnly, render, tell } from "./dom.js";
 import { createLabel } from "./label.js";
@@ -27,7 +28,7 @@ function showCount(waiting) {
 
 /** It reaches one past those that were skipped, and so holds the current one. */
 async function list() {
-  const { waiting, reviews } = await post("reviews", { limit: Math.min(skipped.size + 1, MOST_LISTED) });
+  const { waiting, reviews } = await fetchList("reviews", { limit: Math.min(skipped.size + 1, MOST_LISTED) });
   showCount(waiting);
   return reviews;
 }
@@ -38,7 +39,12 @@ function showNext(reviews, { play = false } = {}) {
   const signal = nextSignal();
   current = review?.review_id ?? null;
   if (review) sheet.replaceChildren(...build(review, play, signal));
-  else render(sheet, h("p.panel.empty", "Nothing waits for review. ", h("code", "momentd-train curate"), " brings the labels that its teachers dispute or propose."));
+  else {
+    render(sheet, h("div.panel.empty.stack",
+      h("p", "Nothing waits for review. To have this device's labels checked, and new ones proposed, run this on the workstation:"),
+      h("p", h("code", `momentd-train curate --devices ${device.status.device} --config curator.toml`)),
+      h("p.hint", "curator.toml holds the [mqtt] table with which the workstation reaches this device's broker. On the device itself, give momentd's own settings file.")));
+  }
 }
 
 /** Runs `work`, and then goes on to the next review. If it fails, this one stays. */
@@ -57,7 +63,7 @@ async function advance(work) {
 }
 
 const decide = (review_id, fields, told) => advance(() =>
-  post("review", { review_id, ...fields }).then(() => told, (error) => {
+  send("review", { review_id, ...fields }).then(() => told, (error) => {
     if (error.code !== "not_found") throw error;
     return "That one had been decided or erased elsewhere, so nothing was changed.";
   }));

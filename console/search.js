@@ -1,15 +1,21 @@
 // The search page: the question, and the answer's summary, timeline, moments and player.
 
+import { addressOf, leadTo, readScope, remember, scopeFields, toFields } from "./address.js";
 import { post } from "./api.js";
 import { momentCard } from "./cards.js";
-import { attempt, byId, newestOnly, render } from "./dom.js";
+import { keepTrying } from "./connection.js";
+import { byId, h, newestOnly, render, tell } from "./dom.js";
 import { placePicker } from "./places.js";
 import { rangePicker } from "./ranges.js";
 import { headline, summary } from "./summary.js";
-import { SECOND, spanOf } from "./time.js";
+import { SECOND, agreement, iso, lengthOf, overlap, spanOf } from "./time.js";
 import { createTimeline } from "./timeline.js";
+import { verdictRow } from "./verdict-list.js";
+import { refreshVerdicts, verdictOn, verdictsAbout } from "./verdicts.js";
 import { createViewer } from "./viewer.js";
+import { draftFrom } from "./watch-draft.js";
 import { editWatch } from "./watch-editor.js";
+import { place } from "./words.js";
 
 const FIRST_LIMIT = 20;
 const MOST_MOMENTS = 500;
@@ -18,23 +24,53 @@ const MARKED = 2 * SECOND;
 
 const form = byId("search-form");
 const fields = form.elements;
-const places = placePicker(byId("search-places"), { onchange: rerun });
+const [outcome, toast] = [byId("search-outcome"), byId("search-toast")];
+const places = placePicker(byId("search-places"), { onchange: ask });
 // A date field changes at each keystroke, so a question waits for the Search button, to keep the log of questions clean.
-const ranges = rangePicker(byId("search-range"), { onchange: rerun, onedit: () => fields.text.value || rerun() });
-const viewer = createViewer(byId("search-viewer"), drawMoments,
+const ranges = rangePicker(byId("search-range"), { onchange: ask, onedit: () => fields.text.value || ask({ amends: true }) });
+const viewer = createViewer(byId("search-viewer"),
   "Choose a time in the timeline to play it. After a search, that is also how to mark a moment that was missed.", findLike);
-const timeline = createTimeline(byId("timeline-place"), { onmoment: open, ontime: openTime });
+const timeline = createTimeline(byId("timeline-place"), { onmoment: play, ontime: playTime });
 const nextSignal = newestOnly();
 
+/** What the results are for: a scope with a `text`, a subject to be `like`, or neither, to browse. */
+let question = null;
 let answer = null;
 let moments = [];
 let chosen = null;
-let isLoaded = false;
 
-const scope = () => ({ ...places.fields(), ...ranges.fields() });
+const questionFields = ({ text, verbatim, like, limit, ...scope }, subject) => toFields({
+  text, exact: verbatim && "1", like, ...scopeFields(scope), limit,
+  play: subject && [place(subject).replace(" / ", "."), iso(subject.span.start), iso(subject.span.end)].join("~"),
+});
+
+function readQuestion(address) {
+  const [text, like, limit] = ["text", "like", "limit"].map((name) => address.get(name)?.trim() || undefined);
+  return { ...readScope(address), text, like, verbatim: address.has("exact"), limit: Number(limit) || undefined };
+}
+
+/** The footage that the address has in the player. */
+function readPlayed(address) {
+  const [view, start, end] = address.get("play")?.split("~") ?? [];
+  const [[camera, zone], span] = [view?.split(".") ?? [], spanOf({ start, end })];
+  return lengthOf(span) > 0 ? { camera, zone, span } : null;
+}
+
+/** Verdicts on this question that no card shows, such as those that mark a missed moment. */
+function otherVerdicts() {
+  if (!answer || question.like) return [];
+  const onCards = moments.map(verdictOn);
+  const wasSearched = (verdict) => answer.coverage.some((stretch) => stretch.camera === verdict.camera && overlap(spanOf(stretch), verdict.span));
+  return verdictsAbout(answer.searched.text).filter((verdict) => !onCards.includes(verdict) && wasSearched(verdict));
+}
 
 function drawMoments() {
-  render(byId("moments"), moments.map((moment) => momentCard(moment, () => open(moment), moment === chosen)));
+  const others = otherVerdicts();
+  render(byId("moments"), moments.map((moment) => momentCard(moment, () => play(moment), moment === chosen)));
+  render(byId("other-verdicts"), others.length > 0 && [
+    h("h2", "Other verdicts on this question"),
+    h("ol.panel.lines", others.map((verdict) => verdictRow(verdict, toast, () => play({ ...browsed(verdict), sample_id: verdict.sample_id })))),
+  ]);
   timeline.mark(moments, chosen);
 }
 
@@ -44,88 +80,131 @@ function choose(subject, options) {
   drawMoments();
 }
 
-function open(subject) {
+function play(subject) {
   choose(subject, { play: true });
+  remember("search", questionFields(question, subject), { amends: true });
 }
 
-function openTime({ camera, zone }, time, covered) {
-  const span = { start: Math.max(time - MARKED, covered.start), end: Math.min(time + MARKED, covered.end) };
-  open({ camera, zone, span, text: answer?.searched.text, about: answer?.text && { answer_id: answer.answer_id } });
+const browsed = ({ camera, zone, span }) =>
+  ({ camera, zone, span, text: answer?.searched.text, about: answer && !question.like && { answer_id: answer.answer_id } });
+
+function playTime(view, time, covered) {
+  play(browsed({ ...view, span: { start: Math.max(time - MARKED, covered.start), end: Math.min(time + MARKED, covered.end) } }));
+}
+
+function query({ text, verbatim, like, limit = FIRST_LIMIT, ...scope }, signal) {
+  return post("query", { ...scope, ...(like ? { like } : { text, verbatim }), limit }, signal);
+}
+
+/** An answer by likeness takes no verdicts. */
+function momentsOf({ answer_id, searched, moments }) {
+  const all = moments.map((moment, index) => (
+    { ...moment, span: spanOf(moment), text: searched.text, about: !question.like && { answer_id, moment: index } }
+  ));
+  const rivalsOf = (moment) => all.filter((other) => other !== moment && place(other) === place(moment) && overlap(other.span, moment.span));
+  return all.map((moment) => ({ ...moment, rivals: rivalsOf(moment).map(({ span }) => span) }));
+}
+
+/** `played` is the footage to put in the player, in place of the best moment. */
+function show(latest, played) {
+  [answer, moments] = [latest, momentsOf(latest)];
+  const { text, verbatim, like, limit = FIRST_LIMIT, ...scope } = question;
+  const { searched, truncated } = answer;
+  const { cameras = scope.cameras, zones = scope.zones } = searched.understood;
+  byId("summary").replaceChildren(summary(answer, !like && (() => editWatch(draftFrom(answer, { cameras, zones, verbatim })))));
+  byId("more-moments").hidden = !truncated || moments.length < limit || limit >= MOST_MOMENTS;
+  byId("more-moments").onclick = () => begin({ ...question, limit: Math.min(5 * limit, MOST_MOMENTS) });
+  const fit = (moment) => (place(moment) === place(played) ? agreement(moment.span, played.span) : 0);
+  choose(played ? (moments.toSorted((a, b) => fit(b) - fit(a)).find((moment) => fit(moment) >= 0.5) ?? browsed(played)) : (moments[0] ?? null));
+  const words = !like && { text: searched.text, verbatim: true };
+  timeline.load({ cameras, zones, ...words, since: searched.since ?? undefined, until: searched.until ?? undefined });
+  return headline(answer);
 }
 
 function clear() {
   [answer, moments] = [null, []];
   byId("summary").replaceChildren();
   byId("more-moments").hidden = true;
+  tell(toast);
   choose(null);
   timeline.clear();
 }
 
-/** With `like`, it finds the subjects that look like that one, on every camera. Such an answer takes no verdicts. */
-function search(limit = FIRST_LIMIT, like = null) {
-  const [signal, request] = [nextSignal(), scope()];
-  const work = async () => {
-    const sought = like ? { like: like.id } : { text: fields.text.value, verbatim: fields.verbatim.checked };
-    answer = await post("query", { ...request, ...sought, limit }, signal);
-    const { answer_id, searched, truncated } = answer;
-    moments = answer.moments.map((moment, index) => (
-      { ...moment, span: spanOf(moment), text: searched.text, about: !like && { answer_id, moment: index } }
-    ));
-    const words = !like && { text: searched.text, verbatim: true };
-    const watch = () => editWatch({ ...places.fields(), text: searched.text, verbatim: fields.verbatim.checked });
-    byId("summary").replaceChildren(summary(answer, !like && watch));
-    byId("more-moments").hidden = !truncated || moments.length < limit || limit === MOST_MOMENTS;
-    byId("more-moments").onclick = () => search(Math.min(5 * limit, MOST_MOMENTS), like);
-    choose(moments[0] ?? null);
-    timeline.load({ ...request, ...words, since: searched.since ?? undefined, until: searched.until ?? undefined });
-    return headline(answer);
-  };
-  isLoaded = true;
+function run(wanted, played) {
+  const signal = nextSignal();
+  const { text, verbatim, like, limit, ...scope } = (question = wanted);
   clear();
-  return attempt(byId("search-outcome"), work, "Searching…");
+  if (!text && !like) {
+    tell(outcome);
+    if (played) choose(browsed(played));
+    return timeline.load(scope);
+  }
+  return keepTrying(outcome, async () => {
+    const [latest] = await Promise.all([query(wanted, signal), refreshVerdicts().catch(() => {})]);
+    signal.throwIfAborted();
+    return show(latest, played);
+  }, signal, "Searching…");
 }
 
-function findLike(subject) {
+function begin(wanted, options) {
+  remember("search", questionFields(wanted), options);
+  return run(wanted);
+}
+
+/** Takes the question from the form. Until words are typed, a search by likeness goes on in the new scope. */
+function ask(options) {
+  const text = fields.text.value.trim() || undefined;
+  const sought = text ? { text, verbatim: fields.verbatim.checked } : { like: question?.like };
+  return begin({ ...sought, ...places.fields(), ...ranges.fields() }, options);
+}
+
+/** Finds the subjects that look like this one, on every camera. */
+function findLike({ id }) {
   places.set({});
   fields.text.value = "";
-  search(FIRST_LIMIT, subject);
-}
-
-/** With no question, the page browses the footage. */
-function rerun() {
-  if (fields.text.value.trim()) return search();
-  nextSignal();
-  isLoaded = true;
-  clear();
-  return attempt(byId("search-outcome"), () => void timeline.load(scope()));
+  begin({ like: id, ...ranges.fields() });
 }
 
 export function askAgain(text, { verbatim = false } = {}) {
-  form.reset();
-  ranges.reset();
-  places.set({});
-  fields.text.value = text;
-  fields.verbatim.checked = verbatim;
-  location.hash = "search";
-  search();
+  forgetResults();
+  location.hash = addressOf("search", questionFields({ text, verbatim }));
 }
 
-/** Drops the results, as the footage that they show has changed. */
+/** Drops the results, as the footage that they show has changed. The page asks again when it is next opened. */
 export function forgetResults() {
-  isLoaded = false;
-  fields.text.value = "";
+  nextSignal();
+  clear();
+  question = null;
+}
+
+export function open(address) {
+  const wanted = readQuestion(address);
+  leadTo("search", address);
+  if (question && `${questionFields(wanted)}` === `${questionFields(question)}`) return;
+  fields.text.value = wanted.text ?? "";
+  fields.verbatim.checked = wanted.verbatim;
+  places.set(wanted);
+  ranges.set(wanted);
+  run(wanted, readPlayed(address));
 }
 
 export function refresh() {
   places.draw();
-  if (!isLoaded) rerun();
+  // The search itself works without them, and the device's problems say why they fail.
+  return answer && refreshVerdicts({ ifOld: true }).catch(() => {});
 }
 
-form.onsubmit = (event) => {
+form.onsubmit = async (event) => {
   event.preventDefault();
-  search();
+  const [asking, from] = [ask(), document.activeElement];
+  const asked = question;
+  await asking;
+  // The first moment is then a Tab or two away, unless the operator has gone on to something else.
+  if (moments.length && asked === question && from === document.activeElement && fields.text.value.trim() === asked.text) outcome.focus({ preventScroll: true });
 };
 byId("search-viewer").onkeydown = ({ key }) => {
   if (key === "Escape") (byId("moments").querySelector('[aria-current="true"]') ?? fields.text).focus();
 };
-fields.text.oninput = () => fields.text.value || rerun();
+fields.text.oninput = () => fields.text.value || begin({ ...places.fields(), ...ranges.fields() });
+// Pictures that failed to load are asked for again by drawing.
+for (const news of ["verdicts", "reconnected"]) addEventListener(news, drawMoments);

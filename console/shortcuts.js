@@ -1,15 +1,13 @@
 // Buttons that a key also presses.
 
-import { button, h } from "./dom.js";
+import { action, h } from "./dom.js";
 
 const SIGNS = { Escape: "Esc" };
 
 /** `key` is as `aria-keyshortcuts` has it, such as `K` or `Shift+Q`. */
 export function keyed(label, key, onpress, attributes) {
   const sign = h("kbd", { "aria-hidden": true }, SIGNS[key] ?? key.replace("Shift+", "⇧"));
-  // The second click of a double click would land on whatever has taken the button's place.
-  const onclick = (event) => event.detail < 2 && event.currentTarget.ariaDisabled !== "true" && onpress();
-  return button([label, sign], onclick, { "aria-keyshortcuts": key, "data-key": key, ...attributes });
+  return action([label, sign], onpress, { "aria-keyshortcuts": key, "data-key": key, ...attributes });
 }
 
 function keyName({ key, shiftKey }) {

@@ -13,30 +13,40 @@ function cameraTime(stretches) {
   return duration(cameras.reduce((sum, ofCamera) => sum + longestView(ofCamera), 0));
 }
 
-function searchedRange({ since, until }) {
+export function searchedRange({ since, until }) {
   if (since && until) return range(spanOf({ start: since, end: until }));
   if (since) return `since ${dayAndClock(Date.parse(since))}`;
   return until ? `up to ${dayAndClock(Date.parse(until))}` : "all footage";
 }
 
-export function headline({ status, moments, complete, truncated, count: counted }) {
+export function headline({ status, moments, complete, truncated, searched, count: counted }) {
   if (status === "no_footage") return "No footage to search";
-  if (status === "no_match") return complete ? "No match" : "No match in what could be searched";
-  return (counted === undefined ? "" : `Counted ${counted}, in `) + count(moments.length, "moment") + (truncated ? ", and there may be more" : "");
+  const doubt = !complete ? " in what could be searched" : searched.unchecked.length ? " in what could be checked" : "";
+  if (!moments.length && truncated) return "No match so far, but a shorter range may find one";
+  if (!moments.length) return status === "no_match" ? `No match${doubt}` : `No answer: ${plain(status)}`;
+  return (counted === undefined ? "" : `Counted ${counted}${doubt}, in `) + count(moments.length, "moment") + (truncated ? ", and there may be more" : "");
 }
+
+const camerasOf = (stretches) => [...new Set(stretches.map((stretch) => stretch.camera))];
+
+/** What follows a length of time that is the sum of several cameras'. */
+export const addedUp = (cameras) => (cameras > 1 ? `, added up over ${cameras} cameras` : "");
 
 export function gapReport(gaps, title = "Not searched") {
   if (!gaps.length) return null;
-  const reasons = [...Map.groupBy(gaps, (gap) => gap.reason)].map(([code, some]) => `${cameraTime(some)} ${reason(code)}`);
+  const reasons = [...Map.groupBy(gaps, (gap) => gap.reason)].map(([code, some]) => {
+    const cameras = camerasOf(some);
+    return `${cameraTime(some)} ${reason(code)}${addedUp(cameras.length) || ` on ${cameras[0]}`}`;
+  });
   return h("details.notice",
-    h("summary", h("strong", `${title}: `), reasons.join(", ")),
+    h("summary", h("strong", `${title}: `), reasons.join("; ")),
     h("ul", { tabindex: 0 }, gaps.map((gap) => h("li", `${place(gap)}, ${range(spanOf(gap))}: ${reason(gap.reason)}`))));
 }
 
 /** How much footage a reply speaks for. */
 export function extent({ coverage, complete }) {
-  const cameras = count(new Set(coverage.map((stretch) => stretch.camera)).size, "camera");
-  return coverage.length > 0 && `${cameraTime(coverage)} from ${cameras}${complete ? ", with no gaps" : ""}`;
+  const cameras = camerasOf(coverage);
+  return cameras.length > 0 && `${cameraTime(coverage)} of footage${addedUp(cameras.length) || ` from ${cameras[0]}`}${complete ? ", with no gaps" : ""}`;
 }
 
 /** What was checked beyond the look, and which places the question named. */
@@ -53,6 +63,9 @@ function readAs({ look, movements = [], handling, together, longer_than_s, unatt
   return parts.length > 0 && dotted(h("span", "Read as ", look && h("bdi", quoted(look))), parts);
 }
 
+/** What a search, a watch or its trial was asked and cannot tell. */
+export const uncheckedReport = (unchecked = []) => unchecked.map((what) => h("p.notice", h("strong", "Not checked: "), h("bdi", what)));
+
 export function summary(answer, onwatch) {
   const { searched, gaps, took_ms } = answer;
   return h("div.stack",
@@ -60,6 +73,6 @@ export function summary(answer, onwatch) {
       dotted(h("span", "Looked for ", h("strong", h("bdi", quoted(searched.text)))), searchedRange(searched), extent(answer), `${took_ms} ms`),
       onwatch && button("Watch for this", onwatch)),
     readAs(searched.understood),
-    searched.unchecked.map((what) => h("p.notice", h("strong", "Not checked: "), h("bdi", what))),
+    uncheckedReport(searched.unchecked),
     gapReport(gaps));
 }

@@ -21,8 +21,10 @@ export function useTimeZone(timeZone) {
   const format = (options, locale) => new Intl.DateTimeFormat(locale, { ...options, timeZone });
   try {
     formats = {
-      day: format({ weekday: "short", day: "numeric", month: "short" }),
-      date: format({ day: "numeric", month: "short" }),
+      day: format({ weekday: "short", day: "numeric", month: "short", year: "numeric" }),
+      date: format({ day: "numeric", month: "short", year: "numeric" }),
+      tick: format({ weekday: "short", day: "numeric", month: "short" }),
+      weekday: format({ weekday: "short" }, "en-GB"),
       clock: format(CLOCK, "en-GB"),
       fields: format({ ...CLOCK, year: "numeric", month: "numeric", day: "numeric" }, "en-GB"),
     };
@@ -31,6 +33,9 @@ export function useTimeZone(timeZone) {
     return useTimeZone("UTC");
   }
 }
+
+// An error may name a time before the device has named its zone.
+useTimeZone("UTC");
 
 export const iso = (time) => new Date(time).toISOString();
 export const spanOf = ({ start, end }) => ({ start: Date.parse(start), end: Date.parse(end) });
@@ -43,6 +48,8 @@ export const sameSpan = (a, b) => a?.start === b?.start && a?.end === b?.end;
 export const hull = (...spans) =>
   spans.reduce((a, b) => ({ start: Math.min(a.start, b.start), end: Math.max(a.end, b.end) }));
 export const overlap = (a, b) => a.start < b.end && b.start < a.end;
+/** Intersection over union. It is negative for spans that lie apart. */
+export const agreement = (a, b) => (Math.min(a.end, b.end) - Math.max(a.start, b.start)) / lengthOf(hull(a, b));
 
 /** The style that lays `part` along an element which stands for `whole`. */
 export function placed(whole, part) {
@@ -52,6 +59,8 @@ export function placed(whole, part) {
 
 export const day = (time) => formats.day.format(time);
 export const date = (time) => formats.date.format(time);
+/** As a schedule names it. */
+export const weekday = (time) => formats.weekday.format(time).toLowerCase();
 export const clock = (time) => formats.clock.format(time);
 export const preciseClock = (time) => `${clock(time)}.${Math.floor((time % SECOND) / 100)}`;
 export const dayAndClock = (time) => `${day(time)}, ${clock(time)}`;
@@ -78,6 +87,12 @@ function offsetAt(time) {
 /** The value of a `datetime-local` input. */
 export const toField = (time) => iso(time + offsetAt(time)).slice(0, 19);
 
+/** The device's time for a file's name, such as `2026-03-01T093015+0100`. */
+export function fileStamp(time) {
+  const offset = offsetAt(time);
+  return `${toField(time)}${offset < 0 ? "-" : "+"}${iso(Math.abs(offset)).slice(11, 16)}`.replaceAll(":", "");
+}
+
 /** The time at which the device's clock reads as a UTC clock does at `shown`. */
 const whenClockReads = (shown) => shown - offsetAt(shown - offsetAt(shown));
 
@@ -93,7 +108,7 @@ export function ticks(span, most) {
   for (let shown = Math.ceil((span.start + offset) / step) * step; timeOf(shown) <= span.end; shown += step) {
     const time = timeOf(shown);
     const label = step < MINUTE ? clock(time) : clock(time).slice(0, 5);
-    found.push({ time, label: step >= DAY || label === "00:00" ? day(time) : label });
+    found.push({ time, label: step >= 7 * DAY ? date(time) : step >= DAY || label === "00:00" ? formats.tick.format(time) : label });
   }
   return found;
 }

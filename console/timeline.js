@@ -1,16 +1,20 @@
 // A lane for each camera and zone, over one time axis that can be zoomed and moved.
 
 import { post } from "./api.js";
+import { keepTrying } from "./connection.js";
 import { noteViews } from "./device.js";
-import { attempt, button, clamp, h, newestOnly, render } from "./dom.js";
+import { button, clamp, h, newestOnly, render } from "./dom.js";
 import { createLane, curveScale } from "./lane.js";
-import { SECOND, iso, lengthOf, middleOf, overlap, range, shareOf, spanOf, ticks } from "./time.js";
+import { SECOND, hull, iso, lengthOf, middleOf, overlap, range, sameSpan, shareOf, spanOf, ticks } from "./time.js";
+import { place } from "./words.js";
 
 const SHORTEST = 10 * SECOND;
 const ZOOM = 3;
 const PIXELS_A_TICK = 100;
 const LABEL_PIXELS = 60;
 const POINTS = 400;
+/** A range opens on its footage if all of that lies within this share of it. */
+const SPARSE = 0.1;
 
 export function createTimeline(container, { onmoment, ontime }) {
   const nextSignal = newestOnly();
@@ -22,7 +26,7 @@ export function createTimeline(container, { onmoment, ontime }) {
     later: tool("›", "Later", () => look(middleOf(shown) + lengthOf(shown) / 2, lengthOf(shown))),
     out: tool("−", "Zoom out", () => look(middleOf(shown), lengthOf(shown) * ZOOM)),
     in: tool("+", "Zoom in", () => look(focus(), lengthOf(shown) / ZOOM)),
-    all: button("All", () => load(request), { title: "Show the whole range, up to now" }),
+    all: button("All", () => fetchViews(), { title: "Show the whole range, up to now" }),
   };
   const key = (kind, label) => h(`span.key.${kind}`, label);
   const answerKeys = [key("of-curve", "Match"), key("of-moment", "Moment")];
@@ -47,25 +51,30 @@ export function createTimeline(container, { onmoment, ontime }) {
     fetchViews({ since: iso(shown.start), until: iso(shown.end) });
   }
 
-  function fetchViews(part) {
+  const lookAround = (span) => look(middleOf(span), 1.5 * lengthOf(span));
+
+  function fetchViews(part, { fits = false } = {}) {
     const signal = nextSignal();
     root.hidden = false;
-    return attempt(outcome, async () => {
+    return keepTrying(outcome, async () => {
       const reply = await post("timeline", { ...request, ...part, points: POINTS }, signal);
       noteViews(reply.views);
-      if (!reply.views.length || !(lengthOf(spanOf(reply)) > 0)) return "There is no footage yet.";
+      if (!reply.views.length || !(lengthOf(spanOf(reply)) > 0)) return request.since || request.until ? "There is no footage in that range." : "There is no footage yet.";
       shown = spanOf(reply);
       if (!part) whole = shown;
       draw(reply.views);
-    }, lanes.length ? "" : "Loading the timeline…");
+      const covered = reply.views.flatMap((view) => view.coverage.map(spanOf));
+      if (fits && covered.length && lengthOf(hull(...covered)) < SPARSE * lengthOf(whole)) lookAround(hull(...covered));
+    }, signal, lanes.length ? "" : "Loading the timeline…");
   }
 
   function draw(views) {
     const scale = curveScale(views);
     const onzoom = (span) => look(middleOf(span), lengthOf(span));
-    lanes = views.map((view) => createLane(view, shown, scale, { onmoment, ontime, onzoom, onpoint: (text) => render(readout, text) }));
+    lanes = views.map((view) => createLane(view, shown, scale, { onmoment, ontime, onzoom, onnarrow: lookAround, onpoint: (text) => render(readout, text) }));
     rows.replaceChildren(...lanes.map((lane) => lane.element));
-    render(title, range(shown));
+    root.style.setProperty("--longest-name", Math.max(...views.map((view) => place(view).length)));
+    render(title, range(shown), !sameSpan(shown, whole) && `, out of ${range(whole)}`);
     chart.hidden = false;
     answerKeys.forEach((one) => (one.hidden = !scale));
     const [atStart, atEnd] = [shown.start <= whole.start, shown.end >= whole.end];
@@ -92,7 +101,7 @@ export function createTimeline(container, { onmoment, ontime }) {
 
   function load(wanted) {
     request = wanted;
-    return fetchViews();
+    return fetchViews(undefined, { fits: true });
   }
 
   function clear() {

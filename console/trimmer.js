@@ -24,7 +24,7 @@ export function createTrimmer(original, marked, { onseek, onchange }) {
     Object.assign(frame.style, placed(context, span));
     for (const [end, handle] of Object.entries(handles)) {
       const seconds = (time) => (time - context.start) / SECOND;
-      handle.style.left = `${100 * shareOf(context, span[end])}%`;
+      handle.style.left = `${100 * clamp(shareOf(context, span[end]), 0, 1)}%`;
       [handle.ariaValueMin, handle.ariaValueMax] = limits(end).map(seconds);
       handle.ariaValueNow = seconds(span[end]);
       handle.ariaValueText = preciseClock(span[end]);
@@ -33,13 +33,13 @@ export function createTrimmer(original, marked, { onseek, onchange }) {
   }
 
   function set(wanted) {
-    span = { start: clamp(wanted.start, context.start, context.end - TICK), end: clamp(wanted.end, context.start + TICK, context.end) };
+    span = wanted;
     draw();
     onchange();
   }
 
   function move(end, time) {
-    set({ ...span, [end]: clamp(time, ...limits(end)) });
+    set({ ...span, [end]: clamp(clamp(time, ...limits(end)), context.start, context.end) });
     // An end is the edge of a frame, so show the frame on its inner side.
     onseek(span[end] + (end === "start" ? TICK : -TICK) / 2);
   }
@@ -81,8 +81,10 @@ export function createTrimmer(original, marked, { onseek, onchange }) {
     async showPictures(linkFor) {
       const asked = context;
       const part = (index) => ({ start: timeAt(asked, index / PICTURES), end: timeAt(asked, (index + 1) / PICTURES) });
-      const links = await Promise.allSettled(Array.from({ length: PICTURES }, (_, index) => linkFor(part(index))));
-      if (asked === context) render(film, links.map((link) => thumbnail(link.value)));
+      const links = [];
+      // One at a time: a browser has six connections to a host, and the status must not wait for one.
+      while (links.length < PICTURES && asked === context) links.push(await linkFor(part(links.length)).catch(() => null));
+      if (asked === context) render(film, links.map(thumbnail));
     },
     showPlayhead(time) {
       playhead.hidden = false;

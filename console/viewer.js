@@ -2,16 +2,15 @@
 //
 // A subject has `camera`, `zone` and `span`. If it belongs to an answer or an event, it has their `text`, and `about`
 // holds the fields that name it to the daemon. Only a moment has a `confidence`; any other subject is browsed footage.
-// Feedback leaves its `verdict` on the subject, and in `marked` the ends that it gave.
+// Its `rivals` are the spans of the moments that overlap it, one of which a verdict may fit better.
 
-import { media } from "./api.js";
 import { lasting } from "./cards.js";
 import { createClip } from "./clip.js";
 import { distribution } from "./distribution.js";
-import { attempt, button, byId, dotted, h, newestOnly, render } from "./dom.js";
+import { action, attempt, button, byId, dotted, h, newestOnly, render, tell } from "./dom.js";
 import { editHold } from "./holds.js";
-import { SECOND, iso, range, sameSpan } from "./time.js";
-import { verdictButtons } from "./verdicts.js";
+import { SECOND, dayAndClock, range, sameSpan } from "./time.js";
+import { judgedSpan, verdictButtons, verdictOn, withdrawButton } from "./verdicts.js";
 import { percent, place, quoted } from "./words.js";
 
 function likeButtons({ subjects = [] }, onlike) {
@@ -19,67 +18,78 @@ function likeButtons({ subjects = [] }, onlike) {
   return onlike && subjects.map((one, index) => button(label(one, index), () => onlike(one)));
 }
 
-function build(subject, play, { onverdict, onlike }, signal) {
+function build(subject, play, onlike, signal) {
   const { camera, about, confidence } = subject;
   const isMoment = confidence !== undefined;
-  const [outcome, verdicts] = [h("p.outcome", { role: "status" }), h("div.row.verdicts")];
-  const download = h("a.button", { download: `${camera}-${iso(subject.span.start).replaceAll(":", "")}.mp4`, hidden: true }, "Save clip");
-  const clip = createClip(subject, { leastPadding: (isMoment ? 5 : 15) * SECOND, onchange: drawVerdicts, signal });
+  const [outcome, when, verdicts, standing] = [h("p.outcome.passing", { role: "status" }), h("div"), h("div.row.verdicts"), h("div.heading.small")];
+  const saver = action("Save clip", () => attempt(outcome, clip.save, "Making the clip…"), { hidden: true, title: "Download the time between the ends" });
+  /** The ends as the device has them. */
+  let kept = judgedSpan(subject);
+  const onchange = () => {
+    tell(outcome);
+    draw();
+  };
+  const onload = (hasPictures) => (saver.hidden = !hasPictures);
+  const clip = createClip(subject, { marked: kept, leastPadding: (isMoment ? 5 : 15) * SECOND, onchange, onload, signal });
   const { trimmer } = clip;
 
-  function drawVerdicts() {
-    const span = trimmer.span();
-    const isMoved = !sameSpan(span, subject.span);
-    const saved = () => {
-      drawVerdicts();
-      onverdict?.();
-    };
-    const judge = (choices, marked) => verdictButtons(subject, choices, outcome, saved, marked);
-    const hadFocus = verdicts.contains(document.activeElement);
-    if (!about) render(verdicts);
-    else if (!isMoment) render(verdicts, judge(["missed", "absent"], span));
-    else if (isMoved) render(verdicts, judge(["corrected"], span), button("Reset ends", () => trimmer.set(subject.span)));
-    else render(verdicts, judge(["right", "wrong", "absent"]));
-    if (hadFocus && !verdicts.contains(document.activeElement)) verdicts.querySelector("button").focus();
+  function choices(span) {
+    if (!isMoment) return verdictButtons(subject, ["missed", "absent"], outcome, span);
+    const judge = (verdicts, marked) => verdictButtons(subject, verdicts, outcome, marked);
+    if (sameSpan(span, subject.span)) return judge(["right", "wrong", "absent"]);
+    return [judge(["corrected"], span), sameSpan(span, kept) && judge(["wrong", "absent"])];
   }
 
-  const show = (loading, thenPlay) => attempt(outcome, async () => {
-    const link = await loading;
-    download.hidden = !link;
-    if (!link) return;
-    download.href = media(link);
-    if (thenPlay) clip.play();
-  });
+  function draw() {
+    const [span, saved] = [trimmer.span(), verdictOn(subject)];
+    const hadFocus = [verdicts, standing].some((part) => part.contains(document.activeElement));
+    const discard = action("Discard changes", () => trimmer.set(kept), { title: "Put the ends back. No verdict changes.", "data-key": "discard" });
+    render(when, dotted(range(kept), lasting(subject)));
+    render(verdicts, about && [choices(span), (isMoment || saved) && !sameSpan(span, kept) && discard]);
+    render(standing, saved && [h("p.hint", "Marked ", h("strong", saved.verdict), ` on ${dayAndClock(Date.parse(saved.created))}`), withdrawButton(saved, outcome)]);
+    standing.hidden = !saved;
+    if (hadFocus && document.activeElement === document.body) verdicts.querySelector("button").focus();
+  }
 
-  drawVerdicts();
-  show(clip.load(), play);
+  /** The ends follow a correction that is given or withdrawn, unless they are being moved. */
+  function follow() {
+    const before = kept;
+    kept = judgedSpan(subject);
+    if (sameSpan(trimmer.span(), before) && !sameSpan(before, kept)) trimmer.set(kept);
+    draw();
+  }
+
+  draw();
+  addEventListener("verdicts", follow, { signal });
+  if (play) clip.play();
   const question = isMoment ? "Is this " : "Drag the ends around ";
   return h("div.viewer",
     h("div.heading",
-      h("div", h("h2", { tabindex: -1 }, place(subject)), dotted(range(subject.span), lasting(subject))),
+      h("div", h("h2", { tabindex: -1 }, place(subject)), when),
       isMoment && h("p.score", h("strong", percent(confidence)), " ", h("span.hint", "confidence"))),
     clip.screen,
     trimmer.element,
     h("div.row.small",
       button("Play", clip.play),
-      button("More context", () => show(clip.widen())),
-      download,
+      button("More context", clip.widen),
+      saver,
       button("Hold…", () => editHold([camera], trimmer.span(), outcome)),
       likeButtons(subject, onlike)),
+    clip.outcome,
     about && h("div.judging",
-      h("p", question, h("strong", h("bdi", quoted(subject.text))), isMoment ? "?" : ", if the answer missed it."), verdicts),
+      h("p", question, h("strong", h("bdi", quoted(subject.text))), isMoment ? "?" : ", if the answer missed it."), verdicts, standing),
     outcome,
     about && isMoment && distribution(subject, signal));
 }
 
 /** `hint` shows while there is no subject. `onlike` is given the person or vehicle whose like is wanted. */
-export function createViewer(container, onverdict, hint, onlike) {
+export function createViewer(container, hint, onlike) {
   const nextSignal = newestOnly();
   return {
     /** `play` is for a subject that the user has picked, and brings the viewer into sight too. */
     show(subject, { play = false } = {}) {
       const signal = nextSignal();
-      container.replaceChildren(subject ? build(subject, play, { onverdict, onlike }, signal) : h("p.empty", hint));
+      container.replaceChildren(subject ? build(subject, play, onlike, signal) : h("p.empty", hint));
       if (!play) return;
       container.querySelector("h2").focus({ preventScroll: true });
       container.scrollIntoView({ block: "nearest" });
@@ -88,8 +98,8 @@ export function createViewer(container, onverdict, hint, onlike) {
 }
 
 /** Plays a subject over whatever page is open. */
-export function openViewer(subject, onverdict) {
-  const [dialog, viewer] = [byId("viewer-dialog"), createViewer(byId("dialog-viewer"), onverdict)];
+export function openViewer(subject) {
+  const [dialog, viewer] = [byId("viewer-dialog"), createViewer(byId("dialog-viewer"))];
   dialog.onclose = () => viewer.show(null);
   dialog.showModal();
   viewer.show(subject, { play: true });

@@ -1,24 +1,28 @@
 // The dialog that defines a watch, and tries it on stored footage.
 
-import { get, post } from "./api.js";
+import { change, get, post } from "./api.js";
 import { momentCard } from "./cards.js";
-import { attempt, byId, h, newestOnly, tell } from "./dom.js";
+import { watchablePlaces } from "./device.js";
+import { attempt, byId, h, newestOnly, render, tell } from "./dom.js";
 import { placePicker } from "./places.js";
-import { gapReport } from "./summary.js";
+import { addedUp, gapReport, uncheckedReport } from "./summary.js";
 import { HOUR, duration, spanOf } from "./time.js";
 import { openViewer } from "./viewer.js";
 import { count } from "./words.js";
 
 const MOST_SHOWN = 30;
+const DEFINING = ["text", "verbatim", "cameras", "zones", "min_confidence", "schedule", "cooldown"];
 
 const dialog = byId("watch-dialog");
 const form = dialog.querySelector("form");
 const fields = form.elements;
 const outcome = form.querySelector(".outcome");
-const places = placePicker(form.querySelector(".places"), { onchange: dropTrial });
+const places = placePicker(form.querySelector(".places"), { offer: watchablePlaces, onchange: dropTrial });
 const nextSignal = newestOnly();
 
 let isNamed;
+/** The watch as it was when the dialog opened, or null for a new one. */
+let edited;
 
 /** On a small screen, the outcome lies below the fields. */
 const reveal = () => outcome.scrollIntoView({ block: "center" });
@@ -27,8 +31,10 @@ const nameFor = (text) =>
   text.normalize("NFKD").toLowerCase().replace(/\p{M}|^(an?|the) /gu, "").match(/[a-z0-9]+/g)?.join("-").slice(0, 64) ?? "";
 
 function definition() {
-  const schedule = fields.schedule.value.split("\n").map((period) => period.trim()).filter(Boolean);
-  const cooldown = fields.cooldown.value.trim();
+  const periods = fields.schedule.value.split("\n").map((period) => period.trim()).filter(Boolean);
+  // The placeholders offer these words for an empty field.
+  const schedule = periods.some((period) => /^(always|none)$/i.test(period)) ? [] : periods;
+  const cooldown = fields.cooldown.value.trim().replace(/^none$/i, "");
   return {
     ...places.fields(),
     text: fields.text.value,
@@ -47,15 +53,15 @@ function dropTrial() {
 }
 
 async function tryOut(signal) {
-  const { count: times, moments, hours, gaps, truncated } = await post("try", definition(), signal);
+  const { count: times, moments, hours, coverage, gaps, truncated, unchecked } = await post("try", definition(), signal);
   const cards = moments.slice(0, MOST_SHOWN).sort((a, b) => a.start.localeCompare(b.start)).map((moment) => {
     const subject = { ...moment, span: spanOf(moment) };
     return momentCard(subject, () => openViewer(subject));
   });
-  byId("trial").replaceChildren(h("div.stack", gapReport(gaps), h("ol.cards", { "aria-label": "When it would have fired" }, cards)));
-  if (!hours) return "There is no stored footage within its schedule to try it on.";
+  byId("trial").replaceChildren(h("div.stack", uncheckedReport(unchecked), gapReport(gaps), h("ol.cards", { "aria-label": "When it would have fired" }, cards)));
+  if (!hours) return truncated ? "The trial stopped before it reached any footage within the schedule." : "There is no stored footage within its schedule to try it on.";
   return [
-    `It would have fired ${count(times, "time")} in ${duration(hours * HOUR)} of footage.`,
+    `It would have fired ${count(times, "time")} in ${duration(hours * HOUR)} of footage${addedUp(new Set(coverage.map((stretch) => stretch.camera)).size)}.`,
     truncated && "The trial stopped before the end.",
     times > cards.length && `These are the first ${cards.length}.`,
   ].filter(Boolean).join(" ");
@@ -63,18 +69,31 @@ async function tryOut(signal) {
 
 async function save() {
   const name = fields.name.value;
-  // To the daemon, a set under a name that is taken is an edit.
-  if (!fields.name.readOnly && (await get("watches")).watches.some((watch) => watch.name === name && watch.text)) {
-    throw new Error(`There is a watch named ${name} already.`);
+  // To the daemon, a set makes or replaces a watch, whatever has become of it since the dialog opened.
+  const current = (await get("watches")).watches.find((watch) => watch.name === name && watch.text);
+  if (!edited?.text && current) throw new Error(`There is a watch named ${name} already.`);
+  if (edited?.text && !current) throw new Error(`${name} was removed while you were editing it, so nothing was saved.`);
+  if (current && JSON.stringify(current, DEFINING) !== JSON.stringify(edited, DEFINING)) {
+    throw new Error(`${name} was changed while you were editing it, so nothing was saved. Cancel, and edit it again.`);
   }
-  dispatchEvent(new CustomEvent("watchsaved", { detail: await post(`watch/${name}/set`, definition()) }));
+  dispatchEvent(new CustomEvent("watchsaved", { detail: await change(`watch/${name}/set`, definition()) }));
   dialog.close();
   location.hash = "watches";
 }
 
-/** A `watch` with no name is the draft of a new one. */
+/** Chooses those of a watch's places that are in the settings. Gives a note on the others, if there are any. */
+function choosePlaces(watch) {
+  const cameras = watch.cameras?.filter((name) => watchablePlaces().cameras.includes(name));
+  const zones = watch.zones?.filter((name) => watchablePlaces(cameras).zones.includes(name));
+  const others = [watch.cameras, watch.zones].flat().filter((name) => name && ![cameras, zones].flat().includes(name));
+  places.set({ cameras, zones });
+  return others.length ? [`Left out, as only cameras and zones in the settings can be watched: ${others.join(", ")}.`] : [];
+}
+
+/** A `watch` with no name is the draft of a new one, and may have `notes` for the operator. */
 export function editWatch(watch) {
-  const { name, text = "", verbatim = false, min_confidence, schedule, cooldown } = watch;
+  const { name, text = "", verbatim = false, min_confidence, schedule, cooldown, notes = [] } = watch;
+  edited = name ? watch : null;
   byId("watch-title").textContent = name ? `Edit ${name}` : "New watch";
   isNamed = fields.name.readOnly = Boolean(name);
   fields.name.value = name ?? nameFor(text);
@@ -83,7 +102,7 @@ export function editWatch(watch) {
   fields.confidence.value = min_confidence ? Number((100 * min_confidence).toFixed(2)) : "";
   fields.schedule.value = [schedule ?? []].flat().join("\n");
   fields.cooldown.value = cooldown ?? "";
-  places.set(watch);
+  render(byId("watch-notes"), [...notes, ...choosePlaces(watch)].map((note) => h("p.notice", note)));
   dropTrial();
   dialog.showModal();
 }

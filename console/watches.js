@@ -1,13 +1,18 @@
 // The watches page: each watch with its state, beside the recent events.
 
-import { get, post } from "./api.js";
+import { change, get } from "./api.js";
+import { connection } from "./connection.js";
 import { confirmed } from "./dialogs.js";
 import { attempt, badge, button, byId, dotted, h, render } from "./dom.js";
-import { refreshEvents } from "./events.js";
+import { inWords } from "./errors.js";
+import { drawEvents, refreshEvents } from "./events.js";
+import { uncheckedReport } from "./summary.js";
 import { editWatch } from "./watch-editor.js";
 import { cameraList, count, percent, quoted, reason } from "./words.js";
 
 const TONES = { armed: "good", blind: "bad" };
+
+let watches = null;
 
 function terms({ cameras, zones, schedule, min_confidence, cooldown, suppressed }) {
   return dotted(
@@ -22,14 +27,14 @@ function terms({ cameras, zones, schedule, min_confidence, cooldown, suppressed 
 async function remove({ name }) {
   if (!(await confirmed(`Remove ${name}?`, "It will send no more events.", "Remove"))) return;
   await attempt(byId("watches-outcome"), async () => {
-    draw(await post(`watch/${name}/set`));
+    take(await change(`watch/${name}/set`));
     byId("new-watch").focus();
     return `Removed ${name}.`;
   });
 }
 
 function row(watch) {
-  const { name, text, state, blind, active, error } = watch;
+  const { name, text, state, blind, active, error } = connection.isLost ? { ...watch, state: "unknown", blind: [], active: false } : watch;
   const blindness = [...Map.groupBy(blind, (one) => one.reason)]
     .map(([code, some]) => `${some.map((one) => one.camera).join(", ")} (${reason(code)})`).join("; ");
   return h("li.panel.stack", { "data-key": name },
@@ -37,7 +42,8 @@ function row(watch) {
       h("div", h("h2", name), text && h("p", h("bdi", quoted(text)))),
       h("div.row.badges", active && badge("warn", "happening now"), badge(TONES[state] ?? "idle", state))),
     blindness && h("p.notice", `Cannot see ${blindness}`),
-    error && h("p.notice.bad", error.message),
+    uncheckedReport(watch.unchecked),
+    error && h("p.notice.bad", inWords(error)),
     h("div.heading",
       terms(watch),
       watch.source === "config"
@@ -47,12 +53,19 @@ function row(watch) {
           button("Remove", () => remove(watch), { "aria-label": `Remove ${name}` }))));
 }
 
-function draw({ watches }) {
+function take(reply) {
+  watches = reply.watches;
   render(byId("watches"),
     watches.length ? watches.map(row) : h("li.empty", "No watches yet. A watch asks a question all day, and sends an event each time that it happens."));
 }
 
-export const refresh = () => Promise.all([get("watches").then(draw), refreshEvents()]);
+export function draw() {
+  if (!watches) return;
+  take({ watches });
+  drawEvents();
+}
+
+export const refresh = () => Promise.all([get("watches").then(take), refreshEvents()]);
 
 byId("new-watch").onclick = () => editWatch({});
-addEventListener("watchsaved", ({ detail }) => draw(detail));
+addEventListener("watchsaved", ({ detail }) => take(detail));

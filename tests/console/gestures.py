@@ -13,6 +13,23 @@ def press(scope, name):
     scope.get_by_role("button", name=name, exact=True).click()
 
 
+def search(page, text, camera="yard"):
+    """Gives the daemon's answer."""
+    press(page.get_by_role("search"), camera)
+    page.get_by_role("searchbox").fill(text)
+    with page.expect_response("**/api/query") as reply:
+        page.keyboard.press("Enter")
+    return reply.value.json()
+
+
+def give_verdict(page, daemon, label, scope=None):
+    """Gives the sample that the daemon has stored."""
+    with page.expect_response("**/api/feedback") as reply:
+        press(scope or page, label)
+    assert reply.value.ok, reply.value.text()
+    return next(sample for sample in daemon.samples() if sample["id"] == reply.value.json()["sample_id"])
+
+
 def seconds(start, end):
     return (datetime.fromisoformat(end) - datetime.fromisoformat(start)).total_seconds()
 

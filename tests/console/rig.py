@@ -158,6 +158,25 @@ allow_anonymous true
 class Daemon:
     """Tests may erase only the camera `spare`. `unseen` keeps no pictures, and `lost` fails."""
 
+    cameras = f"""[cameras.yard]
+source = "ball.mov"
+[cameras.spare]
+source = "ball.mov"
+zones = {{ middle = [0.1, 0.1, 0.9, 0.9] }}
+[cameras.lawn]
+source = "balls.mov"
+[cameras.unseen]
+source = "ball.mov"
+retention = {{ pictures = "0s" }}
+[cameras.lost]
+source = "missing.mov"
+[watches.yard-ball]
+text = "{BALL}"
+cameras = ["yard"]
+"""
+    states = (*((name, "finished") for name in ("yard", "spare", "lawn", "unseen")), ("lost", "error"))
+    caption_timeout = f"{PATIENCE_S}s"
+
     def __init__(self, folder, broker, stack):
         self.folder, self.broker, self.port = folder, broker, free_port()
         self.url = f"http://127.0.0.1:{self.port}"
@@ -202,25 +221,11 @@ enabled = true
 [captioner]
 url = "{self.captioner.url}"
 model = "mock"
+timeout = "{self.caption_timeout}"
 [keys.fleet]
 public_key_file = "fleet.key.pub"
 scope = "fleet"
-[cameras.yard]
-source = "ball.mov"
-[cameras.spare]
-source = "ball.mov"
-zones = {{ middle = [0.1, 0.1, 0.9, 0.9] }}
-[cameras.lawn]
-source = "balls.mov"
-[cameras.unseen]
-source = "ball.mov"
-retention = {{ pictures = "0s" }}
-[cameras.lost]
-source = "missing.mov"
-[watches.yard-ball]
-text = "{BALL}"
-cameras = ["yard"]
-""")
+{self.cameras}""")
 
     def run(self, has_token):
         """Starts, or starts again if it runs the other way."""
@@ -232,8 +237,7 @@ cameras = ["yard"]
         self.http.headers = {"Authorization": f"Bearer {TOKEN}"} if has_token else {}
         self.process = subprocess.Popen([MOMENTD, "serve", "--config", self.folder / "serve.toml"])
         wait_until_listening(self.process, self.port)
-        wanted = dict.fromkeys(["yard", "spare", "lawn", "unseen"], "finished") | {"lost": "error"}
-        for name, state in wanted.items():
+        for name, state in self.states:
             wait_for(lambda name=name, state=state: self.get("status")["cameras"][name]["state"] == state)
         wait_for(lambda: "broker_connected 1" in self.http.get(f"{self.url}/metrics").text)
         return self
@@ -242,6 +246,7 @@ cameras = ["yard"]
         if self.process:
             self.process.terminate()
             self.process.wait(PATIENCE_S)
+            self.process = None
 
     def get(self, topic):
         return self._read(self.http.get(f"{self.url}/api/{topic}", timeout=PATIENCE_S))

@@ -4,26 +4,28 @@ import re
 
 import pytest
 from documents import faults
-from gestures import HOSTILE, PHONE, fill_time, middle, on_device, pixels_a_second, press, seconds
+from gestures import (
+    HOSTILE,
+    PHONE,
+    fill_time,
+    give_verdict,
+    middle,
+    on_device,
+    pixels_a_second,
+    press,
+    search,
+    seconds,
+)
 from playwright.sync_api import expect
 from rig import BALL, BALL_TIME, later
 
 
-def search(page, text, camera="yard"):
-    """Gives the daemon's answer."""
-    press(page.get_by_role("search"), camera)
-    page.get_by_role("searchbox").fill(text)
-    with page.expect_response("**/api/query") as reply:
-        page.keyboard.press("Enter")
-    return reply.value.json()
-
-
-def give_verdict(page, daemon, label, scope=None):
-    """Gives the sample that the daemon has stored."""
-    with page.expect_response("**/api/feedback") as reply:
-        press(scope or page, label)
-    assert reply.value.ok, reply.value.text()
-    return next(sample for sample in daemon.samples() if sample["id"] == reply.value.json()["sample_id"])
+@pytest.fixture(autouse=True)
+def verdicts_withdrawn(daemon):
+    """Or the next test would be shown them, on the same moment."""
+    yield
+    for verdict in daemon.get("verdicts")["verdicts"]:
+        daemon.post("withdraw", {"sample_id": verdict["sample_id"]})
 
 
 def test_search_play_correct_and_watch(page, daemon):
@@ -102,7 +104,7 @@ def test_a_finger_corrects_a_boundary_on_a_phone(new_page, daemon):
     page = new_page(**PHONE)
     page.goto(daemon.url)
     moment = search(page, BALL)["moments"][0]
-    expect(page.get_by_role("link", name="Save clip")).to_be_visible()
+    expect(page.get_by_role("button", name="Save clip")).to_be_visible()
     expect(page.locator(".lane .moment").first).to_be_visible()
     scale, start, _ = pixels_a_second(page)
     x, y = middle(start)
@@ -152,6 +154,11 @@ def test_an_event_shows_with_its_picture_and_takes_a_verdict(page, daemon):
     sample = give_verdict(page, daemon, "Right", row)
     assert (sample["verdict"], sample["camera"]) == ("right", "yard")
     assert seconds(event["start"], sample["start"]) == 0
+    page.reload()
+    expect(row.get_by_role("button", name="Right")).to_have_attribute("aria-pressed", "true")
+    press(row, "Withdraw")
+    expect(row.get_by_role("button", name="Right")).to_have_attribute("aria-pressed", "false")
+    assert sample["id"] not in [other["id"] for other in daemon.samples()]
     row.get_by_role("button", name="Play").click()
     expect(page.get_by_role("dialog").locator("video")).to_have_js_property("videoWidth", 224)
 
@@ -207,7 +214,7 @@ def test_health_shows_a_fault_the_captioner_and_an_engine_being_built(page, daem
     assert faults(status, "openapi.json#/components/schemas/Status") == []
     page.route("**/api/status", lambda route: route.fulfill(json=status))
     page.goto(f"{daemon.url}/#health")
-    expect(page.locator("#warnings")).to_contain_text("a camera is down")
+    expect(page.get_by_role("list", name="Problems")).to_contain_text("lost")
     expect(page.locator("#models")).to_contain_text("image encoder for TensorRT in fp16: 1 min 35 s")
     tile = page.locator("#models > li").filter(has=page.get_by_role("heading", name="Captioner"))
     expect(tile).to_contain_text(f"{daemon.get('model/state')['captioner']['active']['name']} (built in)")

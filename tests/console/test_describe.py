@@ -111,7 +111,7 @@ def test_it_says_what_it_lacks(page, daemon, captioner):
     form.get_by_label("Range").select_option("")
     form.get_by_label("Order").select_option("times-first")
     describe("1 event")
-    expect(account).to_contain_text("No captions: some events have no pictures")
+    expect(account).to_contain_text("No captions: Some events have no pictures")
 
 
 def test_on_a_phone_a_caption_stays_text_and_erasing_drops_it(new_page, daemon, captioner):
