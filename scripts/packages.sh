@@ -10,7 +10,7 @@ packages=(
 )
 if [ "${1:?say build, cross or test}" = test ]; then
     packages+=(
-        gstreamer1.0-tools gstreamer1.0-x libgstrtspserver-1.0-dev
+        gstreamer1.0-tools gstreamer1.0-x libgstrtspserver-1.0-dev python3-gi gir1.2-gst-rtsp-server-1.0
         chromium minisign mosquitto mosquitto-clients openssl python3-venv
         default-jre-headless jq man-db procps systemd systemd-container
     )

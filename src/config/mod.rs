@@ -47,6 +47,8 @@ pub struct Config {
     pub assets_dir: PathBuf,
     /// What can be made again: embeddings of files, and TensorRT engines.
     pub cache_dir: PathBuf,
+    /// Who on this machine is served with no token, beside root and the daemon's own user: names or ids.
+    pub allow_users: Vec<String>,
     #[serde(skip)]
     video_cache: Option<PathBuf>,
     pub mqtt: Mqtt,
@@ -248,6 +250,7 @@ impl Default for Config {
             assets_dir: data.join("assets"),
             cache_dir: xdg("XDG_CACHE_HOME", ".cache"),
             pictures_dir: None,
+            allow_users: Vec::new(),
             video_cache: None,
             mqtt: Mqtt::default(),
             http: Http::default(),

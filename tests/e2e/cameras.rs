@@ -101,8 +101,8 @@ fn cameras_that_are_late_or_misstate_the_time_share_batches_and_give_the_same_an
 fn an_overloaded_encoder_is_shared_and_what_it_skips_is_reported() {
     let site = Site::new();
     let names: Vec<String> = (0..24).map(|n| format!("c{n}")).collect();
-    let source =
-        "pipeline = 'videotestsrc is-live=true ! video/x-raw,width=64,height=64,framerate=2/1'\ngate = false";
+    let source = "pipeline = 'videotestsrc is-live=true pattern=checkers-8 \
+                  ! video/x-raw,width=64,height=64,framerate=2/1'\ngate = false";
     let cameras: String = names.iter().map(|name| format!("[cameras.{name}]\n{source}\n")).collect();
     // 48 frames a second in fp32 need about 1.7 TFLOPS, which no single core has.
     let (_broker, client, _) =
@@ -123,7 +123,7 @@ fn broken_cameras_leave_the_others_alone_and_old_footage_expires() {
     let site = Site::new();
     fs::write(site.path("notes.mp4"), "These are notes, not a video.\n".repeat(50)).unwrap();
     let cameras = "[cameras.notes]\nsource = 'notes.mp4'\n[cameras.typo]\npipeline = 'videotestsauce'\n\
-                   [cameras.bars]\npipeline = 'videotestsrc pattern=smpte75'\nretention.index = '3s'";
+                   [cameras.bars]\npipeline = 'videotestsrc pattern=checkers-8'\nretention.index = '3s'";
     let (_broker, client, _) = open_broker(&site, cameras);
     let _daemon = site.serve();
     for (camera, words) in [("notes", "is not a video"), ("typo", "no element \"videotestsauce\"")] {
