@@ -1,11 +1,11 @@
 //! An SQLite file with a format version. A command may use it while the daemon does.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use rusqlite::{Connection, Params, Transaction, TransactionBehavior};
+use rusqlite::{Connection, ErrorCode, Params, Transaction, TransactionBehavior};
 use serde::de::DeserializeOwned;
 
 use crate::sync::lock;
@@ -17,6 +17,7 @@ pub struct Database {
     tables: &'static str,
     /// Opened at its first use, so that a damaged file stops only what needs it.
     connection: Mutex<Option<Connection>>,
+    fault: Mutex<Option<String>>,
 }
 
 /// The first column of each row, as text.
@@ -33,10 +34,22 @@ pub fn json<T: DeserializeOwned>(
     Ok(texts(connection, query, values)?.first().map(|text| serde_json::from_str(text)).transpose()?)
 }
 
+fn verify(connection: &Connection) -> Result<()> {
+    let verdict = texts(connection, "PRAGMA quick_check(1)", [])?.concat();
+    ensure!(verdict == "ok", "it is damaged ({})", verdict.replace('\n', " "));
+    Ok(())
+}
+
+/// Reads all of a file, if it is there.
+pub fn check(path: &Path) -> Result<()> {
+    let check = || verify(&Connection::open(path)?);
+    if path.exists() { check().with_context(|| format!("cannot use {}", path.display())) } else { Ok(()) }
+}
+
 impl Database {
     /// `tables` makes those of a new file.
     pub fn new(path: PathBuf, tables: &'static str) -> Self {
-        Self { path, tables, connection: Mutex::default() }
+        Self { path, tables, connection: Mutex::default(), fault: Mutex::default() }
     }
 
     fn open(&self) -> Result<Connection> {
@@ -68,7 +81,29 @@ impl Database {
             Some(connection) => work(connection),
             None => self.open().and_then(|opened| work(connection.insert(opened))),
         };
-        outcome.with_context(|| format!("cannot use {}", self.path.display()))
+        let outcome = outcome.with_context(|| format!("cannot use {}", self.path.display()));
+        if let Err(error) = &outcome {
+            let code = error.downcast_ref().and_then(rusqlite::Error::sqlite_error_code);
+            if connection.is_none()
+                || matches!(code, Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase))
+            {
+                *lock(&self.fault) = Some(format!("{error:#}"));
+            }
+        }
+        outcome
+    }
+
+    /// Why it cannot be used, if that is known.
+    pub fn fault(&self) -> Option<String> {
+        lock(&self.fault).clone()
+    }
+
+    /// Opens it afresh and reads all of it, and notes how that went.
+    pub fn examine(&self, also: impl FnOnce() -> Result<()>) -> Result<()> {
+        lock(&self.connection).take();
+        let outcome = self.read(verify).and_then(|()| also());
+        *lock(&self.fault) = outcome.as_ref().err().map(|error| format!("{error:#}"));
+        outcome
     }
 
     /// Creates no file.

@@ -23,6 +23,7 @@ mod fuzz;
 mod http;
 mod ingest;
 mod jpeg;
+mod logfile;
 mod memory;
 mod model;
 mod mqtt;

@@ -60,6 +60,7 @@ pub fn write(
         )?;
     }
     writer.seal()?;
-    folder.publish(camera, time::now() - ticks as i64 * TICK)?;
+    let end = time::now();
+    folder.publish(camera, Span { start: end - ticks as i64 * TICK, end })?;
     Ok(Reel::of(&ring))
 }

@@ -13,6 +13,7 @@ use serde_json::Value;
 use super::Check;
 use crate::config::{Config, Source};
 use crate::files;
+use crate::store::used;
 use crate::time::{Clock, SystemClock};
 
 const GPU_NODES: [&str; 6] = [
@@ -54,14 +55,6 @@ fn devices(config: &Config) -> Check {
     }
 }
 
-fn used(folder: &Path) -> u64 {
-    let size = |entry: fs::DirEntry| match entry.metadata() {
-        Ok(found) if found.is_dir() => used(&entry.path()),
-        found => found.map_or(0, |file| file.blocks() * 512),
-    };
-    files::entries(folder).map(size).sum()
-}
-
 /// The bytes that are free.
 fn try_writing(folder: &Path) -> Result<u64> {
     let write = || {
@@ -76,6 +69,9 @@ fn try_writing(folder: &Path) -> Result<u64> {
 fn disk(name: &str, folder: &Path, needed: u64) -> Check {
     let free = match try_writing(folder) {
         Ok(free) => free,
+        Err(error) if crate::store::Disk::of(folder).is_some_and(|disk| disk.lack() > 0) => {
+            return Check::fail(name, error, "free some space, or lower retention.max_bytes");
+        }
         Err(error) => {
             return Check::fail(
                 name,
@@ -120,9 +116,7 @@ fn clock(clock: &dyn Clock) -> Check {
 }
 
 pub fn check(config: &Config, _: Option<&Value>) -> Vec<Check> {
-    let stored: u64 =
-        [&config.data_dir].into_iter().chain(&config.pictures_dir).map(|folder| used(folder)).sum();
-    let needed = config.retention(None).max_bytes.saturating_sub(stored);
+    let needed = config.retention(None).max_bytes.saturating_sub(used(&config.data_dir));
     // The daemon makes its data folder if need be.
     let data = config.data_dir.ancestors().find(|folder| folder.exists()).unwrap_or(&config.data_dir);
     let mut checks =

@@ -4,6 +4,7 @@ mod broker;
 mod cameras;
 mod machine;
 mod models;
+mod storage;
 
 use serde::Serialize;
 use serde_json::Value;
@@ -62,6 +63,13 @@ fn daemon(config: &Config) -> (Option<Value>, Check) {
 /// Each check runs when it is asked for. What a running daemon knows is taken from it, as a camera or a GPU may not serve two.
 pub fn examine(config: &Config) -> impl Iterator<Item = Check> {
     let (status, first) = daemon(config);
-    let groups = [models::check, cameras::check_decoders, machine::check, broker::check, cameras::check];
+    let groups = [
+        models::check,
+        cameras::check_decoders,
+        machine::check,
+        storage::check,
+        broker::check,
+        cameras::check,
+    ];
     [first].into_iter().chain(groups.into_iter().flat_map(move |group| group(config, status.as_ref())))
 }

@@ -41,9 +41,9 @@ impl Store {
     }
 
     pub fn forget_answers(&self, before: Time<Wall>) -> Result<()> {
-        self.file.read(|tables| {
-            Ok(tables.execute("DELETE FROM answers WHERE asked_ns < ?", [before.nanos()]).map(drop)?)
-        })
+        let delete = "DELETE FROM answers WHERE asked_ns < ?";
+        let count = self.file.read(|tables| Ok(tables.execute(delete, [before.nanos()])?))?;
+        if count > 0 { self.file.scrub() } else { Ok(()) }
     }
 
     /// Stores each answer again for which `change` says that it has changed it.

@@ -1,5 +1,7 @@
 //! The file that holds answers, samples and the review queue.
 
+mod traces;
+
 use crate::config::Config;
 use crate::database::Database;
 
@@ -32,6 +34,14 @@ impl Store {
             file: Database::new(config.data_dir.join("feedback.sqlite"), TABLES),
             most_bytes: config.feedback.max_bytes.0,
         }
+    }
+
+    pub fn fault(&self) -> Option<String> {
+        self.file.fault()
+    }
+
+    pub fn examine(&self) -> anyhow::Result<()> {
+        self.file.examine(|| Ok(()))
     }
 
     pub fn close(&self) {

@@ -13,20 +13,22 @@ use crate::service::{Daemon, Desk};
 
 /// It needs no token, so it names no camera.
 pub fn check(daemon: &Daemon) -> Response {
-    let failing =
-        daemon.status().cameras.values().any(|camera| matches!(camera.state, State::Stalled | State::Error));
-    let problems = [
-        (!daemon.broker_connected.load(Ordering::Relaxed), "the broker is away"),
-        (failing, "a camera is down"),
-    ];
-    let problems =
-        Vec::from_iter(problems.into_iter().filter_map(|(holds, problem)| holds.then_some(problem)));
+    let faults = daemon
+        .status()
+        .problems
+        .into_iter()
+        .filter_map(|fault| Some((fault.part, fault.summary?, fault.next_step)));
+    let mut faults = Vec::from_iter(faults);
+    // Cameras that are short of days are alike enough for one to stand for all.
+    faults.dedup_by_key(|(part, _, next_step)| (*part, *next_step));
+    let (problems, next_steps): (Vec<_>, Vec<_>) =
+        faults.into_iter().map(|(_, what, next)| (what, next)).unzip();
     let (code, status) = if problems.is_empty() {
         (StatusCode::OK, "ok")
     } else {
         (StatusCode::SERVICE_UNAVAILABLE, "degraded")
     };
-    json(code, &serde_json::json!({ "status": status, "problems": problems }))
+    json(code, &serde_json::json!({ "status": status, "problems": problems, "next_steps": next_steps }))
 }
 
 pub fn metrics(desk: &Desk) -> Result<Response> {
@@ -77,6 +79,14 @@ pub fn metrics(desk: &Desk) -> Result<Response> {
             frames.with_label_values(&[name, kind]).inc_by(count);
         }
     }
+    let kept = gauge("camera_kept_days", "How far back its footage reaches", &["camera", "kind"])?;
+    for (name, days) in &status.stored {
+        kept.with_label_values(&[name.as_str(), "index"]).set(days.index_days);
+        kept.with_label_values(&[name.as_str(), "pictures"]).set(days.pictures_days);
+    }
+    gauge("problems", "How many problems the status lists", &[])?
+        .with_label_values(unlabelled)
+        .set(status.problems.len() as f64);
     let blind = gauge("watch_blind", "Whether the watch cannot see one of its cameras", &["watch"])?;
     for state in daemon.watch_states().iter().filter(|state| state.watch.is_some()) {
         blind.with_label_values(&[state.name.as_str()]).set(state.is_blind().into());

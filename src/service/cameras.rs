@@ -1,4 +1,4 @@
-//! A device's stored footage: the rings of its cameras and their zones, and its imports.
+//! A device's stored footage: the rings of its cameras and their zones, its imports, and its history.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex};
@@ -6,43 +6,23 @@ use std::sync::{Arc, Mutex};
 use anyhow::Result;
 
 use super::answer::{Code, Gap, Problem, Stretch};
-use super::footage::{Footage, Reel, Tail};
-use super::layout::{Layout, check_known};
+use super::footage::{Footage, Reel};
+use super::layout::{Camera, Layout, check_known};
 use super::request::Request;
+use super::stored::Stored;
 use crate::config::Config;
 use crate::name::Name;
 use crate::question::Places;
-use crate::store::{self, Import, Imports, Kept, Reason, Ring, Segment, Shelf, Space};
+use crate::store::{History, Import, Imports, Reason, Reserve, Ring, Shelf, Space, Timebase, Unfinished};
 use crate::sync::{Current, lock};
-use crate::time::{BootTime, Mapping, Span, TICK, Time, Wall};
+use crate::time::{BootTime, Mapping, Span, Stream, TICK, Wall};
+use crate::tracking::Rect;
 
 pub(super) struct Cameras {
     pub layout: Current<Layout>,
+    pub history: History,
+    pub reserve: Reserve,
     imports: Mutex<Imports>,
-}
-
-/// Any one ring.
-pub(super) struct Stored {
-    pub camera: Name,
-    pub ring: Arc<Ring>,
-    pub import: Option<Arc<Import>>,
-}
-
-impl Stored {
-    /// The wall time at which a segment's clock read zero.
-    pub fn zero(&self, segment: &Segment, mapping: &Mapping) -> Time<Wall> {
-        self.import.as_ref().map_or_else(|| segment.header.timebase.zero(mapping), |import| import.start)
-    }
-
-    pub fn segments_in(&self, range: Span<Wall>, mapping: &Mapping) -> Vec<Arc<Segment>> {
-        let mut segments = self.ring.segments();
-        segments.retain(|segment| {
-            segment
-                .span()
-                .is_some_and(|span| span.placed(self.zero(segment, mapping)).within(range).is_some())
-        });
-        segments
-    }
 }
 
 /// What a search of the footage reads.
@@ -53,26 +33,64 @@ pub(super) struct Survey<'a> {
     pub range: Span<Wall>,
     pub space: &'a Space,
     pub mapping: &'a Mapping,
-    /// A camera with no footage yet was watched from then.
+    /// When the daemon did.
     pub started: BootTime,
+}
+
+/// All that is stored of one view: the camera's own, which may be empty, and then its imports.
+fn reels(rings: &[Stored], name: &Name, zone: Option<&Name>) -> Vec<Reel> {
+    let view = || rings.iter().filter(|stored| stored.camera == *name && stored.zone.as_ref() == zone);
+    let own = view().find(|stored| stored.import.is_none()).map(Stored::reel);
+    let imported = view().filter(|stored| stored.import.is_some()).map(Stored::reel);
+    [own.unwrap_or_default()].into_iter().chain(imported).collect()
+}
+
+/// The part of the picture that a zone's latest footage shows.
+fn stored_crop(reels: &[Reel]) -> Option<Rect> {
+    let zone = reels.iter().find_map(|reel| reel.segments().last()?.header.zone.as_ref())?;
+    let [left, top, right, bottom] = zone.crop.map(|millionths| millionths as f32 / 1e6);
+    Some(Rect { left, top, right, bottom })
 }
 
 impl Cameras {
     pub fn open(config: &Config) -> Result<Self> {
         Ok(Self {
             layout: Current::new(Arc::new(Layout::open(config, None)?)),
+            history: History::open(&config.data_dir)?,
+            reserve: Reserve::new(&config.data_dir, config.retention(None).max_bytes),
             imports: Mutex::new(Imports::new(&config.data_dir)),
         })
     }
 
-    /// When each segment was last written.
+    /// Times at which the machine is known to have run.
     pub fn recorded(&self) -> Vec<BootTime> {
-        self.layout
-            .get()
-            .rings()
-            .flat_map(|(_, ring)| ring.segments())
-            .filter_map(|segment| segment.recorded())
-            .collect()
+        let layout = self.layout.get();
+        let segments = layout.rings().flat_map(|(.., ring)| ring.segments());
+        segments.filter_map(|segment| segment.recorded()).chain(self.history.instants()).collect()
+    }
+
+    /// Notes in the history what each camera is doing.
+    pub fn observe(&self, now: BootTime) {
+        let present = || {
+            let doing = |(name, camera): (&Name, &Arc<Camera>)| {
+                (name.clone(), (camera.doing(), camera.settings.zones.keys().cloned().collect()))
+            };
+            self.layout.get().cameras.iter().map(doing).collect()
+        };
+        self.history.observe(now, present, &|name| self.last_tick(name));
+    }
+
+    /// Notes in the history that the daemon stops.
+    pub fn close(&self, now: BootTime) {
+        self.history.close(now, &|name| self.last_tick(name));
+    }
+
+    fn last_tick(&self, name: &Name) -> Option<(u32, Span<Stream>)> {
+        let layout = self.layout.get();
+        let (.., ring) = layout.rings().find(|(camera, zone, _)| *camera == name && zone.is_none())?;
+        let newest = ring.segments().pop()?;
+        let Timebase::Boot { boot, .. } = newest.header.timebase else { return None };
+        Some((boot, newest.last()?.span))
     }
 
     fn shelves(&self, mapping: &Mapping) -> BTreeMap<Name, Shelf> {
@@ -81,55 +99,90 @@ impl Cameras {
         imports.shelves.clone()
     }
 
+    /// Why each of a camera's imports that cannot be opened cannot.
+    pub fn unreadable_imports(&self, camera: &Name, mapping: &Mapping) -> Vec<String> {
+        self.shelves(mapping)
+            .remove(camera)
+            .into_iter()
+            .flat_map(|shelf| shelf.failures.into_values())
+            .collect()
+    }
+
+    pub fn unfinished(&self) -> Vec<Unfinished> {
+        lock(&self.imports).unfinished()
+    }
+
+    pub fn sweep_imports(&self, has_expired: impl Fn(&Name, &Import) -> bool) -> Result<()> {
+        lock(&self.imports).sweep(has_expired)
+    }
+
+    /// Each camera's own first, and its imports in order of time.
     pub fn all_rings(&self, mapping: &Mapping) -> Vec<Stored> {
-        let stored = |camera: &Name, ring: &Arc<Ring>, import| Stored {
+        let layout = self.layout.get();
+        let stored = |camera: &Name, zone: &Option<Name>, ring: &Arc<Ring>, import| Stored {
             camera: camera.clone(),
+            zone: zone.clone(),
             ring: ring.clone(),
+            key: ring.folder().strip_prefix(&layout.config.data_dir).unwrap_or(ring.folder()).into(),
             import,
         };
         let mut rings =
-            Vec::from_iter(self.layout.get().rings().map(|(camera, ring)| stored(camera, ring, None)));
+            Vec::from_iter(layout.rings().map(|(camera, zone, ring)| stored(camera, zone, ring, None)));
         for (camera, shelf) in self.shelves(mapping) {
             for import in shelf.imports() {
-                rings.extend(import.rings.values().map(|ring| stored(&camera, ring, Some(import.clone()))));
+                rings.extend(
+                    import.rings.iter().map(|(zone, ring)| stored(&camera, zone, ring, Some(import.clone()))),
+                );
             }
         }
         rings
     }
 
+    /// Each camera, with its zones. One that has left the settings is there for as long as it has footage.
+    pub fn views(&self, rings: &[Stored]) -> BTreeMap<Name, BTreeSet<Name>> {
+        let (layout, mut views) = (self.layout.get(), BTreeMap::<Name, BTreeSet<Name>>::new());
+        for Stored { camera, zone, ring, import, .. } in rings {
+            let is_set = layout.cameras.get(camera).is_some_and(|camera| camera.rings.contains_key(zone));
+            if is_set || import.is_some() || !ring.is_empty() {
+                views.entry(camera.clone()).or_default().extend(zone.clone());
+            }
+        }
+        lock(&self.imports).shelves.keys().for_each(|camera| _ = views.entry(camera.clone()).or_default());
+        views
+    }
+
+    /// The cameras `named`, or all if none is, of those that have anything at all on the disk.
+    pub fn chosen(&self, named: &[String], rings: &[Stored]) -> Result<BTreeSet<Name>, Problem> {
+        let mut known = BTreeSet::from_iter(rings.iter().map(|stored| stored.camera.clone()));
+        known.extend(
+            self.views(rings).into_keys().chain(self.unfinished().into_iter().map(|import| import.camera)),
+        );
+        check_known(named, known.iter(), Code::UnknownCamera)?;
+        known.retain(|camera| named.is_empty() || named.contains(&camera.to_string()));
+        Ok(known)
+    }
+
     /// Those of the cameras `named`, or of all if none is, even if they are no longer in the settings.
     pub fn rings_of(&self, named: &[String], mapping: &Mapping) -> Result<Vec<Stored>, Problem> {
         let mut rings = self.all_rings(mapping);
-        check_known(named, rings.iter().map(|stored| &stored.camera), Code::UnknownCamera)?;
-        rings.retain(|stored| named.is_empty() || named.contains(&stored.camera.to_string()));
+        let chosen = self.chosen(named, &rings)?;
+        rings.retain(|stored| chosen.contains(&stored.camera));
         Ok(rings)
     }
 
     /// The names that a question may use: the cameras, and the zones of those `chosen`, or of all if none is.
     pub fn places(&self, chosen: &[String], mapping: &Mapping) -> Places {
-        let layout = self.layout.get();
-        let cameras =
-            BTreeSet::from_iter(layout.cameras.keys().cloned().chain(self.shelves(mapping).into_keys()));
-        let among = cameras.iter().filter(|name| chosen.is_empty() || chosen.contains(&name.to_string()));
+        let views = self.views(&self.all_rings(mapping));
+        let among = views.iter().filter(|(name, _)| chosen.is_empty() || chosen.contains(&name.to_string()));
         Places {
-            zones: among.flat_map(|name| layout.zones_of(name)).cloned().collect(),
-            cameras: Vec::from_iter(cameras),
+            zones: among.flat_map(|(_, zones)| zones).cloned().collect(),
+            cameras: views.into_keys().collect(),
         }
     }
 
     /// All that is stored of one view: the camera's own, which may be empty, and then its imports.
     pub fn reels(&self, name: &Name, zone: Option<&Name>, mapping: &Mapping) -> Vec<Reel> {
-        let own = self
-            .layout
-            .get()
-            .cameras
-            .get(name)
-            .and_then(|camera| Some(Reel::of(camera.rings.get(&zone.cloned())?)));
-        let imports = self.shelves(mapping).get(name).map(Shelf::imports).unwrap_or_default();
-        let imported = imports
-            .iter()
-            .filter_map(|import| Some(Reel::of(import.rings.get(&zone.cloned())?).dated(import.start)));
-        [own.unwrap_or_default()].into_iter().chain(imported).collect()
+        reels(&self.all_rings(mapping), name, zone)
     }
 
     /// Gives `read` one view's footage in a range, and a way to get the picture of a frame's embedding.
@@ -149,21 +202,6 @@ impl Cameras {
         })
     }
 
-    /// `held` gives the segments of a ring that must stay.
-    pub fn expire(&self, mapping: &Mapping, held: impl Fn(&Ring) -> BTreeSet<u64>) -> Result<()> {
-        let (layout, mut cameras) = (self.layout.get(), BTreeMap::<Name, Vec<Kept>>::new());
-        for Stored { camera, ring, import } in self.all_rings(mapping) {
-            let (retention, imported) = (layout.retention(&camera), import.map(|import| import.first_seen));
-            cameras.entry(camera).or_default().push(Kept { held: held(&ring), ring, retention, imported });
-        }
-        store::enforce(
-            &Vec::from_iter(cameras.into_values()),
-            layout.config.retention(None).max_bytes,
-            mapping,
-        )?;
-        lock(&self.imports).sweep()
-    }
-
     /// Visits each view in turn, so that only one is in memory. Gives the gaps that belong to no view.
     pub fn survey(
         &self,
@@ -176,46 +214,46 @@ impl Cameras {
         let among = |wanted: &[String], name: Option<&Name>| {
             wanted.is_empty() || name.is_some_and(|name| wanted.iter().any(|text| text == name.as_str()))
         };
-        let (layout, shelves, mut lost) = (self.layout.get(), self.shelves(mapping), Vec::new());
-        let mut names: BTreeSet<&Name> = layout.cameras.keys().chain(shelves.keys()).collect();
-        check_known(cameras, names.iter().copied(), Code::UnknownCamera)?;
-        names.retain(|name| among(cameras, Some(name)));
-        check_known(zones, names.iter().flat_map(|name| layout.zones_of(name)), Code::UnknownZone)?;
+        self.observe(mapping.current());
+        let (layout, rings, mut lost) = (self.layout.get(), self.all_rings(mapping), Vec::new());
+        let mut views = self.views(&rings);
+        check_known(cameras, views.keys(), Code::UnknownCamera)?;
+        views.retain(|name, _| among(cameras, Some(name)));
+        check_known(zones, views.values().flatten(), Code::UnknownZone)?;
 
-        for name in names {
-            let camera = layout.cameras.get(name);
+        for (name, own_zones) in &views {
+            let configured = layout.cameras.get(name);
             for zone in
-                [None].into_iter().chain(layout.zones_of(name).map(Some)).filter(|zone| among(zones, *zone))
+                [None].into_iter().chain(own_zones.iter().map(Some)).filter(|zone| among(zones, *zone))
             {
+                let camera = configured.filter(|camera| camera.rings.contains_key(&zone.cloned()));
                 // The state first: a camera that has finished by now has all its ticks in the ring.
                 let state = camera.map(|camera| camera.status.get().state);
-                let reels = self.reels(name, zone, mapping);
-                let whole = zone.map(|_| self.reels(name, None, mapping)).unwrap_or_default();
-                let mut footage = Footage::gather(name, zone, &reels[0], space, mapping, range);
+                let own = reels(&rings, name, zone);
+                let whole = zone.map(|_| reels(&rings, name, None)).unwrap_or_default();
+                let mut footage = Footage::gather(name, zone, &own[0], space, mapping, range);
                 if let Some(tail) =
                     camera.zip(state).and_then(|(c, state)| c.tail(state, mapping, footage.end()))
                 {
                     footage.finish(&tail, mapping.wall(started));
                 }
-                reels[1..].iter().for_each(|reel| footage.overlay(reel, Span::ALWAYS, space, mapping));
-                if camera.is_none() && range != Span::ALWAYS {
-                    let tail = Tail { end: mapping.now(), reason: Reason::NotRecorded, in_flight: 0 };
-                    footage.finish(&tail, mapping.now());
+                own[1..].iter().for_each(|reel| footage.overlay(reel, Span::ALWAYS, space, mapping));
+                // A zone that is gone leaves no gap: its time is in the whole picture.
+                if zone.is_some() && camera.is_none() && zones.is_empty() && footage.runs.is_empty() {
+                    continue;
                 }
-                if let Some(crop) =
-                    camera.zip(zone).and_then(|(camera, zone)| camera.settings.zones.get(zone))
-                {
-                    footage.take_subjects_from(&whole, mapping, crop.rect());
+                let recent = mapping.now() - layout.retention(name).index;
+                footage.explain(
+                    &self.history.story(name, zone, mapping),
+                    Span { start: recent, end: mapping.now() },
+                );
+                let crop = camera.zip(zone).and_then(|(camera, zone)| camera.settings.zones.get(zone));
+                if let Some(crop) = crop.map(|crop| crop.rect()).or_else(|| stored_crop(&own)) {
+                    footage.take_subjects_from(&whole, mapping, crop);
                 }
                 visit(&mut footage)?;
             }
-            let is_damaged = |import: &Arc<Import>| {
-                import.start < range.end && import.rings.values().any(|ring| !ring.damaged().is_empty())
-            };
-            if shelves
-                .get(name)
-                .is_some_and(|shelf| !shelf.failures.is_empty() || shelf.imports().iter().any(is_damaged))
-            {
+            if !self.unreadable_imports(name, mapping).is_empty() {
                 // The time that an unreadable import holds is not known, so one tick stands for it.
                 let span = Span { start: mapping.now() - TICK, end: mapping.now() };
                 lost.push(Gap { stretch: Stretch::new(name, None, span, None), reason: Reason::Damaged });

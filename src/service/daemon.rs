@@ -9,11 +9,11 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 
 use super::answer::{Answer, Code, Problem};
+use super::archive::{Holds, Keeper};
 use super::cameras::Survey;
 use super::describe::Jobs;
 use super::device::{Change, Device};
 use super::engine::{Engine, Method};
-use super::holds::Holds;
 use super::layout::Layout;
 use super::orders::{OpenChunks, Orders};
 use super::pictures::Clips;
@@ -27,11 +27,13 @@ use crate::feedback::{RefreshRequest, Store};
 use crate::fleet::Report;
 use crate::model::{Slot, Vision};
 use crate::name::{Name, excerpt};
-use crate::sync::{Stop, lock};
+use crate::store::Reserve;
+use crate::sync::{Current, Stop, lock};
 use crate::time::{BootTime, Time, Wall};
 use crate::watchdog::Task;
 
 const HOUSEKEEPING: Duration = Duration::from_secs(5);
+const OBSERVE_EVERY: Duration = Duration::from_millis(250);
 const WATCH_EVERY: Duration = Duration::from_millis(100);
 const REINDEX_EVERY: Duration = Duration::from_secs(1);
 const REINDEX_AFTER_FAILURE: Duration = Duration::from_secs(60);
@@ -41,6 +43,8 @@ pub struct Daemon {
     pub(super) device: Device,
     pub(super) recorders: Recorders,
     pub(super) holds: Holds,
+    /// What the last round of expiry found.
+    pub(super) keeper: Current<Keeper>,
     pub(super) clips: Clips,
     pub(super) jobs: Jobs,
     pub watches: Watches,
@@ -66,13 +70,23 @@ pub(super) fn guarded<T>(work: impl FnOnce() -> Result<T, Problem>) -> Result<T,
 }
 
 impl Daemon {
-    /// Starts a thread for each camera, and one each to watch, to expire footage, and to bring it to a new encoder.
+    /// Starts a thread for each camera, and one each to watch, to keep the history, to expire footage, and to bring
+    /// it to a new encoder.
     pub fn start(config: &Config) -> Result<Arc<Self>> {
-        let device = Device::open(config, true)?;
+        let open = || -> Result<_> {
+            let device = Device::open(config, true)?;
+            if let Err(error) = device.samples.examine() {
+                tracing::error!("verdicts cannot be stored: {error:#}");
+            }
+            Ok((Watches::open(&device)?, device))
+        };
+        let (watches, device) =
+            Reserve::new(&config.data_dir, config.retention(None).max_bytes).lend(open)?;
         let daemon = Arc::new(Self {
             started: device.timeline.mapping().current(),
-            holds: Holds::open(&config.data_dir)?,
-            watches: Watches::open(&device)?,
+            holds: Holds::new(&config.data_dir),
+            keeper: Current::new(Arc::default()),
+            watches,
             device,
             recorders: Recorders::default(),
             clips: Clips::default(),
@@ -87,7 +101,11 @@ impl Daemon {
             stop: Stop::default(),
             threads: Mutex::default(),
         });
+        // Before anything is served that should have expired, or is indexed again over what is held.
+        daemon.observe();
+        daemon.tidy();
         daemon.recorders.arrange(&daemon.device)?;
+        daemon.repeat("history", Self::observe)?;
         daemon.spawn("watches", |daemon| {
             let mut watcher = Watcher::default();
             while daemon.stop.sleep(WATCH_EVERY) {
@@ -96,7 +114,11 @@ impl Daemon {
             }
             watcher.finish(&daemon.device, &daemon.watches);
         })?;
-        daemon.repeat("retention", Self::tidy)?;
+        daemon.spawn("retention", |daemon| {
+            while daemon.stop.sleep(HOUSEKEEPING) {
+                daemon.tidy();
+            }
+        })?;
         daemon.repeat("reindex", |daemon| {
             let left = |count| daemon.reindexing.store(count, Ordering::Relaxed);
             let outcome = daemon.device.holdings().reindex(&daemon.device.models.vision, &daemon.stop, left);
@@ -107,20 +129,48 @@ impl Daemon {
         Ok(daemon)
     }
 
-    fn tidy(&self) -> Duration {
+    fn observe(&self) -> Duration {
+        self.device.cameras.observe(self.device.timeline.mapping().current());
+        if let Err(error) = self.device.cameras.history.save() {
+            tracing::debug!("cannot write the history: {error:#}");
+        }
+        OBSERVE_EVERY
+    }
+
+    fn pulse(&self) {
+        let history = &self.device.cameras.history;
+        if let Err(error) = history.save().and(history.pulse(self.device.timeline.mapping().current())) {
+            tracing::debug!("cannot write the history: {error:#}");
+        }
+    }
+
+    /// A file that could not be used is tried again, as its disk may have room by now.
+    fn recover(&self) {
+        if self.samples().fault().is_some() && self.samples().examine().is_ok() {
+            tracing::info!("feedback.sqlite can be used again");
+        }
+        if self.watches.journal.check_loaded().is_err() && self.watches.load(&self.device).is_ok() {
+            match self.watches.configure(&self.device, &self.device.cameras.layout.get()) {
+                Ok(()) => tracing::info!("the watches run again"),
+                Err(error) => tracing::error!("{error:#}"),
+            }
+        }
+    }
+
+    fn tidy(&self) {
         let _task = Task::long("expiring footage");
-        if let Err(error) = self.holds.expire_the_rest(&self.device) {
-            tracing::error!("cannot expire footage: {error:#}");
+        let (before, mut keeper) = (self.keeper.get(), (*self.keeper.get()).clone());
+        self.archive().expire(&mut keeper);
+        for (camera, kept) in &keeper.days {
+            if kept.is_cut() && !before.days.get(camera).is_some_and(|before| before.is_cut()) {
+                tracing::warn!(%camera, "footage goes before its time, for want of room or of retention.max_bytes");
+            }
         }
-        if let Err(error) = self
-            .samples()
-            .forget_answers(self.now() - self.device.cameras.layout.get().config.retention(None).index)
-        {
-            tracing::debug!("{error:#}");
-        }
+        self.keeper.set(Arc::new(keeper));
+        self.pulse();
+        self.recover();
         self.device.models.watch_trial();
         crate::memory::release_free_memory();
-        HOUSEKEEPING
     }
 
     /// `work` says how long to wait before its next turn.
@@ -157,6 +207,8 @@ impl Daemon {
         while asked.elapsed() < SHUTDOWN && !has_stopped() {
             thread::sleep(Duration::from_millis(20));
         }
+        self.device.cameras.close(self.device.timeline.mapping().current());
+        self.pulse();
     }
 
     /// Takes the cameras, watches and retention from settings that have been read again, or nothing if any is bad.
@@ -173,6 +225,7 @@ impl Daemon {
             let layout = Layout::open(&config, Some(&current.get()))?;
             self.watches.configure(&self.device, &layout)?;
             current.set(Arc::new(layout));
+            self.observe();
             self.recorders.arrange(&self.device)
         };
         let error = config.and_then(apply).err().map(|error| format!("{error:#}"));

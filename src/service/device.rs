@@ -41,13 +41,12 @@ pub(super) fn open_footage(config: &Config) -> Result<(File, Cameras, Timeline)>
 impl Device {
     pub fn open(config: &Config, serving: bool) -> Result<Self> {
         let (claim, cameras, timeline) = open_footage(config)?;
-        Ok(Self {
-            models: Models::open(config, serving)?,
-            cameras,
-            samples: Store::new(config),
-            timeline,
-            _claim: claim,
-        })
+        let samples = Store::new(config);
+        let holdings = Holdings { cameras: &cameras, samples: &samples, mapping: timeline.mapping() };
+        Ledger::new(&config.data_dir)
+            .meet_built_in(&Package::built_in(), |space| holdings.check_can_leave(space))
+            .unwrap_or_else(|error| tracing::warn!("{error:#}"));
+        Ok(Self { models: Models::open(config, serving)?, cameras, samples, timeline, _claim: claim })
     }
 
     pub fn holdings(&self) -> Holdings<'_> {

@@ -1,19 +1,42 @@
 //! Indexes a recording into the data folder, at its real time. A daemon may be running.
 
+use std::cell::Cell;
 use std::path::Path;
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
+use bytesize::ByteSize;
 
 use super::footage::Reel;
 use super::video::{Progress, VideoIndexer};
+use crate::config::Config;
 use crate::files;
 use crate::ingest::{self, Indexing};
 use crate::name::Name;
-use crate::store::{self, ImportFolder, Ring, SegmentLimits, Writer};
-use crate::time::{Mapping, SECOND, Span, Time, Wall};
+use crate::store::{self, Disk, ImportFolder, Quota, Ring, SegmentLimits, Writer};
+use crate::time::{Mapping, Nanos, SECOND, Span, Time, Wall};
 
 /// A segment's table of ticks is allocated whole, and most recordings are a few minutes long.
 const SEGMENTS: SegmentLimits = SegmentLimits { length: 600 * SECOND, ..SegmentLimits::LARGEST };
+
+/// The bytes that an import can take without pushing other footage out, and what to do if that is too few.
+fn room(config: &Config, camera: &Name) -> (u64, &'static str) {
+    let [rings, imports] = ["rings", "imports"].map(|folder| config.data_dir.join(folder));
+    let is_own = |ring: &std::path::PathBuf| ring.file_stem().is_some_and(|stem| stem == camera.as_str());
+    let own = files::entries(&rings)
+        .map(|entry| entry.path())
+        .filter(is_own)
+        .chain([imports.join(camera.as_str())]);
+    let left = |budget: u64, used: u64| {
+        (budget.saturating_sub(used), "raise retention.max_bytes, or erase some footage")
+    };
+    let disk = Disk::of(&config.data_dir).map_or(u64::MAX, |disk| disk.free.saturating_sub(disk.headroom));
+    left(config.retention(None).max_bytes, store::used(&rings) + store::used(&imports))
+        .min(left(
+            config.retention(config.cameras.get(camera)).max_bytes,
+            own.map(|folder| store::used(&folder)).sum(),
+        ))
+        .min((disk, "free some space on the disk"))
+}
 
 impl VideoIndexer<'_> {
     /// Gives the time that the recording covers. Importing a file again only dates it anew.
@@ -29,29 +52,52 @@ impl VideoIndexer<'_> {
         let sha256 = ingest::fingerprint(path)?;
         let folder = ImportFolder::new(data_dir, camera, &sha256);
         let claim = store::claim(folder.path(), true)?;
-        let settings = self.config.cameras.get(camera);
+        let ((room, remedy), settings) = (room(self.config, camera), self.config.cameras.get(camera));
+        let (quota, is_announced) = (Quota::new(room), Cell::new(false));
+        let progress =
+            |done: Nanos, length: Option<Nanos>| {
+                if let Some(length) = length {
+                    quota.expect(length - done);
+                }
+                if !is_announced.replace(true) {
+                    // Without it, any erasure of this camera takes what an interruption leaves.
+                    drop(folder.begin(Span {
+                        start,
+                        end: length.map_or(Time::MAX, |length| start + length + SECOND),
+                    }));
+                }
+                progress(done, length)
+            };
         let mut covered = Span { start, end: start };
         for Indexing { zone, view } in Indexing::of(settings, self.config.retention(settings)) {
             let ring = Ring::open(&folder.ring(zone.as_ref().map(|zone| &zone.name)))?;
-            let oldest = ring.segments().first().and_then(|segment| segment.span());
-            if oldest.is_some_and(|span| span.start > Time::ZERO) {
-                // The start of an earlier import has expired.
-                ring.segments().iter().try_for_each(|segment| ring.remove(segment.sequence))?;
+            let segments = ring.segments();
+            let starts_late =
+                segments.first().and_then(|first| first.span()).is_some_and(|span| span.start > Time::ZERO);
+            if starts_late || segments.windows(2).any(|pair| pair[0].sequence + 1 < pair[1].sequence) {
+                // Some of an earlier import has expired.
+                segments.iter().try_for_each(|segment| ring.remove(segment.sequence))?;
             }
-            let writer =
-                Writer::new(ring.clone(), camera.as_str(), self.bundle.space(), SEGMENTS).for_zone(zone);
-            if let Err(error) = self.index(writer, view, path, &sha256, progress) {
-                // What was indexed stays, so that the next try resumes.
-                if covered.length() == 0 && ring.segments().is_empty() {
+            let writer = Writer::new(ring.clone(), camera.as_str(), self.bundle.space(), SEGMENTS);
+            if let Err(error) =
+                self.index(writer.for_zone(zone).within(quota.clone()), view, path, &sha256, &progress)
+            {
+                // Otherwise what was indexed stays, so that the next try resumes.
+                if !folder.is_published() && (quota.is_exceeded() || covered.length() == 0 && ring.is_empty())
+                {
                     folder.remove()?;
                 }
-                return Err(error);
+                let (file, room) = (path.display(), ByteSize(room));
+                let too_large = anyhow!(
+                    "{file} does not fit in the {room} that other footage leaves of the budget and the disk: {remedy}"
+                );
+                return Err(if quota.is_exceeded() { too_large } else { error });
             }
             covered = Reel::of(&ring).dated(start).extent(&Mapping::default()).unwrap_or(covered);
         }
         // The daemon needs the lock as soon as it sees the card.
         drop(claim);
-        folder.publish(&path.file_name().unwrap_or_default().to_string_lossy(), start)?;
+        folder.publish(&path.file_name().unwrap_or_default().to_string_lossy(), covered)?;
         Ok(covered)
     }
 }

@@ -12,8 +12,8 @@ use crate::config::{self, Config, Source};
 use crate::files;
 use crate::ingest::{State, Status};
 use crate::name::{Name, excerpt};
-use crate::store::{Reason, Retention, Ring};
-use crate::time::{Mapping, Nanos, SECOND, TICK, Time, Wall};
+use crate::store::{Doing, Reason, Retention, Ring};
+use crate::time::{Mapping, Nanos, SECOND, Span, TICK, Time, Wall};
 
 /// How far the ring of a healthy camera may trail the clock.
 pub(super) const IN_FLIGHT: Nanos = 6 * SECOND;
@@ -30,8 +30,8 @@ pub(super) struct Camera {
 pub(super) struct Layout {
     pub config: Config,
     pub cameras: BTreeMap<Name, Arc<Camera>>,
-    /// The rings of cameras and zones since removed, whose footage must still expire.
-    retired: Vec<(Name, Arc<Ring>)>,
+    /// The rings of cameras and zones since removed, whose footage stays until it expires.
+    retired: Vec<(Name, Option<Name>, Arc<Ring>)>,
 }
 
 /// A camera is paused for as long as this file is there.
@@ -60,9 +60,9 @@ impl Layout {
         let open = |path: &PathBuf| match before
             .into_iter()
             .flat_map(Self::rings)
-            .find(|(_, ring)| ring.folder() == path)
+            .find(|(.., ring)| ring.folder() == path)
         {
-            Some((_, ring)) => Ok(ring.clone()),
+            Some((.., ring)) => Ok(ring.clone()),
             None => Ring::open(path),
         };
         let mut cameras = BTreeMap::new();
@@ -89,23 +89,25 @@ impl Layout {
         let mut retired = Vec::new();
         for path in unused.into_iter().filter(|path| path.is_dir()) {
             if let Some(camera) = path.file_stem().and_then(|stem| stem.to_str()?.parse().ok()) {
-                retired.push((camera, open(&path)?));
+                let zone = path.extension().and_then(|zone| zone.to_str()?.parse().ok());
+                retired.push((camera, zone, open(&path)?));
             }
         }
         Ok(Self { config: config.clone(), cameras, retired })
     }
 
-    /// Each ring that a daemon wrote, with its camera.
-    pub fn rings(&self) -> impl Iterator<Item = (&Name, &Arc<Ring>)> {
+    /// Each ring that a daemon wrote, with its camera and zone.
+    pub fn rings(&self) -> impl Iterator<Item = (&Name, &Option<Name>, &Arc<Ring>)> {
         let own = self
             .cameras
             .iter()
-            .flat_map(|(name, camera)| camera.rings.values().map(move |ring| (name, ring)));
-        own.chain(self.retired.iter().map(|(name, ring)| (name, ring)))
+            .flat_map(|(name, camera)| camera.rings.iter().map(move |(zone, ring)| (name, zone, ring)));
+        own.chain(self.retired.iter().map(|(name, zone, ring)| (name, zone, ring)))
     }
 
-    pub fn zones_of(&self, camera: &Name) -> impl Iterator<Item = &Name> + use<'_> {
-        self.cameras.get(camera).into_iter().flat_map(|camera| camera.rings.keys().flatten())
+    /// Those that it has, and those that it has had.
+    pub fn zones_of<'a>(&'a self, camera: &'a Name) -> impl Iterator<Item = &'a Name> {
+        self.rings().filter(move |(name, ..)| *name == camera).flat_map(|(_, zone, _)| zone)
     }
 
     pub fn retention(&self, camera: &Name) -> Retention {
@@ -114,21 +116,53 @@ impl Layout {
 }
 
 impl Camera {
-    /// What is missing after the footage that ends at `end`.
+    /// Whether its source is a file that is indexed at full speed, and so is not tied to the clock.
+    fn is_recording(&self) -> bool {
+        matches!(self.settings.source, Source::File { realtime: false, .. })
+    }
+
+    /// Why it is losing footage or pictures, if it is.
+    pub fn storage_fault(&self) -> Option<String> {
+        self.rings.values().find_map(|ring| ring.fault())
+    }
+
+    pub fn wants_room(&self) -> bool {
+        self.status.get().state == State::Streaming || self.doing() == Doing::Missing(Reason::StorageError)
+    }
+
+    /// Whether footage of `span` may still come.
+    pub fn may_yet_record(&self, span: Span<Wall>, mapping: &Mapping) -> bool {
+        let state = self.status.get().state;
+        let in_flight = if state == State::Streaming { IN_FLIGHT } else { 0 };
+        state != State::Finished && span.end > mapping.now() - in_flight
+    }
+
+    pub fn doing(&self) -> Doing {
+        match self.status.get().state {
+            State::Error if self.storage_fault().is_some() => Doing::Missing(Reason::StorageError),
+            _ if self.is_recording() => Doing::Unwatched,
+            State::Streaming => Doing::Recording,
+            State::Connecting => Doing::Connecting,
+            State::Finished => Doing::Missing(Reason::NotRecorded),
+            State::Paused => Doing::Missing(Reason::Paused),
+            State::Stalled => Doing::Missing(Reason::Stalled),
+            State::Error => Doing::Missing(Reason::CameraDown),
+        }
+    }
+
+    /// What is missing after the footage that ends at `end`. For a live camera the history has the last word on why.
     pub fn tail(&self, state: State, mapping: &Mapping, end: Option<Time<Wall>>) -> Option<Tail> {
-        // It is indexed at full speed, and so is not tied to the clock.
-        let recording = matches!(self.settings.source, Source::File { realtime: false, .. });
+        let recording = self.is_recording();
         let (reason, in_flight) = match state {
             State::Finished => return None,
-            State::Paused => (Reason::Paused, 0),
-            State::Connecting | State::Streaming if recording => (Reason::Indexing, 0),
+            State::Paused if recording => (Reason::Paused, 0),
             State::Error if recording => (Reason::Unreadable, 0),
+            _ if recording => (Reason::Indexing, 0),
             State::Streaming => (Reason::NoFrames, IN_FLIGHT),
-            State::Stalled => (Reason::Stalled, 0),
-            State::Connecting | State::Error => (Reason::CameraDown, 0),
+            _ => (Reason::NotRecorded, 0),
         };
         // The rest of such a file lies ahead of now.
         let ahead = end.filter(|_| recording).map(|end| end + self.status.get().remaining.max(TICK));
-        Some(Tail { end: ahead.unwrap_or(mapping.now()), reason, in_flight })
+        Some(Tail { end: ahead.unwrap_or(mapping.now()), reason, in_flight, is_live: !recording })
     }
 }

@@ -1,16 +1,15 @@
 //! Answers requests from stored footage. The command line, MQTT and HTTP are thin adapters over this.
 
 mod answer;
+mod archive;
 mod calls;
 mod cameras;
 mod daemon;
 mod describe;
 mod device;
 mod engine;
-mod erase;
 mod fleet;
 mod footage;
-mod holds;
 mod import;
 mod inquiry;
 mod layout;
@@ -18,18 +17,21 @@ mod like;
 mod models;
 mod orders;
 mod pictures;
+mod problems;
 mod recorders;
 mod reindex;
 mod request;
 mod review;
 mod sampling;
 mod status;
+mod stored;
 mod subjects;
 mod verdict;
 mod video;
 mod watches;
 
 pub use answer::{Answer, AnswerStatus, Code, Gap, Moment, Problem, Searched, Stretch, Understood};
+pub use archive::check_holds;
 pub use calls::{Call, Desk, Kind, MOST_PAYLOAD_BYTES, Reply};
 pub use daemon::Daemon;
 pub use describe::{Chain, Describe, Description, Job, Order, Phase, Step};
@@ -40,6 +42,7 @@ pub use footage::Reel;
 pub use layout::pause_mark;
 pub use orders::Chunks;
 pub use pictures::{Keep, stored_pictures};
+pub use problems::RESTORE;
 pub use request::{MOST_MOMENTS, Request};
 pub use verdict::Feedback;
 pub use video::{Progress, Video, VideoIndexer};

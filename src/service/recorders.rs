@@ -106,6 +106,7 @@ impl Recorders {
             false => files::remove_if_there(&mark).map_err(Into::into),
         };
         layout.cameras[name].status.pause(paused);
+        device.cameras.observe(device.timeline.mapping().current());
         tracing::info!(camera = %name, "{}", if paused { "paused" } else { "resumed" });
         self.arrange(device)?;
         Ok(recorded.context("that is done, but a restart would undo it")?)

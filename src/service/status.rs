@@ -5,7 +5,9 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use super::answer::in_milliseconds;
+use super::archive::DaysKept;
 use super::daemon::Daemon;
+use super::problems::Fault;
 use crate::config::Provider;
 use crate::ingest::CameraStatus;
 use crate::model::Placement;
@@ -30,13 +32,18 @@ pub struct DeviceStatus {
     pub provider: Provider,
     pub inference: BTreeMap<&'static str, Placement>,
     pub cameras: BTreeMap<Name, CameraStatus>,
+    pub stored: BTreeMap<Name, DaysKept>,
+    pub problems: Vec<Fault>,
 }
 
 impl Daemon {
     pub fn status(&self) -> DeviceStatus {
         let (mapping, engine, vision) =
             (self.device.timeline.mapping(), self.device.models.engine.get(), self.vision());
+        let keeper = self.keeper.get();
         DeviceStatus {
+            stored: keeper.days.clone(),
+            problems: self.faults(&keeper),
             protocol: PROTOCOL,
             version: env!("CARGO_PKG_VERSION"),
             updated_at: mapping.now().timestamp(),

@@ -53,19 +53,31 @@ impl Segment {
         Ok(kept().filter_map(|(note, _)| Some(note.look()?.thumbnail)).collect())
     }
 
-    /// The ticks go first, and then whatever no tick refers to, so that running it again completes it.
     fn erase(&self, range: Span<Stream>) -> Result<Nanos> {
+        self.rewrite(range, |_| Content::Unexamined(Reason::Erased))
+    }
+
+    fn drop_pictures(&self, range: Span<Stream>) -> Result<Nanos> {
+        let bare = |place| Place { picture_checksum: 0, picture_bytes: 0, ..place };
+        self.rewrite(range, |content| match content {
+            Content::Encoded(place) => Content::Encoded(bare(place)),
+            Content::Held(place) => Content::Held(bare(place)),
+            unexamined => unexamined,
+        })
+    }
+
+    /// Changes the ticks that touch `range`, and gives how long they are. Then it blanks whatever no tick refers to,
+    /// so that running it again completes it.
+    fn rewrite(&self, range: Span<Stream>, change: impl Fn(Content) -> Content) -> Result<Nanos> {
         let (header, index, mut erased) =
             (&self.header, File::options().write(true).open(self.file(INDEX))?, 0);
-        let (reading, content) = (lock(&self.checked), Content::Unexamined(Reason::Erased));
+        let reading = lock(&self.checked);
         for slot in 0..self.len() {
-            let Some(tick) =
-                self.tick(slot).filter(|tick| tick.content != content && tick.span.within(range).is_some())
-            else {
-                continue;
-            };
+            let changes =
+                |tick: &Tick| change(tick.content) != tick.content && tick.span.within(range).is_some();
+            let Some(tick) = self.tick(slot).filter(changes) else { continue };
             index.write_all_at(
-                &Tick { content, ..tick }.encode(header.salt, slot),
+                &Tick { content: change(tick.content), ..tick }.encode(header.salt, slot),
                 header.tick_offset(slot) as u64,
             )?;
             erased += tick.span.length();
@@ -78,6 +90,7 @@ impl Segment {
         });
         blank(&index, row(0), kept.iter().map(|place| row(place.row)..row(place.row + 1)))?;
         kept.extend(self.erase_notes(&ticks)?);
+        kept.retain(|place| place.picture_bytes > 0);
         kept.sort_by_key(|place| place.picture_offset);
         let jpegs = kept.iter().map(|place| {
             place.picture_offset.into()..u64::from(place.picture_offset) + u64::from(place.picture_bytes)
@@ -91,15 +104,84 @@ impl Segment {
     }
 }
 
+/// A picture that was taken in some time, and stands for later time too.
+pub struct Echo {
+    checksum: u32,
+    /// The later time.
+    pub span: Span<Stream>,
+    /// The sequence numbers of the segments that show it.
+    segments: Vec<u64>,
+}
+
 impl Ring {
-    /// Erases each tick of a segment that touches `range`, and gives how long they were.
+    /// The last picture that a segment took in `range`, if it is shown after that.
+    pub fn echo(&self, segment: &Segment, range: Span<Stream>) -> Option<Echo> {
+        let shown = |segment: &Segment| {
+            let pictured =
+                |tick: Tick| Some((tick.span, tick.place().filter(|place| place.picture_bytes > 0)?));
+            Vec::from_iter(segment.ticks().into_iter().filter_map(pictured))
+        };
+        let own = shown(segment);
+        let &(last, place) = own.iter().rfind(|(span, _)| span.start < range.end)?;
+        let (taken, _) = own.iter().find(|(_, other)| other.picture_offset == place.picture_offset)?;
+        taken.within(range)?;
+        let mut echo = Echo {
+            checksum: place.picture_checksum,
+            span: Span { start: last.end, end: last.end },
+            segments: Vec::new(),
+        };
+        // A segment that begins in a still scene has a copy of the picture.
+        let mut later = self.segments();
+        later.retain(|other| {
+            other.sequence >= segment.sequence && other.header.timebase == segment.header.timebase
+        });
+        let ticks = later
+            .iter()
+            .flat_map(|one| shown(one).into_iter().map(|(span, place)| (one.sequence, span, place)));
+        let after = ticks.filter(|(_, span, _)| span.start >= last.end);
+        for (sequence, span, _) in
+            after.take_while(|(.., other)| other.picture_checksum == place.picture_checksum)
+        {
+            echo.span.end = span.end;
+            echo.segments.push(sequence);
+        }
+        echo.segments.dedup();
+        Some(echo)
+    }
+
+    /// Erases each tick of a segment that touches `range`, and gives how long they were. Ticks after it that show a
+    /// picture taken in it lose that picture. Of a damaged segment, all goes.
     pub fn erase(&self, sequence: u64, range: Span<Stream>) -> Result<Nanos> {
-        let mut must_seal = lock(&self.editing);
-        let Some(segment) = self.segments().into_iter().find(|segment| segment.sequence == sequence) else {
+        let (mut news, segments) = (lock(&self.editing), self.segments());
+        let cannot = |sequence| move || format!("cannot erase in {}", self.path(sequence, INDEX).display());
+        if self.damaged().contains(&sequence) {
+            return self.wipe(sequence).map(|()| 0).with_context(cannot(sequence));
+        }
+        let Some(segment) = segments.iter().find(|segment| segment.sequence == sequence) else {
             return Ok(0);
         };
-        *must_seal |= self.newest().is_some_and(|newest| newest.sequence == sequence);
         crate::files::remove_if_there(&self.folder().join("recoded"))?;
-        segment.erase(range).with_context(|| format!("cannot erase in {}", segment.file(INDEX).display()))
+        let echo = self.echo(segment, range);
+        news.pictures.extend(echo.as_ref().map(|echo| echo.checksum));
+        let showing = echo.as_ref().map_or(&[][..], |echo| &echo.segments);
+        news.in_newest |= showing.iter().chain([&sequence]).any(|one| self.is_being_written(*one));
+        // The latest first, so that an erasure that is cut short finds the rest when it is sent again.
+        for later in segments.iter().rev().filter(|later| showing.contains(&later.sequence)) {
+            let span = echo.as_ref().map_or(range, |echo| echo.span);
+            later.drop_pictures(span).with_context(cannot(later.sequence))?;
+        }
+        segment.erase(range).with_context(cannot(sequence))
+    }
+
+    /// Its emptied index stays, as the sign that footage was lost.
+    fn wipe(&self, sequence: u64) -> Result<()> {
+        ensure!(!album::is_away(&self.path(sequence, PICTURES)), "the disk with its pictures is not there");
+        for kind in [PICTURES, SUBJECTS, INDEX] {
+            match File::options().write(true).open(self.path(sequence, kind)) {
+                Err(error) if error.kind() == ErrorKind::NotFound => {}
+                file => blank(&file?, 0, std::iter::empty())?,
+            }
+        }
+        Ok(())
     }
 }

@@ -43,6 +43,15 @@ impl Timebase {
         })
     }
 
+    pub fn is_media(&self) -> bool {
+        matches!(self, Self::Media { .. })
+    }
+
+    /// The hash of the file that it counts through, if it does.
+    pub fn source(&self) -> Option<String> {
+        if let Self::Media { sha256, .. } = self { Some(sha256.clone()) } else { None }
+    }
+
     /// The wall time of the file's first frame, if the footage is from a file.
     pub fn file_start(&self, mapping: &Mapping) -> Option<Time<Wall>> {
         match self {

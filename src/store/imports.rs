@@ -15,10 +15,11 @@ use serde::{Deserialize, Serialize};
 use super::ring::{Ring, claim};
 use crate::files;
 use crate::name::Name;
-use crate::time::{BootTime, Time, Wall};
+use crate::time::{BootTime, Nanos, Span, Time, Wall};
 
 const FORMAT: u32 = 1;
 const FIRST_SEEN: &str = "first-seen.json";
+const BEGUN: &str = "begun.json";
 const WHOLE: &str = "whole";
 const ZONE: &str = "zone.";
 
@@ -27,9 +28,11 @@ struct Card {
     format: u32,
     file: String,
     start_ns: Time<Wall>,
+    length_ns: Option<Nanos>,
 }
 
 /// Where one file's import lies.
+#[derive(Clone)]
 pub struct ImportFolder(PathBuf);
 
 impl ImportFolder {
@@ -49,10 +52,20 @@ impl ImportFolder {
         self.0.with_extension("json")
     }
 
+    pub fn is_published(&self) -> bool {
+        self.card().exists()
+    }
+
+    /// Says what time it will hold, so that an erasure can tell whether to wait for it or delete it.
+    pub fn begin(&self, span: Span<Wall>) -> Result<()> {
+        files::write_whole(&self.0.join(BEGUN), &serde_json::to_vec(&span)?)
+    }
+
     /// Makes the import searchable, and starts its retention afresh.
-    pub fn publish(&self, file: &str, start: Time<Wall>) -> Result<()> {
+    pub fn publish(&self, file: &str, span: Span<Wall>) -> Result<()> {
         files::remove_if_there(&self.0.join(FIRST_SEEN))?;
-        let card = Card { format: FORMAT, file: file.into(), start_ns: start };
+        let card =
+            Card { format: FORMAT, file: file.into(), start_ns: span.start, length_ns: Some(span.length()) };
         files::write_whole(&self.card(), &serde_json::to_vec(&card)?)
     }
 
@@ -63,7 +76,7 @@ impl ImportFolder {
     }
 
     fn open(self, now: BootTime) -> Result<Import> {
-        let start = files::parse_format::<Card>(&fs::read(self.card())?, FORMAT)?.start_ns;
+        let Card { start_ns: start, length_ns, .. } = files::parse_format(&fs::read(self.card())?, FORMAT)?;
         let _claim = claim(&self.0, false)?;
         let mut rings = BTreeMap::from([(None, Ring::open(&self.ring(None))?)]);
         for entry in files::entries(&self.0) {
@@ -72,20 +85,47 @@ impl ImportFolder {
                 rings.insert(zone, Ring::open(&entry.path())?);
             }
         }
+        let last = rings[&None].newest().and_then(|segment| segment.last());
+        let length = length_ns.or(last.filter(|tick| tick.last_of_file).map(|tick| tick.span.end.nanos()));
+        Ok(Import { first_seen: self.first_seen(now), folder: self, start, length, rings })
+    }
+
+    fn first_seen(&self, now: BootTime) -> BootTime {
         let seen = self.0.join(FIRST_SEEN);
         let first_seen = fs::read(&seen).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok());
         if first_seen.is_none()
-            && let Err(error) = files::write_whole(&seen, &serde_json::to_vec(&now)?)
+            && let Err(error) = files::write_whole(&seen, serde_json::json!(now).to_string().as_bytes())
         {
             tracing::warn!("{error:#}");
         }
-        Ok(Import { folder: self, start, first_seen: first_seen.unwrap_or(now), rings })
+        first_seen.unwrap_or(now)
+    }
+}
+
+/// An import with no card: it is under way, or was interrupted.
+pub struct Unfinished {
+    pub camera: Name,
+    pub folder: ImportFolder,
+    /// The time that it may hold.
+    pub span: Span<Wall>,
+}
+
+impl Unfinished {
+    /// Deletes it if `is_due` says so of when it was first seen to be left. False if it is under way.
+    pub fn remove_if(&self, now: BootTime, is_due: impl FnOnce(BootTime) -> bool) -> Result<bool> {
+        let Ok(_claim) = claim(self.folder.path(), false) else { return Ok(false) };
+        if !self.folder.is_published() && is_due(self.folder.first_seen(now)) {
+            self.folder.remove()?;
+        }
+        Ok(true)
     }
 }
 
 pub struct Import {
     folder: ImportFolder,
     pub start: Time<Wall>,
+    /// `None` if its end is lost, and its card does not say.
+    pub length: Option<Nanos>,
     /// When a daemon first saw it. Retention counts from here, or an old recording would expire at once.
     pub first_seen: BootTime,
     /// By zone; `None` is the whole picture.
@@ -173,10 +213,30 @@ impl Imports {
         }
     }
 
-    /// Deletes the imports whose footage has all expired, unless one is being imported again.
-    pub fn sweep(&self) -> Result<()> {
-        for (card, (written, import)) in self.shelves.values().flat_map(|shelf| &shelf.imports) {
-            if import.rings.values().all(|ring| ring.segments().is_empty() && ring.damaged().is_empty())
+    pub fn unfinished(&self) -> Vec<Unfinished> {
+        let mut found = Vec::new();
+        for shelf in files::entries(&self.folder) {
+            let Some(camera) = shelf.file_name().to_str().and_then(|name| name.parse::<Name>().ok()) else {
+                continue;
+            };
+            let folders = files::entries(&shelf.path()).map(|entry| ImportFolder(entry.path()));
+            for folder in folders.filter(|folder| !folder.is_published() && folder.ring(None).is_dir()) {
+                let span =
+                    fs::read(folder.0.join(BEGUN)).ok().and_then(|json| serde_json::from_slice(&json).ok());
+                found.push(Unfinished { camera: camera.clone(), folder, span: span.unwrap_or(Span::ALWAYS) });
+            }
+        }
+        found
+    }
+
+    /// Deletes the empty imports that `has_expired`, unless one is being imported again. One that is empty for another
+    /// reason stays, as the sign that footage was lost.
+    pub fn sweep(&self, has_expired: impl Fn(&Name, &Import) -> bool) -> Result<()> {
+        let all =
+            self.shelves.iter().flat_map(|(name, shelf)| shelf.imports.iter().map(move |one| (name, one)));
+        for (camera, (card, (written, import))) in all {
+            if import.rings.values().all(|ring| ring.is_empty())
+                && has_expired(camera, import)
                 && let Ok(_claim) = import.claim()
                 && fs::metadata(card).and_then(|card| card.modified()).is_ok_and(|now| now == *written)
             {

@@ -5,11 +5,13 @@ mod album;
 mod crashes;
 mod erase;
 mod format;
+mod history;
 mod imports;
 mod notes;
 mod recode;
 mod retention;
 mod ring;
+mod room;
 mod segment;
 #[cfg(test)]
 mod subject_tests;
@@ -20,9 +22,11 @@ mod writer;
 
 pub use album::Album;
 pub use format::{Content, Reason, Space, Tick, Timebase, Zone};
-pub use imports::{Import, ImportFolder, Imports, Shelf};
+pub use history::{Cut, Doing, History, Story, When};
+pub use imports::{Import, ImportFolder, Imports, Shelf, Unfinished};
 pub use notes::{Look, Note, Shows, SubjectId};
-pub use retention::{Kept, Retention, enforce};
+pub use retention::{Expiry, Kept, Loss, Retention, Shortage};
 pub use ring::{Ring, claim};
+pub use room::{Disk, Reserve, used};
 pub use segment::{Picture, Segment};
-pub use writer::{Entry, SegmentLimits, Writer};
+pub use writer::{Entry, Quota, SegmentLimits, Writer};

@@ -1,16 +1,19 @@
-//! Expires footage by age and by size.
+//! Expires footage by age, by the byte budget, and for want of room on a disk.
 
-use std::collections::BTreeSet;
+use std::cmp::Reverse;
+use std::fs;
+use std::os::unix::fs::MetadataExt;
 use std::sync::Arc;
 
 use anyhow::Result;
+use serde::{Deserialize, Serialize};
 
 use super::album;
 use super::format::Timebase;
 use super::ring::Ring;
 use super::segment::{INDEX, PICTURES, Segment};
 use super::writer::SegmentLimits;
-use crate::time::{BootTime, Mapping, Nanos, SECOND};
+use crate::time::{BootTime, Mapping, Nanos, SECOND, Time, Wall};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Retention {
@@ -19,24 +22,52 @@ pub struct Retention {
     pub max_bytes: u64,
 }
 
+/// Why footage goes before its time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Shortage {
+    /// With the budget that it was over.
+    Budget(u64),
+    Disk,
+}
+
 /// A ring and its limits.
 #[derive(Clone)]
 pub struct Kept {
     pub ring: Arc<Ring>,
     pub retention: Retention,
-    /// For an import, when its age counts from.
-    pub imported: Option<BootTime>,
-    /// The segments that a hold keeps.
-    pub held: BTreeSet<u64>,
+    /// For an import: when its age counts from, and when it was filmed.
+    pub imported: Option<(BootTime, Time<Wall>)>,
+}
+
+/// What has just been deleted.
+pub struct Loss<'a> {
+    pub kept: &'a Kept,
+    pub segment: &'a Segment,
+    /// Otherwise only its pictures went.
+    pub is_whole: bool,
+    /// If it was not due: how much longer it was to be kept, and why it was not.
+    pub early: Option<(Nanos, Shortage)>,
 }
 
 impl Kept {
-    fn may_expire(&self) -> impl Iterator<Item = Arc<Segment>> {
-        self.ring.sealed().into_iter().filter(|segment| !self.held.contains(&segment.sequence))
+    pub fn age(&self, segment: &Segment, mapping: &Mapping) -> Nanos {
+        let since = self.imported.map(|(seen, _)| seen).or(segment.recorded());
+        since.map_or(Nanos::MAX, |time| mapping.age(time))
     }
 
-    fn age(&self, segment: &Segment, mapping: &Mapping) -> Nanos {
-        self.imported.or(segment.recorded()).map_or(Nanos::MAX, |time| mapping.age(time))
+    /// What makes way first is what was filmed first, so an old recording never outlasts today's footage.
+    fn seniority(&self, segment: &Segment, mapping: &Mapping) -> Nanos {
+        let filmed = self.imported.zip(segment.span()).map(|((_, start), span)| span.placed(start).end);
+        self.age(segment, mapping).max(filmed.map_or(0, |filmed| mapping.now() - filmed))
+    }
+
+    /// Nothing in a damaged segment gives its age. It is as old as its file, and as the segment after it.
+    fn damaged_age(&self, sequence: u64, mapping: &Mapping) -> Nanos {
+        let file = fs::metadata(self.ring.path(sequence, INDEX)).and_then(|file| file.modified());
+        let written = file.ok().and_then(|time| time.elapsed().ok()?.as_nanos().try_into().ok());
+        let next = self.ring.segments().into_iter().find(|segment| segment.sequence > sequence);
+        written.max(next.map(|next| self.age(&next, mapping))).unwrap_or(0)
     }
 }
 
@@ -50,50 +81,113 @@ impl Retention {
     }
 }
 
-/// Applies each ring's own limits, then those of its camera, then `budget` to them all.
-pub fn enforce(cameras: &[Vec<Kept>], budget: u64, mapping: &Mapping) -> Result<()> {
-    for rings in cameras {
-        for kept in rings {
-            for segment in kept.may_expire() {
-                // A camera's file is indexed once and is still there to be asked about, so its index does not age.
-                let ages =
-                    kept.imported.is_some() || matches!(segment.header.timebase, Timebase::Boot { .. });
-                let age = kept.age(&segment, mapping);
-                if ages && age > kept.retention.index {
-                    kept.ring.remove(segment.sequence)?;
-                } else if age > kept.retention.pictures {
-                    album::remove(&segment.file(PICTURES))?;
-                }
-            }
-        }
-        if let Some(own) = rings.first().map(|kept| kept.retention.max_bytes).filter(|own| *own < budget) {
-            fit(rings, own, mapping)?;
-        }
-    }
-    fit(&cameras.concat(), budget, mapping)
+/// One round of expiry. It goes on past a file that cannot be deleted.
+pub struct Expiry<'a> {
+    mapping: &'a Mapping,
+    tell: &'a mut dyn FnMut(Loss),
+    outcome: Result<()>,
 }
 
-/// Deletes the oldest pictures until `rings` fit in `budget`, and only then the oldest index.
-fn fit(rings: &[Kept], budget: u64, mapping: &Mapping) -> Result<()> {
-    let segments = rings.iter().flat_map(|kept| kept.ring.segments());
-    let mut used: u64 = segments.map(|segment| segment.all_bytes()).sum();
-    if used <= budget {
-        return Ok(());
+impl<'a> Expiry<'a> {
+    pub fn new(mapping: &'a Mapping, tell: &'a mut dyn FnMut(Loss)) -> Self {
+        Self { mapping, tell, outcome: Ok(()) }
     }
-    let mut sealed: Vec<_> =
-        rings.iter().flat_map(|kept| kept.may_expire().map(move |s| (kept, s))).collect();
-    sealed.sort_by_cached_key(|(kept, segment)| std::cmp::Reverse(kept.age(segment, mapping)));
-    for kind in [PICTURES, INDEX] {
-        for (Kept { ring, .. }, segment) in &sealed {
-            if used <= budget {
-                return Ok(());
+
+    /// The first failure, if there was one.
+    pub fn finish(self) -> Result<()> {
+        self.outcome
+    }
+
+    fn note(&mut self, outcome: Result<()>) -> bool {
+        let is_done = outcome.is_ok();
+        if self.outcome.is_ok() {
+            self.outcome = outcome;
+        }
+        is_done
+    }
+
+    /// Gives the bytes that it freed.
+    fn delete(&mut self, kept: &Kept, segment: &Segment, kind: &str, shortage: Option<Shortage>) -> u64 {
+        let is_whole = kind == INDEX;
+        let (bytes, limit) = match is_whole {
+            true => (segment.all_bytes(), kept.retention.index),
+            false => (segment.bytes(kind), kept.retention.pictures.min(kept.retention.index)),
+        };
+        let outcome = match is_whole {
+            true => kept.ring.remove(segment.sequence),
+            false => album::remove(&segment.file(kind)).map_err(Into::into),
+        };
+        let is_done = self.note(outcome);
+        if is_whole || is_done && bytes > 0 {
+            let early =
+                shortage.map(|shortage| (limit.saturating_sub(kept.age(segment, self.mapping)), shortage));
+            (self.tell)(Loss { kept, segment, is_whole, early });
+        }
+        if is_done { bytes } else { 0 }
+    }
+
+    fn by_age(&mut self, kept: &Kept) {
+        let Retention { index, pictures, .. } = kept.retention;
+        for segment in kept.ring.free() {
+            // A camera's file is indexed once and is still there to be asked about, so its index does not age.
+            let ages = kept.imported.is_some() || matches!(segment.header.timebase, Timebase::Boot { .. });
+            let age = kept.age(&segment, self.mapping);
+            if ages && age > index {
+                self.delete(kept, &segment, INDEX, None);
+            } else if age > pictures {
+                self.delete(kept, &segment, PICTURES, None);
             }
-            used = used.saturating_sub(if kind == INDEX { segment.all_bytes() } else { segment.bytes(kind) });
-            match kind {
-                INDEX => ring.remove(segment.sequence)?,
-                _ => album::remove(&segment.file(kind))?,
+        }
+        for sequence in kept.ring.damaged().into_iter().filter(|sequence| !kept.ring.is_held(*sequence)) {
+            let age = kept.damaged_age(sequence, self.mapping);
+            if age > index {
+                self.note(kept.ring.remove(sequence));
+            } else if age > pictures {
+                self.note(album::remove(&kept.ring.path(sequence, PICTURES)).map_err(Into::into));
             }
         }
     }
-    Ok(())
+
+    /// Applies each ring's own limits, then those of its camera, then `budget` to them all.
+    pub fn enforce(&mut self, cameras: &[Vec<Kept>], budget: u64) {
+        for rings in cameras {
+            rings.iter().for_each(|kept| self.by_age(kept));
+            if let Some(own) = rings.first().map(|kept| kept.retention.max_bytes).filter(|own| *own < budget)
+            {
+                self.fit(rings, own);
+            }
+        }
+        self.fit(&cameras.concat(), budget)
+    }
+
+    fn fit(&mut self, rings: &[Kept], budget: u64) {
+        let excess = rings.iter().map(|kept| kept.ring.bytes()).sum::<u64>().saturating_sub(budget);
+        self.evict(rings, &[PICTURES, INDEX], excess, None, Shortage::Budget(budget))
+    }
+
+    /// Frees `bytes` of a disk. The index is spared unless `even_index`.
+    pub fn make_room(&mut self, rings: &[Kept], device: u64, bytes: u64, even_index: bool) {
+        let kinds = if even_index { &[PICTURES, INDEX][..] } else { &[PICTURES] };
+        self.evict(rings, kinds, bytes, Some(device), Shortage::Disk)
+    }
+
+    /// Deletes the oldest files of the first kind until `excess` bytes are gone, and only then those of the next.
+    fn evict(&mut self, rings: &[Kept], kinds: &[&str], mut excess: u64, device: Option<u64>, why: Shortage) {
+        if excess == 0 {
+            return;
+        }
+        let mut free = Vec::from_iter(
+            rings.iter().flat_map(|kept| kept.ring.free().into_iter().map(move |segment| (kept, segment))),
+        );
+        free.sort_by_cached_key(|(kept, segment)| Reverse(kept.seniority(segment, self.mapping)));
+        for (kind, (kept, segment)) in kinds.iter().flat_map(|kind| free.iter().map(move |one| (kind, one))) {
+            if excess == 0 {
+                return;
+            }
+            let is_on = |device| fs::metadata(segment.file(kind)).is_ok_and(|file| file.dev() == device);
+            if device.is_none_or(is_on) {
+                excess = excess.saturating_sub(self.delete(kept, segment, kind, Some(why)));
+            }
+        }
+    }
 }

@@ -1,5 +1,6 @@
 //! One camera's segments, oldest first.
 
+use std::collections::BTreeSet;
 use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
@@ -14,8 +15,12 @@ use crate::sync::lock;
 #[derive(Default)]
 struct State {
     segments: Vec<Arc<Segment>>,
-    /// Segments whose header cannot be read. They stay on disk until the ring rolls past them.
+    /// Segments of which no tick can be read. They stay on disk until they expire.
     damaged: Vec<u64>,
+    /// Those that a hold keeps, and that nothing deletes.
+    held: BTreeSet<u64>,
+    /// Why the writer is losing footage or pictures, if it is.
+    fault: Option<String>,
     /// The segment being written, which must not expire.
     active: Option<u64>,
     next: u64,
@@ -24,9 +29,17 @@ struct State {
 pub struct Ring {
     folder: PathBuf,
     state: Mutex<State>,
-    /// Held while ticks are written or erased. It is true if the writer must begin a new segment, as what it would
-    /// refer to in this one may be gone.
-    pub(super) editing: Mutex<bool>,
+    /// Held while ticks are written or erased.
+    pub(super) editing: Mutex<Erased>,
+}
+
+/// What the writer has yet to learn of an erasure.
+#[derive(Default)]
+pub(super) struct Erased {
+    /// It must begin a new segment, as what it would refer to in this one may be gone.
+    pub in_newest: bool,
+    /// The checksums of pictures that it must not store again.
+    pub pictures: Vec<u32>,
 }
 
 /// Takes the folder for this process, for as long as the returned file stays open.
@@ -55,6 +68,8 @@ impl Ring {
             let stem = name.to_str().and_then(|name| name.strip_suffix(INDEX)?.strip_suffix('.'));
             sequences.extend(stem.and_then(|stem| stem.parse::<u64>().ok()));
         }
+        // Drafts that a crash left hold copies of footage.
+        ["draft", "recoded"].iter().try_for_each(|draft| files::remove_if_there(&folder.join(draft)))?;
         // Left by a power cut, or by a disk that was away when their index expired.
         for path in files::entries(folder).map(|entry| entry.path()) {
             if path.extension().is_some_and(|kind| kind == PICTURES || kind == SUBJECTS)
@@ -70,8 +85,10 @@ impl Ring {
             let path = ring.path(sequence, INDEX);
             match Segment::open(&path, sequence)? {
                 Some(segment) if segment.len() > 0 => state.segments.push(Arc::new(segment)),
-                Some(_) => ring.delete(sequence)?,
-                None => {
+                Some(empty) if empty.was_never_written(sequence + 1 == state.next) => {
+                    ring.delete(sequence)?
+                }
+                _ => {
                     tracing::error!("{} is damaged; its footage is lost", path.display());
                     state.damaged.push(sequence);
                 }
@@ -101,6 +118,42 @@ impl Ring {
     pub(super) fn sealed(&self) -> Vec<Arc<Segment>> {
         let state = lock(&self.state);
         state.segments.iter().filter(|segment| Some(segment.sequence) != state.active).cloned().collect()
+    }
+
+    /// Those that may expire.
+    pub(super) fn free(&self) -> Vec<Arc<Segment>> {
+        self.sealed().into_iter().filter(|segment| !self.is_held(segment.sequence)).collect()
+    }
+
+    /// Says which segments are held from now on.
+    pub fn hold(&self, sequences: BTreeSet<u64>) {
+        lock(&self.state).held = sequences;
+    }
+
+    pub fn is_held(&self, sequence: u64) -> bool {
+        lock(&self.state).held.contains(&sequence)
+    }
+
+    pub fn is_being_written(&self, sequence: u64) -> bool {
+        lock(&self.state).active == Some(sequence)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        let state = lock(&self.state);
+        state.segments.is_empty() && state.damaged.is_empty()
+    }
+
+    /// The disk space that it takes.
+    pub fn bytes(&self) -> u64 {
+        super::used(&self.folder)
+    }
+
+    pub fn fault(&self) -> Option<String> {
+        lock(&self.state).fault.clone()
+    }
+
+    pub(super) fn set_fault(&self, fault: Option<String>) {
+        lock(&self.state).fault = fault;
     }
 
     pub(super) fn path(&self, sequence: u64, kind: &str) -> PathBuf {
@@ -133,17 +186,20 @@ impl Ring {
         Ok(())
     }
 
-    /// Deletes a segment, and any damaged ones before it.
+    /// Deletes a segment, unless it is held.
     pub fn remove(&self, sequence: u64) -> Result<()> {
-        lock(&self.state).segments.retain(|segment| segment.sequence != sequence);
-        self.delete(sequence)?;
-        self.discard_damaged(sequence)
+        let mut state = lock(&self.state);
+        if state.held.contains(&sequence) {
+            return Ok(());
+        }
+        state.segments.retain(|segment| segment.sequence != sequence);
+        state.damaged.retain(|damaged| *damaged != sequence);
+        drop(state);
+        self.delete(sequence)
     }
 
     pub fn discard_damaged(&self, before: u64) -> Result<()> {
-        let damaged: Vec<u64> =
-            lock(&self.state).damaged.extract_if(.., |damaged| *damaged < before).collect();
-        damaged.into_iter().try_for_each(|sequence| self.delete(sequence))
+        self.damaged().into_iter().filter(|damaged| *damaged < before).try_for_each(|one| self.remove(one))
     }
 
     fn delete(&self, sequence: u64) -> Result<()> {

@@ -84,6 +84,12 @@ impl Segment {
         self.len.load(Ordering::Acquire)
     }
 
+    /// Whether it has no ticks because it got none: it was closed with no rows, or a crash left it open.
+    pub(super) fn was_never_written(&self, is_newest: bool) -> bool {
+        let has_rows = |rows| self.map.len() == self.header.row_offset(rows);
+        has_rows(0) || is_newest && has_rows(self.header.capacity)
+    }
+
     fn slot(&self, index: usize) -> &[u8] {
         &self.map[self.header.tick_offset(index)..][..TICK_BYTES]
     }
@@ -143,6 +149,12 @@ impl Segment {
         ticks
     }
 
+    /// Whether a search has come upon damage in it.
+    pub fn is_found_damaged(&self) -> bool {
+        let checked = lock(&self.checked);
+        checked.bad_ticks || !checked.bad_rows.is_empty()
+    }
+
     fn row_bytes(&self, place: Place) -> Option<&[u8]> {
         let row = place.row as usize;
         self.map.get(self.header.row_offset(row)..self.header.row_offset(row + 1))
@@ -161,7 +173,17 @@ impl Segment {
         File::open(self.file(PICTURES)).ok().map(Pictures)
     }
 
-    pub(super) fn has_pictures(&self) -> bool {
+    /// The checksums of the pictures that it still has. Those on a disk that is away count.
+    pub fn picture_checksums(&self) -> Vec<u32> {
+        let is_there = self.has_pictures() || super::album::is_away(&self.file(PICTURES));
+        let ticks = if is_there { self.ticks() } else { Vec::new() };
+        let places = ticks.iter().filter_map(Tick::place).filter(|place| place.picture_bytes > 0);
+        let mut checksums = Vec::from_iter(places.map(|place| place.picture_checksum));
+        checksums.dedup();
+        checksums
+    }
+
+    pub fn has_pictures(&self) -> bool {
         fs::metadata(self.file(PICTURES)).is_ok_and(|file| file.len() > 0)
     }
 

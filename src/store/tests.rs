@@ -82,7 +82,14 @@ fn mapping_after(length: Nanos) -> (Mapping, Nanos) {
 }
 
 fn camera(ring: &Arc<Ring>, retention: Retention, imported: Option<BootTime>) -> [Vec<Kept>; 1] {
-    [vec![Kept { ring: ring.clone(), retention, imported, held: Default::default() }]]
+    [vec![Kept { ring: ring.clone(), retention, imported: imported.map(|seen| (seen, Time::ZERO)) }]]
+}
+
+fn enforce(cameras: &[Vec<Kept>], budget: u64, mapping: &Mapping) -> anyhow::Result<()> {
+    let mut ignore = |_: Loss| {};
+    let mut expiry = Expiry::new(mapping, &mut ignore);
+    expiry.enforce(cameras, budget);
+    expiry.finish()
 }
 
 fn kept(ring: &Ring, kind: &str) -> Vec<u64> {
@@ -262,7 +269,7 @@ fn an_import_is_seen_once_it_has_a_card_and_ages_from_then() {
         imports
     };
     assert!(shelved(1).shelves.is_empty());
-    folder.publish("a.mp4", Time::at(7)).unwrap();
+    folder.publish("a.mp4", span(0).placed(Time::at(7))).unwrap();
     let imports = [50, 60].map(shelved).into_iter().next_back().unwrap();
     let import = imports.shelves[&name].imports().remove(0);
     assert_eq!(
@@ -275,7 +282,7 @@ fn an_import_is_seen_once_it_has_a_card_and_ages_from_then() {
         let retention = Retention { index: uptime + seconds * SECOND, pictures: 0, max_bytes: u64::MAX };
         enforce(&camera(&import.rings[&None], retention, Some(import.first_seen)), u64::MAX, &mapping)
             .unwrap();
-        imports.sweep().unwrap();
+        imports.sweep(|_, _| true).unwrap();
         assert_eq!(folder.path().exists(), left);
     }
 }
@@ -327,7 +334,8 @@ proptest! {
         let found = read(&ring);
         prop_assert!(found.iter().all(|tick| tick.1.is_none() || clean.contains(tick)));
         prop_assert_eq!(found == clean, bit.is_some() && at < HEADER_BYTES, "only the header has a spare copy");
-        prop_assert_eq!(ring.damaged().is_empty(), Header::decode(&bytes).unwrap().is_some());
+        let has_ticks = Header::decode(&bytes).unwrap().is_some() && bytes.len() >= HEADER_BYTES + TICK_BYTES;
+        prop_assert_eq!(ring.damaged().is_empty(), has_ticks);
     }
 
     #[test]

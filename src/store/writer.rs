@@ -7,9 +7,10 @@ use std::fs::{self, File};
 use std::io;
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, Ordering};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use bytemuck::Zeroable;
 use rustix::fs::{FallocateFlags, fallocate};
 
@@ -17,6 +18,7 @@ use super::album::Album;
 use super::format::{Content, Header, Place, Reason, Space, TICK_BYTES, Tick, Timebase, Zone};
 use super::notes::{Look, Note, Shows, SubjectId};
 use super::ring::Ring;
+use super::room::Disk;
 use super::segment::{INDEX, PICTURES, SUBJECTS, Segment};
 use super::subjects;
 use crate::grounding::quantise;
@@ -36,6 +38,31 @@ pub struct SegmentLimits {
 
 impl SegmentLimits {
     pub const LARGEST: Self = Self { length: 3600 * SECOND, bytes: 256 << 20 };
+}
+
+/// How many more bytes some writers may store between them.
+#[derive(Clone)]
+pub struct Quota(Arc<AtomicI64>);
+
+impl Quota {
+    pub fn new(bytes: u64) -> Self {
+        Self(Arc::new(AtomicI64::new(bytes.try_into().unwrap_or(i64::MAX))))
+    }
+
+    fn spend(&self, bytes: usize) {
+        self.0.fetch_sub(bytes as i64, Ordering::Relaxed);
+    }
+
+    /// Gives up at once if `length` more footage cannot fit, even with nothing moving in it.
+    pub fn expect(&self, length: Nanos) {
+        if self.0.load(Ordering::Relaxed) < length / TICK * TICK_BYTES as i64 {
+            self.0.store(-1, Ordering::Relaxed);
+        }
+    }
+
+    pub fn is_exceeded(&self) -> bool {
+        self.0.load(Ordering::Relaxed) < 0
+    }
 }
 
 /// What the encoder made of one tick.
@@ -66,6 +93,8 @@ struct Active {
     subjects: Option<File>,
     /// A segment says only once that pictures are being lost.
     has_warned: bool,
+    /// Why its latest picture could not be written.
+    fault: Option<String>,
     start: Time<Stream>,
     rows: usize,
     picture_bytes: u32,
@@ -83,6 +112,7 @@ pub struct Writer {
     space: Space,
     limits: SegmentLimits,
     album: Album,
+    quota: Quota,
     follows_subjects: bool,
     active: Option<Active>,
     last_frame: Option<Frame>,
@@ -99,6 +129,7 @@ impl Writer {
             space,
             limits,
             album: Album::default(),
+            quota: Quota::new(u64::MAX),
             follows_subjects: false,
             active: None,
             last_frame: None,
@@ -112,6 +143,11 @@ impl Writer {
 
     pub fn with(self, album: Album) -> Self {
         Self { album, ..self }
+    }
+
+    /// It fails once that is exceeded.
+    pub fn within(self, quota: Quota) -> Self {
+        Self { quota, ..self }
     }
 
     /// Says that every subject in its footage will be noted.
@@ -187,12 +223,20 @@ impl Writer {
             return Ok(());
         }
         let (ring, _task) = (self.ring.clone(), Task::quick("writing footage"));
-        let mut erased = lock(&ring.editing);
-        let sealed = if std::mem::take(&mut *erased) { self.seal() } else { Ok(()) };
+        let mut editing = lock(&ring.editing);
+        let erased = std::mem::take(&mut *editing);
+        if let Some(frame) = self.last_frame.as_mut().filter(|_| !erased.pictures.is_empty())
+            && erased.pictures.contains(&crc32fast::hash(&frame.picture))
+        {
+            frame.picture.clear();
+        }
+        let sealed = if erased.in_newest { self.seal() } else { Ok(()) };
         let written = sealed.and_then(|()| self.write(timebase, span, unexamined, last_of_file));
         if written.is_err() {
             self.interrupt(Reason::StorageError);
         }
+        let lost_picture = || self.active.as_ref()?.fault.clone();
+        ring.set_fault(written.as_ref().err().map(|error| format!("{error:#}")).or_else(lost_picture));
         written.with_context(|| format!("cannot write to {}", self.ring.folder().display()))
     }
 
@@ -225,6 +269,7 @@ impl Writer {
     }
 
     fn write_notes(&self, segment: &Segment, notes: &[Note]) -> Result<()> {
+        self.quota.spend(notes.iter().map(|note| note.encode().len()).sum());
         match segment.append_notes(notes) {
             Err(error) if error.kind() != io::ErrorKind::NotFound => {
                 Err(error).with_context(|| format!("cannot write {}", segment.file(SUBJECTS).display()))
@@ -239,6 +284,7 @@ impl Writer {
         let file = File::options().write(true).open(segment.file(PICTURES)).ok()?;
         let (picture_offset, picture_bytes) =
             (u32::try_from(file.metadata().ok()?.len()).ok()?, jpeg.len() as u32);
+        self.quota.spend(jpeg.len());
         file.write_all_at(jpeg, picture_offset.into()).ok()?;
         if let Some(active) =
             self.active.as_mut().filter(|active| active.segment.sequence == segment.sequence)
@@ -260,6 +306,7 @@ impl Writer {
         unexamined: Option<Reason>,
         last_of_file: bool,
     ) -> Result<()> {
+        ensure!(!self.quota.is_exceeded(), "it has no more room");
         if self.active.as_ref().is_some_and(|active| !self.has_room(active, timebase, span.start)) {
             self.seal()?;
         }
@@ -268,6 +315,7 @@ impl Writer {
             None => self.begin(timebase, span.start)?,
         };
         let active = self.active.insert(active);
+        let before = (active.rows, active.picture_bytes);
         let content = match (unexamined, active.last_place) {
             (Some(reason), _) => Content::Unexamined(reason),
             (None, Some(place)) if active.redrawn => Content::Held(active.store_picture(
@@ -282,6 +330,8 @@ impl Writer {
             ),
         };
         let (header, index) = (&active.segment.header, active.segment.len());
+        let rows = (active.rows - before.0) * header.space.dimensions;
+        self.quota.spend(TICK_BYTES + rows + (active.picture_bytes - before.1) as usize);
         let tick =
             Tick { span, content, gap_before: self.gap_before.unwrap_or(Reason::NotRecorded), last_of_file };
         active.index.write_all_at(&tick.encode(header.salt, index), header.tick_offset(index) as u64)?;
@@ -297,10 +347,13 @@ impl Writer {
             && active.segment.len() < header.capacity
             && start - active.start < self.limits.length
             && u64::from(active.picture_bytes) < self.limits.bytes / 2
+            // On a full disk it is closed, so that its pictures can make way for new ones.
+            && (active.fault.is_none() || active.picture_bytes == 0)
     }
 
     fn begin(&self, timebase: &Timebase, start: Time<Stream>) -> Result<Active> {
-        let affordable = self.limits.bytes as usize / 2 / (TICK_BYTES + self.space.dimensions);
+        let free = Disk::of(self.ring.folder()).map_or(u64::MAX, |disk| disk.free);
+        let affordable = self.limits.bytes.min(free / 2) as usize / 2 / (TICK_BYTES + self.space.dimensions);
         let header = Header {
             camera: self.camera.clone(),
             zone: self.zone.clone(),
@@ -335,6 +388,7 @@ impl Writer {
             pictures,
             subjects,
             has_warned: false,
+            fault: None,
             start,
             rows: 0,
             picture_bytes: 0,
@@ -385,20 +439,19 @@ impl Active {
     /// Gives `place` with the frame's picture.
     fn store_picture(&mut self, place: Place, frame: &Frame, album: &mut Album) -> Place {
         // The index has its room already, so a full disk costs the picture but not the frame.
-        let fault = match &self.pictures {
-            _ if frame.picture.is_empty() => None,
+        let is_capped = !frame.picture.is_empty() && !album.allows(frame.picture.len());
+        let picture = if is_capped { &[] } else { &frame.picture[..] };
+        self.fault = match &self.pictures {
+            _ if picture.is_empty() => self.fault.take(),
             Err(error) => Some(error.to_string()),
-            Ok(_) if !album.allows(frame.picture.len()) => {
-                Some("they are over retention.pictures_per_day".into())
+            Ok(file) => {
+                file.write_all_at(picture, self.picture_bytes.into()).err().map(|error| error.to_string())
             }
-            Ok(file) => file
-                .write_all_at(&frame.picture, self.picture_bytes.into())
-                .err()
-                .map(|error| error.to_string()),
         };
-        let picture = if fault.is_none() { &frame.picture[..] } else { &[] };
-        if let Some(fault) = fault.filter(|_| !std::mem::replace(&mut self.has_warned, true)) {
-            tracing::warn!(camera = self.segment.header.camera, "some pictures are not stored: {fault}");
+        let picture = if self.fault.is_none() { picture } else { &[] };
+        let why = self.fault.as_deref().or(is_capped.then_some("they are over retention.pictures_per_day"));
+        if let Some(why) = why.filter(|_| !std::mem::replace(&mut self.has_warned, true)) {
+            tracing::warn!(camera = self.segment.header.camera, "some pictures are not stored: {why}");
         }
         let place = Place {
             picture_checksum: crc32fast::hash(picture),

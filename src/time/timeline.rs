@@ -8,15 +8,20 @@ use std::io::Write;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
 use super::{Clock, Nanos, SECOND, Stream, Time, Wall};
+use crate::logfile;
 use crate::sync::lock;
 
 const FORMAT: u32 = 1;
 /// A smaller change in the offset between the two clocks is taken for reading jitter.
 const STEP: Nanos = SECOND / 10;
+/// A clock that no time service vouches for is believed once it has run this long without being set,
+const SETTLED: Nanos = 300 * SECOND;
+/// unless it says that the machine was off for longer than this, as one with a flat battery may.
+const LONGEST_OFF: Nanos = 366 * 86_400 * SECOND;
 
 /// An instant that orders correctly across reboots and clock steps.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -40,12 +45,6 @@ impl Reading {
     fn boot_wall(&self) -> Time<Wall> {
         self.wall_ns - self.uptime_ns.nanos()
     }
-
-    fn to_line(&self) -> String {
-        let json = serde_json::to_string(self).expect("plain data");
-        // The line break comes first, so that a torn line cannot spoil the next one.
-        format!("\n{:08x} {json}", crc32fast::hash(json.as_bytes()))
-    }
 }
 
 #[derive(Clone, Copy)]
@@ -54,6 +53,18 @@ struct Boot {
     /// The latest uptime known.
     length: Nanos,
     synced: bool,
+    /// The earliest and the latest `started` that a time service has given.
+    vouched: Option<[Time<Wall>; 2]>,
+    stepped: bool,
+}
+
+impl Boot {
+    /// How long the machine was off before it, given that it ran until `ended`. When in doubt, it is the shorter time.
+    fn off_since(&self, ended: Time<Wall>) -> Option<Nanos> {
+        let steady = Some(self.started - ended)
+            .filter(|off| !self.stepped && self.length >= SETTLED && *off <= LONGEST_OFF);
+        self.vouched.map(|[earliest, _]| earliest - ended).or(steady).map(|off| off.max(0))
+    }
 }
 
 /// The state of the mapping at one instant, so that all times in an answer agree.
@@ -83,10 +94,18 @@ impl Mapping {
         self.boots.last_key_value().is_some_and(|(_, boot)| boot.synced)
     }
 
-    /// How long the machine has run since `time`. No wall clock enters into it.
+    /// How long the machine has run since `time`, and has been off as far as its clocks can be believed. A step of
+    /// the clock adds nothing to it.
     pub fn age(&self, time: BootTime) -> Nanos {
-        let since_that_boot: Nanos = self.boots.range(time.boot..).map(|(_, boot)| boot.length).sum();
-        (since_that_boot - time.uptime.nanos()).max(0)
+        // `ended` is the earliest that the boots so far can have ended.
+        let (mut age, mut ended) = (-time.uptime.nanos(), None);
+        for boot in self.boots.range(time.boot..).map(|(_, boot)| boot) {
+            let off = ended.and_then(|ended| boot.off_since(ended)).unwrap_or(0);
+            age = age.saturating_add(off).saturating_add(boot.length);
+            let started = ended.map(|ended| ended + off).max(boot.vouched.map(|[_, latest]| latest));
+            ended = started.map(|started| started + boot.length);
+        }
+        age.max(0)
     }
 
     /// Moves boots whose clock was never set, just far enough that boots do not overlap.
@@ -114,7 +133,14 @@ impl Mapping {
         let still_set =
             known.is_some_and(|boot| boot.synced && (boot.started - started).saturating_abs() < STEP);
         let length = known.map_or(0, |boot| boot.length).max(reading.uptime_ns.nanos());
-        self.boots.insert(reading.boot, Boot { started, length, synced: reading.synced || still_set });
+        let vouched = match known.and_then(|boot| boot.vouched) {
+            Some([earliest, latest]) if reading.synced => Some([earliest.min(started), latest.max(started)]),
+            before => before.or(reading.synced.then_some([started; 2])),
+        };
+        let stepped =
+            known.is_some_and(|boot| boot.stepped || (boot.started - started).saturating_abs() >= STEP);
+        let synced = reading.synced || still_set;
+        self.boots.insert(reading.boot, Boot { started, length, synced, vouched, stepped });
     }
 }
 
@@ -137,11 +163,13 @@ impl Timeline {
     pub fn open(path: &Path, clock: Arc<dyn Clock>, footage: &[BootTime]) -> Result<Self> {
         let cannot = || format!("cannot open the clock log {}", path.display());
         let log = File::options().append(true).create(true).open(path).with_context(cannot)?;
-        let readings = parse(&fs::read(path).with_context(cannot)?).with_context(cannot)?;
+        let readings: Vec<Reading> =
+            logfile::parse(&fs::read(path).with_context(cannot)?, FORMAT).with_context(cannot)?;
         let mut mapping = Mapping::default();
         readings.iter().for_each(|reading| mapping.learn(reading));
         for end in footage {
-            let unknown = Boot { started: Time::ZERO, length: 0, synced: false };
+            let unknown =
+                Boot { started: Time::ZERO, length: 0, synced: false, vouched: None, stepped: true };
             let boot = mapping.boots.entry(end.boot).or_insert(unknown);
             boot.length = boot.length.max(end.uptime.nanos());
         }
@@ -168,7 +196,7 @@ impl Timeline {
         }
         if state.unsaved {
             // Twice, since a boot's footage has no date without it. On a full disk the next call tries again.
-            let lines = state.last.to_line().repeat(2);
+            let lines = logfile::line(&state.last).repeat(2);
             state.unsaved =
                 state.log.write_all(lines.as_bytes()).and_then(|()| state.log.sync_data()).is_err();
         }
@@ -189,58 +217,13 @@ fn read(clock: &dyn Clock, boot: u32, boot_id: String) -> Reading {
     Reading { format: FORMAT, boot, boot_id, uptime_ns, wall_ns, synced: clock.synced() }
 }
 
-/// The intact lines of a log.
-fn parse(log: &[u8]) -> Result<Vec<Reading>> {
-    let mut readings = Vec::new();
-    for (checksum, json) in String::from_utf8_lossy(log).lines().filter_map(|line| line.split_once(' ')) {
-        if u32::from_str_radix(checksum, 16) == Ok(crc32fast::hash(json.as_bytes())) {
-            let line: serde_json::Value = serde_json::from_str(json)?;
-            ensure!(line["format"] == FORMAT, "it has format {}, from a newer momentd", line["format"]);
-            readings.push(serde_json::from_value(line)?);
-        }
-    }
-    Ok(readings)
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::testing::FakeClock;
 
     const TODAY: Time<Wall> = Time::at(1_800_000_000 * SECOND);
     const HOUR: Nanos = 3600 * SECOND;
-
-    struct Fake(&'static str, Mutex<(Nanos, Time<Wall>, bool)>);
-
-    impl Fake {
-        fn booted(id: &'static str, at: Time<Wall>, synced: bool) -> Arc<Self> {
-            Arc::new(Self(id, Mutex::new((0, at, synced))))
-        }
-
-        fn run(&self, length: Nanos) {
-            lock(&self.1).0 += length;
-        }
-
-        fn set(&self, booted_at: Time<Wall>) {
-            let mut state = lock(&self.1);
-            (state.1, state.2) = (booted_at, true);
-        }
-    }
-
-    impl Clock for Fake {
-        fn boot_id(&self) -> String {
-            self.0.into()
-        }
-        fn uptime(&self) -> Time<Stream> {
-            Time::at(lock(&self.1).0)
-        }
-        fn wall(&self) -> Time<Wall> {
-            let state = lock(&self.1);
-            state.1 + state.0
-        }
-        fn synced(&self) -> bool {
-            lock(&self.1).2
-        }
-    }
 
     fn at(boot: u32, uptime: Nanos) -> BootTime {
         BootTime { boot, uptime: Time::at(uptime) }
@@ -249,7 +232,7 @@ mod tests {
     #[test]
     fn setting_the_clock_corrects_earlier_footage_and_ages_nothing() {
         let log = tempfile::NamedTempFile::new().unwrap();
-        let clock = Fake::booted("a", Time::ZERO, false);
+        let clock = FakeClock::booted("a", Time::ZERO, false);
         let timeline = Timeline::open(log.path(), clock.clone(), &[]).unwrap();
         clock.run(HOUR);
         let footage = timeline.mapping().current();
@@ -261,7 +244,8 @@ mod tests {
             assert_eq!(mapping.now() - mapping.wall(footage), 30 * SECOND);
             assert_eq!(mapping.age(footage), 30 * SECOND);
         }
-        let rebooted = Timeline::open(log.path(), Fake::booted("b", TODAY + 99 * HOUR, true), &[]).unwrap();
+        let rebooted =
+            Timeline::open(log.path(), FakeClock::booted("b", TODAY + 99 * HOUR, true), &[]).unwrap();
         assert_eq!(rebooted.mapping().wall(footage), TODAY - 4 * HOUR);
     }
 
@@ -269,7 +253,11 @@ mod tests {
     fn a_restart_keeps_the_boot_and_a_reboot_starts_the_next() {
         let log = tempfile::NamedTempFile::new().unwrap();
         let boot_of = |id| {
-            Timeline::open(log.path(), Fake::booted(id, TODAY, true), &[]).unwrap().mapping().current().boot
+            Timeline::open(log.path(), FakeClock::booted(id, TODAY, true), &[])
+                .unwrap()
+                .mapping()
+                .current()
+                .boot
         };
         assert_eq!([boot_of("a"), boot_of("a"), boot_of("b")], [1, 1, 2]);
     }
@@ -278,8 +266,8 @@ mod tests {
     fn a_boot_in_1970_comes_after_the_footage_before_it() {
         for (first_boot, synced) in [(TODAY, true), (Time::ZERO, false)] {
             let log = tempfile::NamedTempFile::new().unwrap();
-            Timeline::open(log.path(), Fake::booted("a", first_boot, synced), &[]).unwrap();
-            let clock = Fake::booted("b", Time::ZERO, false);
+            Timeline::open(log.path(), FakeClock::booted("a", first_boot, synced), &[]).unwrap();
+            let clock = FakeClock::booted("b", Time::ZERO, false);
             let timeline = Timeline::open(log.path(), clock.clone(), &[at(1, HOUR)]).unwrap();
             clock.run(120 * SECOND);
             let mapping = timeline.mapping();
@@ -290,16 +278,40 @@ mod tests {
     }
 
     #[test]
+    fn time_switched_off_counts_once_the_clock_can_be_believed() {
+        const DAY: Nanos = 24 * HOUR;
+        // Whether the first boot was synced; then the second's start, whether it is synced, and how long it has run.
+        for (was_synced, start, synced, uptime, off) in [
+            (true, 30 * DAY, true, SECOND, 30 * DAY - HOUR),
+            (true, 30 * DAY, false, HOUR, 30 * DAY - HOUR),
+            (true, 30 * DAY, false, SECOND, 0),
+            (true, 3000 * DAY, false, HOUR, 0),
+            (true, -30 * DAY, true, HOUR, 0),
+            (false, 30 * DAY, true, HOUR, 0),
+        ] {
+            let log = tempfile::NamedTempFile::new().unwrap();
+            Timeline::open(log.path(), FakeClock::booted("a", TODAY, was_synced), &[]).unwrap();
+            let clock = FakeClock::booted("b", TODAY + start, synced);
+            let timeline = Timeline::open(log.path(), clock.clone(), &[at(1, HOUR)]).unwrap();
+            clock.run(uptime);
+            assert_eq!(timeline.mapping().age(at(1, HOUR)), uptime + off, "{start} {synced} {uptime}");
+            clock.step(90 * DAY);
+            assert!(timeline.mapping().age(at(1, HOUR)) <= uptime + off, "a step aged it");
+        }
+    }
+
+    #[test]
     fn a_damaged_line_or_a_lost_log_is_survived() {
         let log = tempfile::NamedTempFile::new().unwrap();
-        let line = read(&*Fake::booted("a", TODAY, true), 1, "a".into()).to_line();
+        let line = logfile::line(&read(&*FakeClock::booted("a", TODAY, true), 1, "a".into()));
         let clean = line.repeat(2).into_bytes();
         for index in (0..clean.len()).filter(|index| *index != line.len()) {
             let mut bytes = clean.clone();
             bytes[index] ^= 4;
-            assert_eq!(parse(&bytes).unwrap().last().unwrap().wall_ns, TODAY);
+            assert_eq!(logfile::parse::<Reading>(&bytes, FORMAT).unwrap().last().unwrap().wall_ns, TODAY);
         }
-        let timeline = Timeline::open(log.path(), Fake::booted("z", TODAY, true), &[at(7, HOUR)]).unwrap();
+        let timeline =
+            Timeline::open(log.path(), FakeClock::booted("z", TODAY, true), &[at(7, HOUR)]).unwrap();
         assert_eq!(timeline.mapping().current().boot, 8, "a lost log must not reuse a boot number");
     }
 }

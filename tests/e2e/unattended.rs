@@ -12,7 +12,7 @@ use crate::support::broker::open_broker;
 use crate::support::{Site, free_port, gap_reasons, time, wait_for};
 
 const STILL: &str =
-    "[cameras.gate]\npipeline = 'videotestsrc is-live=true pattern=blue ! video/x-raw,framerate=4/1'";
+    "[cameras.gate]\npipeline = 'videotestsrc is-live=true pattern=checkers-8 ! video/x-raw,framerate=4/1'";
 
 fn afflict(site: &Site, fault: &str) {
     fs::write(site.path("draft"), fault).unwrap();

@@ -1,5 +1,6 @@
 //! One camera's footage in a range: what can be searched, and what is missing and why.
 
+mod explain;
 mod overlay;
 mod subjects;
 #[cfg(test)]
@@ -22,6 +23,16 @@ const LONGEST_BRIDGE: Nanos = 15 * SECOND;
 /// Keeps an answer to a size that brokers carry.
 const MOST_GAPS: usize = 50;
 
+/// What is known of a piece.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Basis {
+    /// Its ticks say all.
+    Ticks,
+    /// It is a part of a file that has no ticks.
+    File,
+    Nothing,
+}
+
 /// A part of the range.
 #[derive(Clone, Copy, Debug, PartialEq)]
 struct Piece {
@@ -29,6 +40,7 @@ struct Piece {
     file_start: Option<Time<Wall>>,
     /// `None` if it can be searched.
     missing: Option<Reason>,
+    basis: Basis,
 }
 
 /// What the range should hold beyond the last stored tick.
@@ -37,6 +49,7 @@ pub struct Tail {
     pub reason: Reason,
     /// Frames this recent are still on their way, and are not missed.
     pub in_flight: Nanos,
+    pub is_live: bool,
 }
 
 /// A ring's segments, pinned for one search.
@@ -47,15 +60,24 @@ pub struct Reel {
     damaged: Vec<u64>,
     /// When the file starts, if that is known from outside the ring.
     dated: Option<Time<Wall>>,
+    /// How long the file is, likewise.
+    length: Option<Nanos>,
 }
 
 impl Reel {
     pub fn of(ring: &Ring) -> Self {
-        Self { segments: ring.segments(), damaged: ring.damaged(), dated: None }
+        Self { segments: ring.segments(), damaged: ring.damaged(), dated: None, length: None }
     }
 
     pub fn dated(self, start: Time<Wall>) -> Self {
         Self { dated: Some(start), ..self }
+    }
+
+    /// Says that the whole of a file was indexed. With no `length`, its end is lost, and one tick stands for that.
+    pub fn lasting(self, length: Option<Nanos>) -> Self {
+        let stored =
+            self.segments.last().and_then(|segment| segment.span()).map_or(0, |span| span.end.nanos());
+        Self { length: length.or(Some(stored + TICK)), ..self }
     }
 
     pub fn segments(&self) -> &[Arc<Segment>] {
@@ -71,7 +93,8 @@ impl Reel {
     pub fn extent(&self, mapping: &Mapping) -> Option<Span<Wall>> {
         let placed = |segment: &Arc<Segment>| Some(segment.span()?.placed(self.zero(segment, mapping)));
         let start = self.dated.or_else(|| Some(placed(self.segments.first()?)?.start))?;
-        Some(Span { start, end: placed(self.segments.last()?)?.end })
+        let end = self.length.map(|length| start + length);
+        Some(Span { start, end: end.or_else(|| Some(placed(self.segments.last()?)?.end))? })
     }
 }
 
@@ -83,6 +106,8 @@ pub struct Footage<'a> {
     pub runs: Vec<Vec<Frame<'a>>>,
     pub file_starts: Vec<Option<Time<Wall>>>,
     pieces: Vec<Piece>,
+    /// It is accounted for up to now, but for frames that are on their way.
+    is_finished: bool,
     sources: Vec<Source<'a>>,
     /// Only subjects in this part of the picture count.
     pub crop: Rect,
@@ -99,7 +124,7 @@ impl<'a> Footage<'a> {
         mapping: &Mapping,
         range: Span<Wall>,
     ) -> Self {
-        let Reel { segments, damaged, dated } = reel;
+        let Reel { segments, damaged, dated, length } = reel;
         let mut footage = Self {
             camera,
             zone,
@@ -107,6 +132,7 @@ impl<'a> Footage<'a> {
             runs: Vec::new(),
             file_starts: Vec::new(),
             pieces: Vec::new(),
+            is_finished: false,
             sources: reel.sources(mapping, range),
             crop: Rect::WHOLE,
             reversed: None,
@@ -132,7 +158,9 @@ impl<'a> Footage<'a> {
                         && ticks[0].gap_before == Reason::NotRecorded
                 }
             };
-            if damaged.iter().any(|lost| lost + 1 == segment.sequence) {
+            // The writer gives every gap a reason, so one with none is the end of the segment before.
+            let follows_lost = index > 0 && !follows_expired && ticks[0].gap_before == Reason::NotRecorded;
+            if follows_lost || damaged.iter().any(|lost| lost + 1 == segment.sequence) {
                 ticks[0].gap_before = Reason::Damaged;
             } else if follows_expired && !ticks[0].damaged() {
                 ticks[0].gap_before = Reason::Expired;
@@ -145,12 +173,14 @@ impl<'a> Footage<'a> {
                 let lost = (tick.gap_before == Reason::Damaged).then_some(span.start - TICK);
                 let begins = file_start.filter(|_| footage.pieces.is_empty());
                 if let Some(start) = begins.or(footage.reached()).or(lost) {
-                    footage.miss(Span { start, end: span.start }, tick.gap_before, file_start);
+                    let in_file = start >= zero && segment.header.timebase.is_media();
+                    let basis = if in_file || dated.is_some() { Basis::File } else { Basis::Nothing };
+                    footage.miss(Span { start, end: span.start }, tick.gap_before, file_start, basis);
                 }
                 let Some(inside) = span.within(range) else { continue };
                 let missing =
                     if let Content::Unexamined(reason) = tick.content { Some(reason) } else { foreign };
-                footage.add(Piece { span: inside, file_start, missing });
+                footage.add(Piece { span: inside, file_start, missing, basis: Basis::Ticks });
                 match tick.place().filter(|_| missing.is_none()) {
                     Some(place) => footage.extend(
                         Frame { span, codes: segment.row(place), scale: place.scale },
@@ -161,6 +191,10 @@ impl<'a> Footage<'a> {
                     None => bridge.push(span),
                 }
             }
+        }
+        if let Some((start, length)) = dated.zip(*length) {
+            let rest = Span { start: footage.reached().unwrap_or(start), end: start + length };
+            footage.miss(rest, Reason::Damaged, None, Basis::File);
         }
         footage
     }
@@ -173,18 +207,18 @@ impl<'a> Footage<'a> {
             .or(Some(self.range.start).filter(|start| *start > Time::MIN))
     }
 
-    fn miss(&mut self, span: Span<Wall>, reason: Reason, file_start: Option<Time<Wall>>) {
+    fn miss(&mut self, span: Span<Wall>, reason: Reason, file_start: Option<Time<Wall>>, basis: Basis) {
         if let Some(span) = span.within(self.range) {
             let file_start = file_start.filter(|start| *start <= span.start);
-            self.add(Piece { span, file_start, missing: Some(reason) });
+            self.add(Piece { span, file_start, missing: Some(reason), basis });
         }
     }
 
     fn add(&mut self, piece: Piece) {
         match self.pieces.last_mut() {
             Some(last)
-                if (last.span.end, last.missing, last.file_start)
-                    == (piece.span.start, piece.missing, piece.file_start) =>
+                if (last.span.end, last.missing, last.file_start, last.basis)
+                    == (piece.span.start, piece.missing, piece.file_start, piece.basis) =>
             {
                 last.span.end = piece.span.end;
             }
@@ -220,12 +254,16 @@ impl<'a> Footage<'a> {
         bridge.clear();
     }
 
-    /// Accounts for the time after the last stored tick. `watched_from` stands in for a start if there is none.
-    pub fn finish(&mut self, tail: &Tail, watched_from: Time<Wall>) {
-        let start = self.reached().unwrap_or(watched_from);
-        let on_its_way = !self.pieces.is_empty() && tail.end - start <= tail.in_flight;
+    /// Accounts for the time after the last stored tick. The tail's reason holds only since the daemon `started`.
+    pub fn finish(&mut self, tail: &Tail, started: Time<Wall>) {
+        let reached = self.reached().unwrap_or(started);
+        let on_its_way = !self.pieces.is_empty() && tail.end - reached <= tail.in_flight;
+        let start = if tail.is_live || self.pieces.is_empty() { reached.max(started) } else { reached };
+        self.is_finished = tail.is_live;
+        self.miss(Span { start: reached, end: start }, Reason::NotRecorded, None, Basis::Nothing);
         if !on_its_way {
-            self.miss(Span { start, end: tail.end }, tail.reason, None);
+            let basis = if tail.is_live { Basis::Nothing } else { Basis::File };
+            self.miss(Span { start, end: tail.end }, tail.reason, None, basis);
         }
     }
 
@@ -278,6 +316,12 @@ impl<'a> Footage<'a> {
 /// Joins the gaps that are nearest to each other until few enough are left. Coverage is understated, never
 /// overstated, and a joined gap takes the reason of its longest part.
 fn coarsened(pieces: &[Piece]) -> Vec<Piece> {
+    let alike = |a: &Piece, b: &Piece| {
+        (a.span.end, a.missing, a.file_start) == (b.span.start, b.missing, b.file_start)
+    };
+    let whole =
+        |run: &[Piece]| Piece { span: Span { end: run[run.len() - 1].span.end, ..run[0].span }, ..run[0] };
+    let pieces = Vec::from_iter(pieces.chunk_by(alike).map(whole));
     let gaps: Vec<usize> = (0..pieces.len()).filter(|index| pieces[*index].missing.is_some()).collect();
     let mut pairs: Vec<&[usize]> = gaps.windows(2).collect();
     pairs.sort_by_key(|pair| pieces[pair[1]].span.start - pieces[pair[0]].span.end);

@@ -1,6 +1,6 @@
 //! Lays recordings with dates of their own over a camera's footage, where it has none.
 
-use super::{Footage, Piece, Reel};
+use super::{Basis, Footage, Piece, Reel};
 use crate::grounding::extent;
 use crate::store::{Reason, Space};
 use crate::time::{Mapping, Nanos, SECOND, Span, Time, Wall};
@@ -44,11 +44,18 @@ impl<'a> Footage<'a> {
             return;
         };
         let seam = Span { start: extent(before).end, end: extent(after).start };
-        if seam.length() <= SEAM && self.file_starts[index - 1..=index] == [None, None] {
+        // Ticks that were erased, obscured or damaged are no seam, however few.
+        let is_known = |piece: &Piece| {
+            piece.missing.is_some() && piece.basis != Basis::Nothing && piece.span.within(seam).is_some()
+        };
+        if seam.length() <= SEAM
+            && !self.pieces.iter().any(is_known)
+            && self.file_starts[index - 1..=index] == [None, None]
+        {
             let (mut after, _) = (self.runs.remove(index), self.file_starts.remove(index));
             after[0].span.start = seam.start;
             self.runs[index - 1].append(&mut after);
-            self.replace(Piece { span: seam, file_start: None, missing: None });
+            self.replace(Piece { span: seam, file_start: None, missing: None, basis: Basis::Ticks });
         }
     }
 
@@ -63,7 +70,7 @@ impl<'a> Footage<'a> {
         let new_if_any = Some(new).filter(|new| new.span.length() > 0);
         for piece in part(Time::MIN, new.span.start).chain(new_if_any).chain(part(new.span.end, Time::MAX)) {
             if let Some(start) = self.reached() {
-                self.miss(Span { start, end: piece.span.start }, Reason::NotRecorded, None);
+                self.miss(Span { start, end: piece.span.start }, Reason::NotRecorded, None, Basis::Nothing);
             }
             self.add(piece);
         }

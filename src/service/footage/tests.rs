@@ -54,7 +54,7 @@ fn read_with(
         imports.iter().map(|(tick, story)| ring(story).dated(Time::at(tick * TICK))).collect();
     let mut footage = Footage::gather(&camera, None, &reel, &space(encoder), &mapping, range);
     footage.finish(
-        &Tail { end: Time::at(now * TICK), reason: Reason::CameraDown, in_flight: 2 * TICK },
+        &Tail { end: Time::at(now * TICK), reason: Reason::CameraDown, in_flight: 2 * TICK, is_live: true },
         Time::ZERO,
     );
     imports.iter().for_each(|reel| footage.overlay(reel, Span::ALWAYS, &space(encoder), &mapping));
@@ -97,9 +97,12 @@ fn expired_and_damaged_segments_are_named() {
         (&[0], ticks(0, 150), ticks(0, 100), Reason::Damaged),
         (&[0], Span::ALWAYS, ticks(99, 100), Reason::Damaged),
     ] {
-        let reel = Reel { segments: segments[1..].into(), damaged: damaged.into(), dated: None };
+        let reel = Reel { segments: segments[1..].into(), damaged: damaged.into(), ..Reel::default() };
         let footage = Footage::gather(&camera, None, &reel, &space("a"), &Mapping::default(), range);
-        assert_eq!(footage.pieces[0], Piece { span, file_start: None, missing: Some(reason) });
+        assert_eq!(
+            footage.pieces[0],
+            Piece { span, file_start: None, missing: Some(reason), basis: Basis::Nothing }
+        );
     }
 }
 

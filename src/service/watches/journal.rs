@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -51,6 +51,12 @@ struct Record {
     wall_ns: Time<Wall>,
 }
 
+impl Record {
+    fn moved(&self, mapping: &Mapping) -> Nanos {
+        mapping.wall(self.at) - self.wall_ns
+    }
+}
+
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 pub struct Progress {
     pub last_seq: u32,
@@ -65,6 +71,8 @@ struct Log {
     /// What the file has.
     saved: Progress,
     failed: Option<Instant>,
+    /// Until the file has been read, nothing may be written to it.
+    is_loaded: bool,
 }
 
 pub struct Journal {
@@ -73,29 +81,40 @@ pub struct Journal {
 }
 
 impl Journal {
-    pub(super) fn open(data_dir: &Path) -> Result<Self> {
-        let file = Database::new(data_dir.join("watches.sqlite"), TABLES);
-        let log = file.read(|tables| {
-            let rows = texts(tables, "SELECT json FROM events ORDER BY seq", [])?;
-            let progress = json(tables, "SELECT json FROM progress", [])?.unwrap_or_default();
-            Ok(Log {
-                records: rows.iter().map(|row| serde_json::from_str(row)).collect::<Result<_, _>>()?,
-                progress,
-                saved: progress,
-                failed: None,
-            })
+    pub(in crate::service) fn new(data_dir: &Path) -> Self {
+        Self { file: Database::new(data_dir.join("watches.sqlite"), TABLES), log: Mutex::default() }
+    }
+
+    /// Reads the events, and gives the watches.
+    pub(in crate::service) fn load(&self) -> Result<Vec<(Name, Defined)>> {
+        let mut watches = Vec::new();
+        self.file.examine(|| {
+            let log = self.file.read(|tables| {
+                let rows = texts(tables, "SELECT json_array(name, json(json)) FROM watches", [])?;
+                watches = rows.iter().map(|row| serde_json::from_str(row)).collect::<Result<_, _>>()?;
+                let rows = texts(tables, "SELECT json FROM events ORDER BY seq", [])?;
+                let progress = json(tables, "SELECT json FROM progress", [])?.unwrap_or_default();
+                let records = rows.iter().map(|row| serde_json::from_str(row)).collect::<Result<_, _>>()?;
+                Ok(Log { records, progress, saved: progress, ..Log::default() })
+            })?;
+            *lock(&self.log) = Log { is_loaded: true, ..log };
+            Ok(())
         })?;
-        Ok(Self { file, log: Mutex::new(log) })
+        Ok(watches)
+    }
+
+    pub fn fault(&self) -> Option<String> {
+        self.file.fault()
+    }
+
+    /// Fails until the file has been read.
+    pub fn check_loaded(&self) -> Result<()> {
+        let why = || anyhow!(self.fault().unwrap_or("watches.sqlite has not been read".into()));
+        if lock(&self.log).is_loaded { Ok(()) } else { Err(why()) }
     }
 
     pub fn close(&self) {
         self.file.close();
-    }
-
-    pub(super) fn definitions(&self) -> Result<Vec<(Name, Defined)>> {
-        let rows =
-            self.file.read(|tables| texts(tables, "SELECT json_array(name, json(json)) FROM watches", []))?;
-        Ok(rows.iter().map(|row| serde_json::from_str(row)).collect::<Result<_, _>>()?)
     }
 
     pub(super) fn define(&self, name: &Name, defined: Option<&Defined>) -> Result<()> {
@@ -253,22 +272,45 @@ impl Journal {
         self.flush(&mut log);
     }
 
-    /// Deletes both phases of each occurrence that is `touched`, and gives how many events that was.
-    pub(in crate::service) fn erase(&self, touched: impl Fn(&Stretch) -> bool) -> Result<usize> {
-        let mut log = lock(&self.log);
-        let events = || log.records.iter().map(|record| &record.event);
+    /// Deletes both phases of each occurrence that is `touched`, which is told how far the clock has moved since.
+    /// Gives how many events that was.
+    pub(in crate::service) fn erase(
+        &self,
+        mapping: &Mapping,
+        touched: impl Fn(&Stretch, Nanos) -> bool,
+    ) -> Result<usize> {
+        self.check_loaded()?;
+        let touched = |record: &&Record| touched(&record.event.moment.stretch, record.moved(mapping));
         let ids = BTreeSet::from_iter(
-            events().filter(|event| touched(&event.moment.stretch)).map(|event| &event.event_id),
+            lock(&self.log).records.iter().filter(touched).map(|record| record.event.event_id.clone()),
         );
-        let gone = BTreeSet::from_iter(
-            events().filter(|event| ids.contains(&event.event_id)).map(|event| event.seq),
-        );
+        let count = self.delete(|record, _| ids.contains(&record.event.event_id))?;
+        self.file.scrub().map(|()| count)
+    }
+
+    /// Deletes the delivered events that are `due`, which is also told their age.
+    pub(in crate::service) fn expire(
+        &self,
+        mapping: &Mapping,
+        due: impl Fn(&Stretch, Nanos, Nanos) -> bool,
+    ) -> Result<()> {
+        let count = self.delete(|record, progress| {
+            record.event.seq <= progress.delivered
+                && due(&record.event.moment.stretch, record.moved(mapping), mapping.age(record.at))
+        })?;
+        if count > 0 { self.file.scrub() } else { Ok(()) }
+    }
+
+    fn delete(&self, goes: impl Fn(&Record, Progress) -> bool) -> Result<usize> {
+        let mut log = lock(&self.log);
+        let going = log.records.iter().filter(|record| goes(record, log.progress));
+        let gone = BTreeSet::from_iter(going.map(|record| record.event.seq));
         if !gone.is_empty() {
             let delete = "DELETE FROM events WHERE seq IN (SELECT value FROM json_each(?))";
             self.file.write(true, |tables| Ok(tables.execute(delete, [serde_json::to_string(&gone)?])?))?;
             log.records.retain(|record| !gone.contains(&record.event.seq));
         }
-        self.file.scrub().map(|()| gone.len())
+        Ok(gone.len())
     }
 }
 

@@ -12,7 +12,7 @@ use std::sync::{Arc, Mutex};
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
-pub use journal::Event;
+pub use journal::{Event, Journal};
 pub(super) use sight::Sight;
 pub use state::WatchState;
 pub(super) use watcher::Watcher;
@@ -26,7 +26,6 @@ use crate::name::Name;
 use crate::sync::lock;
 use crate::time::{Mapping, Nanos, SECOND, Time, Wall};
 use crate::words::words;
-use journal::Journal;
 use state::News;
 
 /// After a start, a watch goes over this much of the footage before it, which a crash may have kept it from.
@@ -37,7 +36,7 @@ words! {
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-struct Defined {
+pub(super) struct Defined {
     watch: Watch,
     source: Source,
     set_ns: Time<Wall>,
@@ -83,8 +82,9 @@ fn check(device: &Device, layout: &Layout, watch: &Watch) -> Result<(), Problem>
     let cameras = texts(&watch.cameras);
     check_known(&cameras, layout.cameras.keys(), Code::UnknownCamera)?;
     let chosen =
-        layout.cameras.keys().filter(|name| cameras.is_empty() || cameras.contains(&name.to_string()));
-    check_known(&texts(&watch.zones), chosen.flat_map(|name| layout.zones_of(name)), Code::UnknownZone)
+        layout.cameras.iter().filter(|(name, _)| cameras.is_empty() || cameras.contains(&name.to_string()));
+    let zones = chosen.flat_map(|(_, camera)| camera.rings.keys().flatten());
+    check_known(&texts(&watch.zones), zones, Code::UnknownZone)
 }
 
 impl Posted {
@@ -97,17 +97,29 @@ impl Posted {
 }
 
 impl Watches {
-    /// Before any camera records.
+    /// Before any camera records. If their file cannot be read, no watch runs until [`Self::load`] succeeds.
     pub(super) fn open(device: &Device) -> Result<Self> {
-        let (layout, mapping) = (device.cameras.layout.get(), device.timeline.mapping());
-        let journal = Journal::open(&layout.config.data_dir)?;
-        journal.end_the_unfinished(&ends(&layout, &mapping), &mapping);
-        let posted = journal
-            .definitions()?
-            .into_iter()
-            .map(|(name, defined)| (name, Posted::new(device, defined, LOOK_BACK)));
-        let watches = Self { posted: Mutex::new(posted.collect()), journal, refusals: Mutex::default() };
+        let layout = device.cameras.layout.get();
+        let watches = Self {
+            journal: Journal::new(&layout.config.data_dir),
+            posted: Mutex::default(),
+            refusals: Mutex::default(),
+        };
+        if let Err(error) = watches.load(device) {
+            tracing::error!("no watch runs: {error:#}");
+        }
         watches.configure(device, &layout).map(|()| watches)
+    }
+
+    /// Takes up the stored watches. [`Self::configure`] must follow.
+    pub(super) fn load(&self, device: &Device) -> Result<()> {
+        let (stored, mapping) = (self.journal.load()?, device.timeline.mapping());
+        self.journal.end_the_unfinished(&ends(&device.cameras.layout.get(), &mapping), &mapping);
+        lock(&self.refusals).clear();
+        let posted =
+            stored.into_iter().map(|(name, defined)| (name, Posted::new(device, defined, LOOK_BACK)));
+        *lock(&self.posted) = posted.collect();
+        Ok(())
     }
 
     /// Takes the watches in the settings, or none of them if one is bad.
@@ -115,6 +127,11 @@ impl Watches {
         let (mut posted, wanted) = (lock(&self.posted), &layout.config.watches);
         for (name, watch) in wanted {
             check(device, layout, watch).with_context(|| format!("bad setting in watches.{name}"))?;
+        }
+        if let Err(error) = self.journal.check_loaded() {
+            let problem = Problem::from(error);
+            *lock(&self.refusals) = wanted.keys().map(|name| (name.clone(), problem.clone())).collect();
+            return Ok(());
         }
         let from_settings = posted
             .iter()
@@ -133,6 +150,7 @@ impl Watches {
 
     /// With `None`, removes the watch.
     pub(super) fn set(&self, device: &Device, name: &Name, watch: Option<Watch>) -> Result<(), Problem> {
+        self.journal.check_loaded()?;
         watch.iter().try_for_each(|watch| check(device, &device.cameras.layout.get(), watch))?;
         let mut posted = lock(&self.posted);
         match posted.get(name) {
