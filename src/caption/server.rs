@@ -2,8 +2,9 @@
 
 use std::sync::mpsc;
 use std::thread;
+use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use serde_json::{Value, json};
@@ -17,8 +18,33 @@ use crate::{files, time};
 
 const PROMPT: &str = "This is from a fixed camera. In one short sentence, say who or what is there and what they do. \
                       Say only what can be seen, and do not mention the picture or the camera.";
-const MOST_TOKENS: u32 = 60;
+/// The tokens that each try allows, and whether it asks the model not to think. A reasoning model spends the first
+/// try's on its thoughts. llama.cpp and vLLM can turn those off, by a field that other servers ignore or refuse.
+const TRIES: [(u32, bool); 3] = [(60, false), (2048, true), (8192, false)];
+/// What models put around their thoughts. A chat template may have opened them already.
+const THOUGHTS: [(&str, &str); 4] = [
+    ("<think>", "</think>"),
+    ("<thinking>", "</thinking>"),
+    ("[THINK]", "[/THINK]"),
+    ("◁think▷", "◁/think▷"),
+];
 const MOST_REPLY_BYTES: u64 = 1 << 20;
+
+/// The server understood the request, and will not take it.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+struct Refused(String);
+
+/// What follows the model's thoughts. `None` if it ran out of tokens.
+fn conclusion(reply: &Value) -> Result<Option<String>> {
+    let choice = &reply["choices"][0];
+    ensure!(choice["message"].is_object(), "its reply is not a chat completion");
+    let content = choice["message"]["content"].as_str().unwrap_or_default();
+    let said = THOUGHTS.iter().fold(content, |text, (_, end)| text.rsplit(end).next().unwrap_or(text));
+    let is_cut =
+        choice["finish_reason"] == "length" || THOUGHTS.iter().any(|(start, _)| said.contains(start));
+    Ok((!is_cut).then(|| said.into()))
+}
 
 fn ask(address: &str, settings: &CaptionServer, key: Option<&str>, jpegs: &[Vec<u8>]) -> Result<String> {
     let picture = |jpeg| {
@@ -27,15 +53,40 @@ fn ask(address: &str, settings: &CaptionServer, key: Option<&str>, jpegs: &[Vec<
     };
     let content =
         Vec::from_iter(jpegs.iter().map(picture).chain([json!({ "type": "text", "text": PROMPT })]));
-    let body = json!({
-        "model": settings.model,
-        "messages": [{ "role": "user", "content": content }],
-        "temperature": 0,
-        "max_tokens": MOST_TOKENS,
-    });
+    let (deadline, mut spent) = (Instant::now() + time::duration(settings.timeout.0), None);
+    for (tokens, unthinking) in TRIES {
+        let mut body = json!({
+            "model": settings.model,
+            "messages": [{ "role": "user", "content": content }],
+            "temperature": 0,
+            "max_tokens": tokens,
+        });
+        if unthinking {
+            body["chat_template_kwargs"] = json!({ "enable_thinking": false });
+        }
+        let reply =
+            match (post(address, key, &body, deadline.saturating_duration_since(Instant::now())), spent) {
+                (Err(error), _) if unthinking && error.is::<Refused>() => continue,
+                (reply, Some(spent)) => {
+                    reply.with_context(|| format!("the model needs more than {spent} tokens"))?
+                }
+                (reply, None) => reply?,
+            };
+        match conclusion(&reply)? {
+            Some(caption) => return Ok(caption),
+            None => spent = Some(tokens),
+        }
+    }
+    bail!(
+        "the model was not done after {} tokens: turn its reasoning off, or name another",
+        spent.unwrap_or(0)
+    )
+}
+
+fn post(address: &str, key: Option<&str>, body: &Value, patience: Duration) -> Result<Value> {
     let agent = ureq::Agent::config_builder()
         .tls_config(TlsConfig::builder().root_certs(RootCerts::PlatformVerifier).build())
-        .timeout_global(Some(time::duration(settings.timeout.0)))
+        .timeout_global(Some(patience))
         // The pictures and the key go only where the settings say.
         .max_redirects(0)
         .proxy(None)
@@ -53,9 +104,10 @@ fn ask(address: &str, settings: &CaptionServer, key: Option<&str>, jpegs: &[Vec<
     // A server may quote the key that it refuses.
     let said = tidied(&key.map_or(said.into(), |key| said.replace(key, "***")));
     let status = response.status();
-    ensure!(status.is_success(), "it answered {status}{}{said}", if said.is_empty() { "" } else { ": " });
-    let caption = reply["choices"][0]["message"]["content"].as_str();
-    Ok(caption.context("its reply is not a chat completion")?.into())
+    let refusal = format!("it answered {status}{}{said}", if said.is_empty() { "" } else { ": " });
+    ensure!(!status.is_client_error(), Refused(refusal));
+    ensure!(status.is_success(), refusal);
+    Ok(reply)
 }
 
 pub(super) fn caption(
@@ -74,4 +126,27 @@ pub(super) fn caption(
         .name("caption server".into())
         .spawn(move || reply.send(ask(&target, &settings, key.as_deref(), &jpegs)))?;
     wait_for(&result, stop).with_context(|| format!("no caption from {address}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn thoughts_are_no_caption() {
+        for (content, finish, expected) in [
+            (json!("A car."), "stop", Some("A car.")),
+            (json!("<think>Is it red?</think>A car."), "stop", Some("A car.")),
+            (json!("Is it red?</think>A car."), "stop", Some("A car.")),
+            (json!("[THINK]Is it red?[/THINK]A car."), "stop", Some("A car.")),
+            (json!("<think>Is it"), "stop", None),
+            (json!("The user wants"), "length", None),
+            (json!("<think>Is it red?</think>A"), "length", None),
+            (Value::Null, "length", None),
+        ] {
+            let reply =
+                json!({ "choices": [{ "message": { "content": content }, "finish_reason": finish }] });
+            assert_eq!(conclusion(&reply).unwrap().as_deref(), expected, "{content}");
+        }
+    }
 }

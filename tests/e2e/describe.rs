@@ -75,6 +75,24 @@ fn a_file_gets_its_intervals_whatever_becomes_of_the_captions() {
     assert!(message.contains("401") && message.ends_with("*** is not a key"), "{message}");
 
     site.configure(&server.settings());
+    let reasoned = thread::scope(|scope| {
+        scope.spawn(|| {
+            let cut = json!({ "message": { "content": "<think>So" }, "finish_reason": "length" });
+            server.next().reply(200, json!({ "choices": [cut] }));
+            let unthinking = server.next();
+            assert_eq!(unthinking.body["chat_template_kwargs"]["enable_thinking"], false);
+            unthinking.reply(400, json!({ "error": "unknown field" }));
+            let plain = server.next();
+            assert!(
+                plain.body["chat_template_kwargs"].is_null()
+                    && plain.body["max_tokens"].as_u64() > Some(1000)
+            );
+            plain.caption("<think>So it is round.</think>\n\nA ball.");
+        });
+        site.ok(&["describe", "a.mp4", "--limit", "1"])
+    });
+    assert_eq!(reasoned["events"][0]["caption"], "A ball.", "{reasoned}");
+
     let mut command = site.command(&["describe", "a.mp4", "--json"]);
     let mut interrupted = Process(command.stdout(Stdio::piped()).spawn().unwrap());
     let _waiting = server.next();
