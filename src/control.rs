@@ -2,6 +2,8 @@
 //!
 //! A request is a line of JSON, and then the bundle if there is one, as the daemon may not be able to see its file.
 
+mod users;
+
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader, ErrorKind, Read, Write};
 use std::net::Shutdown;
@@ -17,6 +19,8 @@ use anyhow::{Context, Result, anyhow};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use serde::{Deserialize, Serialize};
+
+pub use users::Users;
 
 use crate::config::Config;
 use crate::evidence::Place;

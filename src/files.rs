@@ -1,5 +1,7 @@
 //! File operations that several modules need.
 
+pub mod private;
+
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
@@ -32,8 +34,13 @@ pub fn parse_format<T: DeserializeOwned>(bytes: &[u8], known: u32) -> Result<T> 
     Ok(serde_path_to_error::deserialize(json)?)
 }
 
-/// Creates one of the daemon's folders if need be. What another user wrote there, the daemon could not change or delete.
+/// Creates the data folder if need be, and keeps other users out of it.
 pub fn own_dir(path: &Path) -> Result<()> {
+    own_open_dir(path).map(|()| private::close(path))
+}
+
+/// Creates one of the daemon's folders if need be. What another user wrote there, the daemon could not change or delete.
+pub fn own_open_dir(path: &Path) -> Result<()> {
     create_dir(path)?;
     let owner = fs::metadata(path)?.uid();
     let own = owner == rustix::process::geteuid().as_raw();

@@ -36,6 +36,7 @@ use clap::{Args, CommandFactory, Parser, Subcommand};
 use tracing_subscriber::EnvFilter;
 
 use crate::config::Config;
+use crate::files;
 use crate::name::Name;
 use crate::service::{Answer, Request};
 
@@ -153,18 +154,26 @@ fn start_logging(daemon: bool) {
     let _ = if daemon { logs.try_init() } else { logs.without_time().try_init() };
 }
 
+fn close_video_cache(config: &Config) {
+    // A command that needs the folder reports for itself that it cannot be made.
+    let _ = files::create_dir(&config.video_cache());
+    files::private::close(&config.video_cache());
+}
+
 /// `file` is that of the settings.
 fn dispatch(command: Command, file: Option<&Path>, json: bool) -> Result<ExitCode> {
     let config = || Config::load(file);
+    // The cache holds pictures of the files that these commands are given.
+    let caching = || config().inspect(close_video_cache);
     match command {
         Command::Init { file: named } => {
             init::run(named.as_deref().or(file).unwrap_or(Path::new("momentd.toml")), json)
         }
         Command::Setup(options) => setup::run(&config()?, options, json),
-        Command::Ground(options) => ground::run(&config()?, options, json),
+        Command::Ground(options) => ground::run(&caching()?, options, json),
         Command::Serve => serve::run(&config()?, file),
         Command::Ask(options) => ask::run(&config()?, options, json),
-        Command::Describe(options) => Ok(describe::run(config(), options, json)),
+        Command::Describe(options) => Ok(describe::run(caching(), options, json)),
         Command::Watch(options) => watch::run(&config()?, options, json),
         Command::Events(options) => watch::events(&config()?, options, json),
         Command::Export(options) => export::run(&config()?, options, json),
@@ -177,7 +186,7 @@ fn dispatch(command: Command, file: Option<&Path>, json: bool) -> Result<ExitCod
         Command::Doctor => Ok(doctor::run(&config()?, json)),
         Command::Man => manual::run(Cli::command()),
         Command::Bench(options) => bench::run(config()?, options, json),
-        Command::Eval(options) => eval::run(&config()?, options, json),
+        Command::Eval(options) => eval::run(&caching()?, options, json),
         Command::Feedback(options) => feedback::run(&config()?, options, json),
         Command::Samples(command) => samples::run(&config()?, command, json),
         Command::Model(command) => model::run(&config()?, command, json),
@@ -193,7 +202,9 @@ fn dispatch(command: Command, file: Option<&Path>, json: bool) -> Result<ExitCod
 
 /// Runs the command that the process's arguments name.
 pub fn run() -> ExitCode {
+    crate::model::try_runtime_if_asked();
     let Cli { config, json, command } = Cli::parse();
+    print::reserve_stdout();
     start_logging(matches!(command, Command::Serve));
     let outcome = dispatch(command, config.as_deref(), json);
     outcome.unwrap_or_else(|error| print::answer(&Answer::blank(Name::unique()).failed(error.into()), json))

@@ -1,7 +1,10 @@
 //! Prints answers for people or for programs.
 
+use std::fs::File;
 use std::io::{IsTerminal, Write};
+use std::os::fd::AsFd;
 use std::process::ExitCode;
+use std::sync::LazyLock;
 
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
@@ -11,9 +14,20 @@ use super::{NO_MATCH, TROUBLE};
 use crate::name::Name;
 use crate::service::{Answer, AnswerStatus, FleetAnswer, Gap, Moment, Searched, Stretch, Understood};
 
+/// The stdout that the process was given.
+static STDOUT: LazyLock<File> =
+    LazyLock::new(|| std::io::stdout().as_fd().try_clone_to_owned().expect("stdout is open").into());
+
+/// NVIDIA's libraries print to stdout, which would spoil a JSON document. From here on, only [`line`] reaches it.
+pub fn reserve_stdout() {
+    LazyLock::force(&STDOUT);
+    // SAFETY: both descriptors are open for the life of the process.
+    unsafe { libc::dup2(libc::STDERR_FILENO, libc::STDOUT_FILENO) };
+}
+
 /// Prints a line on stdout. A reader that has gone away, as `head` does, is no error.
 pub fn line(text: &str) {
-    let _ = writeln!(std::io::stdout(), "{text}");
+    let _ = (&*STDOUT).write_all(format!("{text}\n").as_bytes());
 }
 
 pub fn to_json(value: &impl Serialize) -> String {
@@ -108,9 +122,7 @@ fn describe(answer: &Answer) -> Vec<String> {
         let note = format!("{}{}", openness(moment), who(moment));
         lines.push(format!("{}  confidence {:.2}{note}", place(&moment.stretch, zone), moment.confidence));
         // A link would break a script that reads a moment from each line.
-        lines.extend(
-            moment.clip_url.iter().filter(|_| std::io::stdout().is_terminal()).map(|url| format!("  {url}")),
-        );
+        lines.extend(moment.clip_url.iter().filter(|_| STDOUT.is_terminal()).map(|url| format!("  {url}")));
     }
     match answer.status {
         AnswerStatus::NoMatch if answer.text.is_empty() => lines.push("No match.".into()),

@@ -11,26 +11,31 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use super::systemd;
 use crate::config::{Builds, Config};
-use crate::mqtt::{Server, keep_announcing, keep_mailbox, open_chunks, start_broker};
+use crate::files::{self, private};
 use crate::service::{Daemon, Desk};
-use crate::{control, http};
+use crate::{control, http, mqtt};
 
 const LAST_EVENTS: Duration = Duration::from_millis(500);
 
 /// Starts all that runs beside the queries. None of it need end cleanly.
 fn start_helpers(config: &Config, daemon: &Arc<Daemon>) -> Result<()> {
-    let spawn = |name: &str, work: fn(&Config, &Daemon)| {
-        let (config, daemon) = (config.clone(), daemon.clone());
-        thread::Builder::new().name(name.into()).spawn(move || work(&config, &daemon))
-    };
-    spawn("orders", |config, daemon| {
-        daemon.follow_orders(&|store, archive| open_chunks(config, store, archive))
+    let (settings, follower) = (config.clone(), daemon.clone());
+    thread::Builder::new().name("orders".into()).spawn(move || {
+        follower.follow_orders(&|store, archive| mqtt::open_chunks(&settings, store, archive))
     })?;
-    spawn("refresh", keep_mailbox)?;
-    spawn("events", keep_announcing)?;
     if let Err(error) = control::listen(&config.data_dir, daemon.clone()) {
         tracing::error!("`momentd model`, `export` and `doctor` will not reach this daemon: {error:#}");
     }
+    Ok(())
+}
+
+/// Folders that were made open, by an earlier release or by hand, are closed too.
+fn keep_footage_private(config: &Config) -> Result<()> {
+    private::close_new_files();
+    files::create_dir(&config.data_dir)?;
+    private::close(&config.data_dir);
+    private::close(&config.video_cache());
+    config.pictures_dir.iter().for_each(|folder| private::close_among_others(folder, "pictures"));
     Ok(())
 }
 
@@ -50,15 +55,13 @@ pub fn run(config: &Config, file: Option<&Path>) -> Result<ExitCode> {
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
     // Before the models load, as a SIGHUP would otherwise end the process.
     let mut hangup = runtime.block_on(async { signal(SignalKind::hangup()) })?;
-    let (server, web) = (Server::new(config)?, http::Server::bind(config)?);
+    let web = http::Server::bind(config)?;
+    keep_footage_private(config)?;
     systemd::starting();
     let daemon = Daemon::start(&config.building(Builds::Meanwhile))?;
     let served = runtime.block_on(async {
         let (mut terminate, mut interrupt) =
             (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-        if config.mqtt.url.is_none() {
-            start_broker(config.mqtt.listen).await?;
-        }
         let desk = Desk::open(daemon.clone())?;
         web.into_iter().try_for_each(|web| web.start(config, desk.clone()))?;
         start_helpers(config, &daemon)?;
@@ -79,7 +82,7 @@ pub fn run(config: &Config, file: Option<&Path>) -> Result<ExitCode> {
             // The rings are flushed while the broker is told.
             daemon.stop_recording();
         };
-        server.run(desk, shutdown).await;
+        mqtt::serve(config, desk, shutdown).await?;
         Ok(ExitCode::SUCCESS)
     });
     daemon.shut_down();

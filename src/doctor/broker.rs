@@ -14,6 +14,7 @@ use crate::name::Name;
 const PATIENCE: Duration = Duration::from_secs(5);
 /// A daemon refuses it at once, and so it is not logged as a question.
 const EMPTY_QUERY: &str = r#"{"text": ""}"#;
+const PORT_FIX: &str = "if a broker runs there, set mqtt.url; otherwise set mqtt.listen";
 
 fn round_trip(session: &Session, topic: &str) -> Result<()> {
     session.subscribe(topic)?;
@@ -29,19 +30,27 @@ fn ask_the_daemon(config: &Config) -> Result<()> {
         .map(drop)
 }
 
-fn examine(config: &Config, is_running: bool) -> Check {
-    let (settings, id) = (&config.mqtt, Name::unique());
+fn examine(config: &Config, status: Option<&Value>) -> Check {
+    let (settings, id, is_running) = (&config.mqtt, Name::unique(), status.is_some());
+    let problems = status.and_then(|status| status["problems"].as_array()).into_iter().flatten();
+    let fault = problems
+        .filter(|problem| problem["part"] == "broker")
+        .find_map(|problem| problem["message"].as_str());
+    // Whatever answers on that port is then not the daemon's.
+    if let (None, Some(fault)) = (&settings.url, fault) {
+        return Check::fail("broker", fault, PORT_FIX);
+    }
     if settings.url.is_none() && !is_running {
         return match TcpListener::bind(settings.listen) {
             Ok(_) => Check::ok("broker", format!("the embedded one can listen on {}", settings.listen)),
             Err(error) => Check::fail(
                 "broker",
                 format!("the embedded one cannot listen on {}: {error}", settings.listen),
-                "if a broker runs there, set mqtt.url; otherwise set mqtt.listen",
+                PORT_FIX,
             ),
         };
     }
-    let session = match Session::open(settings, &format!("momentd-doctor-{id}")) {
+    let session = match Session::open_any(settings, &format!("momentd-doctor-{id}")) {
         Ok(session) => session,
         Err(error) => {
             return Check::fail(
@@ -57,7 +66,12 @@ fn examine(config: &Config, is_running: bool) -> Check {
         return Check::fail("broker", error, &fix);
     }
     match if is_running { ask_the_daemon(config) } else { round_trip(&session, &topics.query()) } {
-        Ok(()) => Check::ok("broker", "a query and an answer each get through"),
+        Ok(()) => match session.limits.cost() {
+            Some(cost) => {
+                Check::warn("broker", cost, "allow QoS 1 and retained messages in the broker's settings")
+            }
+            None => Check::ok("broker", "a query and an answer each get through"),
+        },
         // An ACL may rightly keep a device from asking itself.
         Err(error) => Check::warn(
             "broker",
@@ -68,5 +82,5 @@ fn examine(config: &Config, is_running: bool) -> Check {
 }
 
 pub fn check(config: &Config, status: Option<&Value>) -> Vec<Check> {
-    vec![examine(config, status.is_some())]
+    vec![examine(config, status)]
 }

@@ -6,7 +6,9 @@ use serde_json::{Value, json};
 use super::Check;
 use crate::config::{Builds, Config, Provider};
 use crate::fleet::Ledger;
-use crate::model::{Bundle, Describer, Text, Vision, has_gpu, load_runtime};
+use crate::model::{
+    Bundle, CORES_FIX, Describer, Text, Vision, has_gpu, load_runtime, runtime_path, runtime_risk,
+};
 
 const GPU_RUNTIME: &str =
     "install an ONNX Runtime with TensorRT for this JetPack, and name it in inference.runtime";
@@ -59,7 +61,10 @@ pub fn check(config: &Config, status: Option<&Value>) -> Vec<Check> {
     let mut checks = vec![
         runtime.as_ref().map_or_else(
             |error| Check::fail("runtime", error, "run `momentd setup`, or correct inference.runtime"),
-            |_| Check::ok("runtime", "ONNX Runtime loads"),
+            |_| match runtime_risk(&runtime_path(config).0) {
+                Some(risk) => Check::warn("runtime", risk, CORES_FIX),
+                None => Check::ok("runtime", "ONNX Runtime loads"),
+            },
         ),
         bundle.as_ref().map_or_else(
             |error| {

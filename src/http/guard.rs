@@ -1,11 +1,15 @@
-//! Who may ask: the host that they name, the page that they come from, and their token.
+//! Who may ask: the host that they name, the page that they come from, and their token or else their user.
+
+use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 use aws_lc_rs::constant_time::verify_slices_are_equal;
 use axum::http::{HeaderMap, header};
 use url::{Host, Url};
 
+use super::connections::Connection;
 use crate::config::Http;
+use crate::control::Users;
 use crate::files;
 use crate::service::{Code, Problem};
 
@@ -14,6 +18,7 @@ const SHORTEST_TOKEN: usize = 16;
 pub struct Guard {
     /// The token's hash, whose length says nothing.
     token: Option<String>,
+    users: Arc<Users>,
     names: Vec<String>,
     public: Option<Url>,
 }
@@ -32,7 +37,7 @@ fn addressed(headers: &HeaderMap) -> Option<Url> {
 }
 
 impl Guard {
-    pub fn new(settings: &Http) -> Result<Self> {
+    pub fn new(settings: &Http, users: Arc<Users>) -> Result<Self> {
         let token = settings
             .token_file
             .as_deref()
@@ -49,13 +54,14 @@ impl Guard {
         let public = settings.public_url.as_ref().and_then(Url::host_str).map(Into::into);
         if token.is_none() && public.is_some() {
             tracing::warn!(
-                "http.public_url is set and http.token_file is not, so whoever reaches that address may do everything"
+                "http.public_url is set and http.token_file is not, so a proxy is either refused, or lets everyone do everything"
             );
         }
         let names =
             ["localhost".into(), host_name(), host_name() + ".local"].into_iter().chain(public).collect();
         Ok(Self {
             token: token.map(|token| files::sha256(token.as_bytes())),
+            users,
             names,
             public: settings.public_url.clone(),
         })
@@ -70,6 +76,18 @@ impl Guard {
                 Code::Forbidden,
                 "this device does not answer to that host name: set http.public_url",
             )),
+        }
+    }
+
+    /// A token, where there is one, is all that counts: a proxy may run as root.
+    pub async fn check_user(&self, connection: &Connection) -> Result<(), Problem> {
+        if self.token.is_some() {
+            return Ok(());
+        }
+        let admit = || self.users.admit(connection.client, connection.server);
+        match connection.admitted.get_or_try_init(admit).await {
+            Ok(()) => Ok(()),
+            Err(cause) => Err(Problem::new(Code::Forbidden, format!("{cause}; or set http.token_file"))),
         }
     }
 
@@ -113,8 +131,11 @@ mod tests {
         let file = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(&file, "\u{feff}0123456789abcdef\r\n").unwrap();
         let public_url = Url::parse("https://cams.example/shop/").ok();
-        let guard = Guard::new(&Http { token_file: Some(file.path().into()), public_url, ..Http::default() })
-            .unwrap();
+        let guard = Guard::new(
+            &Http { token_file: Some(file.path().into()), public_url, ..Http::default() },
+            Users::new(&Default::default()),
+        )
+        .unwrap();
         let outcome = |changes: &[(&'static str, &str)]| {
             let mut headers = HeaderMap::new();
             for (name, value) in [("host", "127.0.0.1:8484"), ("authorization", "bearer 0123456789abcdef")]

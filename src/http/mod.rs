@@ -11,17 +11,18 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use axum::Router;
-use axum::body::to_bytes;
-use axum::extract::{Request, State};
+use axum::extract::{Extension, Request, State};
 use axum::http::{Method, StatusCode};
 use axum::response::Response;
 use include_dir::{Dir, include_dir};
 use tokio::sync::Semaphore;
 
 use crate::config::Config;
+use crate::control::Users;
 use crate::evidence::Links;
 use crate::service::{Call, Code, Desk, MOST_PAYLOAD_BYTES, Problem};
 use crate::sync::Stop;
+use connections::Connection;
 use guard::Guard;
 use response::{JSON, json, refusal, respond, status_of};
 
@@ -55,8 +56,10 @@ impl Server {
         if !config.http.enabled {
             return Ok(None);
         }
-        let (guard, address) =
-            (Guard::new(&config.http)?, config.http.listen.unwrap_or(SocketAddr::from(DEFAULT_ADDRESS)));
+        let (guard, address) = (
+            Guard::new(&config.http, Users::new(config))?,
+            config.http.listen.unwrap_or(SocketAddr::from(DEFAULT_ADDRESS)),
+        );
         match TcpListener::bind(address).with_context(|| format!("cannot serve HTTP on {address}")) {
             Err(error) if config.http.listen.is_none() => {
                 tracing::warn!(
@@ -83,6 +86,7 @@ impl Server {
         tokio::spawn(connections::serve(
             tokio::net::TcpListener::from_std(self.listener)?,
             Router::new().fallback(handle).with_state(site),
+            connections::IDLE,
         ));
         tracing::info!("the console is at {base}");
         Ok(())
@@ -110,7 +114,12 @@ fn file(path: &str) -> Result<Response, Problem> {
     Ok(respond(StatusCode::OK, content_type, bytes))
 }
 
-async fn call(site: &Site, topic: &str, request: Request) -> Result<Response, Problem> {
+async fn call(
+    site: &Site,
+    connection: &Connection,
+    topic: &str,
+    request: Request,
+) -> Result<Response, Problem> {
     let (daemon, reads, posts) =
         (&site.desk.daemon, request.method() == Method::GET, request.method() == Method::POST);
     match topic {
@@ -124,11 +133,11 @@ async fn call(site: &Site, topic: &str, request: Request) -> Result<Response, Pr
         }
         _ => {}
     }
-    let body = to_bytes(request.into_body(), MOST_PAYLOAD_BYTES).await;
+    let body = connection.read(request.into_body(), MOST_PAYLOAD_BYTES).await?;
     let call = Call::new(topic, body.as_deref().unwrap_or_default(), daemon.now(), "http");
     let mut call = call.filter(|call| posts || reads && call.kind.only_lists()).ok_or_else(not_found)?;
     call.expects_reply = true;
-    if body.is_err() {
+    if body.is_none() {
         call = call.refused(Problem::new(
             Code::PayloadTooLarge,
             format!("the request is cut short or too large: the limit is {MOST_PAYLOAD_BYTES} bytes"),
@@ -142,14 +151,15 @@ async fn call(site: &Site, topic: &str, request: Request) -> Result<Response, Pr
     Ok(respond(reply.error.map_or(StatusCode::OK, status_of), JSON, reply.json))
 }
 
-async fn route(site: &Site, request: Request) -> Result<Response, Problem> {
+async fn route(site: &Site, connection: &Connection, request: Request) -> Result<Response, Problem> {
     site.guard.check_host(request.headers())?;
     let path = request.uri().path().trim_start_matches('/').to_owned();
     if path.starts_with("api/") || path == "metrics" {
         site.guard.check_caller(request.headers())?;
+        site.guard.check_user(connection).await?;
     }
     match path.strip_prefix("api/") {
-        Some(topic) => call(site, topic, request).await,
+        Some(topic) => call(site, connection, topic, request).await,
         None if ![Method::GET, Method::HEAD].contains(request.method()) => Err(not_found()),
         None if path.starts_with("media/") => media::serve(site, request.into_parts().0).await,
         None if path == "healthz" => Ok(health::check(&site.desk.daemon)),
@@ -158,6 +168,10 @@ async fn route(site: &Site, request: Request) -> Result<Response, Problem> {
     }
 }
 
-async fn handle(State(site): State<Arc<Site>>, request: Request) -> Response {
-    route(&site, request).await.unwrap_or_else(|problem| refusal(&problem))
+async fn handle(
+    State(site): State<Arc<Site>>,
+    Extension(connection): Extension<Arc<Connection>>,
+    request: Request,
+) -> Response {
+    route(&site, &connection, request).await.unwrap_or_else(|problem| refusal(&problem))
 }

@@ -6,6 +6,7 @@ mod captioner;
 mod derived;
 mod describer;
 mod head;
+mod nodes;
 mod package;
 mod picture;
 mod placement;
@@ -17,6 +18,7 @@ mod site;
 mod subjects;
 mod tensorrt;
 mod text;
+mod trial;
 mod vision;
 mod weights;
 
@@ -32,10 +34,11 @@ pub use picture::resizing;
 pub use placement::Placement;
 pub use probe::probe;
 pub use provider::has_gpu;
-pub use runtime::{installed_runtime, load_runtime};
+pub use runtime::{installed_runtime, load_runtime, runtime_path};
 pub use site::{Choice, Site};
 pub use subjects::SubjectHead;
 pub use text::{Text, TooManyTokens};
+pub use trial::{CORES_FIX, runtime_risk, try_runtime_if_asked};
 pub use vision::Vision;
 pub use weights::{Download, Published};
 

@@ -9,11 +9,11 @@ use ort::session::Session;
 use ort::session::builder::{GraphOptimizationLevel, SessionBuilder};
 
 use super::bundle::Bundle;
-use super::derived;
 use super::placement::{Attempt, Loader, Placed, Placement, attempts};
 use super::runner::Runner;
 use super::runtime::load_runtime;
 use super::tensorrt::{self, Engine, Input};
+use super::{derived, nodes};
 use crate::config::{Config, Provider};
 use crate::memory::release_free_memory;
 
@@ -88,7 +88,8 @@ impl Encoder {
         self.bundle.placed_graph(&self.config.assets_dir, &format!("{}{kind}.onnx", self.name))
     }
 
-    fn open(&self, attempt: Attempt, graph: &Path) -> Result<Session> {
+    /// The session keeps a record of its runs in the folder `traces`, if one is given.
+    fn open(&self, attempt: Attempt, graph: &Path, traces: Option<&Path>) -> Result<Session> {
         let cuda = || ep::CUDA::default().build().error_on_failure();
         let providers = match attempt.provider {
             Provider::Cpu => Vec::new(),
@@ -107,6 +108,9 @@ impl Encoder {
             .map_err(ort::Error::<()>::from)?;
         if self.input(attempt).batch == 1 {
             builder = builder.with_dimension_override("batch", 1).map_err(ort::Error::<()>::from)?;
+        }
+        if let Some(folder) = traces {
+            builder = builder.with_profiling(folder.join("trace")).map_err(ort::Error::<()>::from)?;
         }
         Ok(builder.commit_from_file(graph)?)
     }
@@ -128,10 +132,20 @@ impl Loader for Encoder {
     fn load(&self, attempt: Attempt) -> Result<Runner> {
         ensure!(is_built_in(attempt.provider), "this ONNX Runtime was built without it");
         let load = |graph: &Path| {
-            let session = match attempt.provider {
-                Provider::TensorRt => self.engine(attempt).open(|| self.open(attempt, graph))?,
-                _ => self.open(attempt, graph)?,
+            // A full disk must not cost the GPU, so a provider is rejected only on the evidence of a trace.
+            let traces = (attempt.provider != Provider::Cpu).then(tempfile::tempdir).and_then(Result::ok);
+            let open = || self.open(attempt, graph, traces.as_ref().map(AsRef::as_ref));
+            let mut session = match attempt.provider {
+                Provider::TensorRt => self.engine(attempt).open(open)?,
+                _ => open()?,
             };
+            match traces.as_ref().map(|_| nodes::trace(&mut session, &self.input)) {
+                Some(Ok(trace)) => nodes::check(&trace, attempt.provider)?,
+                Some(Err(error)) => {
+                    tracing::warn!("cannot tell what runs the {} encoder: {error:#}", self.name)
+                }
+                None => {}
+            }
             let runner = Runner::spawn(self.name, session, self.input(attempt).batch)?;
             (self.check)(&runner, &self.bundle).map(|()| runner)
         };

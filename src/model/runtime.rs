@@ -7,12 +7,25 @@ use std::sync::Mutex;
 use anyhow::{Context, Result, anyhow, ensure};
 use ort::environment::Environment;
 
+use super::trial;
 use crate::config::Config;
 use crate::sync::lock;
 
 /// Where `momentd setup` puts the library.
 pub fn installed_runtime(assets_dir: &Path) -> PathBuf {
     assets_dir.join("runtime/libonnxruntime.so")
+}
+
+/// The library to load, and what to do if it will not.
+pub fn runtime_path(config: &Config) -> (PathBuf, &'static str) {
+    let from_variable = std::env::var_os("ORT_DYLIB_PATH").filter(|path| !path.is_empty()).map(PathBuf::from);
+    match (&config.inference.runtime, from_variable) {
+        (Some(path), _) => (path.clone(), "correct inference.runtime"),
+        (None, Some(path)) => (path, "correct ORT_DYLIB_PATH"),
+        (None, None) => {
+            (installed_runtime(&config.assets_dir), "run `momentd setup`, or set inference.runtime")
+        }
+    }
 }
 
 pub fn load_runtime(config: &Config) -> Result<&'static Environment> {
@@ -22,17 +35,17 @@ pub fn load_runtime(config: &Config) -> Result<&'static Environment> {
     if let Some(environment) = *loaded {
         return Ok(environment);
     }
-    let from_variable =
-        || std::env::var_os("ORT_DYLIB_PATH").filter(|path| !path.is_empty()).map(PathBuf::from);
-    let (path, fix) = match (&config.inference.runtime, from_variable()) {
-        (Some(path), _) => (path.clone(), "correct inference.runtime"),
-        (None, Some(path)) => (path, "correct ORT_DYLIB_PATH"),
-        (None, None) => {
-            (installed_runtime(&config.assets_dir), "run `momentd setup`, or set inference.runtime")
-        }
-    };
+    let (path, fix) = runtime_path(config);
     ensure!(path.is_file(), "ONNX Runtime is missing: there is no {}; {fix}", path.display());
-    let builder = ort::init_from(std::path::absolute(&path)?).map_err(|error| {
+    let library = std::path::absolute(&path)?;
+    // The installed one may be an earlier release's.
+    if path != installed_runtime(&config.assets_dir) || trial::cores_offline().is_some() {
+        trial::survives(&library, fix)?;
+    }
+    if let Some(risk) = trial::runtime_risk(&library) {
+        tracing::warn!("{risk}: {}", trial::CORES_FIX);
+    }
+    let builder = ort::init_from(library).map_err(|error| {
         // The loader's own words, such as a missing dependency, are two levels down.
         let cause = match &error {
             ort::LoadDynamicError::Dlopen { error, .. } => error.source().map(ToString::to_string),

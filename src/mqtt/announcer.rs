@@ -7,6 +7,7 @@ use anyhow::Result;
 
 use super::connect::client_id;
 use super::discovery::Discovery;
+use super::faults::{Faults, Part};
 use super::session::{Session, persist};
 use super::topics::Topics;
 use crate::config::Config;
@@ -15,6 +16,8 @@ use crate::service::Daemon;
 
 const LOOK_EVERY: Duration = Duration::from_millis(50);
 const STATES_EVERY: Duration = Duration::from_millis(300);
+/// For states that the broker has refused, or does not keep.
+const REPEAT_EVERY: Duration = Duration::from_secs(15);
 const LONGEST_RETRY: Duration = Duration::from_secs(5);
 
 #[derive(PartialEq)]
@@ -52,8 +55,8 @@ fn wanted(config: &Config, daemon: &Daemon, topics: &Topics) -> Result<BTreeMap<
     Ok(wanted)
 }
 
-fn connect(config: &Config, daemon: &Daemon, healthy: &mut dyn FnMut()) -> Result<()> {
-    let session = Session::open(&config.mqtt, &format!("{}-events", client_id(config)))?;
+fn connect(config: &Config, daemon: &Daemon, faults: &Faults, healthy: &mut dyn FnMut()) -> Result<()> {
+    let session = Session::open_any(&config.mqtt, &format!("{}-events", client_id(config)))?;
     let (topics, journal) = (Topics::new(&config.mqtt.topic_prefix, &config.device), &daemon.watches.journal);
     for filter in
         [topics.watch("+", "state"), topics.watch("+", "picture"), Discovery::new(config).topic("+", "+")]
@@ -62,6 +65,7 @@ fn connect(config: &Config, daemon: &Daemon, healthy: &mut dyn FnMut()) -> Resul
         session.subscribe(&filter).unwrap_or_else(|error| tracing::debug!("{error:#}"));
     }
     let (mut retained, mut compared) = (BTreeMap::new(), None::<Instant>);
+    let (mut refused, mut repeated) = (BTreeMap::<String, String>::new(), Instant::now());
     loop {
         let mut wait = LOOK_EVERY;
         while let Some(message) = session.next(std::mem::take(&mut wait))? {
@@ -79,13 +83,20 @@ fn connect(config: &Config, daemon: &Daemon, healthy: &mut dyn FnMut()) -> Resul
             continue;
         }
         let wanted = wanted(config, daemon, &topics)?;
+        if repeated.elapsed() >= REPEAT_EVERY {
+            let is_kept = |content: &Content| session.limits.retains || !matches!(content, Content::Json(_));
+            retained.retain(|topic, content| !refused.contains_key(topic) && is_kept(content));
+            repeated = Instant::now();
+        }
         let stale = retained
             .keys()
             .filter(|topic| !wanted.contains_key(*topic))
             .map(|topic| (topic, &Content::Unknown));
-        for (topic, content) in
-            wanted.iter().filter(|(topic, content)| retained.get(*topic) != Some(content)).chain(stale)
-        {
+        let changed = wanted.iter().filter(|(topic, content)| retained.get(*topic) != Some(content));
+        let mut due = Vec::from_iter(changed.chain(stale));
+        // A broker may hang up at a picture's size, and the states must be out by then.
+        due.sort_by_key(|(_, content)| matches!(content, Content::Thumbnail(_)));
+        for (topic, content) in due {
             let payload = match content {
                 Content::Json(json) => json.as_bytes().into(),
                 Content::Thumbnail(place) => {
@@ -93,18 +104,25 @@ fn connect(config: &Config, daemon: &Daemon, healthy: &mut dyn FnMut()) -> Resul
                 }
                 Content::Unknown => Default::default(),
             };
-            if let Err(error) = session.retain(topic, &payload) {
+            refused.remove(topic);
+            if let Err(error) = session.publish(topic, &payload, session.limits.retains) {
                 // A topic that the broker refuses must not hold up the events. A lost connection shows here.
-                session.next(Duration::ZERO)?;
-                tracing::warn!("{error:#}");
+                if session.next(Duration::ZERO).is_err() {
+                    return Err(error);
+                }
+                refused.insert(topic.clone(), format!("{error:#}"));
             }
         }
+        refused.retain(|topic, _| wanted.contains_key(topic));
+        faults.report(Part::States, refused.values().next().cloned());
         (retained, compared) = (wanted, Some(Instant::now()));
         healthy();
     }
 }
 
 /// Runs until the process ends, so that the last events of a daemon that is stopping still go out.
-pub fn keep_announcing(config: &Config, daemon: &Daemon) {
-    persist(&daemon.stop, "events wait", LONGEST_RETRY, |healthy| connect(config, daemon, healthy));
+pub fn keep_announcing(config: &Config, daemon: &Daemon, faults: &Faults) {
+    persist(&daemon.stop, (faults, Part::Events), "events wait", LONGEST_RETRY, |healthy| {
+        connect(config, daemon, faults, healthy)
+    });
 }

@@ -26,7 +26,7 @@ pub fn open_chunks(config: &Config, store: &Name, archive: &Digest) -> Result<Ch
             let message =
                 session.next(PATIENCE)?.with_context(|| format!("the broker has nothing at {topic}"))?;
             if message.topic == topic {
-                session.unsubscribe(&topic);
+                session.unsubscribe(&topic)?;
                 ensure!(!message.payload.is_empty(), "{topic} has been cleared");
                 return Ok(message.payload);
             }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
+use rumqttc::Outgoing;
 use rumqttc::v5::mqttbytes::QoS;
 use rumqttc::v5::mqttbytes::v5::{Filter, Packet, PubAckReason, PublishProperties, SubscribeReasonCode};
 use rumqttc::v5::{AsyncClient, Event, EventLoop};
@@ -11,7 +12,10 @@ use serde::Serialize;
 use tokio::time::{Instant, timeout, timeout_at};
 
 use super::connect;
+use super::limits::Limits;
+use super::server::STATUS_EVERY;
 use super::topics::Topics;
+use super::trouble::Trouble;
 use crate::config::Mqtt;
 use crate::name::Name;
 use crate::service::{Answer, Code, FleetAnswer, Problem, Replies, Request, Step};
@@ -32,6 +36,8 @@ struct Exchange {
     id: Name,
     client: AsyncClient,
     events: EventLoop,
+    settings: Mqtt,
+    limits: Limits,
     topics: Topics,
     query_topic: String,
     payload: Vec<u8>,
@@ -50,7 +56,16 @@ impl Exchange {
             None => Vec::new(),
         };
         let (client, events) = AsyncClient::new(connect::options(settings, &format!("momentd-ask-{id}"))?, 8);
-        Ok(Self { id, client, events, topics, query_topic, payload })
+        Ok(Self {
+            id,
+            client,
+            events,
+            settings: settings.clone(),
+            limits: Limits::NONE,
+            topics,
+            query_topic,
+            payload,
+        })
     }
 
     async fn next(&mut self) -> Result<Heard> {
@@ -59,13 +74,21 @@ impl Exchange {
         loop {
             let event = self.events.poll().await;
             let event = event.map_err(|error| {
-                Problem::new(Code::Offline, connect::explain(&self.events.options, &error))
+                Problem::new(Code::Offline, Trouble::of_connection(&self.settings, &error).to_string())
             })?;
-            let Event::Incoming(packet) = event else { continue };
+            let packet = match event {
+                Event::Incoming(packet) => packet,
+                // No acknowledgement will come.
+                Event::Outgoing(Outgoing::Publish(_)) if self.limits.qos == QoS::AtMostOnce => {
+                    return Ok(Heard::Sent(true));
+                }
+                Event::Outgoing(_) => continue,
+            };
             match packet {
-                Packet::ConnAck(_) => {
-                    let filters = [&answers, &availability, &progress]
-                        .map(|topic| Filter::new(topic, QoS::AtLeastOnce));
+                Packet::ConnAck(ack) => {
+                    self.limits = Limits::NONE.and(&ack);
+                    let filters =
+                        [&answers, &availability, &progress].map(|topic| Filter::new(topic, self.limits.qos));
                     let is_job = self.query_topic.ends_with("/describe");
                     self.client.try_subscribe_many(filters.into_iter().take(2 + usize::from(is_job)))?;
                 }
@@ -76,7 +99,7 @@ impl Exchange {
                     let response_topic = self.payload.is_empty().then(|| answers.clone());
                     self.client.try_publish_with_properties(
                         &self.query_topic,
-                        QoS::AtLeastOnce,
+                        self.limits.qos,
                         false,
                         self.payload.clone(),
                         PublishProperties { response_topic, ..PublishProperties::default() },
@@ -86,6 +109,9 @@ impl Exchange {
                     bail!("the broker does not let this user publish to {}", self.query_topic);
                 }
                 Packet::PubAck(ack) => {
+                    if let Some(trouble) = Trouble::of_message(ack.reason, "the request") {
+                        bail!(trouble);
+                    }
                     return Ok(Heard::Sent(ack.reason != PubAckReason::NoMatchingSubscribers));
                 }
                 Packet::Publish(message) => {
@@ -162,7 +188,7 @@ pub async fn run_job(
     let (client, job) = (exchange.client.clone(), serde_json::json!({ "job": exchange.id }).to_string());
     let cancel = async {
         interrupt.await;
-        client.publish(topics.own("cancel"), QoS::AtLeastOnce, false, job).await?;
+        client.publish(topics.own("cancel"), QoS::AtMostOnce, false, job).await?;
         tokio::time::sleep(CANCELLING).await;
         bail!(Problem::new(Code::Cancelled, format!("device {device} did not confirm that it was cancelled")))
     };
@@ -211,10 +237,15 @@ pub async fn ask_all(settings: &Mqtt, request: &Request, patience: Duration) -> 
                 drop(replies.insert(device, read(&payload).map_err(Into::into)))
             }
             Ok(Ok(Heard::Progress(_))) => {}
+            // Devices can then only repeat that they are online.
+            Ok(Ok(Heard::Sent(_))) if !exchange.limits.retains => {
+                roll_called = Some(Instant::now() + STATUS_EVERY + ROLL_CALL)
+            }
             Ok(Ok(Heard::Sent(_))) => roll_called = Some(Instant::now() + ROLL_CALL),
             Ok(Ok(Heard::Online(device, up))) => {
-                online.insert(device, up);
-                roll_called = roll_called.map(|_| Instant::now() + ROLL_CALL);
+                if online.insert(device, up).is_none() {
+                    roll_called = roll_called.map(|called| called.max(Instant::now() + ROLL_CALL));
+                }
             }
         }
     }

@@ -5,11 +5,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use rumqttc::v5::mqttbytes::v5::ConnectReturnCode;
-use rumqttc::v5::{ConnectionError, MqttOptions};
+use rumqttc::v5::MqttOptions;
 use rumqttc::{NetworkOptions, TlsConfiguration, Transport};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use rustls::{ClientConfig, RootCertStore};
 
 use crate::config::{Config, Mqtt};
@@ -45,9 +45,16 @@ fn tls(settings: &Mqtt) -> Result<ClientConfig> {
     // The parser's error is left out, as it may quote the key.
     let key = PrivateKeyDer::from_pem_slice(files::read_text(key_file)?.as_bytes()).ok();
     let key = key.with_context(|| format!("{} holds no PEM private key", key_file.display()))?;
-    builder
-        .with_client_auth_cert(certificates(cert_file)?, key)
-        .context("cannot use mqtt.cert_file with mqtt.key_file")
+    let unusable = "cannot use mqtt.cert_file with mqtt.key_file";
+    let key = builder.crypto_provider().key_provider.load_private_key(key).context(unusable)?;
+    let identity = CertifiedKey::new(certificates(cert_file)?, key);
+    // rustls cannot read a version 1 certificate, which is what Mosquitto's manual makes. Only the broker need read it.
+    if let Err(error @ rustls::Error::InconsistentKeys(rustls::InconsistentKeys::KeyMismatch)) =
+        identity.keys_match()
+    {
+        return Err(error).context(unusable);
+    }
+    Ok(builder.with_client_cert_resolver(Arc::new(SingleCertAndKey::from(identity))))
 }
 
 /// The same at each start, so that a restart replaces the old session. Different on each machine and for each
@@ -60,13 +67,16 @@ pub fn client_id(config: &Config) -> String {
     config.mqtt.client_id.clone().unwrap_or(derived)
 }
 
+pub fn address(settings: &Mqtt) -> (String, u16) {
+    match (&settings.url, settings.listen.ip()) {
+        (Some(url), _) => (url.host.clone(), url.port),
+        (None, std::net::IpAddr::V6(ip)) => (format!("[{ip}]"), settings.listen.port()),
+        (None, ip) => (ip.to_string(), settings.listen.port()),
+    }
+}
+
 pub fn options(settings: &Mqtt, client_id: &str) -> Result<MqttOptions> {
-    let embedded = match settings.listen.ip() {
-        std::net::IpAddr::V6(ip) => format!("[{ip}]"),
-        ip => ip.to_string(),
-    };
-    let url = settings.url.as_ref();
-    let (host, port) = url.map_or((&embedded, settings.listen.port()), |url| (&url.host, url.port));
+    let (url, (host, port)) = (settings.url.as_ref(), address(settings));
     let mut options = MqttOptions::new(client_id, host, port);
     let mut network = NetworkOptions::new();
     network.set_tcp_nodelay(true);
@@ -87,18 +97,4 @@ pub fn options(settings: &Mqtt, client_id: &str) -> Result<MqttOptions> {
         options.set_transport(Transport::tls_with_config(TlsConfiguration::Rustls(Arc::new(tls(settings)?))));
     }
     Ok(options)
-}
-
-/// Says which broker failed and how.
-pub fn explain(options: &MqttOptions, error: &ConnectionError) -> String {
-    use ConnectReturnCode::{BadUserNamePassword, NotAuthorized};
-    let (host, port) = options.broker_address();
-    match error {
-        ConnectionError::ConnectionRefused(NotAuthorized | BadUserNamePassword) => {
-            format!(
-                "the broker at {host}:{port} refused the login: check mqtt.username and mqtt.password_file"
-            )
-        }
-        error => format!("no connection to the broker at {host}:{port}: {error}"),
-    }
 }

@@ -7,6 +7,7 @@ use anyhow::Result;
 use serde::Deserialize;
 
 use super::connect::client_id;
+use super::faults::{Faults, Part};
 use super::session::{Session, persist};
 use super::topics::Topics;
 use crate::config::Config;
@@ -155,6 +156,8 @@ fn connect(config: &Config, daemon: &Daemon, healthy: &mut dyn FnMut()) -> Resul
 }
 
 /// Runs until the daemon stops. If refreshes are off, it only takes back what is still on the broker.
-pub fn keep_mailbox(config: &Config, daemon: &Daemon) {
-    persist(&daemon.stop, "the samples wait", LONGEST_RETRY, |healthy| connect(config, daemon, healthy));
+pub fn keep_mailbox(config: &Config, daemon: &Daemon, faults: &Faults) {
+    persist(&daemon.stop, (faults, Part::Samples), "the samples wait", LONGEST_RETRY, |healthy| {
+        connect(config, daemon, healthy)
+    });
 }

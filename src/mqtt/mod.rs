@@ -7,22 +7,24 @@ mod chunks;
 mod client;
 mod connect;
 mod discovery;
+mod faults;
+mod limits;
 mod mailbox;
+mod replies;
 mod server;
 mod session;
 mod topics;
+mod trouble;
 
-pub use announcer::keep_announcing;
 #[cfg(feature = "broker")]
-pub use broker::start_broker;
+use broker::start_broker;
 pub use chunks::open_chunks;
 pub use client::{ROLL_CALL, ask, ask_all, call, run_job};
-pub use mailbox::keep_mailbox;
-pub use server::Server;
+pub use server::serve;
 pub use session::{Message, Session};
 pub use topics::Topics;
 
 #[cfg(not(feature = "broker"))]
-pub async fn start_broker(_: std::net::SocketAddr) -> anyhow::Result<()> {
+async fn start_broker(_: &crate::config::Config) -> anyhow::Result<()> {
     anyhow::bail!("this momentd was built without the embedded broker: set mqtt.url")
 }

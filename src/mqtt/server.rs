@@ -1,153 +1,218 @@
 //! The daemon's connection: takes requests and orders, and publishes replies and its state.
 
+use std::pin::pin;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::Ordering;
+use std::thread;
 use std::time::Duration;
 
 use anyhow::Result;
-use rumqttc::Outgoing;
 use rumqttc::v5::mqttbytes::QoS;
 use rumqttc::v5::mqttbytes::v5::{
-    Filter, LastWill, Packet, PubAckReason, Publish, PublishProperties, RetainForwardRule,
+    ConnectReturnCode, Filter, LastWill, Packet, Publish, PublishProperties, RetainForwardRule,
     SubscribeReasonCode,
 };
-use rumqttc::v5::{AsyncClient, Event, EventLoop};
+use rumqttc::v5::{AsyncClient, ConnectionError, Event, EventLoop, MqttOptions};
 use serde_json::json;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::connect;
+use super::announcer::keep_announcing;
+use super::faults::{Faults, Part};
+use super::limits::{Limits, MOST_FILTERS};
+use super::mailbox::keep_mailbox;
+use super::replies::{Outgoing, Replies};
 use super::topics::Topics;
-use crate::config::Config;
+use super::trouble::Trouble;
+use super::{connect, start_broker};
+use crate::config::{Config, Mqtt};
 use crate::model::Slot;
-use crate::name::Name;
-use crate::service::{Call, Code, Desk, Kind, Problem, Reply};
+use crate::service::{Call, Daemon, Desk, Kind, Reply};
 
 /// Requests come in faster than a broker takes replies, so the refusals of a flood wait here.
 const OUTBOX: usize = 16_384;
-const STATUS_EVERY: Duration = Duration::from_secs(5);
+pub const STATUS_EVERY: Duration = Duration::from_secs(5);
 const FIRST_RETRY: Duration = Duration::from_millis(250);
 const LONGEST_RETRY: Duration = Duration::from_secs(5);
-
-/// More than a packet adds to its topic, payload and correlation data.
-const HEADER_BYTES: usize = 32;
+/// A refused message is a fault until the broker has refused none for this long.
+const REFUSAL_LASTS: Duration = Duration::from_secs(15);
 
 #[derive(Clone)]
 struct Link {
     client: AsyncClient,
     topics: Topics,
     desk: Arc<Desk>,
-    /// The largest packet that the broker takes. A larger one would end the connection.
-    most_bytes: usize,
-    is_dropping: Arc<AtomicBool>,
+    replies: Replies,
+    faults: Faults,
 }
 
-pub struct Server {
-    client: AsyncClient,
+struct Server<'a> {
+    settings: &'a Mqtt,
     events: EventLoop,
-    topics: Topics,
+    link: Link,
+    /// `None` while the broker is away.
+    limits: watch::Sender<Option<Limits>>,
 }
 
-impl Server {
-    /// Checks the settings, and reads the password and certificates.
-    pub fn new(config: &Config) -> Result<Self> {
-        let topics = Topics::new(&config.mqtt.topic_prefix, &config.device);
-        let mut options = connect::options(&config.mqtt, &connect::client_id(config))?;
-        options.set_last_will(LastWill::new(topics.availability(), "offline", QoS::AtLeastOnce, true, None));
-        let (client, events) = AsyncClient::new(options, OUTBOX);
-        Ok(Self { client, events, topics })
+/// Reads the password and certificates, and starts the embedded broker if it is wanted, trying until both work.
+/// Whatever else holds that one's port is never spoken to: it may be another user's.
+async fn prepare(config: &Config, faults: &Faults) -> MqttOptions {
+    let attempt = async || -> Result<MqttOptions> {
+        let options = connect::options(&config.mqtt, &connect::client_id(config))?;
+        if config.mqtt.url.is_none() {
+            start_broker(config).await?;
+        }
+        Ok(options)
+    };
+    loop {
+        match attempt().await {
+            Ok(options) => return options,
+            Err(error) => faults.report(Part::Connection, Some(format!("{error:#}"))),
+        }
+        sleep(LONGEST_RETRY).await;
     }
+}
 
-    /// Serves until `shutdown` completes, reconnecting for as long as it takes.
-    pub async fn run(mut self, desk: Arc<Desk>, shutdown: impl Future<Output = ()>) {
-        let link = Link {
-            client: self.client.clone(),
-            topics: self.topics.clone(),
-            desk,
-            most_bytes: usize::MAX,
-            is_dropping: Arc::default(),
-        };
-        let (connected, connections) = watch::channel(false);
-        let reporting = tokio::spawn(link.clone().report(connections));
-        tokio::select! {
-            () = self.poll(link, &connected) => {}
-            () = shutdown => {}
-        }
-        reporting.abort();
-        if *connected.borrow() && timeout(Duration::from_secs(1), self.sign_off()).await.is_err() {
-            tracing::debug!("the broker did not see us leave; the last will covers that");
-        }
+/// Serves until `shutdown` completes, reconnecting for as long as it takes. No fault of the broker's ends it.
+pub async fn serve(config: &Config, desk: Arc<Desk>, shutdown: impl Future<Output = ()>) -> Result<()> {
+    let (faults, mut shutdown) = (Faults::new(desk.daemon.clone()), pin!(shutdown));
+    let options = tokio::select! {
+        options = prepare(config, &faults) => options,
+        () = &mut shutdown => return Ok(()),
+    };
+    let spawn = |name: &str, work: fn(&Config, &Daemon, &Faults)| {
+        let (config, daemon, faults) = (config.clone(), desk.daemon.clone(), faults.clone());
+        thread::Builder::new().name(name.into()).spawn(move || work(&config, &daemon, &faults))
+    };
+    spawn("refresh", keep_mailbox)?;
+    spawn("events", keep_announcing)?;
+    let ((client, events), (limits, connections)) = (AsyncClient::new(options, OUTBOX), watch::channel(None));
+    let replies = Replies::new(config, client.clone(), connections.clone(), desk.daemon.clone())?;
+    let link = Link {
+        client,
+        topics: Topics::new(&config.mqtt.topic_prefix, &config.device),
+        desk,
+        replies,
+        faults,
+    };
+    let reporting = tokio::spawn(link.clone().report(connections));
+    let mut server = Server { settings: &config.mqtt, events, link, limits };
+    tokio::select! {
+        () = server.poll() => {}
+        () = shutdown => {}
+    }
+    reporting.abort();
+    if timeout(Duration::from_secs(1), server.sign_off()).await.is_err() {
+        tracing::debug!("the broker did not see us leave; the last will covers that");
+    }
+    Ok(())
+}
+
+impl Server<'_> {
+    fn set_limits(&self, limits: Option<Limits>) {
+        self.limits.send_replace(limits);
+        self.link.desk.daemon.broker_connected.store(limits.is_some(), Ordering::Relaxed);
     }
 
     /// Only this loop drains the client's outbox, so it must never wait on the client.
-    async fn poll(&mut self, mut link: Link, connected: &watch::Sender<bool>) {
-        let (mut retry, mut last_error) = (FIRST_RETRY, String::new());
+    async fn poll(&mut self) {
+        use ConnectReturnCode::{QoSNotSupported, RetainNotSupported};
+        let (mut retry, link) = (FIRST_RETRY, self.link.clone());
         loop {
-            match self.events.poll().await {
-                Ok(Event::Incoming(Packet::ConnAck(ack))) => {
-                    link.most_bytes = ack
-                        .properties
-                        .and_then(|limits| limits.max_packet_size)
-                        .map_or(usize::MAX, |bytes| bytes as usize);
-                    let (host, port) = self.events.options.broker_address();
+            // A broker names its limits only after it has taken the last will, or refused the connection for it.
+            let mut assumed = Limits::NONE;
+            let error = loop {
+                let will =
+                    LastWill::new(link.topics.availability(), "offline", assumed.qos, assumed.retains, None);
+                self.events.options.set_last_will(will);
+                assumed = match self.listen(assumed, &mut retry).await {
+                    ConnectionError::ConnectionRefused(RetainNotSupported) if assumed.retains => {
+                        assumed.without_retain()
+                    }
+                    ConnectionError::ConnectionRefused(QoSNotSupported) if assumed.qos != QoS::AtMostOnce => {
+                        assumed.without_qos()
+                    }
+                    error => break error,
+                };
+            };
+            link.faults
+                .report(Part::Connection, Some(Trouble::of_connection(self.settings, &error).to_string()));
+            self.set_limits(None);
+            sleep(retry).await;
+            retry = (2 * retry).min(LONGEST_RETRY);
+        }
+    }
+
+    /// Makes one connection, and gives what ended it.
+    async fn listen(&mut self, assumed: Limits, retry: &mut Duration) -> ConnectionError {
+        let (link, mut last_refusal) = (&self.link, Instant::now());
+        loop {
+            let packet = match self.events.poll().await {
+                Ok(Event::Incoming(packet)) => packet,
+                Ok(Event::Outgoing(_)) => continue,
+                Err(error) => return error,
+            };
+            match packet {
+                Packet::ConnAck(ack) => {
+                    let ((host, port), limits) = (connect::address(self.settings), assumed.and(&ack));
+                    link.faults.clear();
+                    self.set_limits(Some(limits));
                     tracing::info!(
                         "connected to the broker at {host}:{port}; listening on {}",
-                        self.topics.query()
+                        link.topics.query()
                     );
-                    last_error.clear();
-                    connected.send_replace(true);
-                    link.desk.daemon.broker_connected.store(true, Ordering::Relaxed);
+                    limits.cost().inspect(|cost| tracing::warn!("{cost}"));
                 }
-                Ok(Event::Incoming(Packet::Publish(message))) => {
-                    match Slot::ALL.into_iter().find(|slot| message.topic == self.topics.order(*slot)) {
+                Packet::Publish(message) => {
+                    match Slot::ALL.into_iter().find(|slot| message.topic == link.topics.order(*slot)) {
                         Some(slot) => link.desk.daemon.offer(slot, &message.payload),
                         None if message.retain => {}
                         None => link.receive(message),
                     }
                 }
-                Ok(Event::Incoming(Packet::SubAck(ack)))
-                    if !ack
-                        .return_codes
-                        .iter()
-                        .all(|code| matches!(code, SubscribeReasonCode::Success(_))) =>
-                {
-                    tracing::error!(
-                        "the broker refused a subscription ({:?}): check its ACL",
-                        ack.return_codes
-                    );
-                }
-                Ok(Event::Incoming(Packet::PubAck(ack))) if ack.reason == PubAckReason::NotAuthorized => {
-                    tracing::error!("the broker refused a message: check its ACL");
-                }
-                Ok(Event::Incoming(Packet::PingResp(_))) => retry = FIRST_RETRY,
-                Ok(_) => {}
-                Err(error) => {
-                    connected.send_replace(false);
-                    link.desk.daemon.broker_connected.store(false, Ordering::Relaxed);
-                    let error = connect::explain(&self.events.options, &error);
-                    if error != last_error {
-                        tracing::warn!("{error}; still recording, and trying again");
+                Packet::SubAck(ack) => {
+                    if let Some(code) =
+                        ack.return_codes.iter().find(|code| !matches!(code, SubscribeReasonCode::Success(_)))
+                    {
+                        let fault =
+                            format!("the broker refused a subscription ({code:?}): check its ACL and limits");
+                        link.faults.report(Part::Subscriptions, Some(fault));
                     }
-                    last_error = error;
-                    sleep(retry).await;
-                    retry = (2 * retry).min(LONGEST_RETRY);
                 }
+                Packet::PubAck(ack) => match Trouble::of_message(ack.reason, "a status or a reply") {
+                    Some(trouble) => {
+                        last_refusal = Instant::now();
+                        link.faults.report(Part::Messages, Some(trouble.to_string()));
+                    }
+                    None if last_refusal.elapsed() > REFUSAL_LASTS => {
+                        link.faults.report(Part::Messages, None)
+                    }
+                    None => {}
+                },
+                Packet::PingResp(_) => *retry = FIRST_RETRY,
+                _ => {}
             }
         }
     }
 
     /// A clean disconnect cancels the last will, so say it first.
     async fn sign_off(&mut self) {
-        if self.client.try_publish(self.topics.availability(), QoS::AtLeastOnce, true, "offline").is_err() {
+        let Some(limits) = *self.limits.borrow() else { return };
+        let client = &self.link.client;
+        if client.try_publish(self.link.topics.availability(), limits.qos, limits.retains, "offline").is_err()
+        {
             return;
         }
-        let mut farewell = Some(&self.client);
+        let mut farewell = Some(client);
+        if limits.qos == QoS::AtMostOnce {
+            farewell.take().map(AsyncClient::try_disconnect);
+        }
         while let Ok(event) = self.events.poll().await {
             match event {
                 Event::Incoming(Packet::PubAck(_)) if self.events.state.inflight() == 0 => {
                     farewell.take().map(AsyncClient::try_disconnect);
                 }
-                Event::Outgoing(Outgoing::Disconnect) => return,
+                Event::Outgoing(rumqttc::Outgoing::Disconnect) => return,
                 _ => {}
             }
         }
@@ -176,65 +241,53 @@ impl Link {
                 Some(Err(problem)) => (call.refused(problem), None),
                 None => (call, None),
             };
-        let (link, id, topic) = (
-            self.clone(),
+        let (replies, id, topic) = (
+            self.replies.clone(),
             call.id.clone(),
             call.expects_reply.then(|| topic.unwrap_or_else(|| self.topics.answer(&call.id))),
         );
         let properties = PublishProperties { correlation_data, ..PublishProperties::default() };
-        self.desk.submit(call, move |reply| {
-            topic.into_iter().for_each(|topic| link.send(&id, &topic, properties.clone(), &reply))
+        self.desk.submit(call, move |reply: Reply| {
+            if let Some(topic) = topic {
+                replies.send(Outgoing { id, topic, properties, payload: reply.json });
+            }
         });
     }
 
-    fn send(&self, id: &Name, topic: &str, properties: PublishProperties, reply: &Reply) {
-        let bytes = topic.len()
-            + reply.json.len()
-            + properties.correlation_data.as_ref().map_or(0, |data| data.len())
-            + HEADER_BYTES;
-        let payload = if bytes <= self.most_bytes {
-            reply.json.clone()
-        } else {
-            let message = format!(
-                "the reply has {bytes} bytes, and the broker takes at most {}: ask for less",
-                self.most_bytes
-            );
-            serde_json::to_vec(&self.desk.daemon.refuse(
-                id.clone(),
-                "",
-                Problem::new(Code::PayloadTooLarge, message),
-            ))
-            .expect("plain data")
-        };
-        let sent =
-            self.client.try_publish_with_properties(topic, QoS::AtLeastOnce, false, payload, properties);
-        if !self.is_dropping.swap(sent.is_err(), Ordering::Relaxed) && sent.is_err() {
-            tracing::warn!(
-                "replies are being dropped, from that to {id} on: the broker is not taking messages"
-            );
+    /// Retained, where the broker allows. Says why not, if the broker would not take it.
+    async fn state(&self, limits: Limits, topic: String, payload: Vec<u8>) -> Result<Option<String>> {
+        // Without the size, which changes each time, and would make the fault news each time.
+        let fault = limits
+            .check(&topic, payload.len())
+            .err()
+            .map(|_| format!("{topic} is over the broker's largest packet: raise that limit"));
+        if fault.is_none() {
+            self.client.publish(topic, limits.qos, limits.retains, payload).await?;
         }
+        Ok(fault)
     }
 
     /// Subscribes and announces the device at each connect, and keeps its status fresh in between.
-    async fn report(self, mut connected: watch::Receiver<bool>) -> Result<()> {
-        // A retained query would otherwise run again at every connect.
-        let filter = |topic| Filter {
-            retain_forward_rule: RetainForwardRule::Never,
-            ..Filter::new(topic, QoS::AtLeastOnce)
-        };
+    async fn report(self, mut connected: watch::Receiver<Option<Limits>>) -> Result<()> {
         loop {
-            connected.wait_for(|up| *up).await?;
+            let Some(limits) = *connected.wait_for(Option::is_some).await? else { continue };
+            // A retained query would otherwise run again at every connect.
+            let filter = |topic| Filter {
+                retain_forward_rule: RetainForwardRule::Never,
+                ..Filter::new(topic, limits.qos)
+            };
             let requests = Kind::TOPICS
                 .map(|(_, leaf)| self.topics.own(leaf))
                 .into_iter()
                 .chain([self.topics.fleet_query()])
                 .map(filter);
-            let orders = Slot::ALL.map(|slot| Filter::new(self.topics.order(slot), QoS::AtLeastOnce));
-            self.client.subscribe_many(requests.chain(orders)).await?;
+            let orders = Slot::ALL.map(|slot| Filter::new(self.topics.order(slot), limits.qos));
+            for filters in Vec::from_iter(requests.chain(orders)).chunks(MOST_FILTERS) {
+                self.client.subscribe_many(filters.to_vec()).await?;
+            }
             let mut published: Option<(Instant, _)> = None;
-            let mut reported = None;
+            let (mut reported, mut unreported) = (None, None);
             loop {
-                let is_first = published.is_none();
                 // Before the status, so that the status is never behind it.
                 let report = Some(self.desk.daemon.report());
                 let status = self.desk.daemon.status();
@@ -247,25 +300,21 @@ impl Link {
                     .is_none_or(|(at, known)| at.elapsed() >= STATUS_EVERY || *known != states)
                     || report != reported
                 {
-                    self.client
-                        .publish(self.topics.status(), QoS::AtLeastOnce, true, serde_json::to_vec(&status)?)
-                        .await?;
-                    published = Some((Instant::now(), states));
-                }
-                if report != reported {
-                    self.client
-                        .publish(
-                            self.topics.model_state(),
-                            QoS::AtLeastOnce,
-                            true,
-                            serde_json::to_vec(&report)?,
-                        )
-                        .await?;
-                    reported = report;
-                }
-                // Last, so that nobody takes what an earlier run left retained for this one's.
-                if is_first {
-                    self.client.publish(self.topics.availability(), QoS::AtLeastOnce, true, "online").await?;
+                    // With nothing retained, a client that comes later learns only what is said again.
+                    let is_unknown = published.is_none() || !limits.retains;
+                    let fault =
+                        self.state(limits, self.topics.status(), serde_json::to_vec(&status)?).await?;
+                    if is_unknown || report != reported {
+                        unreported = self
+                            .state(limits, self.topics.model_state(), serde_json::to_vec(&report)?)
+                            .await?;
+                    }
+                    // Last, so that nobody takes what an earlier run left retained for this one's.
+                    if is_unknown {
+                        self.state(limits, self.topics.availability(), "online".into()).await?;
+                    }
+                    self.faults.report(Part::Status, fault.or(unreported.clone()));
+                    (published, reported) = (Some((Instant::now(), states)), report);
                 }
                 if timeout(Duration::from_millis(200), connected.changed()).await.is_ok() {
                     break;

@@ -4,20 +4,22 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::thread;
 use std::time::Duration;
 
-use anyhow::{Result, anyhow, bail, ensure};
+use anyhow::{Result, bail, ensure};
 use rumqttc::Outgoing;
 use rumqttc::v5::mqttbytes::QoS;
-use rumqttc::v5::mqttbytes::v5::{Packet, PubAckReason, SubscribeReasonCode};
+use rumqttc::v5::mqttbytes::v5::{Packet, PublishProperties, SubscribeReasonCode};
 use rumqttc::v5::{Client, Connection, Event};
 
 use super::connect;
+use super::faults::{Faults, Part};
+use super::limits::Limits;
+use super::replies::LARGE_BYTES;
+use super::trouble::Trouble;
 use crate::config::Mqtt;
 use crate::sync::Stop;
 
 const FIRST_RETRY: Duration = Duration::from_millis(500);
 const PATIENCE: Duration = Duration::from_secs(60);
-/// More than a packet adds to its topic and payload.
-const HEADER_BYTES: usize = 16;
 
 pub struct Message {
     pub topic: String,
@@ -26,16 +28,21 @@ pub struct Message {
 }
 
 /// Each ends with the error that ended the connection.
-type Feed<T> = Sender<Result<T, String>>;
+type Feed<T> = Sender<Result<T, Trouble>>;
 
 pub struct Session {
     client: Client,
-    acknowledgements: Receiver<Result<Packet, String>>,
-    messages: Receiver<Result<Message, String>>,
-    most_bytes: usize,
+    acknowledgements: Receiver<Result<Packet, Trouble>>,
+    messages: Receiver<Result<Message, Trouble>>,
+    pub limits: Limits,
 }
 
-fn drive(mut connection: Connection, acknowledgements: &Feed<Packet>, messages: &Feed<Message>) {
+fn drive(
+    settings: &Mqtt,
+    mut connection: Connection,
+    acknowledgements: &Feed<Packet>,
+    messages: &Feed<Message>,
+) {
     while let Ok(event) = connection.recv() {
         let heard = match event {
             Ok(Event::Incoming(Packet::Publish(message))) => {
@@ -44,13 +51,13 @@ fn drive(mut connection: Connection, acknowledgements: &Feed<Packet>, messages: 
                     .send(Ok(Message { topic, payload: message.payload.into(), retained: message.retain }))
                     .is_ok()
             }
-            Ok(Event::Incoming(packet @ (Packet::ConnAck(_) | Packet::SubAck(_) | Packet::PubAck(_)))) => {
-                acknowledgements.send(Ok(packet)).is_ok()
-            }
+            Ok(Event::Incoming(
+                packet @ (Packet::ConnAck(_) | Packet::SubAck(_) | Packet::UnsubAck(_) | Packet::PubAck(_)),
+            )) => acknowledgements.send(Ok(packet)).is_ok(),
             Ok(Event::Outgoing(Outgoing::Disconnect)) => false,
             Ok(_) => true,
             Err(error) => {
-                let error = connect::explain(&connection.eventloop.options, &error);
+                let error = Trouble::of_connection(settings, &error);
                 let _ = (acknowledgements.send(Err(error.clone())), messages.send(Err(error)));
                 false
             }
@@ -61,27 +68,35 @@ fn drive(mut connection: Connection, acknowledgements: &Feed<Packet>, messages: 
     }
 }
 
-fn receive<T>(feed: &Receiver<Result<T, String>>, wait: Duration) -> Result<Option<T>> {
+fn receive<T>(feed: &Receiver<Result<T, Trouble>>, wait: Duration) -> Result<Option<T>> {
     match feed.recv_timeout(wait) {
-        Ok(item) => item.map(Some).map_err(anyhow::Error::msg),
+        Ok(item) => Ok(Some(item?)),
         Err(RecvTimeoutError::Timeout) => Ok(None),
-        Err(RecvTimeoutError::Disconnected) => bail!("the connection to the broker has ended"),
+        Err(RecvTimeoutError::Disconnected) => {
+            bail!(Trouble::Away("the connection to the broker has ended".into()))
+        }
     }
 }
 
 impl Session {
+    /// For work that rests on retained messages.
     pub fn open(settings: &Mqtt, client_id: &str) -> Result<Self> {
-        let (client, connection) = Client::new(connect::options(settings, client_id)?, 8);
+        let session = Self::open_any(settings, client_id)?;
+        let refusal = "the broker does not keep retained messages, which rollouts and refreshes need";
+        ensure!(session.limits.retains, Trouble::Refused(refusal.into()));
+        Ok(session)
+    }
+
+    pub fn open_any(settings: &Mqtt, client_id: &str) -> Result<Self> {
+        let settings = settings.clone();
+        let (client, connection) = Client::new(connect::options(&settings, client_id)?, 8);
         let ((acknowledge, acknowledgements), (deliver, messages)) = (mpsc::channel(), mpsc::channel());
         thread::Builder::new()
             .name("mqtt".into())
-            .spawn(move || drive(connection, &acknowledge, &deliver))?;
-        let mut session = Self { client, acknowledgements, messages, most_bytes: usize::MAX };
-        if let Packet::ConnAck(ack) = session.acknowledged(true)?
-            && let Some(limits) = ack.properties
-        {
-            ensure!(limits.retain_available != Some(0), "the broker does not keep retained messages");
-            session.most_bytes = limits.max_packet_size.map_or(usize::MAX, |bytes| bytes as usize);
+            .spawn(move || drive(&settings, connection, &acknowledge, &deliver))?;
+        let mut session = Self { client, acknowledgements, messages, limits: Limits::NONE };
+        if let Packet::ConnAck(ack) = session.acknowledged(true)? {
+            session.limits = Limits::NONE.and(&ack);
         }
         Ok(session)
     }
@@ -89,7 +104,7 @@ impl Session {
     /// A request that could not be `sent` gets the reason that the connection ended.
     fn acknowledged(&self, sent: bool) -> Result<Packet> {
         let packet = receive(&self.acknowledgements, if sent { PATIENCE } else { Duration::ZERO })?;
-        packet.ok_or(anyhow!("the broker does not answer"))
+        Ok(packet.ok_or(Trouble::Away("the broker does not answer".into()))?)
     }
 
     /// At QoS 0, as a broker queues only so many others, and drops the rest.
@@ -98,12 +113,12 @@ impl Session {
             Packet::SubAck(ack) if matches!(ack.return_codes[..], [SubscribeReasonCode::Success(_)]) => {
                 Ok(())
             }
-            _ => bail!("the broker does not let this user read {filter}"),
+            _ => bail!(Trouble::Forbidden(format!("the broker does not let this user read {filter}"))),
         }
     }
 
-    pub fn unsubscribe(&self, filter: &str) {
-        let _ = self.client.unsubscribe(filter);
+    pub fn unsubscribe(&self, filter: &str) -> Result<()> {
+        self.acknowledged(self.client.unsubscribe(filter).is_ok()).map(drop)
     }
 
     /// An empty payload clears the topic.
@@ -113,17 +128,35 @@ impl Session {
 
     /// Returns once the broker has it.
     pub fn publish(&self, topic: &str, payload: &[u8], retain: bool) -> Result<()> {
-        let (bytes, most) = (topic.len() + payload.len() + HEADER_BYTES, self.most_bytes);
-        ensure!(bytes <= most, "the broker takes packets of at most {most} bytes, and {topic} needs {bytes}");
-        match self
-            .acknowledged(self.client.publish(topic, QoS::AtLeastOnce, retain, payload.to_vec()).is_ok())?
-        {
-            Packet::PubAck(ack)
-                if !matches!(ack.reason, PubAckReason::Success | PubAckReason::NoMatchingSubscribers) =>
-            {
-                bail!("the broker refused a message for {topic} ({:?}): check its ACL and limits", ack.reason)
+        self.publish_with(topic, payload, retain, PublishProperties::default())
+    }
+
+    pub(super) fn publish_with(
+        &self,
+        topic: &str,
+        payload: &[u8],
+        retain: bool,
+        properties: PublishProperties,
+    ) -> Result<()> {
+        let (qos, correlation) =
+            (self.limits.qos, properties.correlation_data.as_ref().map_or(0, |data| data.len()));
+        self.limits.check(topic, payload.len() + correlation).map_err(Trouble::Refused)?;
+        let sent =
+            self.client.publish_with_properties(topic, qos, retain, payload.to_vec(), properties).is_ok();
+        // Nothing answers a message at QoS 0. But a broker takes packets in order, so any later answer will do.
+        let sent = sent && (qos != QoS::AtMostOnce || self.client.unsubscribe("momentd-nothing").is_ok());
+        let what = format!("a message of {} bytes for {topic}", payload.len());
+        match self.acknowledged(sent) {
+            Ok(Packet::PubAck(ack)) => {
+                Trouble::of_message(ack.reason, &what).map_or(Ok(()), |trouble| bail!(trouble))
             }
-            _ => Ok(()),
+            Ok(_) => Ok(()),
+            Err(error) if payload.len() > LARGE_BYTES => {
+                bail!(Trouble::Refused(format!(
+                    "{what} ended the connection, and may be over the broker's limit: {error}"
+                )))
+            }
+            Err(error) => Err(error),
         }
     }
 
@@ -136,12 +169,19 @@ impl Session {
 /// Runs `work` again after each error, until it succeeds or is stopped. It calls its argument whenever all is well.
 pub fn persist(
     stop: &Stop,
+    (faults, part): (&Faults, Part),
     meanwhile: &str,
     longest_wait: Duration,
     work: impl Fn(&mut dyn FnMut()) -> Result<()>,
 ) {
     let (mut wait, mut last_error) = (FIRST_RETRY, String::new());
-    while let Err(error) = work(&mut || (wait, last_error) = (FIRST_RETRY, String::new())) {
+    while let Err(error) = work(&mut || {
+        (wait, last_error) = (FIRST_RETRY, String::new());
+        faults.set(part, None);
+    }) {
+        // The main connection is the first to know when the broker is away, and when it is back.
+        let refusal = error.downcast_ref::<Trouble>().filter(|trouble| !matches!(trouble, Trouble::Away(_)));
+        faults.set(part, refusal.map(|refusal| format!("{meanwhile}: {refusal}")));
         if std::mem::replace(&mut last_error, format!("{error:#}")) != last_error {
             tracing::warn!("{meanwhile}: {last_error}");
         }

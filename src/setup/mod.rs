@@ -14,7 +14,8 @@ use crate::config::Config;
 use crate::model::{Download, Published, installed_runtime};
 use crate::{files, store};
 
-const RUNTIME_VERSION: &str = "1.23.2";
+/// Earlier ones abort on an Orin whose power mode has cores offline.
+const RUNTIME_VERSION: &str = "1.27.0";
 /// Microsoft's CPU wheels hold the plain C library, which needs no Python.
 const WHEELS: &str = "https://files.pythonhosted.org/packages";
 const HUB: &str = "https://huggingface.co";
@@ -24,14 +25,14 @@ fn wheel() -> Result<(Download, String)> {
     let arch = std::env::consts::ARCH;
     let (folder, bytes, sha256) = match arch {
         "x86_64" => (
-            "e9/80/113381ba832d5e777accedc6cb41d10f9eca82321ae31ebb6bcede530cea",
-            17_372_080,
-            "da44b99206e77734c5819aa2142c69e64f3b46edc3bd314f6a45a932defc0b3e",
+            "e0/cd/74bb804170ceb622fda9111df31a07b3024f7491472256d3a90b5391a4d2",
+            18_636_930,
+            "e4f7b0e90d2d212e2c2deaa6c8291616183ab815d3ec558ea12d3ac8b26d36f4",
         ),
         "aarch64" => (
-            "3f/d8/506eed9af03d86f8db4880a4c47cd0dffee973ef7e4f4cff9f1d4bcf7d22",
-            15_220_095,
-            "bbfd2fca76c855317568c1b36a885ddea2272c13cb0e395002c402f2360429a6",
+            "ed/1f/a2117aa3f144fce88774efa37440d0ca72d0c9144854dfc0961f2b04c6fc",
+            16_419_330,
+            "2eb083321af8a236a84c7c140a7f4cecbfa2a987a18c07c78db471c20cd390ef",
         ),
         _ => bail!("there is no ONNX Runtime download for {arch}: build it, and set inference.runtime"),
     };
@@ -57,7 +58,7 @@ pub fn install(
     from: Option<&Path>,
     progress: &impl Progress,
 ) -> Result<()> {
-    files::own_dir(&config.assets_dir)?;
+    files::own_open_dir(&config.assets_dir)?;
     let _claim = store::claim(&config.assets_dir, true)?;
     let origin = |url: String| from.map_or(Origin::Url(url), Origin::Folder);
     if config.inference.runtime.is_none() {

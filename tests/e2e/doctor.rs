@@ -70,3 +70,19 @@ fn each_fault_is_named_with_its_fix_and_a_sound_device_passes() {
         "{passed}"
     );
 }
+
+#[test]
+fn a_library_that_prints_or_aborts_leaves_one_document_that_names_it() {
+    let site = Site::new();
+    let [(_, library), _] = site.preload("noisy");
+    site.configure(&format!(
+        "assets_dir = 'empty'\nmqtt.listen = '127.0.0.1:0'\ninference.runtime = {library:?}"
+    ));
+    for (variable, words) in [("CALM", "does not export"), ("ABORT", "crashes as it loads")] {
+        let output = site.command(&["doctor", "--json"]).env(variable, "1").output().unwrap();
+        let failed = having(&serde_json::from_slice(&output.stdout).unwrap(), "fail").remove(0);
+        assert!(failed.starts_with("runtime") && failed.contains(words), "{failed}");
+        assert_eq!(failed.contains("Assertion"), variable == "ABORT");
+        assert_eq!(String::from_utf8_lossy(&output.stderr).contains("BLOCKING MODE"), variable == "CALM");
+    }
+}

@@ -1,12 +1,15 @@
 //! The daemon's protocol.
 
-use std::fs;
+use std::fs::{self, Permissions};
+use std::net::TcpListener;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::os::unix::process::CommandExt;
 use std::process::Command;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::support::broker::{self, Client, mosquitto, open_broker};
-use crate::support::clips::{self, BALL, BALL_TIME, LENGTH};
+use crate::support::clips::{self, BALL, BALL_TIME, H264, LENGTH};
 use crate::support::{Site, assert_error, assert_near, free_port, offsets, unlinked, wait_for};
 
 const FIELD: &str = "[cameras.field]\nsource = 'field.mp4'\n";
@@ -17,12 +20,54 @@ fn site_with_clip() -> Site {
     site
 }
 
+/// The status code that `user` gets over HTTP, and whether the broker lets that user in.
+fn visit_as(user: u32, [http, mqtt]: [u16; 2], path: &str) -> (String, bool) {
+    let run = |script: String| {
+        Command::new("bash").args(["-c", &script]).uid(user).gid(user).current_dir("/").output().unwrap()
+    };
+    let fetched = run(format!(
+        "exec 3<>/dev/tcp/127.0.0.1/{http}; printf 'GET /{path} HTTP/1.0\\r\\nHost: localhost\\r\\n\\r\\n' >&3; head -c 12 <&3"
+    ));
+    let [old, new] = ["311", "5 -u root -P any"]
+        .map(|how| run(format!("mosquitto_pub -h 127.0.0.1 -p {mqtt} -t a -n -V {how}")).status.success());
+    assert_eq!(old, new);
+    (String::from_utf8_lossy(&fetched.stdout[9..]).into(), new)
+}
+
 #[test]
-fn the_embedded_broker_serves_both_protocol_versions_and_ask() {
-    let (site, port) = (site_with_clip(), free_port());
-    site.configure(&format!("[mqtt]\nlisten = '127.0.0.1:{port}'\n{FIELD}"));
+fn the_embedded_broker_waits_for_its_port_and_serves_both_versions_to_its_own_users() {
+    let (site, taken) = (site_with_clip(), TcpListener::bind("127.0.0.1:0").unwrap());
+    let (http, port) = (free_port(), taken.local_addr().unwrap().port());
+    let folders = ["data", "pictures", "cache/videos"].map(|name| site.path(name));
+    for folder in &folders {
+        fs::create_dir_all(folder).unwrap();
+        fs::set_permissions(folder, Permissions::from_mode(0o755)).unwrap();
+    }
+    site.configure(&format!(
+        "allow_users = [4001]\npictures_dir = 'pictures'\nhttp.listen = '127.0.0.1:{http}'\nmqtt.listen = '127.0.0.1:{port}'\n{FIELD}"
+    ));
     let mut daemon = site.serve();
+    ["the embedded broker cannot listen", "finished"].into_iter().for_each(|words| site.wait_for_log(words));
+    taken.set_nonblocking(true).unwrap();
+    assert!(taken.accept().is_err(), "the daemon spoke to whoever had its port");
+    drop(taken);
     site.wait_for_log("connected to the broker");
+
+    assert_eq!(folders.map(|folder| fs::metadata(folder).unwrap().mode() & 0o777), [0o700; 3]);
+    // Only root can become another user.
+    if rustix::process::geteuid().is_root() {
+        for (user, path, code, is_served) in [
+            (4001, "api/status", "200", true),
+            (4002, "api/status", "403", false),
+            (4002, "metrics", "403", false),
+            (4002, "healthz", "200", false),
+        ] {
+            assert_eq!(visit_as(user, [http, port], path), (code.into(), is_served), "{user} {path}");
+        }
+        // Once for HTTP, and once for the broker.
+        assert_eq!(site.log().matches("add \"4002\" to allow_users").count(), 2);
+    }
+
     let client = Client::connect(port, "311");
     let status = client.wait_for_camera("field", "finished");
     assert!(
@@ -160,6 +205,76 @@ fn footage_outlives_the_broker_and_the_daemon() {
     client.wait_for_availability("offline");
 }
 
+#[test]
+fn the_daemon_keeps_to_each_brokers_limits_and_names_what_does_not_fit() {
+    let (site, port, http) = (site_with_clip(), free_port(), free_port());
+    // Its pictures have so much detail that each is a large message.
+    clips::launch(&format!(
+        "videotestsrc pattern=circular num-buffers=4 ! video/x-raw,width=640,height=480,framerate=2/1 ! {H264} ! mp4mux ! filesink location={}",
+        site.path("rings.mp4").display()
+    ));
+    site.configure(&format!(
+        "http.listen = '127.0.0.1:{http}'\nmqtt.url = 'mqtt://127.0.0.1:{port}'\ncameras.rings.source = 'rings.mp4'\n{FIELD}"
+    ));
+    let mut daemon = site.serve();
+    let connections = || site.log().matches("connected to the broker").count();
+    let start = |limits: &str| {
+        let (before, broker) =
+            (connections(), mosquitto(&site, port, &format!("allow_anonymous true\n{limits}")));
+        wait_for("a connection", || (connections() > before).then_some(()));
+        broker
+    };
+
+    let log = site.path("broker.log");
+    let broker = start(&format!("log_type debug\nlog_dest file {}", log.display()));
+    let client = Client::connect(port, "5");
+    ["rings", "field"].into_iter().for_each(|camera| drop(client.wait_for_camera(camera, "finished")));
+    let covered = &client.ask(json!({ "text": BALL, "cameras": ["rings"] }).to_string())["coverage"][0];
+    let thumbnail =
+        json!({ "camera": "rings", "start": covered["start"], "end": covered["end"], "kind": "thumbnail" });
+    let whole = client.call("evidence", thumbnail.clone());
+    assert!(whole["data"].as_str().is_some_and(|data| data.len() > 20_000), "{}", whole["error"]);
+    drop(broker);
+    // Mosquitto logs a line for each filter, with a tab, after that of its SUBSCRIBE.
+    let log = fs::read_to_string(log).unwrap();
+    let filters = log.split("Received SUBSCRIBE").map(|packet| packet.matches("\tmomentd/").count());
+    assert_eq!(filters.max(), Some(8));
+
+    // It names the first limit when a client connects, and the second only by hanging up.
+    for (limit, words) in
+        [("max_packet_size", "at most 20000 bytes"), ("message_size_limit", "no message so large")]
+    {
+        let (_broker, before) = (start(&format!("{limit} 20000")), connections());
+        let client = Client::connect(port, "5");
+        client.wait_for_availability("online");
+        assert_error(&client.call("evidence", thumbnail.clone()), "payload_too_large", words);
+        assert!(client.ask(BALL)["status"] == "ok" && connections() == before);
+    }
+
+    let _broker = start("retain_available false\nmax_qos 0");
+    site.ok(&["watch", "set", "ball", BALL]);
+    let mut late = Command::new("mosquitto_sub");
+    late.args([
+        "-h",
+        "127.0.0.1",
+        "-p",
+        &port.to_string(),
+        "-t",
+        "momentd/shop/availability",
+        "-C",
+        "1",
+        "-W",
+        "180",
+    ]);
+    assert_eq!(late.output().unwrap().stdout, b"online\n");
+    assert_near(offsets(&site.ok(&["ask", BALL, "--camera", "field"])["moments"][0]), BALL_TIME, 0.5);
+    let status = ureq::get(format!("http://127.0.0.1:{http}/api/status")).call().unwrap();
+    let status: Value = serde_json::from_reader(status.into_body().into_reader()).unwrap();
+    assert!(!status["problems"].to_string().contains("broker"), "{status}");
+    assert_error(&site.json(&["fleet", "status"]).1, "failed", "does not keep retained messages");
+    assert!(daemon.terminate());
+}
+
 fn certify(site: &Site) {
     let openssl = |arguments: &str| {
         let mut command = Command::new("openssl");
@@ -171,11 +286,17 @@ fn certify(site: &Site) {
     for name in ["ca", "other"] {
         openssl(&format!("-subj /CN={name} -keyout {name}.key -out {name}.pem"));
     }
-    for name in ["broker", "client"] {
-        let leaf =
-            "-CA ca.pem -CAkey ca.key -addext basicConstraints=CA:FALSE -addext subjectAltName=IP:127.0.0.1";
-        openssl(&format!("-subj /CN={name} -keyout {name}.key -out {name}.pem {leaf}"));
-    }
+    let leaf = "-CA ca.pem -CAkey ca.key -addext basicConstraints=CA:FALSE";
+    openssl(&format!(
+        "-subj /CN=broker -keyout broker.key -out broker.pem {leaf} -addext subjectAltName=IP:127.0.0.1"
+    ));
+    openssl(&format!("-subj /CN=127.0.0.1 -keyout nameless.key -out nameless.pem {leaf}"));
+    // As in Mosquitto's manual. With no extensions it is version 1, before OpenSSL 3.2.
+    let script = "openssl req -new -newkey rsa:2048 -nodes -subj /CN=127.0.0.1 -keyout client.key \
+        | openssl x509 -req -CA ca.pem -CAkey ca.key -out client.pem";
+    assert!(
+        Command::new("sh").args(["-c", script]).current_dir(site.path("")).output().unwrap().status.success()
+    );
 }
 
 #[test]
@@ -195,7 +316,7 @@ fn tls_client_certificates_and_passwords_are_checked() {
         ("password_file", "users"),
     ];
     let files = files.map(|(key, name)| format!("{key} {}\n", site.path(name).display())).concat();
-    let _broker = mosquitto(&site, port, &format!("require_certificate true\n{files}"));
+    let broker = mosquitto(&site, port, &format!("require_certificate true\n{files}"));
     let configure = |ca: &str, password: &str| {
         fs::write(site.path("password"), format!("{password}\r\n")).unwrap();
         let login = "username = 'shop'\npassword_file = 'password'\ncert_file = 'client.pem'\nkey_file = 'client.key'";
@@ -212,4 +333,11 @@ fn tls_client_certificates_and_passwords_are_checked() {
     assert_error(&site.json(&["ask", BALL]).1, "offline", "refused the login");
     configure("other.pem", "s3cr@t #1");
     assert_error(&site.json(&["ask", BALL]).1, "offline", "UnknownIssuer");
+
+    drop(broker);
+    configure("ca.pem", "s3cr@t #1");
+    for name in ["nameless", "client"] {
+        let _broker = mosquitto(&site, port, &files.replace("broker.", &format!("{name}.")));
+        assert_error(&site.json(&["ask", BALL]).1, "offline", "subjectAltName");
+    }
 }

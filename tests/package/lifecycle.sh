@@ -43,6 +43,7 @@ check "its exposure is at most 3" \
     systemd-analyze security --offline=true --threshold=30 /usr/lib/systemd/system/momentd.service
 check "the man page renders" says 'momentd ground' man momentd
 check "bash completes it" says momentd bash -c '. /usr/share/bash-completion/completions/momentd && complete -p momentd'
+check "other users cannot read the footage" refuses 'Permission denied' runuser -u nobody -- ls /var/lib/momentd
 check "other users cannot read the settings" refuses 'Permission denied' runuser -u nobody -- cat $config
 check "setup says that it cannot download" eventually logged momentd-setup 'cannot download'
 
