@@ -16,10 +16,21 @@ const ROWS_READ: usize = 6;
 #[derive(Clone)]
 pub struct Cells(pub Vec<[i16; 3]>);
 
+/// Some of the cells, row by row.
+pub type Mask = Vec<bool>;
+
 /// The pixels of cell `index`, of `length` pixels from `start`. Never empty.
 fn pixels((start, length): (u32, u32), index: usize) -> std::ops::Range<usize> {
     let edge = |index: usize| start as usize + index * length as usize / SIDE;
     edge(index)..edge(index + 1).max(edge(index) + 1)
+}
+
+/// No colour need be exact, so BT.601 will do for any matrix. Levels may lie a little outside 0 to 255.
+fn rgb(yuv: [i16; 3]) -> [i16; 3] {
+    let [y, u, v] = yuv.map(i32::from);
+    let mixed = [298 * y + 409 * v, 298 * y - 100 * u - 208 * v, 298 * y + 516 * u];
+    let black = [223, -135, 277];
+    [0, 1, 2].map(|colour| (mixed[colour] / 256 - black[colour]) as i16)
 }
 
 impl Cells {
@@ -52,12 +63,7 @@ impl Cells {
             }
         }
         if frame.info().is_yuv() {
-            // Only differences count, so BT.601 without its offsets will do for any matrix.
-            let mix =
-                |[y, u, v]: [i32; 3]| [298 * y + 409 * v, 298 * y - 100 * u - 208 * v, 298 * y + 516 * u];
-            cells
-                .iter_mut()
-                .for_each(|cell| *cell = mix(cell.map(i32::from)).map(|level| (level / 256) as i16));
+            cells.iter_mut().for_each(|cell| *cell = rgb(*cell));
         }
         Ok(Self(cells))
     }

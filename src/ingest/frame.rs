@@ -9,7 +9,8 @@ use gstreamer as gst;
 use gstreamer_video::{VideoConverter, VideoFormat, VideoFrameRef, VideoInfo, prelude::*};
 
 use super::cells::Cells;
-use super::gate::Gate;
+use super::gate::{Gate, Verdict};
+use super::obscured::Lens;
 use super::subjects::{self, Cutout, Followed};
 use crate::config::{Crop, MOST_ZONES};
 use crate::jpeg;
@@ -24,12 +25,14 @@ const LONGEST_SIDE: u32 = 8192;
 
 /// RGBA throughout.
 pub struct Frame {
-    /// The encoder's input.
-    pub square: Vec<u8>,
+    /// The encoder's input. A frame that has only a new picture shares that of the one before.
+    pub square: Arc<[u8]>,
     picture: Option<Image<'static>>,
+    /// The camera showed nothing, in this view or any other.
+    pub obscured: bool,
 }
 
-/// For each view, the latest frame that passed its gate. So an unchanged view gives the very same frame again.
+/// For each view, the latest frame that its gate did not hold. So an unchanged view gives the very same frame again.
 pub type Frames = heapless::Vec<Arc<Frame>, { MOST_ZONES + 1 }>;
 
 impl Frame {
@@ -57,6 +60,7 @@ pub struct Scaler {
     resizer: Resizer,
     side: Box<dyn Fn() -> u32 + Send>,
     views: Vec<(View, Gate, Option<Arc<Frame>>)>,
+    lens: Lens,
     follower: Option<Follower<Cutout>>,
     /// The time of the last frame that the follower saw, and the last slot.
     followed_to: (Nanos, i64),
@@ -119,15 +123,22 @@ impl<'a> Decoded<'a> {
         Ok(image)
     }
 
-    fn scale(&mut self, resizer: &mut Resizer, side: u32, view: View) -> Result<Frame> {
-        let part @ [(_, width), (_, height)] = view.crop.pixels(self.frame.width(), self.frame.height());
+    fn part(&self, view: View) -> [(u32, u32); 2] {
+        view.crop.pixels(self.frame.width(), self.frame.height())
+    }
+
+    fn square(&mut self, resizer: &mut Resizer, side: u32, view: View) -> Result<Arc<[u8]>> {
+        Ok(self.cut(resizer, self.part(view), [side; 2])?.into_vec().into())
+    }
+
+    fn picture(&mut self, resizer: &mut Resizer, view: View) -> Result<Option<Image<'static>>> {
+        let part @ [(_, width), (_, height)] = self.part(view);
         let aspect = self.frame.info().par();
         let shown_width =
             f64::from(width) * f64::from(aspect.numer().max(1)) / f64::from(aspect.denom().max(1));
         let shrink = (PICTURE_SIDE / shown_width.max(height.into())).min(1.0);
         let size = [shown_width, height.into()].map(|length| (length * shrink) as u32);
-        let picture = view.pictures.then(|| self.cut(resizer, part, size)).transpose()?;
-        Ok(Frame { square: self.cut(resizer, part, [side; 2])?.into_vec(), picture })
+        view.pictures.then(|| self.cut(resizer, part, size)).transpose()
     }
 }
 
@@ -136,7 +147,14 @@ impl Scaler {
     pub fn new(side: impl Fn() -> u32 + Send + 'static, views: impl IntoIterator<Item = View>) -> Self {
         let views = Vec::from_iter(views.into_iter().map(|view| (view, Gate::default(), None)));
         let follower = views.iter().any(|view| view.0.subjects).then(Follower::default);
-        Self { resizer: Resizer::new(), side: Box::new(side), views, follower, followed_to: (0, 0) }
+        Self {
+            resizer: Resizer::new(),
+            side: Box::new(side),
+            views,
+            lens: Lens::default(),
+            follower,
+            followed_to: (0, 0),
+        }
     }
 
     /// Whether it wants the frames between ticks too.
@@ -184,15 +202,36 @@ impl Scaler {
         let (mut decoded, side, mut frames) = (Decoded::of(sample)?, (self.side)(), Frames::new());
         self.follow(&decoded, time)?;
         self.followed_to.1 = slot;
-        let mut encoded = false;
+        // Always of the whole picture, as a zone may well be plain. Green will do for brightness.
+        let whole = Cells::of(&decoded.frame, Crop::WHOLE)?;
+        let luma = subjects::component(&decoded.frame, u32::from(!decoded.frame.info().is_yuv()))?;
+        let (obscured, mut encoded) = (self.lens.is_obscured(&whole, &luma), false);
         for (view, gate, latest) in &mut self.views {
-            let changed = !view.gate || gate.passes(Cells::of(&decoded.frame, view.crop)?);
-            let frame = match latest.take().filter(|_| !changed) {
-                Some(frame) => frame,
-                None => Arc::new(decoded.scale(&mut self.resizer, side, *view)?),
+            if latest.as_ref().is_some_and(|frame| frame.obscured != obscured) {
+                *gate = Gate::default();
+            }
+            let verdict = match view.gate {
+                true if view.crop == Crop::WHOLE => gate.judge(whole.clone(), slot),
+                true => gate.judge(Cells::of(&decoded.frame, view.crop)?, slot),
+                false => Verdict::Encode,
             };
-            encoded |= changed && view.subjects;
+            let frame = match latest.take().filter(|_| verdict != Verdict::Encode) {
+                Some(frame) if verdict == Verdict::Hold || !view.pictures => frame,
+                shared => Arc::new(Frame {
+                    square: match shared {
+                        Some(frame) => frame.square.clone(),
+                        None => decoded.square(&mut self.resizer, side, *view)?,
+                    },
+                    picture: decoded.picture(&mut self.resizer, *view)?,
+                    obscured,
+                }),
+            };
+            encoded |= verdict == Verdict::Encode && view.subjects;
             frames.extend([latest.insert(frame).clone()]);
+        }
+        if obscured {
+            // Whoever covered the lens must not wait for a portrait until it is clear again.
+            return Ok((frames, self.finish()));
         }
         let size = [decoded.frame.width(), decoded.frame.height()];
         let cut = |rect| {
@@ -217,8 +256,8 @@ mod tests {
 
     use super::*;
 
-    /// For the whole picture and for its right half, the frames that are new.
-    fn new_frames(source: &str, format: &str) -> [Vec<usize>; 2] {
+    /// Of the whole picture and of its right half.
+    fn frames(source: &str, format: &str) -> Vec<Frames> {
         gst::init().unwrap();
         let description =
             format!("{source} ! videoconvert ! video/x-raw,format={format} ! appsink name=a sync=0");
@@ -228,31 +267,65 @@ mod tests {
         let crops = [Crop::WHOLE, "0.5,0,1,1".parse().unwrap()];
         let mut scaler =
             Scaler::new(|| 8, crops.map(|crop| View { crop, gate: true, pictures: false, subjects: false }));
-        let frames: Vec<Frames> = std::iter::from_fn(|| sink.pull_sample().ok())
-            .map(|s| scaler.frames(&s, 0, 0).unwrap().0)
-            .collect();
+        let frames = (0..).zip(std::iter::from_fn(|| sink.pull_sample().ok()));
+        let frames = frames.map(|(slot, sample)| scaler.frames(&sample, 0, slot).unwrap().0).collect();
         pipeline.set_state(gst::State::Null).unwrap();
+        frames
+    }
+
+    /// For each of those views, the frames that are new.
+    fn new_frames(source: &str, format: &str) -> [Vec<usize>; 2] {
+        let frames = frames(source, format);
         let new = |view: usize, i: usize| i == 0 || !Arc::ptr_eq(&frames[i][view], &frames[i - 1][view]);
         [0, 1].map(|view| (0..frames.len()).filter(|i| new(view, *i)).collect())
     }
 
-    #[test]
-    fn a_real_clock_over_real_noise_is_not_a_change() {
+    /// A test pattern, with sensor noise and then `overlays` on it.
+    fn noisy(pattern: &str, count: usize, overlays: &str) -> String {
         let layer = |pattern| {
             format!(
-                "videotestsrc num-buffers=140 pattern={pattern} ! video/x-raw,width=640,height=360,framerate=2/1"
+                "videotestsrc num-buffers={count} pattern={pattern} ! video/x-raw,width=640,height=360,framerate=2/1"
             )
         };
-        let mixer = "compositor name=mix sink_1::alpha=0.06 ! timeoverlay";
-        let [whole, _] =
-            new_frames(&format!("{} ! mix. {} ! mix. {mixer}", layer("smpte75"), layer("snow")), "I420");
-        assert!(whole.len() > 1 && whole.iter().all(|frame| *frame <= 12), "{whole:?}");
+        let mixer = format!("compositor name=mix sink_1::alpha=0.06 ! {overlays}");
+        format!("{} ! mix. {} ! mix. {mixer}", layer(pattern), layer("snow"))
+    }
+
+    #[test]
+    fn a_real_clock_over_real_noise_is_not_a_change_once_its_digits_have_come_round() {
+        let [whole, _] = new_frames(&noisy("smpte75", 145, "timeoverlay"), "I420");
+        let is_learning = |frame: &usize| *frame < 20 || (*frame <= 120 && frame.is_multiple_of(20));
+        assert!((2..=12).contains(&whole.len()) && whole.iter().all(is_learning), "{whole:?}");
+    }
+
+    #[test]
+    fn a_picture_of_nothing_is_obscured_under_noise_and_lettering_but_one_faint_thing_is_enough() {
+        let clock = "timeoverlay ! textoverlay text=Gate halignment=right";
+        let card = "textoverlay text=\"NO SIGNAL\" valignment=center font-desc=\"Sans 30\"";
+        let faint = "ball background-color=0xff000000 foreground-color=0xff101010";
+        for (pattern, overlays, format, obscured) in [
+            ("black", clock, "I420", true),
+            ("black", clock, "RGBA", true),
+            ("white", clock, "I420", true),
+            ("blue", card, "NV12", true),
+            ("snow", "identity", "I420", true),
+            ("smpte", card, "I420", true),
+            ("smpte100", clock, "RGBA", true),
+            (faint, clock, "I420", false),
+            ("pinwheel", "videobalance contrast=0.05", "I420", false),
+            ("checkers-8", card, "I420", false),
+            // Its right half, the zone, is plain black.
+            ("pinwheel", "videobox right=-700", "I420", false),
+        ] {
+            let frames = frames(&noisy(pattern, 3, overlays), format);
+            let found = Vec::from_iter(frames.iter().flatten().map(|frame| frame.obscured));
+            assert_eq!(found, [obscured; 6], "{pattern} ! {overlays}");
+        }
     }
 
     #[test]
     fn a_zone_sees_only_its_own_change_in_every_format() {
-        let source =
-            "videotestsrc num-buffers=3 pattern=blink ! video/x-raw,width=30,height=41 ! videobox right=-45";
+        let source = "videotestsrc num-buffers=3 pattern=blink ! video/x-raw,width=30,height=41 ! videobox right=-45 fill=green";
         for format in ["I420", "NV12", "RGBA"] {
             assert_eq!(new_frames(source, format), [vec![0, 1, 2], vec![0]], "{format}");
         }

@@ -1,8 +1,12 @@
-//! The change gate: decides from pixels whether a frame needs the encoder.
+//! The change gate: decides from pixels whether a frame needs the encoder, or at least a picture of its own.
 //!
 //! A frame is compared with the last one that passed, not with its predecessor, so slow change adds up.
 
-use super::cells::{Cells, SIDE};
+mod clocks;
+
+use clocks::Clocks;
+
+use super::cells::{Cells, Mask, SIDE};
 
 /// A cell has changed if one of its colours has moved this many levels out of 255, beyond the exposure.
 const CELL_CHANGE: i16 = 16;
@@ -10,6 +14,8 @@ const CELL_CHANGE: i16 = 16;
 const EXPOSURE_CHANGE: i16 = 10;
 /// A faint change, such as haze, passes once it averages this many levels over the picture.
 const FAINT_CHANGE: usize = 5;
+/// In a picture of little contrast, a change of this many levels beyond the noise still needs a new picture.
+const FAINTEST_DRAWN: i16 = 5;
 /// Fewer changed cells are taken for noise.
 const FEWEST_CELLS: usize = 2;
 /// Change in this many cells passes at once. Less must wait in proportion since the last frame that passed...
@@ -24,24 +30,32 @@ const FIDGET_PERCENT: usize = 35;
 const LONGEST_FIDGET: usize = 8;
 /// A cell that has been still for this many ticks is background.
 const SETTLED: u16 = 120;
+/// No level of a picture comes near this.
+const FARTHEST: i16 = 1000;
 /// Even an unchanged scene passes after this many ticks.
 const LONGEST_HOLD: usize = 1200;
-/// A digit of a clock moves its cell by at least this many levels.
-const TICKING_CHANGE: i16 = 5;
-/// A clock is at most this many cells tall. Its slower digits lie this many cells to the left of its seconds.
-const CLOCK_HEIGHT: usize = 7;
-const CLOCK_LENGTH: usize = 16;
 
-type Mask = Vec<bool>;
+/// What is to be stored of a frame.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Verdict {
+    /// Nothing: the last picture is still true.
+    Hold,
+    /// Its picture. The change can wait for the encoder, but evidence must not show what is no longer there.
+    Redraw,
+    Encode,
+}
+
+/// Of a sample of the cells.
+fn percentile(levels: impl Iterator<Item = i16>, percent: usize) -> i16 {
+    let mut sample = Vec::from_iter(levels.step_by(5));
+    let place = sample.len() * percent / 100;
+    *sample.select_nth_unstable(place).1
+}
 
 /// How far each cell has moved once the change of exposure is taken off, and that change.
 fn difference(now: &Cells, then: &Cells) -> (Vec<i16>, i16) {
     let moves = |colour: usize| now.0.iter().zip(&then.0).map(move |(now, then)| now[colour] - then[colour]);
-    let exposure = [0, 1, 2].map(|colour| {
-        let mut sample: Vec<i16> = moves(colour).step_by(5).collect();
-        let middle = sample.len() / 2;
-        *sample.select_nth_unstable(middle).1
-    });
+    let exposure = [0, 1, 2].map(|colour| percentile(moves(colour), 50));
     let moved = |(now, then): (&[i16; 3], &[i16; 3])| {
         (0..3).fold(0, |most, colour| (now[colour] - then[colour] - exposure[colour]).abs().max(most))
     };
@@ -64,11 +78,13 @@ struct Memory {
     passed: Cells,
     /// Frames offered since.
     waited: usize,
+    /// The last frame whose picture was stored.
+    drawn: Cells,
     previous: Cells,
     background: Cells,
-    /// For each cell, how many ticks it has been still, and one bit for each recent tick at which it stirred.
+    /// For each cell, how many ticks it has been still.
     still: Vec<u16>,
-    stirred: Vec<u16>,
+    clocks: Clocks,
     /// How many cells showed visitors when the last frame passed, and the cells on or beside those.
     visitors: usize,
     near_visitors: Mask,
@@ -79,20 +95,30 @@ impl Memory {
         Self {
             passed: frame.clone(),
             waited: 0,
+            drawn: frame.clone(),
             previous: frame.clone(),
             background: frame,
             still: vec![0; SIDE * SIDE],
-            stirred: vec![0; SIDE * SIDE],
+            clocks: Clocks::default(),
             visitors: 0,
             near_visitors: vec![false; SIDE * SIDE],
         }
     }
 
-    fn watch(&mut self, frame: Cells) {
+    fn watch(&mut self, frame: Cells, slot: i64) {
         let (step, _) = difference(&frame, &self.previous);
-        let stirring = around(step.iter().map(|moved| *moved >= TICKING_CHANGE), 1, 1);
+        let pairs = frame.0.iter().zip(&self.previous.0);
+        let steps =
+            Vec::from_iter(pairs.map(|(now, then)| [now[0] - then[0], now[1] - then[1], now[2] - then[2]]));
+        let ticked = self.clocks.ticked(&steps, &step, slot);
         for cell in 0..SIDE * SIDE {
-            self.stirred[cell] = self.stirred[cell] << 1 | u16::from(stirring[cell]);
+            if ticked[cell] {
+                // The frames that later ones are compared with take the step too, so anything else there still shows.
+                for then in [&mut self.passed.0[cell], &mut self.drawn.0[cell]] {
+                    *then = [0, 1, 2]
+                        .map(|colour| (then[colour] + steps[cell][colour]).clamp(-FARTHEST, FARTHEST));
+                }
+            }
             self.still[cell] = if step[cell] < CELL_CHANGE { self.still[cell].saturating_add(1) } else { 0 };
             if self.still[cell] >= SETTLED {
                 self.background.0[cell] = frame.0[cell];
@@ -101,25 +127,14 @@ impl Memory {
         (self.previous, self.waited) = (frame, self.waited + 1);
     }
 
-    /// The strips that hold an on-screen clock: a thin patch that has stirred every 2 s for the last 6 s.
-    fn clocks(&self) -> Mask {
-        let ticks = |cell: usize| [0xf, 0xf0, 0xf00].iter().all(|span| self.stirred[cell] & span != 0);
-        let thin = |cell: usize| {
-            let restless = |cell: &usize| self.stirred[*cell] & 0xfff != 0;
-            let above = (cell % SIDE..cell).step_by(SIDE).rev().take_while(restless).count();
-            above + (cell..SIDE * SIDE).step_by(SIDE).take_while(restless).count() <= CLOCK_HEIGHT
-        };
-        around((0..SIDE * SIDE).map(|cell| ticks(cell) && thin(cell)), 0, CLOCK_LENGTH)
-    }
-
     fn has_changed(&self) -> bool {
-        let ((moved, exposure), clocks) = (difference(&self.previous, &self.passed), self.clocks());
+        let (moved, exposure) = difference(&self.previous, &self.passed);
         let (mut changed, mut new, mut faint) = (0, 0, 0);
-        for cell in (0..SIDE * SIDE).filter(|cell| !clocks[*cell]) {
-            let (differs, known) = (moved[cell] >= CELL_CHANGE, self.near_visitors[cell]);
+        for (moved, &known) in moved.into_iter().zip(&self.near_visitors) {
+            let differs = moved >= CELL_CHANGE;
             changed += usize::from(differs);
             new += usize::from(differs && !known);
-            faint += if known { 0 } else { moved[cell].min(CELL_CHANGE) as usize };
+            faint += if known { 0 } else { moved.min(CELL_CHANGE) as usize };
         }
         let due = |cells: usize| cells * self.waited >= PROMPT_CELLS || self.waited >= LONGEST_WAIT;
         let more_than_fidgeting =
@@ -129,6 +144,15 @@ impl Memory {
             || (new >= FEWEST_CELLS && due(new))
             || (changed >= FEWEST_CELLS && due(changed) && more_than_fidgeting)
             || self.waited >= LONGEST_HOLD
+    }
+
+    fn is_outdated(&self) -> bool {
+        let (moved, _) = difference(&self.previous, &self.drawn);
+        let green = |percent| percentile(self.previous.0.iter().map(|cell| cell[1]), percent);
+        let noise = percentile(moved.iter().copied(), 50);
+        // In the dark or in fog, all that can be seen lies within a few levels.
+        let least = ((green(99) - green(1)) / 4).max(FAINTEST_DRAWN + 4 * noise).min(CELL_CHANGE);
+        moved.iter().filter(|moved| **moved >= least).count() >= FEWEST_CELLS
     }
 
     fn pass(&mut self) {
@@ -144,18 +168,22 @@ impl Memory {
 pub struct Gate(Option<Memory>);
 
 impl Gate {
-    /// Whether the next frame must be encoded.
-    pub fn passes(&mut self, frame: Cells) -> bool {
+    pub fn judge(&mut self, frame: Cells, slot: i64) -> Verdict {
         let Some(memory) = &mut self.0 else {
             self.0 = Some(Memory::new(frame));
-            return true;
+            return Verdict::Encode;
         };
-        memory.watch(frame);
-        let changed = memory.has_changed();
-        if changed {
+        memory.watch(frame, slot);
+        let verdict = if memory.has_changed() {
             memory.pass();
-        }
-        changed
+            Verdict::Encode
+        } else if memory.is_outdated() {
+            Verdict::Redraw
+        } else {
+            return Verdict::Hold;
+        };
+        memory.drawn = memory.previous.clone();
+        verdict
     }
 }
 
@@ -165,12 +193,25 @@ mod tests {
 
     use super::*;
 
-    /// The frames, of `count`, that pass the gate. `level` gives each cell from (frame, x, y).
-    fn passed(count: usize, mut level: impl FnMut(usize, usize, usize) -> i16) -> Vec<usize> {
+    /// The frames, of `count`, whose verdict is one of those `wanted`. `level` gives each cell from (frame, x, y).
+    fn judged(
+        wanted: &[Verdict],
+        count: usize,
+        mut level: impl FnMut(usize, usize, usize) -> i16,
+    ) -> Vec<usize> {
         let mut gate = Gate::default();
         let mut cells =
             |frame| Cells((0..SIDE * SIDE).map(|i| [level(frame, i % SIDE, i / SIDE); 3]).collect());
-        (0..count).filter(|frame| gate.passes(cells(*frame))).collect()
+        (0..count).filter(|frame| wanted.contains(&gate.judge(cells(*frame), *frame as i64))).collect()
+    }
+
+    fn passed(count: usize, level: impl FnMut(usize, usize, usize) -> i16) -> Vec<usize> {
+        judged(&[Verdict::Encode], count, level)
+    }
+
+    /// The frames that get a picture of their own.
+    fn drawn(count: usize, level: impl FnMut(usize, usize, usize) -> i16) -> Vec<usize> {
+        judged(&[Verdict::Encode, Verdict::Redraw], count, level)
     }
 
     fn patch(x: usize, y: usize, across: Range<usize>, down: Range<usize>) -> i16 {
@@ -179,7 +220,8 @@ mod tests {
 
     /// Six digits, each two cells wide, that show the time.
     fn clock(frame: usize, x: usize, y: usize) -> i16 {
-        let digit = [36_000, 3600, 600, 60, 10, 1].get(x.wrapping_sub(4) / 2).map(|unit| frame / 2 / unit);
+        let units = [(36_000, 3), (3600, 10), (600, 6), (60, 10), (10, 6), (1, 10)];
+        let digit = units.get(x.wrapping_sub(4) / 2).map(|(unit, base)| frame / 2 / unit % base);
         let shape = |digit: usize| fastrand::Rng::with_seed((digit * 999 + x * 9 + y) as u64).i16(0..90);
         digit.filter(|_| (2..5).contains(&y)).map_or(0, shape)
     }
@@ -187,7 +229,7 @@ mod tests {
     #[test]
     fn sensor_noise_passes_only_the_periodic_refresh() {
         let mut noise = fastrand::Rng::with_seed(1);
-        assert_eq!(passed(1210, |_, _, _| noise.i16(96..104)), [0, 1200]);
+        assert_eq!(drawn(1210, |_, _, _| noise.i16(96..104)), [0, 1200]);
     }
 
     #[test]
@@ -207,13 +249,40 @@ mod tests {
     }
 
     #[test]
-    fn a_clock_is_learned_in_seconds_and_hides_nothing_beside_it() {
-        let thing = |frame, x, y| i16::from(frame >= 300) * patch(x, y, 10..12, 8..10);
-        let later: Vec<_> = passed(400, |frame, x, y| clock(frame, x, y) + thing(frame, x, y))
-            .into_iter()
-            .filter(|frame| *frame > 12)
-            .collect();
-        assert_eq!(later, [300]);
+    fn a_clock_costs_a_frame_a_minute_and_hides_nothing_beside_or_behind_it() {
+        for (across, down) in [(10..12, 8..10), (1..4, 2..5), (9..11, 2..5), (14..16, 2..5)] {
+            let thing = |frame, x, y| i16::from(frame >= 271) * patch(x, y, across.clone(), down.clone());
+            let mut later = drawn(272, |frame, x, y| clock(frame, x, y) + thing(frame, x, y));
+            later.retain(|frame| *frame >= 20);
+            assert_eq!(later, [20, 40, 60, 80, 100, 120, 240, 271], "{across:?}");
+        }
+    }
+
+    #[test]
+    fn a_blinking_light_is_learned_and_hides_nothing_that_creeps_up_to_it() {
+        let light = |frame: usize, x, y| (frame / 2 % 2) as i16 * patch(x, y, 36..38, 24..27);
+        let thing = |frame: usize, x, y| match frame {
+            40..60 => patch(x, y, 22 + frame / 2 - 20..26 + frame / 2 - 20, 24..27),
+            _ => 0,
+        };
+        let scene = |frame, x, y| light(frame, x, y) + thing(frame, x, y);
+        let [mut passed, mut drawn] = [passed(70, scene), drawn(70, scene)];
+        [&mut passed, &mut drawn].into_iter().for_each(|frames| frames.retain(|frame| *frame > 24));
+        assert_eq!(drawn, Vec::from_iter((40..=60).step_by(2)));
+        assert!(passed[0] == 40 && passed.len() >= 5, "{passed:?}");
+    }
+
+    #[test]
+    fn a_change_that_waits_for_the_encoder_has_its_picture_at_once_even_in_the_dark() {
+        let brief = |frame, x, y| i16::from(frame == 9) * patch(x, y, 9..11, 9..11);
+        assert_eq!(drawn(20, brief), [0, 9, 10, 13]);
+        assert_eq!(drawn(20, |frame, x, y| brief(frame, x, y) / 8), [0, 9, 10]);
+        // Something small leaves the side of something large, which is taken for fidgeting.
+        let yard = |frame, x, y| {
+            i16::from(frame >= 2) * patch(x, y, 10..40, 10..40)
+                + i16::from((2..4).contains(&frame)) * patch(x, y, 40..42, 30..36)
+        };
+        assert_eq!((passed(12, yard), drawn(12, yard)), (vec![0, 2, 10], vec![0, 2, 4, 10]));
     }
 
     #[test]

@@ -40,7 +40,7 @@ pub struct Indexer {
     pub(super) status: Status,
     vision: Current<Vision>,
     view: View,
-    /// The frame whose embedding held ticks share.
+    /// The frame whose embedding and picture held ticks share.
     encoded: Option<Arc<Frame>>,
     /// That embedding is another encoder's.
     stale: bool,
@@ -98,33 +98,45 @@ impl Indexer {
         last_of_file: bool,
     ) -> Result<()> {
         let (vision, embedding) = (self.follow_encoder(), &mut Vec::new());
-        let mut outcome = Ok(());
         let input = match (input, &self.encoded) {
             (Input::SameFrame, Some(frame)) if self.stale && self.unexamined.is_none() => {
                 Input::Frame(frame.clone())
             }
             (input, _) => input,
         };
-        let known =
-            |frame| !self.stale && self.encoded.as_ref().is_some_and(|encoded| Arc::ptr_eq(encoded, frame));
+        let shared = self.encoded.as_ref().filter(|_| !self.stale);
+        let is_stored = |frame| shared.is_some_and(|shared| Arc::ptr_eq(shared, frame));
+        let is_encoded =
+            |frame: &Frame| shared.is_some_and(|shared| Arc::ptr_eq(&shared.square, &frame.square));
         let entry = match &input {
-            Input::Nothing(reason) => Entry::Unexamined(*reason),
-            Input::SameFrame => self.unexamined.map_or(Entry::Held, Entry::Unexamined),
-            Input::Frame(frame) | Input::LateFrame(frame) if known(frame) => Entry::Held,
-            Input::LateFrame(_) => Entry::Unexamined(Reason::Overload),
-            Input::Frame(frame) => {
-                match vision.encode(&frame.square).and_then(|embedding| Ok((embedding, frame.jpeg()?))) {
-                    Ok((encoded, picture)) => {
-                        (*embedding, self.encoded, self.stale) = (encoded, Some(frame.clone()), false);
-                        Entry::Encoded { embedding, picture }
-                    }
-                    Err(error) => {
-                        outcome = Err(error.context("cannot encode a frame"));
-                        Entry::Unexamined(Reason::EncoderError)
-                    }
-                }
+            Input::Nothing(reason) => Ok(Entry::Unexamined(*reason)),
+            Input::SameFrame => Ok(self.unexamined.map_or(Entry::Held, Entry::Unexamined)),
+            Input::Frame(frame) | Input::LateFrame(frame) if frame.obscured => {
+                Ok(Entry::Unexamined(Reason::Obscured))
+            }
+            Input::Frame(frame) | Input::LateFrame(frame) if is_stored(frame) => Ok(Entry::Held),
+            Input::Frame(frame) | Input::LateFrame(frame) if is_encoded(frame) => {
+                frame.jpeg().map(|picture| Entry::Redrawn { picture })
+            }
+            Input::LateFrame(_) => Ok(Entry::Unexamined(Reason::Overload)),
+            Input::Frame(frame) => vision.encode(&frame.square).and_then(|encoded| {
+                *embedding = encoded;
+                Ok(Entry::Encoded { embedding, picture: frame.jpeg()? })
+            }),
+        };
+        let (entry, outcome) = match entry {
+            Ok(entry) => (entry, Ok(())),
+            Err(error) => {
+                (Entry::Unexamined(Reason::EncoderError), Err(error.context("cannot encode a frame")))
             }
         };
+        if let (
+            Entry::Encoded { .. } | Entry::Redrawn { .. },
+            Input::Frame(frame) | Input::LateFrame(frame),
+        ) = (&entry, input)
+        {
+            (self.encoded, self.stale) = (Some(frame), false);
+        }
         self.unexamined = if let Entry::Unexamined(reason) = entry { Some(reason) } else { None };
         self.status.update(|status| status.count(self.writer.zone().map(|zone| &zone.name), &entry));
         self.writer.append(timebase, span, entry, last_of_file).and(outcome)

@@ -7,6 +7,7 @@ mod file;
 mod frame;
 mod gate;
 mod indexer;
+mod obscured;
 mod pipeline;
 mod sampler;
 mod status;

@@ -26,17 +26,18 @@ pub struct Cutout(pub Vec<u8>);
 
 pub type Followed = tracking::Followed<Cutout>;
 
+pub fn component<'a>(frame: &'a VideoFrameRef<&gst::BufferRef>, index: u32) -> Result<Component<'a>> {
+    Ok(Component {
+        data: frame.comp_data(index)?,
+        width: frame.comp_width(index) as usize,
+        height: frame.comp_height(index) as usize,
+        stride: frame.comp_stride(index) as usize,
+        step: frame.comp_pstride(index) as usize,
+    })
+}
+
 pub fn picture(frame: &VideoFrameRef<&gst::BufferRef>) -> Result<Picture> {
-    let component = |index| {
-        anyhow::Ok(Component {
-            data: frame.comp_data(index)?,
-            width: frame.comp_width(index) as usize,
-            height: frame.comp_height(index) as usize,
-            stride: frame.comp_stride(index) as usize,
-            step: frame.comp_pstride(index) as usize,
-        })
-    };
-    let components = [component(0)?, component(1)?, component(2)?];
+    let components = [component(frame, 0)?, component(frame, 1)?, component(frame, 2)?];
     Ok(if frame.info().is_yuv() { Picture::of_yuv(components) } else { Picture::of_rgb(components) })
 }
 

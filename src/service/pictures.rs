@@ -11,12 +11,14 @@ use super::device::open_footage;
 use super::layout::check_known;
 use crate::config::Config;
 use crate::evidence::{LONGEST_CLIP, Mark, Medium, Place, clip, clip_length};
-use crate::store::Picture;
+use crate::store::{Picture, Segment};
 use crate::sync::lock;
-use crate::time::{Mapping, Nanos, Span, Time, Wall};
+use crate::time::{Mapping, Nanos, Span, Stream, TICK, Time, Wall};
 
 /// A browser fetches one clip in several parts.
 const CLIPS_KEPT: usize = 3;
+/// In a segment that was not redrawn, a change may have waited this long for a picture.
+const LONGEST_DELAY: Nanos = 8 * TICK;
 
 /// Takes each JPEG, with the time that it shows.
 pub type Keep<'a> = &'a mut dyn FnMut(Span<Wall>, Vec<u8>) -> Result<()>;
@@ -32,6 +34,21 @@ impl Clips {
     pub fn clear(&self) {
         lock(&self.0).clear();
     }
+}
+
+/// Each picture that shows some of `range`, with the part of which it is known to be true.
+///
+/// If the segment was not redrawn, a picture that stood for longer than any change could wait was true throughout.
+/// Any other may have been out of date from the tick after its own.
+fn true_pictures(segment: &Segment, range: Span<Stream>) -> impl Iterator<Item = (Span<Stream>, Picture)> {
+    let margin = LONGEST_DELAY + TICK;
+    let around = segment.pictures_in(Span { start: range.start - margin, end: range.end + margin });
+    around.into_iter().filter_map(move |(mut shown, picture)| {
+        if !segment.header.redrawn && shown.length() <= LONGEST_DELAY {
+            shown.end = shown.end.min(shown.start + TICK);
+        }
+        Some((shown.within(range)?, picture))
+    })
 }
 
 impl Cameras {
@@ -55,7 +72,7 @@ impl Cameras {
                 else {
                     continue;
                 };
-                for (shown, picture) in segment.pictures_in(wanted) {
+                for (shown, picture) in true_pictures(segment, wanted) {
                     let shown = shown.placed(zero);
                     let at = found.partition_point(|(other, _)| other.start <= shown.start);
                     let start = found[..at].last().map_or(shown.start, |(before, _)| before.end);
@@ -157,5 +174,36 @@ impl Daemon {
         made.ok_or_else(|| {
             Problem::new(Code::NoPictures, format!("{} has no pictures of that time: {why}", place.camera))
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::store::{Entry, Ring, SegmentLimits, Space, Timebase, Writer};
+
+    #[test]
+    fn a_picture_that_may_have_been_held_over_a_change_stands_only_for_its_own_tick() {
+        let (folder, ticks) = (tempfile::tempdir().unwrap(), |start, end| Span {
+            start: Time::at(start * TICK),
+            end: Time::at(end * TICK),
+        });
+        let ring = Ring::open(folder.path()).unwrap();
+        let space = Space { encoder: "e".into(), preprocessing: "p".into(), dimensions: 1 };
+        let mut writer = Writer::new(ring.clone(), "gate", space, SegmentLimits::LARGEST);
+        for tick in 0..20 {
+            let encoded = Entry::Encoded { embedding: &[1.0], picture: vec![tick as u8] };
+            let entry = if [0, 9, 17].contains(&tick) { encoded } else { Entry::Held };
+            writer
+                .append(&Timebase::Boot { boot: 1, file_start_ns: None }, ticks(tick, tick + 1), entry, false)
+                .unwrap();
+        }
+        let mut segment = Segment::open(&ring.segments()[0].file("index"), 0).unwrap().unwrap();
+        let shown =
+            |segment: &Segment, range| Vec::from_iter(true_pictures(segment, range).map(|(shown, _)| shown));
+        assert_eq!(shown(&segment, ticks(7, 20)), [ticks(7, 9), ticks(9, 17), ticks(17, 20)]);
+        segment.header.redrawn = false;
+        assert_eq!(shown(&segment, ticks(7, 20)), [ticks(7, 9), ticks(9, 10), ticks(17, 18)]);
+        assert_eq!(shown(&segment, ticks(12, 15)), []);
     }
 }

@@ -123,7 +123,7 @@ fn a_moment_can_be_seen_exported_held_and_erased_for_good() {
 #[test]
 fn a_hold_outlasts_retention_and_a_camera_can_keep_no_pictures() {
     let site = Site::new();
-    let source = "pipeline = 'videotestsrc is-live=true pattern=blue ! video/x-raw,framerate=4/1'";
+    let source = "pipeline = 'videotestsrc is-live=true pattern=checkers-8 ! video/x-raw,framerate=4/1'";
     let settings = format!(
         "[http]\nlisten = '127.0.0.1:{}'\n[retention]\nindex = '4s'\n[cameras.held]\n{source}\n\
          [cameras.private]\n{source}\nretention.pictures = '0s'",
