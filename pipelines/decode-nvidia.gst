@@ -1,5 +1,5 @@
-# Follows a source on a Jetson. decodebin picks nvv4l2decoder, which outranks the software decoders there.
-decodebin expose-all-streams=false caps="video/x-raw(ANY)"
+# Follows a source on a Jetson. momentd lets decodebin pick only nvv4l2decoder, or for JPEG a decoder on the CPU.
+decodebin name=momentd-decoder expose-all-streams=false caps="video/x-raw(ANY)"
 ! video/x-raw(ANY)
 # All but the ticks and the tracker's frames are dropped here, while they are still in device memory.
 ! identity name=sampler

@@ -1,5 +1,5 @@
-# Follows a source. Decodes on the CPU; raw video passes through.
-decodebin force-sw-decoders=true expose-all-streams=false caps="video/x-raw(ANY)"
+# Follows a source. momentd lets decodebin pick only decoders that run on the CPU; raw video passes through.
+decodebin name=momentd-decoder expose-all-streams=false caps="video/x-raw(ANY)"
 ! video/x-raw
 # All but the ticks and the tracker's frames are dropped here, before any conversion.
 ! identity name=sampler

@@ -6,7 +6,7 @@ set -euo pipefail
 packages=(
     ca-certificates tzdata g++ dpkg-dev pkg-config libgstreamer1.0-dev libgstreamer-plugins-base1.0-dev
     gstreamer1.0-plugins-base gstreamer1.0-plugins-good gstreamer1.0-plugins-bad gstreamer1.0-libav
-    gstreamer1.0-plugins-ugly
+    gstreamer1.0-plugins-ugly glib-networking
 )
 if [ "${1:?say build, cross or test}" = test ]; then
     packages+=(

@@ -1,19 +1,27 @@
 //! `momentd import`
 
+mod names;
+mod pattern;
+#[cfg(test)]
+mod tests;
+mod zones;
+
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use jiff::Timestamp;
 use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
 use serde_json::json;
 
+use self::names::Stated;
+use self::pattern::Pattern;
 use super::times::{on_the_clock, stated};
 use super::{TROUBLE, print, progress};
 use crate::config::Config;
 use crate::fleet::Ledger;
-use crate::ingest::check_readable;
+use crate::ingest::{check_readable, recorded_at};
 use crate::name::Name;
 use crate::service::VideoIndexer;
 use crate::time::{self, SECOND, Time, Wall};
@@ -32,36 +40,60 @@ pub struct Options {
     /// [default: the date and time in each file's name]
     #[arg(long, value_name = "T")]
     start: Option<String>,
+    /// How each whole name holds its time, such as "*_%d-%m-%Y_%H%M%S": strftime's fields, and * for any text
+    #[arg(long, value_name = "PATTERN", conflicts_with = "start")]
+    name_pattern: Option<Pattern>,
+    /// The recorder's time zone, for times that name none: UTC, Europe/Berlin or +01:00 [default: the device's]
+    #[arg(long, value_name = "ZONE", value_parser = time_zone, allow_hyphen_values = true)]
+    time_zone: Option<TimeZone>,
 }
 
-/// The first year, month, day, hour, minute and second in a name, whatever stands between them.
-fn named(path: &Path, zone: &TimeZone) -> Result<Time<Wall>> {
-    let name = path.file_stem().unwrap_or_default().to_string_lossy();
-    let groups: Vec<&str> =
-        name.split(|c: char| !c.is_ascii_digit()).filter(|digits| !digits.is_empty()).collect();
-    let from = |first: usize| {
-        let digits = groups[first..].concat();
-        let local = DateTime::strptime("%Y%m%d%H%M%S", digits.get(..14)?).ok()?;
-        (groups[first].len() >= 4 && (2000..2100).contains(&local.year())).then_some(local)
+fn time_zone(text: &str) -> Result<TimeZone> {
+    let zone = TimeZone::get(text.trim()).ok().or(zones::offset(text.trim()).map(TimeZone::fixed));
+    zone.context("it is not a time zone such as UTC, Europe/Berlin or +01:00")
+}
+
+/// A recorder names an export by the range that was asked for, and its first frame may lie anywhere near that.
+fn reconcile(name: Option<Stated>, first_frame: Option<DateTime>) -> Result<Stated> {
+    match (name, first_frame) {
+        (Some(Stated::Local(name)), Some(frame)) => {
+            let near = (-60..86_400).contains(&frame.duration_since(name).as_secs());
+            ensure!(near, "its name says {name}, but its first frame {frame}");
+            Ok(Stated::Local(frame))
+        }
+        _ => name.or(first_frame.map(Stated::Local)).context("there is no date and time in its name"),
+    }
+}
+
+fn named(path: &Path, pattern: Option<&Pattern>, zone: &TimeZone) -> Result<Time<Wall>> {
+    let stated = match pattern {
+        Some(pattern) => pattern.read(path, zone),
+        None => names::read(path, zone).and_then(|name| reconcile(name, recorded_at(path))),
     };
-    let local = (0..groups.len()).find_map(from);
-    let local = local
-        .with_context(|| format!("there is no date and time in the name {}: give --start", path.display()))?;
-    let utc = name.contains(&format!("{:02}Z", local.second())).then_some(TimeZone::UTC);
-    on_the_clock(local, utc.as_ref().unwrap_or(zone))
+    let start = stated.and_then(|stated| match stated {
+        Stated::Local(time) => on_the_clock(time, zone),
+        Stated::Exact(time) => Ok(Time::from_timestamp(time)),
+    });
+    start.map_err(|cause| {
+        anyhow!(
+            "cannot date {}: {cause}. Give --start, or say how to read its name with --name-pattern and --time-zone",
+            path.display()
+        )
+    })
 }
 
 pub fn run(config: &Config, options: Options, json: bool) -> Result<ExitCode> {
-    let Options { files, camera, start } = options;
+    let Options { files, camera, start, name_pattern, time_zone } = options;
     ensure!(
         start.is_none() || files.len() == 1,
         "--start dates one file; with several, each name must hold its time"
     );
     let start_of = |path: &PathBuf| {
         check_readable(path)?;
-        let zone = &config.time_zone;
-        let start =
-            start.as_deref().map_or_else(|| named(path, zone), |text| stated("--start", text, zone))?;
+        let zone = time_zone.as_ref().unwrap_or(&config.time_zone);
+        let start = start
+            .as_deref()
+            .map_or_else(|| named(path, name_pattern.as_ref(), zone), |text| stated("--start", text, zone))?;
         let (when, file) = (start.timestamp(), path.display());
         ensure!(
             start < time::now() + 60 * SECOND,
@@ -107,40 +139,4 @@ pub fn run(config: &Config, options: Options, json: bool) -> Result<ExitCode> {
         );
     }
     Ok(code)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn berlin() -> TimeZone {
-        TimeZone::posix("CET-1CEST,M3.5.0,M10.5.0/3").unwrap()
-    }
-
-    #[test]
-    fn recorders_file_names_give_their_time() {
-        for name in [
-            "ch01_20260301093005.mp4",
-            "NVR_ch2_main_20260301093005_20260301100000.dav",
-            "cam 3 2026-03-01 09.30.05.mkv",
-            "2026/gate-1080-2026-03-01T08-30-05Z.mp4",
-        ] {
-            assert_eq!(
-                named(Path::new(name), &berlin()).unwrap().timestamp().to_string(),
-                "2026-03-01T08:30:05Z",
-                "{name}"
-            );
-        }
-        for name in ["gate.mp4", "2026-03-01.mp4", "1772353805000000.mp4"] {
-            assert!(named(Path::new(name), &berlin()).unwrap_err().to_string().contains("--start"), "{name}");
-        }
-    }
-
-    #[test]
-    fn a_start_is_local_unless_it_has_an_offset_and_is_never_guessed() {
-        let time = |text| stated("--start", text, &berlin()).map(|time| time.timestamp().to_string());
-        assert_eq!(time("2026-03-01 09:30").unwrap(), "2026-03-01T08:30:00Z");
-        assert_eq!(time("2026-03-01T09:30:00-05:00").unwrap(), "2026-03-01T14:30:00Z");
-        assert!(time("2026-10-25 02:30").unwrap_err().to_string().contains("clocks changed"));
-    }
 }

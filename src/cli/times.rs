@@ -1,8 +1,9 @@
 //! Times as people type them.
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use jiff::civil::DateTime;
-use jiff::tz::TimeZone;
+use jiff::fmt::temporal::DateTimeParser;
+use jiff::tz::{Disambiguation, TimeZone};
 
 use crate::name::excerpt;
 use crate::time::{self, Span, Time, Wall};
@@ -28,7 +29,7 @@ impl Range {
 
 pub fn on_the_clock(local: DateTime, zone: &TimeZone) -> Result<Time<Wall>> {
     let time = zone.to_ambiguous_timestamp(local).unambiguous().map_err(|_| {
-        anyhow!("the clocks changed around {local}, so it is not one time: give it with its offset")
+        anyhow!("the clocks changed around {local}, so it is not one time without its offset")
     })?;
     Ok(Time::from_timestamp(time))
 }
@@ -36,6 +37,15 @@ pub fn on_the_clock(local: DateTime, zone: &TimeZone) -> Result<Time<Wall>> {
 pub fn stated(flag: &str, text: &str, zone: &TimeZone) -> Result<Time<Wall>> {
     match (Time::parse(text, time::now()), text.trim().parse::<DateTime>()) {
         (Ok(time), _) => Ok(time),
+        // Reading it as a local time would drop the zone.
+        _ if text.contains('[') => {
+            let zoned = DateTimeParser::new()
+                .disambiguation(Disambiguation::Reject)
+                .parse_zoned_datetime(text.trim());
+            Ok(Time::from_timestamp(
+                zoned.with_context(|| format!("{flag} {:?}", excerpt(text)))?.timestamp(),
+            ))
+        }
         (_, Ok(local)) => on_the_clock(local, zone),
         _ => Err(anyhow!("{flag} {:?} is not a time such as \"2026-03-01 09:30:00\"", excerpt(text))),
     }

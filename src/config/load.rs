@@ -95,10 +95,12 @@ impl Config {
             &mut self.captioner.api_key_file,
             &mut self.pictures_dir,
         ];
-        let of_cameras = self.cameras.values_mut().filter_map(|camera| match &mut camera.source {
-            Source::File { path, .. } => Some(path),
-            Source::Rtsp { login, .. } => login.password_file.as_mut(),
-            _ => None,
+        let of_cameras = self.cameras.values_mut().flat_map(|camera| match &mut camera.source {
+            Source::File { path, .. } => vec![path],
+            Source::Rtsp { login, .. } | Source::Http { login, .. } => {
+                login.password_file.iter_mut().chain(&mut login.ca_file).collect()
+            }
+            _ => Vec::new(),
         });
         let folders = [&mut self.data_dir, &mut self.assets_dir, &mut self.cache_dir];
         let of_keys = self.keys.values_mut().filter_map(|key| key.public_key_file.as_mut());

@@ -16,12 +16,12 @@ use std::path::{Path, PathBuf};
 use jiff::tz::TimeZone;
 use serde::Deserialize;
 
-pub use source::Source;
-pub use values::{BrokerUrl, Decoder, Precision, Provider, Scope};
+pub use source::{Login, Source};
+#[cfg(test)]
+pub use values::Secret;
+pub use values::{BrokerUrl, Decoder, FrameRate, Precision, Provider, Scope};
 pub use watch::{MOST_WATCHES, Watch};
 pub use zone::{Crop, MOST_ZONES};
-#[cfg(test)]
-pub use {source::Login, values::Secret};
 
 use crate::name::Name;
 use crate::store::Retention;
@@ -175,6 +175,8 @@ struct RetentionKeys {
 pub struct Camera {
     pub source: Source,
     pub decoder: Decoder,
+    /// For a file that is a bare stream.
+    pub frame_rate: Option<FrameRate>,
     /// Whether unchanged frames skip the encoder.
     pub gate: bool,
     pub subjects: bool,

@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use serde::Deserialize;
+use url::Url;
 
-use super::values::{Decoder, Length, Secret, parse_url, take_login};
+use super::values::{Decoder, FrameRate, Length, Secret, parse_url, take_login};
 use super::{Camera, Crop, MOST_ZONES, RetentionKeys};
 use crate::name::Name;
 use crate::time::SECOND;
@@ -15,6 +16,8 @@ pub struct Login {
     pub username: Option<String>,
     pub password: Option<Secret>,
     pub password_file: Option<PathBuf>,
+    /// The camera's own certificate, or those that vouch for it.
+    pub ca_file: Option<PathBuf>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -28,6 +31,11 @@ pub enum Source {
         url: Secret,
         login: Login,
     },
+    /// MJPEG. Its URL is as an RTSP camera's.
+    Http {
+        url: Secret,
+        login: Login,
+    },
     V4l2 {
         device: String,
     },
@@ -36,6 +44,20 @@ pub enum Source {
     },
     /// A GStreamer description that yields video, raw or compressed.
     Pipeline(Secret),
+}
+
+impl Source {
+    /// The URL and login of a camera on the network.
+    pub fn remote(&self) -> Option<(Url, &Login)> {
+        match self {
+            Self::Rtsp { url, login } | Self::Http { url, login } => Some((url.0.parse().ok()?, login)),
+            _ => None,
+        }
+    }
+
+    pub fn is_encrypted(&self) -> bool {
+        self.remote().is_some_and(|(url, _)| matches!(url.scheme(), "rtsps" | "https"))
+    }
 }
 
 #[derive(Deserialize)]
@@ -47,6 +69,8 @@ pub(super) struct CameraKeys {
     username: Option<String>,
     password: Option<Secret>,
     password_file: Option<PathBuf>,
+    ca_file: Option<PathBuf>,
+    frame_rate: Option<FrameRate>,
     decoder: Option<Decoder>,
     gate: Option<bool>,
     subjects: Option<bool>,
@@ -69,12 +93,13 @@ fn parse(text: &str, realtime: bool, keys: Login) -> Result<Source, String> {
         };
     };
     match scheme.to_lowercase().as_str() {
-        "rtsp" | "rtsps" => {
+        scheme @ ("rtsp" | "rtsps" | "http" | "https") => {
             let mut url = parse_url(text)?;
             let (username, password) = take_login(&mut url);
             let login =
                 Login { username: keys.username.or(username), password: keys.password.or(password), ..keys };
-            Ok(Source::Rtsp { url: Secret(url.into()), login })
+            let url = Secret(url.into());
+            Ok(if scheme.starts_with("rtsp") { Source::Rtsp { url, login } } else { Source::Http { url, login } })
         }
         "csi" => rest
             .parse()
@@ -86,7 +111,7 @@ fn parse(text: &str, realtime: bool, keys: Login) -> Result<Source, String> {
                 .ok_or_else(|| "the file:// URL is not a local path".into())
         }
         _ => {
-            Err("`source` must be a file, rtsp://…, /dev/videoN or csi://N; for anything else use `pipeline`"
+            Err("`source` must be a file, rtsp://…, http://…, /dev/videoN or csi://N; for anything else use `pipeline`"
                 .into())
         }
     }
@@ -96,9 +121,14 @@ impl TryFrom<CameraKeys> for Camera {
     type Error = String;
 
     fn try_from(keys: CameraKeys) -> Result<Self, String> {
-        let login =
-            Login { username: keys.username, password: keys.password, password_file: keys.password_file };
-        let has_login = login != Login::default();
+        let has_login = keys.username.is_some() || keys.password.is_some() || keys.password_file.is_some();
+        let has_ca_file = keys.ca_file.is_some();
+        let login = Login {
+            username: keys.username,
+            password: keys.password,
+            password_file: keys.password_file,
+            ca_file: keys.ca_file,
+        };
         let source = match (keys.source, keys.pipeline) {
             (Some(source), None) => parse(source.trim(), keys.realtime.unwrap_or(false), login)?,
             (None, Some(pipeline)) => Source::Pipeline(pipeline),
@@ -107,8 +137,14 @@ impl TryFrom<CameraKeys> for Camera {
         if keys.realtime.is_some() && !matches!(source, Source::File { .. }) {
             return Err("`realtime` applies only to a file".into());
         }
-        if has_login && !matches!(source, Source::Rtsp { .. }) {
-            return Err("`username` and `password` apply only to an RTSP camera".into());
+        if keys.frame_rate.is_some() && !matches!(source, Source::File { .. }) {
+            return Err("`frame_rate` applies only to a file".into());
+        }
+        if has_login && source.remote().is_none() {
+            return Err("`username` and `password` apply only to an RTSP or HTTP camera".into());
+        }
+        if has_ca_file && !source.is_encrypted() {
+            return Err("`ca_file` applies only to an rtsps:// or https:// camera".into());
         }
         if keys.zones.len() > MOST_ZONES {
             return Err(format!("a camera has at most {MOST_ZONES} zones"));
@@ -120,6 +156,7 @@ impl TryFrom<CameraKeys> for Camera {
         Ok(Self {
             source,
             decoder: keys.decoder.unwrap_or(Decoder::Auto),
+            frame_rate: keys.frame_rate,
             gate: keys.gate.unwrap_or(true),
             subjects: keys.subjects.unwrap_or(true),
             zones: keys.zones,

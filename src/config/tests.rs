@@ -77,6 +77,12 @@ fn sources_are_told_apart() {
         Ok(Source::File { path: "/a b".into(), realtime: true })
     );
     assert_eq!(source("source = '/dev/video2'"), Ok(Source::V4l2 { device: "/dev/video2".into() }));
+    let login =
+        Login { username: Some("me".into()), ca_file: Some("/etc/site/a.pem".into()), ..Login::default() };
+    assert_eq!(
+        source("source = 'https://me@127.0.0.1/video'\nca_file = 'a.pem'"),
+        Ok(Source::Http { url: Secret("https://127.0.0.1/video".into()), login })
+    );
 }
 
 #[test]
@@ -87,6 +93,10 @@ fn each_mistake_is_named_and_no_password_is_quoted() {
         ("[cameras.a]\nsource = 'a'\nrealtiem = true", "unknown field `realtiem`"),
         ("[cameras.'a/b']\nsource = 'a'", "not a valid name"),
         ("[cameras.a]\nrealtime = true", "either `source` or `pipeline`"),
+        ("[cameras.a]\nsource = 'rtsp://127.0.0.1/'\nca_file = 'a'", "only to an rtsps://"),
+        ("[cameras.a]\nsource = 'rtsp://127.0.0.1/'\nframe_rate = 10", "only to a file"),
+        ("[cameras.a]\nsource = 'a'\nframe_rate = 0", "not a frame rate"),
+        ("[cameras.a]\nsource = 'a'\nframe_rate = '12,5'", "not a frame rate"),
         ("device = 'all'", "reserved"),
         ("device = 'a.b'", "for key `device`"),
         ("[retention]\nindex = 14", "not a length of time"),
@@ -109,7 +119,7 @@ proptest! {
     #[test]
     fn any_password_survives_percent_encoding_and_leaves_the_url(password in "[ -~é]{1,20}") {
         let encoded = percent_encoding::utf8_percent_encode(&password, percent_encoding::NON_ALPHANUMERIC);
-        let login = Login { username: Some("me".into()), password: Some(Secret(password.clone())), password_file: None };
+        let login = Login { username: Some("me".into()), password: Some(Secret(password.clone())), ..Login::default() };
         let expected = Source::Rtsp { url: Secret("rtsp://127.0.0.1:8554/1".into()), login };
         prop_assert_eq!(source(&format!("source = 'rtsp://me:{encoded}@127.0.0.1:8554/1'")), Ok(expected));
     }

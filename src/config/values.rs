@@ -7,7 +7,8 @@ use percent_encoding::percent_decode_str;
 use serde::{Deserialize, Deserializer};
 use url::Url;
 
-use crate::time::{Nanos, parse_span};
+use crate::name::excerpt;
+use crate::time::{Nanos, nanos, parse_span};
 use crate::words::words;
 
 /// Text that must not reach a log.
@@ -94,6 +95,32 @@ impl TryFrom<String> for Size {
         let size = text.trim().parse::<bytesize::ByteSize>();
         size.map(|size| Self(size.as_u64()))
             .map_err(|_| format!("{text:?} is not a size such as 500MB or 20GiB"))
+    }
+}
+
+/// Frames a second, kept as the length of one frame.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(try_from = "String")]
+pub struct FrameRate(pub Nanos);
+
+impl std::str::FromStr for FrameRate {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let (frames, seconds) = text.split_once('/').unwrap_or((text, "1"));
+        let number = |text: &str| text.trim().parse::<f64>().ok().filter(|number| *number > 0.0);
+        let rate = number(frames).zip(number(seconds)).map(|(frames, seconds)| frames / seconds);
+        rate.filter(|rate| (0.1..=240.0).contains(rate)).map(|rate| Self(nanos(1.0 / rate))).ok_or_else(
+            || format!("{:?} is not a frame rate from 0.1 to 240, such as 12.5 or 30000/1001", excerpt(text)),
+        )
+    }
+}
+
+impl TryFrom<String> for FrameRate {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        text.parse()
     }
 }
 

@@ -7,15 +7,15 @@ use gstreamer as gst;
 use serde_json::Value;
 
 use super::Check;
-use crate::config::{Camera, Config, Source};
+use crate::config::{Camera, Config};
+use crate::ingest;
 use crate::name::Name;
 use crate::service::pause_mark;
-use crate::{ingest, time};
 
 /// With the package that has them, after `gstreamer1.0-`.
 const NEEDED: [(&str, &[&str]); 4] = [
     ("plugins-base", &["decodebin", "videoconvert", "appsink"]),
-    ("plugins-good", &["rtspsrc", "videoflip", "qtdemux", "jpegdec"]),
+    ("plugins-good", &["rtspsrc", "souphttpsrc", "videoflip", "qtdemux", "jpegdec"]),
     ("plugins-bad", &["h264parse", "h265parse"]),
     ("libav", &["avdec_h264", "avdec_h265"]),
 ];
@@ -50,31 +50,13 @@ pub fn check_decoders(_: &Config, _: Option<&Value>) -> Vec<Check> {
     vec![decoders, clips]
 }
 
-fn remedy(source: &Source, error: &str) -> &'static str {
-    let says = |words: &[&str]| words.iter().any(|word| error.to_lowercase().contains(word));
-    match source {
-        _ if says(&["cannot write"]) => "see the disk's check above",
-        Source::Rtsp { .. } if says(&["unauthorized", "not authorized"]) => {
-            "correct its username and password; in a URL, percent-encode @ # % / ?"
-        }
-        Source::Rtsp { .. } if says(&["not found"]) => {
-            "correct the path in its URL; the camera's manual has it"
-        }
-        _ if says(&["no frame came"]) => "check that it is sending, or raise its first_frame_timeout",
-        Source::Rtsp { .. } => {
-            "check its address and port, that it has power, and that it serves RTSP over TCP"
-        }
-        Source::File { .. } => "correct its path, and check that this user can read it and that it plays",
-        Source::V4l2 { .. } => "check that it is plugged in, and that no other program has it open",
-        Source::Csi { .. } => "check its ribbon cable, and run `systemctl restart nvargus-daemon`",
-        Source::Pipeline(_) => "try it with gst-launch-1.0, followed by `! fakesink`",
-    }
-}
-
 fn examine(config: &Config, name: &Name, camera: &Camera, status: Option<&Value>) -> Check {
     let (title, known) =
         (format!("camera {name}"), status.map_or(&Value::Null, |status| &status["cameras"][name.as_str()]));
-    let fail = |error: &str| Check::fail(&title, error, remedy(&camera.source, error));
+    let fail = |error: &str| {
+        let (cause, step) = ingest::cause_and_step(&camera.source, error);
+        Check::fail(&title, cause, step)
+    };
     match (known["state"].as_str(), known["error"].as_str(), known["fps"].as_f64()) {
         _ if pause_mark(config, name).exists() => {
             Check::warn(&title, "is paused, so it was not tried", &format!("momentd resume {name}"))
@@ -89,11 +71,7 @@ fn examine(config: &Config, name: &Name, camera: &Camera, status: Option<&Value>
             "use fewer cameras or zones: see `momentd bench`",
         ),
         (Some(state), ..) => Check::ok(&title, format!("is {state}")),
-        (None, ..) => match ingest::first_frame(
-            &camera.source,
-            camera.decoder,
-            time::duration(camera.first_frame_timeout),
-        ) {
+        (None, ..) => match ingest::try_camera(camera) {
             Ok(decoder) => Check::ok(&title, format!("gives frames, with the {decoder} decoder")),
             Err(error) => fail(&format!("{error:#}")),
         },

@@ -5,12 +5,14 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::capture::{Capture, Event, Sample};
-use super::file::{FileJob, check_readable, fingerprint, index_file};
+use super::connect::{Failure, connect};
+use super::file::{FileJob, check_readable, fingerprint, index_file_at, reading};
 use super::indexer::{Indexer, Input};
-use super::pipeline;
+use super::pipeline::Plan;
 use super::sampler::coverage;
 use super::status::{State, Status};
 use super::subjects::{Followed, Origin};
+use super::{advice, decoders};
 use crate::config::{Camera, Decoder, Source};
 use crate::name::Name;
 use crate::store::{Reason, Timebase, Writer};
@@ -23,13 +25,15 @@ const LONGEST_RETRY: Nanos = 15 * SECOND;
 const STEADY: Nanos = 10 * SECOND;
 /// With more frames than this waiting, changed ones go unexamined until the camera has caught up.
 const LONGEST_BACKLOG: usize = 6;
+/// With `auto`, the hardware decoder is given up once it has failed a camera this often with no long run between.
+const HARDWARE_FAULTS: u32 = 2;
+const LONG_RUN: Nanos = 3600 * SECOND;
 
 /// Why a stream is no longer being read.
 enum Outcome {
     Stopped,
     Finished,
-    Stalled(String),
-    Failed(String),
+    Failed(Failure),
 }
 
 struct Recorder<'a> {
@@ -42,6 +46,7 @@ struct Recorder<'a> {
     stop: &'a Stop,
     /// When the stream that is being read began.
     began: Time<Stream>,
+    hardware_faults: u32,
 }
 
 /// Takes every step, so that one view's fault does not cost the others their footage, and gives the first error.
@@ -52,7 +57,8 @@ fn all(steps: impl Iterator<Item = Result<()>>) -> Result<()> {
 /// Records until the source is finished or `stop` is requested.
 pub fn record(name: &Name, camera: &Camera, indexers: Vec<Indexer>, boot: u32, stop: &Stop) {
     let status = indexers[0].status.clone();
-    let mut recorder = Recorder { name, camera, status, indexers, boot, stop, began: Time::ZERO };
+    let mut recorder =
+        Recorder { name, camera, status, indexers, boot, stop, began: Time::ZERO, hardware_faults: 0 };
     recorder.run();
     if let Err(error) = recorder.each(Writer::seal) {
         tracing::error!(camera = %name, "{error:#}");
@@ -64,15 +70,13 @@ impl Recorder<'_> {
         let mut retry = FIRST_RETRY;
         loop {
             let started = time::uptime();
-            let (state, reason, error) =
-                match self.attempt().unwrap_or_else(|error| Outcome::Failed(format!("{error:#}"))) {
-                    Outcome::Stopped => return,
-                    Outcome::Finished => return self.enter(State::Finished, None),
-                    Outcome::Stalled(error) => (State::Stalled, Reason::Stalled, error),
-                    Outcome::Failed(error) => (State::Error, Reason::CameraDown, error),
-                };
-            self.enter(state, Some(error));
-            self.interrupt(reason);
+            let failure = match self.attempt().unwrap_or_else(|error| Outcome::Failed(error.into())) {
+                Outcome::Stopped => return,
+                Outcome::Finished => return self.enter(State::Finished, None),
+                Outcome::Failed(failure) => failure,
+            };
+            self.report(&failure);
+            self.interrupt(if failure.stalled { Reason::Stalled } else { Reason::CameraDown });
             retry =
                 if time::uptime() - started > STEADY { FIRST_RETRY } else { (2 * retry).min(LONGEST_RETRY) };
             // The jitter keeps the cameras behind one switch from all calling at once.
@@ -116,14 +120,14 @@ impl Recorder<'_> {
                 };
                 let mut job = FileJob {
                     path,
-                    sha256: &fingerprint(path)?,
+                    sha256: &reading(path, &fingerprint(path)?, self.camera.frame_rate)?,
                     decoder,
                     placed,
                     stop: self.stop,
                     progress: &progress,
                 };
                 for indexer in &mut self.indexers {
-                    index_file(indexer, &job)?;
+                    index_file_at(indexer, &job, self.camera.frame_rate)?;
                     // Zones are dated as the whole picture is, whichever run indexed that.
                     let newest = indexer.writer.ring().segments().pop();
                     job.placed = newest.and_then(|segment| segment.recorded()).unwrap_or(job.placed);
@@ -133,28 +137,52 @@ impl Recorder<'_> {
             Source::File { path, .. } => check_readable(path)?,
             _ => {}
         }
-        let decoders = pipeline::decoders(source, decoder)?;
-        let (last, preferred) = decoders.split_last().expect("there is always a decoder");
-        for &decoder in preferred {
-            let frames = self.status.get().counts.frames;
-            match self.stream(decoder) {
-                Ok(Outcome::Failed(_)) | Err(_) if self.status.get().counts.frames == frames => {}
-                outcome => return outcome,
-            }
+        let mut decoders = decoders::to_try(source, decoder)?;
+        if decoders.len() > 1 && self.hardware_faults >= HARDWARE_FAULTS {
+            decoders.remove(0);
         }
-        self.stream(*last)
+        let (frame_rate, stop, has_choice) = (self.camera.frame_rate, self.stop, decoders.len() > 1);
+        let outcome = connect(source, &decoders, frame_rate, stop, |plan| {
+            let (frames, started) = (self.status.get().counts.frames, time::uptime());
+            let outcome = self.stream(plan)?;
+            let gave_frames = self.status.get().counts.frames > frames;
+            if has_choice && plan.decoder == Decoder::Nvidia {
+                self.judge_hardware(&outcome, time::uptime() - started);
+            }
+            match outcome {
+                Outcome::Failed(failure) if !gave_frames => Err(failure),
+                outcome => Ok(outcome),
+            }
+        });
+        Ok(outcome.unwrap_or_else(Outcome::Failed))
     }
 
-    fn stream(&mut self, decoder: Decoder) -> Result<Outcome> {
-        let capture = Capture::start(&self.camera.source, decoder, Indexer::scaler(&self.indexers))?;
-        let outcome = self.read(&capture, decoder);
-        // Before the pipeline is torn down, which a dead camera can hold up.
-        match &outcome {
-            Ok(Outcome::Stalled(error)) => self.enter(State::Stalled, Some(error.clone())),
-            Ok(Outcome::Failed(error)) if self.status.get().state == State::Streaming => {
-                self.enter(State::Error, Some(error.clone()))
+    fn judge_hardware(&mut self, outcome: &Outcome, lasted: Nanos) {
+        if lasted > LONG_RUN {
+            self.hardware_faults = 0;
+        }
+        if matches!(outcome, Outcome::Failed(failure) if failure.is_the_decoders(&self.camera.source)) {
+            self.hardware_faults += 1;
+            if self.hardware_faults == HARDWARE_FAULTS {
+                tracing::warn!(camera = %self.name, "the hardware decoder keeps failing, so the CPU decodes from now on");
             }
-            _ => {}
+        }
+    }
+
+    fn report(&self, failure: &Failure) {
+        let state = if failure.stalled { State::Stalled } else { State::Error };
+        self.enter(state, Some(advice::explain(&self.camera.source, failure)));
+    }
+
+    fn stream(&mut self, plan: &Plan) -> Result<Outcome> {
+        let capture = Capture::start(&self.camera.source, plan.clone(), Indexer::scaler(&self.indexers))?;
+        let outcome = self.read(&capture);
+        // Before the pipeline is torn down, which a dead camera can hold up.
+        if let Ok(Outcome::Failed(failure)) = &outcome {
+            let state = self.status.get().state;
+            if state == State::Streaming || (failure.stalled && state == State::Connecting) {
+                self.report(failure);
+            }
         }
         // A daemon that stops has only seconds to close its files.
         let portraits = if self.stop.requested() { 2 } else { usize::MAX };
@@ -168,13 +196,13 @@ impl Recorder<'_> {
         outcome
     }
 
-    fn read(&mut self, capture: &Capture, decoder: Decoder) -> Result<Outcome> {
+    fn read(&mut self, capture: &Capture) -> Result<Outcome> {
         let (mut heard, mut next_slot) = (time::uptime(), None);
         while !self.stop.requested() {
             match capture.next(Duration::from_millis(200)) {
                 Event::Frame(sample, waiting) => {
                     if next_slot.replace(sample.pick.slot + 1).is_none() {
-                        self.status.update(|status| status.decoder = Some(decoder));
+                        self.status.update(|status| status.decoder = Some(decoders::used(&capture.seen())));
                     } else if sample.after_overflow {
                         self.interrupt(Reason::Overload);
                     }
@@ -193,24 +221,14 @@ impl Recorder<'_> {
                         self.camera.first_frame_timeout
                     };
                     if time::uptime() - heard > timeout {
-                        return Ok(Outcome::Stalled(format!(
-                            "no frame came for {} s",
-                            time::seconds(timeout)
-                        )));
+                        return Ok(Outcome::Failed(Failure::silence(capture, time::duration(timeout))));
                     }
                 }
                 Event::Ended(ending) => {
-                    return Ok(match (ending.error, &self.camera.source) {
-                        (error, Source::File { path, .. }) if next_slot.is_none() => {
-                            let cause = error.as_deref().unwrap_or("it has no frames");
-                            Outcome::Failed(format!(
-                                "{} is not a video that can be decoded: {cause}",
-                                path.display()
-                            ))
-                        }
-                        (Some(error), _) => Outcome::Failed(error),
-                        (None, Source::File { .. }) => Outcome::Finished,
-                        (None, _) => Outcome::Failed("the camera ended the stream".into()),
+                    let played = next_slot.is_some() && matches!(self.camera.source, Source::File { .. });
+                    return Ok(match ending.error {
+                        None if played => Outcome::Finished,
+                        error => Outcome::Failed(Failure::end(capture, &self.camera.source, error)),
                     });
                 }
             }

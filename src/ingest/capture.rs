@@ -1,15 +1,17 @@
 //! Runs one pipeline, and hands its sampled frames over through a queue of fixed size.
 
 use std::ops::Range;
-use std::sync::{Arc, Condvar, Mutex, PoisonError};
+use std::sync::{Arc, Condvar, Mutex, PoisonError, mpsc};
+use std::thread;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 use gstreamer::{self as gst, prelude::*};
 use gstreamer_app::{AppSink, AppSinkCallbacks};
 
+use super::decoders;
 use super::frame::{Frames, Scaler};
-use super::pipeline::{self, Redactor};
+use super::pipeline::{self, Built, Notes, Plan, Redactor, Seen};
 use super::sampler::{Pick, Sampler};
 use super::subjects::{Followed, GLANCE};
 use super::timing::{FileTiming, LiveTiming};
@@ -18,6 +20,8 @@ use crate::sync::lock;
 use crate::time::{self, Nanos, Stream, Time};
 
 const QUEUE: usize = 12;
+/// A pipeline on the hardware decoder that takes longer than this to shut down is left behind.
+const SHUTDOWN: Duration = Duration::from_secs(3);
 
 pub struct Sample {
     pub frames: Frames,
@@ -36,6 +40,8 @@ pub struct Ending {
     pub held: Range<i64>,
     /// When the last frame ends, from the first.
     pub length: Nanos,
+    /// A file's highest timestamp, which need not count from its first frame.
+    pub stamped: Nanos,
 }
 
 pub enum Event {
@@ -120,6 +126,7 @@ pub struct Capture {
     shared: Arc<Shared>,
     selector: Arc<Mutex<Selector>>,
     scaler: Arc<Mutex<Scaler>>,
+    notes: Notes,
 }
 
 /// GStreamer's message, and the last line of its detail, which often holds the real cause.
@@ -134,16 +141,16 @@ fn describe(error: &gst::message::Error, redactor: &Redactor) -> String {
 }
 
 impl Capture {
-    pub fn start(source: &Source, decoder: Decoder, scaler: Scaler) -> Result<Self> {
-        Self::run(pipeline::build(source, decoder)?, source, scaler)
+    pub fn start(source: &Source, plan: impl Into<Plan>, scaler: Scaler) -> Result<Self> {
+        Self::run(pipeline::build(source, &plan.into())?, source, scaler)
     }
 
     pub(super) fn run(
-        (pipeline, redactor): (gst::Pipeline, Redactor),
+        Built { pipeline, redactor, notes }: Built,
         source: &Source,
         scaler: Scaler,
     ) -> Result<Self> {
-        pipeline::scale_on_hardware(&pipeline, scaler.sizer());
+        decoders::scale_on_hardware(&pipeline, scaler.sizer(), &notes);
         let (timing, full_speed) = match source {
             Source::File { realtime, .. } => (Timing::File(FileTiming::default()), !realtime),
             _ => (Timing::Live(LiveTiming::default()), false),
@@ -152,7 +159,7 @@ impl Capture {
         let selector =
             Arc::new(Mutex::new(Selector { timing, sampler, began: None, picked: None, glances, passed: 0 }));
         let capture =
-            Self { pipeline, shared: Arc::default(), selector, scaler: Arc::new(Mutex::new(scaler)) };
+            Self { pipeline, shared: Arc::default(), selector, scaler: Arc::new(Mutex::new(scaler)), notes };
         let element =
             |name| capture.pipeline.by_name(name).with_context(|| format!("the pipeline has no {name}"));
 
@@ -196,11 +203,16 @@ impl Capture {
             element("sink")?.downcast::<AppSink>().map_err(|_| anyhow!("the sink is not an appsink"))?;
         sink.set_callbacks(AppSinkCallbacks::builder().new_sample(on_sample).build());
 
-        let shared = capture.shared.clone();
+        let (shared, notes) = (capture.shared.clone(), capture.notes.clone());
         capture.pipeline.bus().context("the pipeline has no bus")?.set_sync_handler(move |_, message| {
             match message.view() {
                 gst::MessageView::Eos(_) => shared.end(None),
-                gst::MessageView::Error(error) => shared.end(Some(describe(error, &redactor))),
+                gst::MessageView::Error(error) => {
+                    let mut makers = std::iter::successors(error.src().cloned(), |maker| maker.parent());
+                    let from_source = makers.any(|maker| maker.name() == "source");
+                    lock(&notes).error.get_or_insert((error.error(), from_source));
+                    shared.end(Some(describe(error, &redactor)))
+                }
                 _ => {}
             }
             gst::BusSyncReply::Drop
@@ -220,8 +232,10 @@ impl Capture {
         match (queue.samples.pop_front(), queue.ended.clone()) {
             (Some(sample), _) => Event::Frame(sample, queue.samples.len()),
             (None, Some(error)) => {
-                let (held, length) = lock(&self.selector).sampler.finish();
-                Event::Ended(Ending { error, held, length })
+                let selector = lock(&self.selector);
+                let (held, length) = selector.sampler.finish();
+                let stamped = if let Timing::File(timing) = &selector.timing { timing.highest } else { 0 };
+                Event::Ended(Ending { error, held, length, stamped })
             }
             (None, None) => Event::Quiet,
         }
@@ -230,6 +244,10 @@ impl Capture {
     /// What is left to say of the subjects once no more frames will be taken.
     pub fn last_of_subjects(&self) -> Followed {
         lock(&self.scaler).finish()
+    }
+
+    pub fn seen(&self) -> Seen {
+        lock(&self.notes).clone()
     }
 
     /// The length that a file claims to have.
@@ -242,8 +260,20 @@ impl Drop for Capture {
     fn drop(&mut self) {
         // Frees a streaming thread that waits for room, or the state change would wait for it for ever.
         self.shared.end(None);
-        if self.pipeline.set_state(gst::State::Null).is_err() {
-            tracing::warn!("a pipeline did not shut down cleanly");
+        let (pipeline, (done, shut)) = (self.pipeline.clone(), mpsc::channel::<()>());
+        let shut_down = move || {
+            if pipeline.set_state(gst::State::Null).is_err() {
+                tracing::warn!("a pipeline did not shut down cleanly");
+            }
+            drop(done);
+        };
+        if self.seen().decoder != Some(Decoder::Nvidia) {
+            return shut_down();
+        }
+        // A decoder that hangs in its driver never lets go, and would take the camera's thread with it.
+        thread::spawn(shut_down);
+        if shut.recv_timeout(SHUTDOWN) == Err(mpsc::RecvTimeoutError::Timeout) {
+            tracing::warn!("the hardware decoder does not shut down, and is left behind");
         }
     }
 }

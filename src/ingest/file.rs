@@ -5,15 +5,17 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
 use super::capture::{Capture, Ending, Event};
 use super::indexer::{Indexer, Input};
-use super::pipeline;
+use super::packets::Feed;
+use super::pipeline::{Plan, Seen};
 use super::sampler::coverage;
 use super::status::State;
 use super::subjects::{Followed, Origin};
-use crate::config::{Decoder, Source};
+use super::{bare, decoders};
+use crate::config::{Decoder, FrameRate, Source};
 use crate::files;
 use crate::store::{Reason, Segment, Tick, Timebase, Writer};
 use crate::sync::Stop;
@@ -48,6 +50,16 @@ pub fn fingerprint(path: &Path) -> Result<String> {
     files::sha256_of_file(path)
 }
 
+/// What stands for the file in its index: its SHA-256, and then anything else on which its times depend.
+/// So an index with other times is made again.
+pub fn reading(path: &Path, sha256: &str, frame_rate: Option<FrameRate>) -> Result<String> {
+    Ok(match (Feed::open(path)?, frame_rate) {
+        (Some(_), _) => format!("{sha256} packets"),
+        (None, Some(FrameRate(frame))) => format!("{sha256} {frame}"),
+        (None, None) => sha256.into(),
+    })
+}
+
 fn indexes(writer: &Writer, segment: &Segment, content: &str) -> bool {
     matches!(&segment.header.timebase, Timebase::Media { sha256, .. } if sha256 == content)
         && writer.would_write(segment)
@@ -71,8 +83,12 @@ pub fn is_indexed(writer: &Writer, sha256: &str) -> bool {
     reach_the_end(&stored(writer, sha256))
 }
 
-/// Indexes what is missing of the file. Returns early, with no error, if told to stop.
 pub fn index_file(indexer: &mut Indexer, job: &FileJob) -> Result<()> {
+    index_file_at(indexer, job, None)
+}
+
+/// Indexes what is missing of the file. Returns early, with no error, if told to stop.
+pub fn index_file_at(indexer: &mut Indexer, job: &FileJob, frame_rate: Option<FrameRate>) -> Result<()> {
     let (ring, kept) = (indexer.writer.ring(), stored(&indexer.writer, job.sha256));
     ring.discard_damaged(u64::MAX)?;
     for segment in ring.segments() {
@@ -89,23 +105,28 @@ pub fn index_file(indexer: &mut Indexer, job: &FileJob) -> Result<()> {
     if reach_the_end(&kept) {
         return Ok(());
     }
-    let resume = match kept.last() {
-        Some(last) => (last.header.timebase.clone(), last.last().map_or(Time::ZERO, |tick| tick.span.end)),
-        None => (Timebase::Media { sha256: job.sha256.into(), placed: job.placed }, Time::ZERO),
-    };
-
     let source = Source::File { path: job.path.into(), realtime: false };
-    let mut outcome = Err(anyhow!("there is no decoder"));
-    for decoder in pipeline::decoders(&source, job.decoder)? {
-        indexer.status.update(|status| status.decoder = Some(decoder));
-        outcome = Capture::start(&source, decoder, Indexer::scaler(std::slice::from_ref(indexer))).and_then(
-            |capture| Pass { indexer, timebase: &resume.0, done: resume.1, pending: None }.run(&capture, job),
+    let (mut decoders, mut outcome) = (decoders::to_try(&source, job.decoder)?.into_iter(), Ok(()));
+    while let Some(decoder) = decoders.next() {
+        // Each decoder carries on from where the one before it gave up.
+        let (timebase, done) = match stored(&indexer.writer, job.sha256).last() {
+            Some(last) => {
+                (last.header.timebase.clone(), last.last().map_or(Time::ZERO, |tick| tick.span.end))
+            }
+            None => (Timebase::Media { sha256: job.sha256.into(), placed: job.placed }, Time::ZERO),
+        };
+        let (plan, last_resort) = (Plan { frame_rate, ..decoder.into() }, decoders.len() == 0);
+        outcome = Capture::start(&source, plan, Indexer::scaler(std::slice::from_ref(indexer))).and_then(
+            |capture| {
+                Pass { indexer, timebase: &timebase, done, pending: None, last_resort }.run(&capture, job)
+            },
         );
+        indexer.writer.seal()?;
         if outcome.is_ok() {
             break;
         }
     }
-    indexer.writer.seal().and(outcome)
+    outcome
 }
 
 struct Pass<'a> {
@@ -115,6 +136,8 @@ struct Pass<'a> {
     done: Time<Stream>,
     /// A tick waits for its successor, since the last one must end where the file does.
     pending: Option<(Span<Stream>, Input, Followed)>,
+    /// No other decoder is left to try, so what this one cannot read is unreadable.
+    last_resort: bool,
 }
 
 impl Pass<'_> {
@@ -160,6 +183,9 @@ impl Pass<'_> {
             match capture.next(Duration::from_millis(200)) {
                 Event::Frame(sample, _) => {
                     self.indexer.status.enter(State::Streaming, None);
+                    self.indexer
+                        .status
+                        .update(|status| status.decoder = Some(decoders::used(&capture.seen())));
                     claimed = capture.duration().or(claimed);
                     sample
                         .pick
@@ -177,14 +203,15 @@ impl Pass<'_> {
                 Event::Quiet => {}
                 Event::Ended(ending) => {
                     self.attach(capture.last_of_subjects());
-                    return self.finish(ending, claimed, job.path);
+                    return self.finish(ending, claimed, &capture.seen(), job.path);
                 }
             }
         }
         Ok(())
     }
 
-    fn finish(mut self, ending: Ending, claimed: Option<Nanos>, path: &Path) -> Result<()> {
+    fn finish(mut self, ending: Ending, claimed: Option<Nanos>, seen: &Seen, path: &Path) -> Result<()> {
+        ensure!(!seen.untimed, bare::refusal(path));
         let path = path.display();
         if self.pending.is_none() {
             bail!(
@@ -193,14 +220,19 @@ impl Pass<'_> {
             );
         }
         ensure!(ending.length > 0, "{path} is a still picture, not a video");
+        ensure!(!seen.resized, "the picture of {path} changes its size, which needs the software decoder");
         ending.held.clone().try_for_each(|slot| self.push(coverage(slot), Input::SameFrame))?;
         let (last, ..) = self.pending.as_mut().expect("checked above");
         last.end = Time::at(ending.length).max(last.start + TICK / 10);
         let end = last.end;
 
+        // Where timestamps do not start at zero, some containers give the last of them as their length.
+        let claimed =
+            claimed.filter(|claimed| !seen.bare && (claimed - ending.stamped).abs() > DURATION_SLACK);
         let missing = claimed.map(Time::at).filter(|claimed| *claimed > end + DURATION_SLACK);
         if missing.is_some() || ending.error.is_some() {
             let cause = ending.error.as_deref().unwrap_or("its video ends early");
+            ensure!(self.last_resort, "cannot read all of {path}: {cause}");
             tracing::warn!(
                 "only the first {:.1} s of {path} could be read: {cause}",
                 crate::time::seconds(end.nanos())

@@ -1,13 +1,20 @@
 //! From a camera or a file to ticks in a ring: decode, sample, gate, follow subjects, encode.
 
+mod advice;
+mod bare;
 mod camera;
 mod capture;
 mod cells;
+mod connect;
+mod decoders;
+mod digest;
 mod file;
 mod frame;
 mod gate;
 mod indexer;
+mod network;
 mod obscured;
+mod packets;
 mod pipeline;
 mod sampler;
 mod status;
@@ -16,10 +23,12 @@ mod subjects;
 mod timing;
 mod trial;
 
+pub use advice::cause_and_step;
 pub use camera::record;
-pub use file::{FileJob, check_readable, fingerprint, index_file, is_indexed};
+pub use file::{FileJob, check_readable, fingerprint, index_file, index_file_at, is_indexed, reading};
 pub use frame::View;
 pub use indexer::{Indexer, Indexing};
+pub use packets::recorded_at;
 pub use status::{CameraStatus, Counts, State, Status};
-pub use stills::{Stills, square_of, stills};
-pub use trial::{decode_all, first_frame};
+pub use stills::{Stills, square_of, stills, stills_at};
+pub use trial::{decode_all, first_frame, try_camera};

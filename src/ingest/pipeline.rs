@@ -2,11 +2,14 @@
 //!
 //! Paths, URLs and passwords are set as properties, and never pasted into a description.
 
+use std::sync::{Arc, Mutex};
+
 use anyhow::{Context, Result, anyhow, ensure};
 use gstreamer::{self as gst, glib, prelude::*};
 
-use crate::config::{Decoder, Source};
-use crate::files;
+use super::packets::Feed;
+use super::{bare, decoders, network};
+use crate::config::{Decoder, FrameRate, Source};
 
 macro_rules! template {
     ($name:literal) => {
@@ -14,32 +17,67 @@ macro_rules! template {
     };
 }
 
-/// The decoders to try, in order. Never `Auto`.
-pub fn decoders(source: &Source, wanted: Decoder) -> Result<Vec<Decoder>> {
-    gst::init().context("cannot start GStreamer")?;
-    let jetson = ["nvv4l2decoder", "nvvidconv"].iter().all(|name| gst::ElementFactory::find(name).is_some());
-    Ok(choose(source, wanted, jetson))
+/// One way of reading a source.
+#[derive(Clone, Debug)]
+pub struct Plan {
+    /// Never `Auto`.
+    pub decoder: Decoder,
+    pub frame_rate: Option<FrameRate>,
+    pub udp: bool,
+    /// The URL of a relay that logs in to the camera, to be called in its place.
+    pub relay: Option<String>,
 }
 
-fn choose(source: &Source, wanted: Decoder, jetson: bool) -> Vec<Decoder> {
-    match (source, wanted) {
-        // Only nvvidconv can read the memory that a CSI camera fills.
-        (Source::Csi { .. }, _) => vec![Decoder::Nvidia],
-        // The hardware does not take every profile and pixel format.
-        (_, Decoder::Auto) if jetson => vec![Decoder::Nvidia, Decoder::Software],
-        (_, Decoder::Auto) => vec![Decoder::Software],
-        (_, wanted) => vec![wanted],
+impl From<Decoder> for Plan {
+    fn from(decoder: Decoder) -> Self {
+        Self { decoder, frame_rate: None, udp: false, relay: None }
     }
 }
 
-fn description(source: &Source, decoder: Decoder) -> String {
-    let head = match source {
+/// How far a pipeline got, which tells whose fault a failure is.
+#[derive(Clone, Debug, Default)]
+pub struct Seen {
+    /// An RTSP camera listed its tracks.
+    pub described: bool,
+    /// The one that was asked for.
+    pub video_track: Option<u32>,
+    /// Data came from the source.
+    pub flowed: bool,
+    /// The kind of decoder that took the video.
+    pub decoder: Option<Decoder>,
+    /// The decoder has been given data since its last frame.
+    pub decoding: bool,
+    /// The picture changed its size, so a Jetson's pipeline was ended.
+    pub resized: bool,
+    /// The file is a bare stream, so whatever length it claims is an estimate.
+    pub bare: bool,
+    /// Nothing says when the file's frames were taken.
+    pub untimed: bool,
+    /// The first error, and whether the source gave it.
+    pub error: Option<(glib::Error, bool)>,
+}
+
+/// Filled in by the pipeline's threads.
+pub type Notes = Arc<Mutex<Seen>>;
+
+pub struct Built {
+    pub pipeline: gst::Pipeline,
+    pub redactor: Redactor,
+    pub notes: Notes,
+}
+
+fn head(source: &Source) -> &str {
+    match source {
         Source::File { .. } => template!("file"),
         Source::Rtsp { .. } => template!("rtsp"),
+        Source::Http { .. } => template!("http"),
         Source::V4l2 { .. } => template!("v4l2"),
         Source::Csi { .. } => template!("csi"),
         Source::Pipeline(text) => &text.0,
-    };
+    }
+}
+
+fn description(head: &str, decoder: Decoder) -> String {
     let tail =
         if decoder == Decoder::Nvidia { template!("decode-nvidia") } else { template!("decode-software") };
     let lines = head.lines().chain(["!"]).chain(tail.lines());
@@ -73,74 +111,53 @@ fn secrets_in(pipeline: &str) -> Vec<String> {
         .collect()
 }
 
-pub fn build(source: &Source, decoder: Decoder) -> Result<(gst::Pipeline, Redactor)> {
+pub fn build(source: &Source, plan: &Plan) -> Result<Built> {
     let mut redactor =
         Redactor(if let Source::Pipeline(text) = source { secrets_in(&text.0) } else { Vec::new() });
+    let feed = if let Source::File { path, .. } = source { Feed::open(path)? } else { None };
+    let head = if feed.is_some() { template!("packets") } else { head(source) };
     let pipeline =
-        gst::parse::launch_full(&description(source, decoder), None, gst::ParseFlags::FATAL_ERRORS)
+        gst::parse::launch_full(&description(head, plan.decoder), None, gst::ParseFlags::FATAL_ERRORS)
             .map_err(|error| {
                 anyhow!("cannot build the GStreamer pipeline: {}", redactor.clean(error.message()))
             })?
             .downcast::<gst::Pipeline>()
             .map_err(|_| anyhow!("the description is not a pipeline"))?;
+    let element = |name| pipeline.by_name(name).with_context(|| format!("the template has no {name}"));
     let set = |property: &str, value: &str| -> Result<()> {
         ensure!(!value.contains('\0'), "the camera's {property} holds a NUL character");
-        pipeline.by_name("source").context("the template has no source")?.set_property(property, value);
+        element("source")?.set_property(property, value);
         Ok(())
     };
-    match source {
-        Source::File { path, .. } => set("location", path.to_str().context("the path is not valid UTF-8")?)?,
-        Source::V4l2 { device } => set("device", device)?,
-        Source::Csi { sensor } => {
-            let element = pipeline.by_name("source").context("the template has no source")?;
-            element.set_property_from_str("sensor-id", &sensor.to_string());
+    let (notes, decodebin) = (Notes::default(), element("momentd-decoder")?);
+    decoders::steer(&decodebin, plan.decoder, &notes)?;
+    match (source, feed) {
+        (_, Some(feed)) => feed.attach(element("source")?)?,
+        (Source::File { path, realtime }, _) => {
+            set("location", path.to_str().context("the path is not valid UTF-8")?)?;
+            bare::time(&decodebin, &element("sampler")?, plan.frame_rate, *realtime, &notes)?;
         }
-        Source::Rtsp { url, login } => {
-            set("location", &url.0)?;
+        (Source::V4l2 { device }, _) => set("device", device)?,
+        (Source::Csi { sensor }, _) => {
+            element("source")?.set_property_from_str("sensor-id", &sensor.to_string())
+        }
+        (Source::Rtsp { url, login } | Source::Http { url, login }, _) => {
+            set("location", plan.relay.as_ref().unwrap_or(&url.0))?;
             redactor.0.extend(url.0.split_once('?').map(|(_, query)| query.to_owned()));
-            let from_file = login.password_file.as_deref().map(files::read_secret).transpose()?;
-            let password = from_file.or(login.password.clone().map(|password| password.0));
+            let password = network::password(login)?;
             if let Some(username) = &login.username {
                 set("user-id", username)?;
                 set("user-pw", password.as_deref().unwrap_or_default())?;
             }
             redactor.0.extend(password);
+            match source {
+                Source::Rtsp { .. } => network::prepare_rtsp(&element("source")?, login, plan.udp, &notes)?,
+                _ => network::prepare_http(&element("source")?, login, &notes)?,
+            }
         }
-        Source::Pipeline(_) => {}
+        (Source::Pipeline(_), _) => {}
     }
-    Ok((pipeline, redactor))
-}
-
-/// Has a Jetson's converter give the size that `sizer` picks for the stream's, which may change at any time.
-pub fn scale_on_hardware(
-    pipeline: &gst::Pipeline,
-    sizer: impl Fn(u32, u32) -> [u32; 2] + Send + Sync + 'static,
-) {
-    let (Some(converter), Some(filter)) = (pipeline.by_name("nvconverter"), pipeline.by_name("nvsize"))
-    else {
-        return;
-    };
-    let Some(input) = converter.static_pad("sink") else { return };
-    // The default takes the nearest pixel. Properties differ between boards, and a wrong one panics.
-    let method = converter
-        .find_property("interpolation-method")
-        .and_then(|method| glib::EnumClass::with_type(method.value_type()));
-    if let Some(smart) = method.and_then(|methods| methods.to_value_by_nick("Smart")) {
-        converter.set_property_from_value("interpolation-method", &smart);
-    }
-    input.add_probe(gst::PadProbeType::EVENT_DOWNSTREAM, move |_, info| {
-        if let Some(gst::EventView::Caps(event)) = info.event().map(|event| event.view())
-            && let Ok(video) = gstreamer_video::VideoInfo::from_caps(event.caps())
-        {
-            let [width, height] = sizer(video.width(), video.height()).map(|side| side as i32);
-            let caps = gst::Caps::builder("video/x-raw")
-                .field("format", "RGBA")
-                .field("width", width)
-                .field("height", height);
-            filter.set_property("caps", caps.build());
-        }
-        gst::PadProbeReturn::Ok
-    });
+    Ok(Built { pipeline, redactor, notes })
 }
 
 #[cfg(test)]
@@ -149,6 +166,7 @@ mod tests {
 
     use super::*;
     use crate::config::{Login, Secret};
+    use crate::files;
     use crate::ingest::capture::{Capture, Event};
     use crate::ingest::first_frame;
     use crate::ingest::frame::{Scaler, View};
@@ -158,26 +176,25 @@ mod tests {
     }
 
     #[test]
-    fn a_jetson_tries_its_hardware_first() {
-        assert_eq!(choose(&file("a"), Decoder::Auto, true), [Decoder::Nvidia, Decoder::Software]);
-        assert_eq!(choose(&file("a"), Decoder::Auto, false), [Decoder::Software]);
-        assert_eq!(choose(&file("a"), Decoder::Software, true), [Decoder::Software]);
-        assert_eq!(choose(&Source::Csi { sensor: 0 }, Decoder::Auto, false), [Decoder::Nvidia]);
-    }
-
-    #[test]
     fn a_path_stays_a_path() {
         gst::init().unwrap();
         let path = "a \"b\" ! filesink location=c.mp4";
-        let (pipeline, _) = build(&file(path), Decoder::Software).unwrap();
+        let Built { pipeline, .. } = build(&file(path), &Decoder::Software.into()).unwrap();
         assert_eq!(pipeline.by_name("source").unwrap().property::<String>("location"), path);
     }
 
     #[test]
-    fn the_v4l2_template_takes_its_device() {
+    fn the_v4l2_template_takes_its_device_and_prefers_full_hd() {
         gst::init().unwrap();
-        let (pipeline, _) = build(&Source::V4l2 { device: "/dev/video7".into() }, Decoder::Software).unwrap();
+        let Built { pipeline, .. } =
+            build(&Source::V4l2 { device: "/dev/video7".into() }, &Decoder::Software.into()).unwrap();
         assert_eq!(pipeline.by_name("source").unwrap().property::<String>("device"), "/dev/video7");
+        // v4l2src takes the first of these as its preference, and settles for any of the rest.
+        let wanted = pipeline.by_name("source").unwrap().static_pad("src").unwrap().peer_query_caps(None);
+        assert_eq!(wanted.structure(0).unwrap().get::<i32>("height"), Ok(1080));
+        for mode in ["video/x-raw,format=YUY2,width=640,height=480", "image/jpeg,width=3840,height=2160"] {
+            assert!(wanted.can_intersect(&mode.parse::<gst::Caps>().unwrap()), "{mode}");
+        }
     }
 
     /// The sizes that leave a Jetson's pipeline for frames of `size`. Stand-ins take the place of NVIDIA's elements.
@@ -193,7 +210,7 @@ mod tests {
             Source::Csi { .. } => format!("capsfilter caps=\"{device}\" ! fakesink async=false {frames} !"),
             _ => String::new(),
         };
-        let text = description(source, Decoder::Nvidia)
+        let text = description(head(source), Decoder::Nvidia)
             .replace("nvarguscamerasrc name=source", &camera)
             .replace("filesrc name=source", &format!("{frames} ! jpegenc"))
             .replace(
@@ -208,7 +225,12 @@ mod tests {
             || 224,
             [View { crop: crop.parse().unwrap(), gate: false, pictures: true, subjects: false }],
         );
-        let capture = Capture::run((pipeline.clone(), Redactor::default()), source, scaler).unwrap();
+        let capture = Capture::run(
+            Built { pipeline: pipeline.clone(), redactor: Redactor::default(), notes: Notes::default() },
+            source,
+            scaler,
+        )
+        .unwrap();
         let mut events = std::iter::repeat_with(|| capture.next(Duration::from_secs(60)));
         let end = events.find(|event| !matches!(event, Event::Frame(..)));
         assert!(matches!(end, Some(Event::Ended(ending)) if ending.error.is_none()));
@@ -248,14 +270,14 @@ mod tests {
     fn errors_lose_urls_passwords_and_query_strings() {
         gst::init().unwrap();
         let login =
-            Login { username: Some("me".into()), password: Some(Secret("p@ss".into())), password_file: None };
+            Login { username: Some("me".into()), password: Some(Secret("p@ss".into())), ..Login::default() };
         let source = Source::Rtsp { url: Secret("rtsp://127.0.0.1/1?token=abc".into()), login };
-        let (_, redactor) = build(&source, Decoder::Software).unwrap();
+        let Built { redactor, .. } = build(&source, &Decoder::Software.into()).unwrap();
         assert_eq!(
             redactor.clean("rtsp://127.0.0.1/1 refused p@ss and token=abc"),
             "<url> refused *** and ***"
         );
         let custom = Source::Pipeline(Secret("videotestsrc is-live=hunter2 user-pw=hunter2".into()));
-        assert!(!build(&custom, Decoder::Software).err().unwrap().to_string().contains("hunter2"));
+        assert!(!build(&custom, &Decoder::Software.into()).err().unwrap().to_string().contains("hunter2"));
     }
 }

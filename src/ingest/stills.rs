@@ -1,23 +1,25 @@
 //! Pictures of a file at chosen times.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use fast_image_resize::images::{CroppedImageMut, Image};
 use fast_image_resize::{PixelType, Resizer};
 
 use super::capture::{Capture, Event, Sample};
 use super::file::{PATIENCE, check_readable};
 use super::frame::{Scaler, View};
-use super::pipeline;
+use super::pipeline::Plan;
 use super::sampler::coverage;
-use crate::config::{Crop, Decoder, Source};
+use super::{bare, decoders};
+use crate::config::{Crop, Decoder, FrameRate, Source};
 use crate::jpeg::Rgba;
 use crate::model::resizing;
 use crate::time::{Stream, Time};
 
 /// Decodes a file once, from its start.
 pub struct Stills {
+    path: PathBuf,
     capture: Capture,
     shown: Option<Sample>,
     /// `None` at the end of the file.
@@ -26,10 +28,19 @@ pub struct Stills {
 
 impl Stills {
     pub fn open(path: &Path, crop: Crop) -> Result<Self> {
+        Self::open_at(path, crop, None)
+    }
+
+    pub fn open_at(path: &Path, crop: Crop, frame_rate: Option<FrameRate>) -> Result<Self> {
         let source = Source::File { path: path.into(), realtime: false };
-        let decoder = pipeline::decoders(&source, Decoder::Software)?[0];
+        let plan = Plan { frame_rate, ..decoders::to_try(&source, Decoder::Software)?[0].into() };
         let scaler = Scaler::new(|| 1, [View { crop, gate: false, pictures: true, subjects: false }]);
-        let mut stills = Self { capture: Capture::start(&source, decoder, scaler)?, shown: None, next: None };
+        let mut stills = Self {
+            path: path.into(),
+            capture: Capture::start(&source, plan, scaler)?,
+            shown: None,
+            next: None,
+        };
         stills.advance();
         Ok(stills)
     }
@@ -49,6 +60,7 @@ impl Stills {
         {
             self.advance();
         }
+        ensure!(time == Time::ZERO || !self.capture.seen().untimed, bare::refusal(&self.path));
         self.shown.as_ref().context("the file gives no picture")?.frames[0].jpeg()
     }
 }
@@ -71,9 +83,18 @@ pub fn square_of(path: &Path) -> Result<Rgba> {
     Ok(Rgba { pixels: square.into_vec(), width: SIDE, height: SIDE })
 }
 
-/// As [`Stills::at`], for times in any order.
 pub fn stills(path: &Path, crop: Crop, times: &[Time<Stream>]) -> Result<Vec<Vec<u8>>> {
-    let (mut stills, mut order) = (Stills::open(path, crop)?, Vec::from_iter(0..times.len()));
+    stills_at(path, crop, None, times)
+}
+
+/// As [`Stills::at`], for times in any order.
+pub fn stills_at(
+    path: &Path,
+    crop: Crop,
+    frame_rate: Option<FrameRate>,
+    times: &[Time<Stream>],
+) -> Result<Vec<Vec<u8>>> {
+    let (mut stills, mut order) = (Stills::open_at(path, crop, frame_rate)?, Vec::from_iter(0..times.len()));
     order.sort_by_key(|index| times[*index]);
     let mut jpegs = vec![Vec::new(); times.len()];
     for index in order {

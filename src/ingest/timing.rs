@@ -18,6 +18,8 @@ pub struct FileTiming {
     shift: Option<Nanos>,
     /// The last frame's time and duration.
     last: Option<(Nanos, Nanos)>,
+    /// Of the timestamps, as they are in the file.
+    pub highest: Nanos,
 }
 
 impl FileTiming {
@@ -31,6 +33,7 @@ impl FileTiming {
             }
             timestamp.saturating_add(*shift).max(last)
         });
+        self.highest = self.highest.max(timestamp.unwrap_or(0));
         self.last = Some((time, duration.unwrap_or(USUAL_FRAME)));
         time
     }

@@ -6,47 +6,61 @@ use std::time::Duration;
 use anyhow::{Result, anyhow, bail};
 
 use super::capture::{Capture, Event};
+use super::connect::{Failure, connect};
 use super::file::{PATIENCE, check_readable};
 use super::frame::{Scaler, View};
-use super::pipeline;
-use crate::config::{Crop, Decoder, Source};
+use super::pipeline::Plan;
+use super::{advice, decoders};
+use crate::config::{Camera, Crop, Decoder, FrameRate, Source};
+use crate::sync::Stop;
+use crate::time;
 
-/// `false` at the end of the stream.
-fn next(capture: &Capture, patience: Duration) -> Result<bool> {
-    match capture.next(patience) {
-        Event::Frame(..) => Ok(true),
-        Event::Quiet => bail!("no frame came for {} s", patience.as_secs()),
-        Event::Ended(ending) => ending.error.map_or(Ok(false), |error| Err(anyhow!(error))),
-    }
-}
-
-fn open(source: &Source, decoder: Decoder) -> Result<Capture> {
+fn open(source: &Source, plan: Plan) -> Result<Capture> {
     Capture::start(
         source,
-        decoder,
+        plan,
         Scaler::new(|| 224, [View { crop: Crop::WHOLE, gate: true, pictures: true, subjects: true }]),
     )
 }
 
-/// The decoder that gave it.
-pub fn first_frame(source: &Source, wanted: Decoder, patience: Duration) -> Result<Decoder> {
+fn first(
+    source: &Source,
+    wanted: Decoder,
+    frame_rate: Option<FrameRate>,
+    patience: Duration,
+) -> Result<Decoder> {
     if let Source::File { path, .. } = source {
         check_readable(path)?;
     }
-    let mut failure = anyhow!("it ended before its first frame");
-    for decoder in pipeline::decoders(source, wanted)? {
-        match open(source, decoder).and_then(|capture| next(&capture, patience)) {
-            Ok(true) => return Ok(decoder),
-            Ok(false) => {}
-            Err(error) => failure = error,
+    let outcome = connect(source, &decoders::to_try(source, wanted)?, frame_rate, &Stop::default(), |plan| {
+        let capture = open(source, plan.clone())?;
+        match capture.next(patience) {
+            Event::Frame(..) => Ok(decoders::used(&capture.seen())),
+            Event::Quiet => Err(Failure::silence(&capture, patience)),
+            Event::Ended(ending) => Err(Failure::end(&capture, source, ending.error)),
         }
-    }
-    Err(failure)
+    });
+    outcome.map_err(|failure| anyhow!(advice::explain(source, &failure)))
+}
+
+/// The decoder that gave it.
+pub fn first_frame(source: &Source, wanted: Decoder, patience: Duration) -> Result<Decoder> {
+    first(source, wanted, None, patience)
+}
+
+/// As [`first_frame`], with all of a camera's settings.
+pub fn try_camera(camera: &Camera) -> Result<Decoder> {
+    first(&camera.source, camera.decoder, camera.frame_rate, time::duration(camera.first_frame_timeout))
 }
 
 /// Decodes, samples, gates and tracks a file at full speed.
 pub fn decode_all(path: &Path, decoder: Decoder) -> Result<()> {
-    let capture = open(&Source::File { path: path.into(), realtime: false }, decoder)?;
-    while next(&capture, PATIENCE)? {}
-    Ok(())
+    let capture = open(&Source::File { path: path.into(), realtime: false }, decoder.into())?;
+    loop {
+        match capture.next(PATIENCE) {
+            Event::Frame(..) => {}
+            Event::Quiet => bail!("no frame came for {} s", PATIENCE.as_secs()),
+            Event::Ended(ending) => return ending.error.map_or(Ok(()), |error| Err(anyhow!(error))),
+        }
+    }
 }

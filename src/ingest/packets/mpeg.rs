@@ -1,0 +1,206 @@
+//! The video of MPEG transport and program streams. Hikvision's exports are the latter, whatever they are named.
+
+use std::io;
+use std::path::Path;
+
+use super::{Packet, Window};
+use crate::time::{Nanos, SECOND};
+
+const CELL: usize = 188;
+const SYNC: u8 = 0x47;
+const PACK: [u8; 4] = [0, 0, 1, 0xba];
+/// Timestamps count this often a second, and wrap after 33 bits.
+const HERTZ: i64 = 90_000;
+const WRAP: i64 = 1 << 33;
+/// A longer step forwards is a break in the recording, and so is one as long backwards.
+const LONGEST_STEP: i64 = HERTZ;
+const LONGEST_PACKET: usize = 16 << 20;
+
+#[derive(Clone, Copy)]
+enum Layout {
+    Program,
+    /// Cells are this far apart.
+    Transport(usize),
+}
+
+fn layout(window: &mut Window) -> io::Result<Option<Layout>> {
+    let start = window.peek(8 * 204)?;
+    // Hikvision puts 40 bytes of its own first.
+    if start.starts_with(&PACK) || start.starts_with(b"IMKH") {
+        return Ok(Some(Layout::Program));
+    }
+    let in_step =
+        |stride: &usize| (0..*stride).any(|at| (0..7).all(|n| start.get(at + n * stride) == Some(&SYNC)));
+    Ok([CELL, 192, 204].into_iter().find(in_step).map(Layout::Transport))
+}
+
+fn is_video(packet: &[u8]) -> bool {
+    matches!(packet, [0, 0, 1, 0xe0..=0xef, ..])
+}
+
+/// A PES packet's times of showing and of decoding, and its data.
+fn unpack(packet: &[u8]) -> Option<(Option<[i64; 2]>, &[u8])> {
+    let stamp = |at: usize| {
+        let [a, b, c, d, e] = <[u8; 5]>::try_from(packet.get(at..at + 5)?).ok()?.map(i64::from);
+        Some((a >> 1 & 7) << 30 | b << 22 | c >> 1 << 15 | d << 7 | e >> 1)
+    };
+    let (stamps, at, data) = if packet.get(6)? >> 6 == 2 {
+        (packet.get(7)? >> 6, 9, 9 + usize::from(*packet.get(8)?))
+    } else {
+        // MPEG-1: stuffing, perhaps a buffer's size, and then the timestamps.
+        let at = 6 + packet[6..].iter().take_while(|byte| **byte == 0xff).count();
+        let at = if packet.get(at)? >> 6 == 1 { at + 2 } else { at };
+        let stamps = packet.get(at)? >> 4 & 3;
+        (stamps, at, at + [1, 1, 5, 10][usize::from(stamps)])
+    };
+    let times = match stamps {
+        2 => Some([stamp(at)?; 2]),
+        3 => Some([stamp(at)?, stamp(at + 5)?]),
+        _ => None,
+    };
+    Some((times, packet.get(data..)?))
+}
+
+/// From one timestamp to another, by the shorter way round.
+fn between(from: i64, to: i64) -> i64 {
+    (to - from + WRAP / 2).rem_euclid(WRAP) - WRAP / 2
+}
+
+/// Keeps the time that timestamps skip, and carries on where they start again.
+#[derive(Default)]
+struct Timeline {
+    /// The last timestamp of decoding, and its time.
+    last: Option<(i64, i64)>,
+    /// The latest time of showing.
+    shown: i64,
+    spacing: i64,
+    /// The stream has said that its clock starts afresh.
+    restarts: bool,
+    broken: bool,
+}
+
+impl Timeline {
+    fn time(&mut self, [shown, decoded]: [i64; 2]) -> Nanos {
+        let (delay, restarts) = (between(decoded, shown), std::mem::take(&mut self.restarts));
+        let time = self.last.map_or(-delay, |(before, time)| {
+            let step = between(before, decoded);
+            self.broken |= step.abs() > LONGEST_STEP;
+            if step < -LONGEST_STEP || (restarts && step.abs() > LONGEST_STEP) {
+                return self.shown + self.spacing - delay;
+            }
+            self.spacing = if (1..=LONGEST_STEP).contains(&step) { step } else { self.spacing };
+            time + step
+        });
+        (self.last, self.shown) = (Some((decoded, time)), self.shown.max(time + delay));
+        (time + delay).saturating_mul(SECOND / 10_000) / (HERTZ / 10_000)
+    }
+}
+
+/// The packets of the first video stream.
+pub(super) struct Video {
+    window: Window,
+    layout: Layout,
+    /// Its PID, or in a program stream its number.
+    stream: Option<u16>,
+    /// A transport stream's packet, so far.
+    partial: Vec<u8>,
+    /// Whether the cell that began it, or one since, marked a new clock.
+    marked: bool,
+    timeline: Timeline,
+}
+
+impl Video {
+    pub fn open(path: &Path) -> io::Result<Self> {
+        Self::recognise(path)?.ok_or_else(|| io::Error::other("it is no MPEG stream"))
+    }
+
+    fn recognise(path: &Path) -> io::Result<Option<Self>> {
+        let (mut window, timeline) = (Window::open(path)?, Timeline::default());
+        let layout = layout(&mut window)?;
+        Ok(layout.map(|layout| Self {
+            window,
+            layout,
+            stream: None,
+            partial: Vec::new(),
+            marked: false,
+            timeline,
+        }))
+    }
+
+    fn next_of_program(&mut self) -> io::Result<Option<Vec<u8>>> {
+        while let Ok(start) = <[u8; 6]>::try_from(self.window.peek(6)?) {
+            // Only these have a length. Anything else is a pack's header, or damage.
+            let [0, 0, 1, stream @ 0xbb..=0xff, high, low] = start else {
+                self.window.skip(1);
+                continue;
+            };
+            let length = 6 + usize::from(u16::from_be_bytes([high, low]));
+            let packet = self.window.peek(length)?;
+            let wanted = is_video(packet) && *self.stream.get_or_insert(stream.into()) == u16::from(stream);
+            let packet = wanted.then(|| packet.to_vec());
+            self.window.skip(length);
+            if packet.is_some() {
+                return Ok(packet);
+            }
+        }
+        Ok(None)
+    }
+
+    fn next_of_transport(&mut self, stride: usize) -> io::Result<Option<Vec<u8>>> {
+        loop {
+            let cell = self.window.peek(stride + 1)?;
+            if cell.len() < CELL {
+                return Ok(Some(std::mem::take(&mut self.partial)).filter(|packet| !packet.is_empty()));
+            }
+            if cell[0] != SYNC || cell.get(stride).is_some_and(|next| *next != SYNC) {
+                self.window.skip(1);
+                continue;
+            }
+            let (begins, pid) = (cell[1] & 0x40 != 0, u16::from_be_bytes([cell[1] & 0x1f, cell[2]]));
+            let adaptation = if cell[3] & 0x20 != 0 { 1 + usize::from(cell[4]) } else { 0 };
+            let payload = cell.get(4 + adaptation..CELL).filter(|_| cell[3] & 0x10 != 0).unwrap_or_default();
+            let mut finished = Vec::new();
+            if begins && is_video(payload) && *self.stream.get_or_insert(pid) == pid {
+                finished = std::mem::replace(&mut self.partial, payload.to_vec());
+                self.timeline.restarts |= std::mem::take(&mut self.marked);
+            } else if self.stream == Some(pid) && (1..LONGEST_PACKET).contains(&self.partial.len()) {
+                self.partial.extend(payload);
+            }
+            self.marked |= self.stream == Some(pid) && adaptation > 1 && cell[5] & 0x80 != 0;
+            self.window.skip(stride);
+            if !finished.is_empty() {
+                return Ok(Some(finished));
+            }
+        }
+    }
+
+    fn next_packet(&mut self) -> io::Result<Option<Packet>> {
+        while let Some(packet) = match self.layout {
+            Layout::Program => self.next_of_program()?,
+            Layout::Transport(stride) => self.next_of_transport(stride)?,
+        } {
+            if let Some((stamps, data)) = unpack(&packet).filter(|(_, data)| !data.is_empty()) {
+                return Ok(Some(Packet {
+                    time: stamps.map(|stamps| self.timeline.time(stamps)),
+                    data: data.into(),
+                }));
+            }
+        }
+        Ok(None)
+    }
+}
+
+impl Iterator for Video {
+    type Item = io::Result<Packet>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        self.next_packet().transpose()
+    }
+}
+
+/// Whether this is an MPEG stream whose timestamps skip or start again.
+pub(super) fn is_broken_up(path: &Path) -> io::Result<bool> {
+    let Some(mut video) = Video::recognise(path)? else { return Ok(false) };
+    while !video.timeline.broken && video.next_packet()?.is_some() {}
+    Ok(video.timeline.broken)
+}
