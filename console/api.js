@@ -40,7 +40,7 @@ export const post = (path, fields, signal) => call(`api/${path}`, { method: "POS
  * which is how a watch or a hold is removed.
  */
 export const change = (path, fields) => post(path, fields).catch((error) => {
-  throw error.code === "silent" ? silence("The device did not answer, so this may or may not have been done. Check once it is back.") : error;
+  throw error.code === "silent" ? silence("The device did not answer, so this may or may not have been done.") : error;
 });
 
 /** A link names the daemon's idea of its host, which may not be the one that this browser uses. */

@@ -1,6 +1,6 @@
 // What is known of the device: its latest status, and the cameras and zones that it has footage of.
 
-import { get } from "./api.js";
+import { get, list } from "./api.js";
 import { connection } from "./connection.js";
 import { useTimeZone } from "./time.js";
 import { plain } from "./words.js";
@@ -11,8 +11,8 @@ const CAMERA_TONES = { streaming: "good", connecting: "warn", paused: "warn", st
 
 export const device = { status: null, timeZone: null };
 
-/** Zones that have left the settings are learned from a timeline. */
-const storedZones = new Set();
+/** By camera. The status lacks the zones of one that has sent no frame or is not in the settings, and a timeline has them. */
+let seenZones = new Map();
 let [asked, taken] = [0, 0];
 
 export async function refreshStatus() {
@@ -32,17 +32,20 @@ export function cameraState({ state, obscured }) {
   return [CAMERA_TONES[word] ?? "idle", word];
 }
 
-export const noteViews = (views) => views.forEach(({ zone }) => zone && storedZones.add(zone));
+export async function refreshZones() {
+  const { views } = await list("timeline", { since: "1s" });
+  seenZones = Map.groupBy(views.filter((view) => view.zone), (view) => view.camera);
+}
+
+function zonesOf(name) {
+  const camera = device.status.cameras[name];
+  return camera?.frames ? Object.keys(camera.zones ?? {}) : (seenZones.get(name) ?? []).map((view) => view.zone);
+}
+
+const placesAmong = (cameras, chosen) => ({ cameras, zones: (chosen?.length ? chosen : cameras).flatMap(zonesOf) });
 
 /** The cameras in the settings, and the zones of those that are `chosen`, or of all if none is. */
-export function watchablePlaces(chosen = []) {
-  const cameras = Object.keys(device.status.cameras);
-  return { cameras, zones: (chosen.length ? chosen : cameras).flatMap((name) => Object.keys(device.status.cameras[name]?.zones ?? {})) };
-}
+export const watchablePlaces = (chosen) => placesAmong(Object.keys(device.status.cameras), chosen);
 
 /** The same, with the cameras that only have footage: imported ones, and those that were renamed or removed. */
-export function storedPlaces(chosen = []) {
-  const { cameras, zones } = watchablePlaces(chosen);
-  const others = Object.keys(device.status.stored ?? {}).filter((name) => !cameras.includes(name));
-  return { cameras: [...cameras, ...others], zones: [...zones, ...(chosen.length ? [] : storedZones)] };
-}
+export const storedPlaces = (chosen) => placesAmong(Object.keys({ ...device.status.cameras, ...device.status.stored }), chosen);

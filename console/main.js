@@ -4,7 +4,7 @@ import { readAddress } from "./address.js";
 import { showLoss, showPageFault, showStatus } from "./alerts.js";
 import { connection, noteAnswer, noteFailure } from "./connection.js";
 import * as describe from "./describe.js";
-import { device, refreshStatus } from "./device.js";
+import { device, refreshStatus, refreshZones } from "./device.js";
 import { byId, tell } from "./dom.js";
 import * as health from "./health.js";
 import * as privacy from "./privacy.js";
@@ -37,6 +37,8 @@ function turnTo(wanted) {
     link.ariaCurrent = name === wanted ? "page" : null;
     if (name === wanted) document.title = `${link.firstChild.data.trim()} · ${device.status.device} · momentd`;
   }
+  // Without them, a picker only offers less.
+  refreshZones().catch(() => {});
   if (shown) {
     document.querySelectorAll("video").forEach((video) => video.pause());
     byId(`${shown}-page`).querySelectorAll(".toast, .passing").forEach((outcome) => tell(outcome));

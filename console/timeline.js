@@ -2,7 +2,6 @@
 
 import { post } from "./api.js";
 import { keepTrying } from "./connection.js";
-import { noteViews } from "./device.js";
 import { button, clamp, h, newestOnly, render } from "./dom.js";
 import { createLane, curveScale } from "./lane.js";
 import { SECOND, hull, iso, lengthOf, middleOf, overlap, range, sameSpan, shareOf, spanOf, ticks } from "./time.js";
@@ -58,7 +57,6 @@ export function createTimeline(container, { onmoment, ontime }) {
     root.hidden = false;
     return keepTrying(outcome, async () => {
       const reply = await post("timeline", { ...request, ...part, points: POINTS }, signal);
-      noteViews(reply.views);
       if (!reply.views.length || !(lengthOf(spanOf(reply)) > 0)) return request.since || request.until ? "There is no footage in that range." : "There is no footage yet.";
       shown = spanOf(reply);
       if (!part) whole = shown;

@@ -81,8 +81,12 @@ async function save() {
   location.hash = "watches";
 }
 
-/** Chooses those of a watch's places that are in the settings. Gives a note on the others, if there are any. */
+/** Chooses a draft's places that are in the settings, and gives a note on any others. A saved watch keeps all of its own. */
 function choosePlaces(watch) {
+  if (watch.name) {
+    places.set(watch);
+    return [];
+  }
   const cameras = watch.cameras?.filter((name) => watchablePlaces().cameras.includes(name));
   const zones = watch.zones?.filter((name) => watchablePlaces(cameras).zones.includes(name));
   const others = [watch.cameras, watch.zones].flat().filter((name) => name && ![cameras, zones].flat().includes(name));
