@@ -15,6 +15,7 @@ const BY_MESSAGE = [
   [/^(since|start) must be before/, "“From” must be earlier than “To”."],
   [/^(since|until|start|end): /, "That time cannot be read. Check its date and its year."],
   [/outside since and until/, "The time in the question lies outside the chosen range. Choose “All footage”, or take the time out of the question."],
+  [/^the range lies outside the years/, "No footage can be of that year. Check “From” and “To”."],
   [/date that does not exist/, "The question names a date that does not exist."],
   [/may not name a time/, "A watch looks ahead, so “Look for” cannot name a time. Put the hours under Schedule, or tick “Exact words” if they are not a time."],
   [/^(?:schedule: )?(".*") is not a period/s, (_, period) => `Schedule: ${period} cannot be read. Write days, hours or both, such as “sat,sun”, “08:00-18:00” or “mon-fri 22:00-06:00”.`],

@@ -24,9 +24,10 @@ class Camera:
         self.video, self.port, self.process = video, free_port(), None
         stack.callback(self.unplug)
 
-    def plug_in(self):
+    def plug_in(self, is_covered=False):
         script = Path(__file__).with_name("rtsp_camera.py")
-        self.process = subprocess.Popen(["/usr/bin/python3", "-I", script, str(self.port), self.video])
+        video = [] if is_covered else [self.video]
+        self.process = subprocess.Popen(["/usr/bin/python3", "-I", script, str(self.port), *video])
         wait_until_listening(self.process, self.port)
 
     def unplug(self):

@@ -7,11 +7,13 @@ import gi
 gi.require_versions({"Gst": "1.0", "GstRtspServer": "1.0"})
 from gi.repository import GLib, Gst, GstRtspServer  # noqa: E402
 
-port, video = sys.argv[1:]
+# It shows a video's first picture, or black if it is given none.
+port, *video = sys.argv[1:]
+source = f'filesrc location="{video[0]}" ! qtdemux ! pngdec' if video else "videotestsrc pattern=black"
 Gst.init(None)
 factory = GstRtspServer.RTSPMediaFactory()
 factory.set_launch(
-    f'( filesrc location="{video}" ! qtdemux ! pngdec ! imagefreeze is-live=true ! videoconvert'
+    f"( {source} ! imagefreeze is-live=true ! videoconvert"
     " ! video/x-raw,format=I420,framerate=4/1 ! x264enc tune=zerolatency key-int-max=4 threads=1"
     " ! rtph264pay name=pay0 )"
 )

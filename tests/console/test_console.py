@@ -130,12 +130,14 @@ def test_no_match_owns_up_to_gaps_and_a_missed_moment_is_marked_by_keyboard(page
     fill_time(form, "From", later(covered["start"], -20))
     fill_time(form, "To", covered["end"])
     press(form, "lost")
-    expect(page.locator("#summary")).to_contain_text(re.compile(r"Not searched: [\d.]+ s file unreadable"))
+    for gap in (r"[\d.]+ s file unreadable on lost", "not recorded, added up over 2 cameras"):
+        expect(page.locator("#summary summary")).to_contain_text(re.compile(gap))
     expect(page.locator("#search-outcome")).to_have_text("No match in what could be searched")
-    expect(page.locator(".lane .gap")).to_have_text("file unreadable")
+    expect(page.locator(".lane .gap")).to_contain_text(["file unreadable"])
 
     lane = page.get_by_role("slider", name="lost")
-    lane.press("Home")
+    lane.press("End")
+    lane.press("PageDown")
     expect(lane).to_have_attribute("aria-valuetext", re.compile("file unreadable"))
     lane = page.get_by_role("slider", name="yard")
     for key in ("End", "PageDown", "PageDown", "Enter"):
@@ -208,13 +210,16 @@ def test_pause_hold_and_erase(page, daemon):
 
 
 def test_health_shows_a_fault_the_captioner_and_an_engine_being_built(page, daemon):
-    # Only a GPU builds engines, so that part of the status is supplied here.
+    # Only a GPU builds engines, and a budget takes days to fill, so that much is supplied here.
     status = daemon.get("status")
     status["inference"]["vision"]["building"] = {"provider": "tensorrt", "precision": "fp16", "elapsed_s": 95}
+    status["stored"]["yard"] |= {"index_days": 4.26, "pictures_days": 0.25, "cut_by_budget": True}
     assert faults(status, "openapi.json#/components/schemas/Status") == []
     page.route("**/api/status", lambda route: route.fulfill(json=status))
     page.goto(f"{daemon.url}/#health")
     expect(page.get_by_role("list", name="Problems")).to_contain_text("lost")
+    for words in ("4.3 days, set to 14 days", "6 h, set to 3 days", "less is kept"):
+        expect(page.locator("#cameras")).to_contain_text(words)
     expect(page.locator("#models")).to_contain_text("image encoder for TensorRT in fp16: 1 min 35 s")
     tile = page.locator("#models > li").filter(has=page.get_by_role("heading", name="Captioner"))
     expect(tile).to_contain_text(f"{daemon.get('model/state')['captioner']['active']['name']} (built in)")

@@ -62,7 +62,7 @@ def test_play_works_again_after_a_restart(page, site):
     expect(viewer.locator("video")).to_have_js_property("videoWidth", 224)
 
 
-def test_a_camera_that_stalls_or_drops_is_in_sight_on_every_page_for_as_long_as_it_lasts(new_page, site):
+def test_a_camera_that_stalls_drops_or_is_covered_is_in_sight_while_that_lasts(new_page, site):
     page = new_page(**PHONE)
     problems = page.get_by_role("list", name="Problems")
     page.goto(f"{site.url}/#health")
@@ -78,11 +78,15 @@ def test_a_camera_that_stalls_or_drops_is_in_sight_on_every_page_for_as_long_as_
     for name in ("Watches", "Privacy", "Search"):
         page.get_by_role("link", name=name).click()
         expect(problems).to_contain_text(problem["next_step"], ignore_case=True)
+    site.gate.plug_in(is_covered=True)
+    expect(page.locator("#device-state")).to_have_text("1 camera obscured")
+    expect(problems).to_contain_text("lens")
+    site.gate.unplug()
     site.gate.plug_in()
     expect(problems).to_be_hidden()
     search(page, "a yellow bus", "gate")
     expect(page.locator("#search-outcome")).to_have_text("No match in what could be searched")
-    for reason in ("stream stalled", "camera down"):
+    for reason in ("stream stalled", "camera down", "picture covered, dark or blank"):
         expect(page.locator("#summary")).to_contain_text(f"{reason} on gate")
 
 
@@ -117,7 +121,7 @@ def test_an_import_is_found_by_its_year_and_cannot_be_watched(page, site):
     page.goto(site.url)
     lane = page.locator(".lane").filter(has_text="old-recorder")
     lane.get_by_role("button", name="Zoom in to 20 s").click()
-    expect(page.locator(".timeline .heading")).to_contain_text(re.compile(r"^Fri.*2024, 21:59"))
+    expect(page.locator(".timeline .heading")).to_contain_text(re.compile(r"^Fri.*2024, 22:00:00 . 22:00:30"))
     assert lane.locator(".footage").bounding_box()["width"] > 200
 
     search(page, BALL, "old-recorder")

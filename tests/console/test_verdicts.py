@@ -58,7 +58,7 @@ def test_a_missed_mark_is_moved_listed_and_withdrawn(page, daemon):
     expect(rows).to_contain_text([on_device(moved["start"])])
     rows.get_by_role("button", name="Withdraw").click()
     press(page.get_by_role("alertdialog"), "Withdraw")
-    expect(rows).to_have_text(["No verdict has those words."])
+    expect(rows.get_by_role("button")).to_have_count(0)
     assert stored(daemon, text) == []
 
 
