@@ -60,6 +60,9 @@ fn examine(config: &Config, status: Option<&Value>) -> Check {
             );
         }
     };
+    if let Some(fault) = fault {
+        return Check::fail("broker", fault, "correct the broker's ACL or limits, or the daemon's login");
+    }
     let topics = Topics::new(&settings.topic_prefix, &config.device);
     let fix = format!("in the broker's ACL, let this user read and write {}", topics.own("#"));
     if let Err(error) = round_trip(&session, &topics.answer(&id)) {
