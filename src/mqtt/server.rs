@@ -294,6 +294,9 @@ impl Link {
                 let states = (
                     Vec::from_iter(status.cameras.iter().map(|(name, camera)| (name.clone(), camera.state))),
                     status.config_error.clone(),
+                    Vec::from_iter(
+                        status.problems.iter().map(|fault| (fault.part, fault.name.clone(), fault.next_step)),
+                    ),
                 );
                 if published
                     .as_ref()
