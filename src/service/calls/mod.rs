@@ -219,6 +219,7 @@ impl Call {
 
 impl Daemon {
     fn replay(&self, Replay { after_seq, limit: wanted }: Replay) -> Result<Value, Problem> {
+        self.watches.journal.check_loaded()?;
         let (journal, most) = (&self.watches.journal, limit(wanted, MOST_MOMENTS)?);
         let (last_seq, after) =
             (journal.progress().last_seq, after_seq.map(|seq| seq.try_into().unwrap_or(u32::MAX)));
@@ -236,7 +237,7 @@ impl Daemon {
     fn obey(&self, call: &Call, payload: &[u8]) -> Result<Value, Problem> {
         let (device, name) = (&self.device, || call.name.parse::<Name>().map_err(Problem::invalid));
         let watches = || json!({ "watches": self.watch_states() });
-        let holds = || json!({ "holds": self.holds.list(device) });
+        let holds = || Ok(json!({ "holds": self.holds.describe(&device.cameras, &device.timeline)? }));
         match call.kind {
             Kind::Query => unreachable!("a query has an answer of its own"),
             Kind::Feedback => sampling::store(self, &parse(payload)?),
@@ -251,8 +252,10 @@ impl Daemon {
             Kind::Try => self.try_watch(parse(payload)?, call.received),
             Kind::Events => self.replay(parse(payload)?),
             Kind::Evidence => self.evidence(parse(payload)?, call.received),
-            Kind::SetHold => self.holds.set(device, &name()?, parse_unless_empty(payload)?).map(|()| holds()),
-            Kind::Holds => parse(payload).map(|Nothing {}| holds()),
+            Kind::SetHold => {
+                self.holds.set(device, &name()?, parse_unless_empty(payload)?).and_then(|()| holds())
+            }
+            Kind::Holds => parse(payload).and_then(|Nothing {}| holds()),
             Kind::SetCamera => {
                 let Pause { paused } = parse(payload)?;
                 self.recorders
