@@ -13,7 +13,7 @@ use super::footage::{Footage, Reel};
 use super::inquiry::Target;
 use super::request::Request;
 use super::watches::Sight;
-use crate::config::{Config, Crop, Decoder, Watch};
+use crate::config::{Config, Crop, Decoder, FrameRate, Watch};
 use crate::files::{self, entries};
 use crate::grounding::subjects::Evidence;
 use crate::grounding::{Interval, extent};
@@ -21,7 +21,7 @@ use crate::ingest::{self, FileJob, Indexer, Status, View};
 use crate::model::{Bundle, Vision};
 use crate::name::Name;
 use crate::question::Places;
-use crate::store::{self, Ring, Segment, SegmentLimits, Space, Timebase, Writer};
+use crate::store::{self, Ring, Segment, SegmentLimits, Space, Writer};
 use crate::sync::{Current, Stop};
 use crate::time::{Mapping, Nanos, Span, Time, Wall, seconds};
 use crate::watch::{Change, Phase};
@@ -47,6 +47,8 @@ pub struct Video {
     space: Space,
     parts: Vec<(Reel, Span<Wall>)>,
     crop: Crop,
+    /// For a file that is a bare stream, with no times of its own.
+    pub frame_rate: Option<FrameRate>,
 }
 
 impl Video {
@@ -164,11 +166,13 @@ pub struct VideoIndexer<'a> {
     vision: Option<Arc<Vision>>,
     /// Counts the ticks of all the videos that it has indexed.
     pub status: Status,
+    /// For a file that is a bare stream, with no times of its own.
+    pub frame_rate: Option<FrameRate>,
 }
 
 impl<'a> VideoIndexer<'a> {
     pub fn new(config: &'a Config, bundle: &'a Bundle) -> Self {
-        Self { config, bundle, vision: None, status: Status::default() }
+        Self { config, bundle, vision: None, status: Status::default(), frame_rate: None }
     }
 
     pub fn vision(&mut self) -> Result<Arc<Vision>> {
@@ -187,14 +191,16 @@ impl<'a> VideoIndexer<'a> {
         sha256: &str,
         progress: Progress,
     ) -> Result<bool> {
+        let sha256 = &ingest::reading(path, sha256, self.frame_rate)?;
         if ingest::is_indexed(&writer, sha256) {
             return Ok(false);
         }
         let (placed, stop) = (Mapping::default().current(), &Stop::default());
         let job = FileJob { path, sha256, decoder: Decoder::Auto, placed, stop, progress };
-        ingest::index_file(
+        ingest::index_file_at(
             &mut Indexer::new(writer, Current::new(self.vision()?), self.status.clone(), view),
             &job,
+            self.frame_rate,
         )?;
         Ok(true)
     }
@@ -212,7 +218,13 @@ impl<'a> VideoIndexer<'a> {
         if self.index(writer, view, path, &sha256, progress)? {
             prune(&cache, CACHE_BYTES);
         }
-        Ok(Video { name, space, parts: vec![(Reel::of(&ring), Span::ALWAYS)], crop: view.crop })
+        Ok(Video {
+            name,
+            space,
+            parts: vec![(Reel::of(&ring), Span::ALWAYS)],
+            crop: view.crop,
+            frame_rate: self.frame_rate,
+        })
     }
 }
 
@@ -220,8 +232,9 @@ impl<'a> VideoIndexer<'a> {
 pub(super) fn forget_files(cache: &Path, hashes: &BTreeSet<String>) -> Result<()> {
     // A segment gets its name only once its header is whole, so that can be read without the folder's lock.
     let is_theirs = |file: PathBuf| {
-        let timebase = Segment::open(&file, 0).ok().flatten().map(|segment| segment.header.timebase);
-        matches!(timebase, Some(Timebase::Media { sha256, .. }) if hashes.contains(&sha256))
+        let source =
+            Segment::open(&file, 0).ok().flatten().and_then(|segment| segment.header.timebase.source());
+        source.is_some_and(|hash| hashes.contains(&hash))
     };
     for folder in entries(cache).map(|entry| entry.path()).filter(|_| !hashes.is_empty()) {
         if entries(&folder).map(|file| file.path()).any(is_theirs) {
@@ -254,7 +267,7 @@ mod tests {
     use std::time::{Duration, SystemTime};
 
     use super::*;
-    use crate::store::{Entry, Reason};
+    use crate::store::{Entry, Reason, Timebase};
     use crate::time::TICK;
 
     #[test]

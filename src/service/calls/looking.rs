@@ -151,9 +151,10 @@ impl Daemon {
         if let Some(query) =
             reading.map(|reading| engine.query(&reading.subject, Method::Head)).transpose()?
         {
-            let step = |time: Time<Wall>| {
-                ((time - whole.start) as f64 / whole.length() as f64 * points as f64) as usize
-            };
+            // A range may be longer than the 292 years that fit in a length.
+            let since_start = |time: Time<Wall>| i128::from(time.nanos()) - i128::from(whole.start.nanos());
+            let step =
+                |time: Time<Wall>| (since_start(time) * points as i128 / since_start(whole.end)) as usize;
             self.device.cameras.survey(&survey, |footage| {
                 let mut highest = vec![None::<f64>; points];
                 for (frame, similarity) in
