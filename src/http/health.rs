@@ -9,20 +9,20 @@ use prometheus::{GaugeVec, IntCounterVec, Opts, Registry, TextEncoder};
 
 use super::response::{json, respond};
 use crate::ingest::{Counts, State};
-use crate::service::{Daemon, Desk};
+use crate::service::{Daemon, Desk, Part};
 
 /// It needs no token, so it names no camera.
 pub fn check(daemon: &Daemon) -> Response {
-    let faults = daemon
-        .status()
-        .problems
-        .into_iter()
-        .filter_map(|fault| Some((fault.part, fault.summary?, fault.next_step)));
-    let mut faults = Vec::from_iter(faults);
-    // Cameras that are short of days are alike enough for one to stand for all.
-    faults.dedup_by_key(|(part, _, next_step)| (*part, *next_step));
+    let mut faults = daemon.status().problems;
+    faults.retain(|fault| fault.summary.is_some());
+    for fault in faults.iter_mut().filter(|fault| fault.part == Part::Camera) {
+        // A camera's own next step may name its address.
+        fault.next_step = "The status and `momentd doctor` say which, and what to do.".into();
+    }
+    // Cameras with the same trouble are alike enough for one to stand for all.
+    faults.dedup_by(|a, b| a.summary == b.summary || a.part == Part::Retention && a.next_step == b.next_step);
     let (problems, next_steps): (Vec<_>, Vec<_>) =
-        faults.into_iter().map(|(_, what, next)| (what, next)).unzip();
+        faults.into_iter().map(|fault| (fault.summary, fault.next_step)).unzip();
     let (code, status) = if problems.is_empty() {
         (StatusCode::OK, "ok")
     } else {

@@ -42,7 +42,7 @@ pub use footage::Reel;
 pub use layout::pause_mark;
 pub use orders::Chunks;
 pub use pictures::{Keep, stored_pictures};
-pub use problems::RESTORE;
+pub use problems::{Part, RESTORE};
 pub use request::{MOST_MOMENTS, Request};
 pub use verdict::Feedback;
 pub use video::{Progress, Video, VideoIndexer};

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::archive::{DaysKept, Keeper};
 use super::daemon::Daemon;
-use crate::ingest::State;
+use crate::ingest::{State, cause_and_step};
 use crate::sync::lock;
 use crate::words::words;
 
@@ -27,20 +27,25 @@ pub struct Fault {
     pub part: Part,
     pub name: Option<String>,
     pub message: String,
-    pub next_step: &'static str,
+    pub next_step: String,
     /// For those who have no token, so it names no camera or path. `None` if nothing is failing now.
     #[serde(skip)]
     pub summary: Option<String>,
 }
 
 impl Fault {
-    fn new(part: Part, summary: &str, message: String, next_step: &'static str) -> Self {
-        Self { part, name: None, message, next_step, summary: Some(summary.into()) }
+    fn new(part: Part, summary: &str, message: String, next_step: &str) -> Self {
+        Self { part, name: None, message, next_step: next_step.into(), summary: Some(summary.into()) }
     }
 
     fn of(self, name: impl ToString) -> Self {
         Self { name: Some(name.to_string()), ..self }
     }
+}
+
+fn sentence(words: &str) -> String {
+    let mut letters = words.trim_end_matches('.').chars();
+    letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).chain(['.']).collect()
 }
 
 fn length(days: f64) -> String {
@@ -86,13 +91,10 @@ impl Daemon {
                     Fault::new(Part::Disk, "footage or pictures cannot be written", message, next_step)
                 }
                 (State::Stalled | State::Error, _) => {
-                    let message = format!(
-                        "{name} is not recording: {}.",
-                        status.error.unwrap_or_default().trim_end_matches('.')
-                    );
-                    let next_step =
-                        "Check its power and its connection. If that does not help, run `momentd doctor`.";
-                    Fault::new(Part::Camera, "a camera is down", message, next_step)
+                    let error = status.error.unwrap_or_default();
+                    let (cause, step) = cause_and_step(&camera.settings.source, &error);
+                    let message = format!("{name} is not recording: {}.", cause.trim_end_matches('.'));
+                    Fault::new(Part::Camera, "a camera is down", message, &sentence(step))
                 }
                 _ if status.obscured => {
                     let message = format!(

@@ -39,8 +39,7 @@ impl Stored {
     }
 
     pub fn reel(&self) -> Reel {
-        let reel = Reel::of(&self.ring);
-        self.import.as_ref().map_or(reel.clone(), |import| reel.dated(import.start).lasting(import.length))
+        self.import.as_ref().map_or_else(|| Reel::of(&self.ring), |import| Reel::imported(&self.ring, import))
     }
 
     fn placed(&self, segment: &Segment, mapping: &Mapping) -> Option<Span<Wall>> {

@@ -1,11 +1,13 @@
 //! Destroys footage by overwriting it where it lies, which needs no free space.
 
 use std::fs::File;
-use std::io::{ErrorKind, Read};
+use std::io::{self, ErrorKind, Read};
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
+use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
+use rustix::fs::{FallocateFlags, fallocate};
 
 use super::album;
 use super::format::{Content, Place, Reason, Tick};
@@ -15,26 +17,49 @@ use super::segment::{INDEX, PICTURES, SUBJECTS, Segment};
 use crate::sync::lock;
 use crate::time::{Nanos, Span, Stream};
 
-/// Zeroes all of `file` from the offset `from` on, but for the ranges `kept`, which are in order.
-fn blank(file: &File, mut from: u64, kept: impl Iterator<Item = Range<u64>>) -> std::io::Result<()> {
-    let (length, zeroes) = (file.metadata()?.len(), vec![0; 1 << 16]);
+/// Zeroes all of `file` from the offset `from` on, but for the ranges `kept`, which are in order. Gives what it zeroed.
+fn blank(file: &File, mut from: u64, kept: impl Iterator<Item = Range<u64>>) -> io::Result<Vec<Range<u64>>> {
+    const BLOCK: u64 = 1 << 16;
+    let (length, mut block, mut blanked) = (file.metadata()?.len(), Vec::new(), Vec::new());
     for range in kept.chain(std::iter::once(length..length)) {
         let end = range.start.min(length);
-        for offset in (from..end).step_by(zeroes.len()) {
-            file.write_all_at(&zeroes[..zeroes.len().min((end - offset) as usize)], offset)?;
+        for offset in (from..end).step_by(BLOCK as usize) {
+            block.resize(BLOCK.min(end - offset) as usize, 0);
+            // To write over a hole would take room. A block that cannot be read is written over all the same.
+            if file.read_exact_at(&mut block, offset).is_err() || block.iter().any(|byte| *byte != 0) {
+                block.fill(0);
+                file.write_all_at(&block, offset)?;
+            }
         }
+        blanked.extend((from < end).then_some(from..end));
         from = from.max(range.end);
     }
-    file.sync_data()
+    file.sync_data().map(|()| blanked)
+}
+
+/// `None` if it is not there.
+fn open(path: &Path) -> io::Result<Option<File>> {
+    match File::options().read(true).write(true).open(path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        file => file.map(Some),
+    }
+}
+
+/// As [`blank`], and then gives the room back where the file system can.
+fn blank_pictures(path: &Path, kept: impl Iterator<Item = Range<u64>>) -> Result<()> {
+    ensure!(!album::is_away(path), "the disk with its pictures is not there");
+    let Some(file) = open(path)? else { return Ok(()) };
+    for range in blank(&file, 0, kept)? {
+        let hole = FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE;
+        let _ = fallocate(&file, hole, range.start, range.end - range.start);
+    }
+    Ok(())
 }
 
 impl Segment {
     /// Blanks each note but those about a tick that is still there, and gives the thumbnails of those.
     fn erase_notes(&self, ticks: &[Tick]) -> Result<Vec<Place>> {
-        let file = match File::options().read(true).write(true).open(self.file(SUBJECTS)) {
-            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
-            file => file?,
-        };
+        let Some(file) = open(&self.file(SUBJECTS))? else { return Ok(Vec::new()) };
         let mut bytes = Vec::new();
         (&file).read_to_end(&mut bytes)?;
         let notes = Notes::decode(&bytes);
@@ -70,7 +95,7 @@ impl Segment {
     /// so that running it again completes it.
     fn rewrite(&self, range: Span<Stream>, change: impl Fn(Content) -> Content) -> Result<Nanos> {
         let (header, index, mut erased) =
-            (&self.header, File::options().write(true).open(self.file(INDEX))?, 0);
+            (&self.header, File::options().read(true).write(true).open(self.file(INDEX))?, 0);
         let reading = lock(&self.checked);
         for slot in 0..self.len() {
             let changes =
@@ -95,11 +120,7 @@ impl Segment {
         let jpegs = kept.iter().map(|place| {
             place.picture_offset.into()..u64::from(place.picture_offset) + u64::from(place.picture_bytes)
         });
-        ensure!(!album::is_away(&self.file(PICTURES)), "the disk with its pictures is not there");
-        match File::options().write(true).open(self.file(PICTURES)) {
-            Err(error) if error.kind() == ErrorKind::NotFound => {}
-            pictures => blank(&pictures?, 0, jpegs)?,
-        }
+        blank_pictures(&self.file(PICTURES), jpegs)?;
         Ok(erased)
     }
 }
@@ -165,6 +186,11 @@ impl Ring {
         news.pictures.extend(echo.as_ref().map(|echo| echo.checksum));
         let showing = echo.as_ref().map_or(&[][..], |echo| &echo.segments);
         news.in_newest |= showing.iter().chain([&sequence]).any(|one| self.is_being_written(*one));
+        // It may have been copied into a damaged segment too.
+        let next = showing.last().unwrap_or(&sequence) + 1;
+        if echo.is_some() && self.damaged().contains(&next) && !self.is_held(next) {
+            self.wipe(next).with_context(cannot(next))?;
+        }
         // The latest first, so that an erasure that is cut short finds the rest when it is sent again.
         for later in segments.iter().rev().filter(|later| showing.contains(&later.sequence)) {
             let span = echo.as_ref().map_or(range, |echo| echo.span);
@@ -175,12 +201,9 @@ impl Ring {
 
     /// Its emptied index stays, as the sign that footage was lost.
     fn wipe(&self, sequence: u64) -> Result<()> {
-        ensure!(!album::is_away(&self.path(sequence, PICTURES)), "the disk with its pictures is not there");
-        for kind in [PICTURES, SUBJECTS, INDEX] {
-            match File::options().write(true).open(self.path(sequence, kind)) {
-                Err(error) if error.kind() == ErrorKind::NotFound => {}
-                file => blank(&file?, 0, std::iter::empty())?,
-            }
+        blank_pictures(&self.path(sequence, PICTURES), std::iter::empty())?;
+        for kind in [SUBJECTS, INDEX] {
+            open(&self.path(sequence, kind))?.map(|file| blank(&file, 0, std::iter::empty())).transpose()?;
         }
         Ok(())
     }

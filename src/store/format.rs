@@ -49,7 +49,8 @@ impl Timebase {
 
     /// The hash of the file that it counts through, if it does.
     pub fn source(&self) -> Option<String> {
-        if let Self::Media { sha256, .. } = self { Some(sha256.clone()) } else { None }
+        // What follows the hash says how the file was read.
+        if let Self::Media { sha256, .. } = self { sha256.split(' ').next().map(Into::into) } else { None }
     }
 
     /// The wall time of the file's first frame, if the footage is from a file.

@@ -87,7 +87,14 @@ impl ImportFolder {
         }
         let last = rings[&None].newest().and_then(|segment| segment.last());
         let length = length_ns.or(last.filter(|tick| tick.last_of_file).map(|tick| tick.span.end.nanos()));
-        Ok(Import { first_seen: self.first_seen(now), folder: self, start, length, rings })
+        Ok(Import {
+            first_seen: self.first_seen(now),
+            folder: self,
+            start,
+            length,
+            has_history: length_ns.is_some(),
+            rings,
+        })
     }
 
     fn first_seen(&self, now: BootTime) -> BootTime {
@@ -126,6 +133,8 @@ pub struct Import {
     pub start: Time<Wall>,
     /// `None` if its end is lost, and its card does not say.
     pub length: Option<Nanos>,
+    /// Whatever of it has expired is in the history, so any other hole in it is damage.
+    pub has_history: bool,
     /// When a daemon first saw it. Retention counts from here, or an old recording would expire at once.
     pub first_seen: BootTime,
     /// By zone; `None` is the whole picture.

@@ -16,6 +16,7 @@ mod imports;
 mod models;
 mod mqtt;
 mod rollout;
+mod storage;
 mod subjects;
 mod support;
 mod unattended;

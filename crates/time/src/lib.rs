@@ -4,6 +4,7 @@ use std::marker::PhantomData;
 use std::ops::{Add, Sub};
 use std::time::Duration;
 
+use jiff::fmt::temporal::Pieces;
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
@@ -79,6 +80,11 @@ impl Time<Wall> {
     pub fn parse(text: &str, now: Self) -> Result<Self, String> {
         if let Ok(time) = text.trim().parse::<Timestamp>() {
             return Ok(Self::from_timestamp(time));
+        }
+        // The first and last days of RFC 3339's years are beyond a `Timestamp`, and far beyond a `Time`.
+        let far = Pieces::parse(text.trim()).ok().filter(|pieces| pieces.offset().is_some());
+        if let Some(year) = far.map(|pieces| pieces.date().year()).filter(|year| year.abs() == 9999) {
+            return Ok(if year > 0 { Self::MAX } else { Self::MIN });
         }
         parse_span(text).map(|span| now - span).map_err(|_| {
             let text = excerpt(text);
@@ -183,6 +189,8 @@ mod tests {
     #[test]
     fn far_times_saturate() {
         assert_eq!(Time::parse("9999-01-01T00:00:00Z", NOW), Ok(Time::MAX));
+        assert_eq!(Time::parse("9999-12-31T23:59:59Z", NOW), Ok(Time::MAX));
+        assert_eq!(Time::parse("0000-01-01T00:00:00+14:00", NOW), Ok(Time::MIN));
         assert!(Time::<Wall>::MIN.timestamp() < Time::<Wall>::MAX.timestamp());
     }
 

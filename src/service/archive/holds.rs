@@ -48,7 +48,7 @@ impl Clock {
     fn of(segment: &Segment) -> Self {
         match &segment.header.timebase {
             Timebase::Boot { boot, .. } => Self::Boot(*boot),
-            Timebase::Media { sha256, .. } => Self::Media(sha256.clone()),
+            media => Self::Media(media.source().unwrap_or_default()),
         }
     }
 }

@@ -7,8 +7,11 @@ use std::collections::BTreeSet;
 use proptest::prelude::*;
 
 use crate::ingest::State;
-use crate::store::Reason;
-use site::{Harm, Site, Step, Truth};
+use crate::name::Name;
+use crate::service::answer::{Code, Moment, Stretch};
+use crate::store::{self, Reason};
+use crate::watch::Phase;
+use site::{Harm, Site, Step, Trace, Truth, name, span};
 
 fn step() -> impl Strategy<Value = Step> {
     let (camera, ago) = (|| 0..2_usize, || 0..120_i64);
@@ -32,6 +35,55 @@ fn step() -> impl Strategy<Value = Step> {
         1 => camera().prop_map(Step::Judge),
         3 => Just(Step::Expire),
     ]
+}
+
+fn run(site: &mut Site, ticks: i64) {
+    site.take(Step::Run { camera: 0, state: State::Streaming, ticks });
+    site.take(Step::Expire);
+}
+
+#[test]
+fn an_unfinished_import_is_erased_or_expires_and_one_under_way_is_waited_for() {
+    let mut site = Site::new();
+    let spans = [Some(span(0, 10)), Some(span(20, 30)), None];
+    let folders = Vec::from_iter((1000..).zip(spans).map(|(frame, span)| site.begin_import(frame, span)));
+    let left =
+        |site: &Site| [1000, 1001, 1002].map(|frame| site.frames_on_disk().contains(&Trace::Picture(frame)));
+    let under_way = store::claim(folders[0].path(), false).unwrap();
+    assert_eq!(site.archive().erase(&[], span(5, 6)).unwrap_err().code, Code::Busy);
+    site.archive().erase(&[], span(12, 18)).unwrap();
+    assert_eq!(left(&site), [true, true, false]);
+    drop(under_way);
+    site.archive().erase(&[], span(5, 6)).unwrap();
+    run(&mut site, 1);
+    assert_eq!(left(&site), [false, true, false]);
+    run(&mut site, 60);
+    assert_eq!(left(&site), [false; 3]);
+}
+
+#[test]
+fn events_go_with_their_footage_even_when_the_clock_has_been_set() {
+    let mut site = Site::new();
+    let mut starts = Vec::new();
+    for id in ["erased", "held", "expired", "undelivered"].map(Name::resembling) {
+        starts.push(site.now());
+        run(&mut site, 4);
+        let moment = Moment::new(
+            Stretch::new(&name(0), None, span(site.now() - 4, site.now()), None),
+            1.0,
+            [false; 2],
+        );
+        site.archive().events.add(&id, "", &id, Phase::End, moment, &site.archive().timeline.mapping());
+    }
+    site.archive().events.note_delivered(3);
+    site.take(Step::SetClock(1000));
+    assert_eq!(site.archive().erase(&[], span(starts[0] + 1000, starts[0] + 1001)).unwrap().events, 1);
+    site.take(Step::Hold { camera: 0, ago: 11, ticks: 2 });
+    run(&mut site, 110);
+    let left = Vec::from_iter(
+        site.archive().events.after(None, 9).into_iter().map(|event| event.event_id.to_string()),
+    );
+    assert_eq!(left, ["held", "undelivered"]);
 }
 
 proptest! {

@@ -11,7 +11,7 @@ use std::sync::Arc;
 use super::answer::{Gap, Stretch};
 use crate::grounding::Frame;
 use crate::name::Name;
-use crate::store::{Content, Reason, Ring, Segment, Space};
+use crate::store::{Content, Import, Reason, Ring, Segment, Space};
 use crate::time::{Mapping, Nanos, SECOND, Span, TICK, Time, Wall};
 use crate::tracking::Rect;
 use subjects::Source;
@@ -62,22 +62,25 @@ pub struct Reel {
     dated: Option<Time<Wall>>,
     /// How long the file is, likewise.
     length: Option<Nanos>,
+    /// A segment that is not there is taken to be damaged, unless the history says that it expired.
+    has_history: bool,
 }
 
 impl Reel {
     pub fn of(ring: &Ring) -> Self {
-        Self { segments: ring.segments(), damaged: ring.damaged(), dated: None, length: None }
+        Self { segments: ring.segments(), damaged: ring.damaged(), ..Self::default() }
     }
 
     pub fn dated(self, start: Time<Wall>) -> Self {
         Self { dated: Some(start), ..self }
     }
 
-    /// Says that the whole of a file was indexed. With no `length`, its end is lost, and one tick stands for that.
-    pub fn lasting(self, length: Option<Nanos>) -> Self {
+    /// One of an import's rings. If its length is lost with its end, one tick stands for that.
+    pub fn imported(ring: &Ring, import: &Import) -> Self {
         let stored =
-            self.segments.last().and_then(|segment| segment.span()).map_or(0, |span| span.end.nanos());
-        Self { length: length.or(Some(stored + TICK)), ..self }
+            ring.segments().last().and_then(|segment| segment.span()).map_or(0, |span| span.end.nanos());
+        let length = import.length.or(Some(stored + TICK));
+        Self { length, has_history: import.has_history, ..Self::of(ring).dated(import.start) }
     }
 
     pub fn segments(&self) -> &[Arc<Segment>] {
@@ -124,7 +127,7 @@ impl<'a> Footage<'a> {
         mapping: &Mapping,
         range: Span<Wall>,
     ) -> Self {
-        let Reel { segments, damaged, dated, length } = reel;
+        let Reel { segments, damaged, dated, length, has_history } = reel;
         let mut footage = Self {
             camera,
             zone,
@@ -163,7 +166,7 @@ impl<'a> Footage<'a> {
             if follows_lost || damaged.iter().any(|lost| lost + 1 == segment.sequence) {
                 ticks[0].gap_before = Reason::Damaged;
             } else if follows_expired && !ticks[0].damaged() {
-                ticks[0].gap_before = Reason::Expired;
+                ticks[0].gap_before = if *has_history { Reason::Damaged } else { Reason::Expired };
             }
             let foreign = (segment.header.space != *space).then_some(Reason::OtherEncoder);
             for tick in ticks {

@@ -167,7 +167,7 @@ impl Journal {
         self.flush(&mut lock(&self.log));
     }
 
-    pub(super) fn add(
+    pub(in crate::service) fn add(
         &self,
         watch: &Name,
         text: &str,

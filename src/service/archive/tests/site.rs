@@ -114,11 +114,11 @@ fn space() -> Space {
     Space { encoder: "test".into(), preprocessing: String::new(), dimensions: 16 }
 }
 
-fn name(camera: usize) -> Name {
+pub fn name(camera: usize) -> Name {
     Name::resembling(CAMERAS[camera])
 }
 
-fn span<C>(start: i64, end: i64) -> Span<C> {
+pub fn span<C>(start: i64, end: i64) -> Span<C> {
     Span { start: Time::at(start * TICK), end: Time::at(end * TICK) }
 }
 
@@ -201,12 +201,12 @@ impl Site {
         self.run(1);
     }
 
-    fn archive(&self) -> Archive<'_> {
+    pub fn archive(&self) -> Archive<'_> {
         let Running { cameras, holds, samples, events, timeline, .. } = self.running.as_ref().unwrap();
         Archive { cameras, holds, samples, events, timeline, video_cache: self.folder.path().join("cache") }
     }
 
-    fn now(&self) -> i64 {
+    pub fn now(&self) -> i64 {
         self.zeroes[self.boot] + self.uptime
     }
 
@@ -371,6 +371,17 @@ impl Site {
         self.segments();
     }
 
+    /// As an import that was interrupted after one tick leaves it. `span` is what it had said that it would hold.
+    pub fn begin_import(&self, frame: u32, span: Option<Span<Wall>>) -> ImportFolder {
+        let folder = ImportFolder::new(&self.folder.path().join("data"), &name(0), &format!("{frame:032}"));
+        let mut writer = Writer::new(Ring::open(&folder.ring(None)).unwrap(), CAMERAS[0], space(), LIMITS);
+        let timebase =
+            Timebase::Media { sha256: String::new(), placed: BootTime { boot: 0, uptime: Time::ZERO } };
+        append(&mut writer, &timebase, 0, Some(frame), false);
+        span.into_iter().for_each(|span| folder.begin(span).unwrap());
+        folder
+    }
+
     /// Importing a file again makes it whole, so only one that is whole just gets a new date.
     fn redate(&mut self, start: i64) {
         let is_whole = |clock: usize| {
@@ -453,7 +464,8 @@ impl Site {
         let mut keeper = Keeper::default();
         self.archive().expire(&mut keeper);
         assert_eq!(keeper.failure, None);
-        let (elapsed, slack, hold) = (self.elapsed, self.slack.1 + 2 * SEGMENT, self.hold);
+        // Where a clock went back, the time switched off on either side counts for that much less.
+        let (elapsed, slack, hold) = (self.elapsed, 2 * (self.slack.1 + SEGMENT), self.hold);
         for (path, camera, times) in before {
             for time in times {
                 let fact = self.fact(camera, time);
@@ -470,6 +482,13 @@ impl Site {
                     fact.truth = Truth::Missing(Reason::Expired);
                 }
             }
+        }
+        let swept = Vec::from_iter(
+            self.imports.keys().copied().filter(|clock| !self.import_folder(*clock).is_published()),
+        );
+        for fact in self.facts.iter_mut().filter(|fact| swept.contains(&fact.clock)) {
+            assert!(elapsed - fact.came_in > INDEX, "an import went early");
+            fact.truth = Truth::Missing(Reason::Expired);
         }
         // What the footage no longer shows must be nowhere else either.
         let served = BTreeSet::from_iter(self.pictures_served().into_iter().map(|(.., frame)| frame));
