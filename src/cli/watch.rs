@@ -35,7 +35,7 @@ enum Command {
     Try {
         #[command(flatten)]
         definition: Definition,
-        /// From this RFC 3339 time, or a span ago such as 2d [default: the last 6 hours of footage]
+        /// From this RFC 3339 time, or a span ago such as 2d [default: the last 6 hours of footage within the schedule]
         #[arg(long, value_name = "T")]
         since: Option<String>,
         /// Up to this time
@@ -97,12 +97,17 @@ impl Definition {
     }
 }
 
+fn unchecked(reply: &Value) -> impl Iterator<Item = &str> {
+    reply["unchecked"].as_array().into_iter().flatten().filter_map(Value::as_str)
+}
+
 fn states(reply: &Value) -> Result<Vec<String>> {
     let describe = |watch: Value| {
         let blind = watch["blind"].as_array().into_iter().flatten().map(|blind| {
             format!("  ({}: {})", word(&blind["camera"]), word(&blind["reason"]).replace('_', " "))
         });
         let notes: String = blind
+            .chain(unchecked(&watch).map(|what| format!("  (not checked: {what})")))
             .chain(watch["error"]["message"].as_str().map(|error| format!("  (error: {error})")))
             .collect();
         format!("{:20} {:6} {}{notes}", word(&watch["name"]), word(&watch["state"]), watch["text"])
@@ -139,6 +144,7 @@ pub fn run(config: &Config, Options { command, remote }: Options, json: bool) ->
                     .map(|moment| describe(config, moment))
                     .chain([summary])
                     .chain(short)
+                    .chain(unchecked(reply).map(|what| format!("Not checked: {what}")))
                     .collect())
             })
         }

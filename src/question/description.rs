@@ -78,12 +78,18 @@ fn colours(keys: &[&str], noun: usize, kind: Kind) -> Vec<Colour> {
     keys.iter().enumerate().filter_map(colour).collect()
 }
 
-/// How many are meant at once: "two men", "a group", "people together".
-fn together(keys: &[&str]) -> Option<u8> {
-    let counted = (0..keys.len()).find_map(|at| {
-        let names_some =
-            keys[at + 1..].iter().take(3).any(|key| kind_of(key).is_some_and(|kind| kind != Kind::Object));
-        number(keys[at]).filter(|number| (2.0..100.0).contains(number) && names_some)
+/// Whether one of `phrases` ends where the word `at` begins.
+fn follows(keys: &[&str], at: usize, phrases: &str) -> bool {
+    (at.saturating_sub(2)..at).any(|from| phrase_at(&keys[from..at], phrases) == Some(at - from))
+}
+
+/// How many of the `kind` are meant at once: "two men", "more than 3 cars", "a group", "people together".
+fn together(keys: &[&str], kind: Option<Kind>) -> Option<u8> {
+    let counted = (0..keys.len()).filter(|at| !follows(keys, *at, known::AT_MOST)).find_map(|at| {
+        let named = keys[at + 1..].iter().take(3).find_map(|key| kind_of(key));
+        let least = number(keys[at])? + f32::from(follows(keys, at, known::MORE_THAN));
+        ((2.0..100.0).contains(&least) && named == kind && kind.is_some_and(|kind| kind != Kind::Object))
+            .then_some(least)
     });
     let implied = || {
         known::GROUPS
@@ -93,21 +99,23 @@ fn together(keys: &[&str]) -> Option<u8> {
     counted.map(|number| number as u8).or_else(|| implied().map(|(_, least)| *least))
 }
 
+/// Whether `keys` start with a movement.
+fn has_way(keys: &[&str]) -> bool {
+    MOVEMENTS.iter().any(|(phrases, movement)| movement.is_some() && phrase_at(keys, phrases).is_some())
+}
+
 /// Whether the words after a plain verb of moving are more than a way.
 fn goes_on(keys: &[&str]) -> bool {
-    let is_way = |at: usize| {
-        MOVEMENTS
-            .iter()
-            .any(|(phrases, movement)| movement.is_some() && phrase_at(&keys[at..], phrases).is_some())
-    };
-    !keys.iter().all(|key| is_one_of(key, known::IDLE)) && !(0..keys.len()).any(is_way)
+    !keys.iter().all(|key| is_one_of(key, known::IDLE)) && !(0..keys.len()).any(|at| has_way(&keys[at..]))
 }
 
 /// `in_zone` says that a zone's name has been taken out of `text`, so that going in is entering that zone.
 pub fn describe(text: &str, in_zone: bool) -> Description {
     let mut words = words::split(text);
     let (mut asked, mut unchecked) = (Asked::default(), Vec::new());
-    let found = (0..words.len()).find_map(|at| Some((at, lasting(&keys(&words)[at..])?)));
+    let found = (0..words.len())
+        .filter(|at| !follows(&keys(&words), *at, "no|not"))
+        .find_map(|at| Some((at, lasting(&keys(&words)[at..])?)));
     if let Some((at, (length, seconds))) = found {
         words.drain(at..at + length);
         asked.longer_than_s = Some(seconds);
@@ -118,17 +126,44 @@ pub fn describe(text: &str, in_zone: bool) -> Description {
     // What follows a denial must not be searched for as if it were wanted.
     let denies = |at: &usize| {
         phrase_at(&keys[*at..], known::DENIALS).is_some()
-            && phrase_at(&keys[*at..], known::NOT_DENIALS).is_none()
+            && (at.saturating_sub(1)..=*at).all(|from| phrase_at(&keys[from..], known::NOT_DENIALS).is_none())
     };
-    let end = (1..keys.len()).find(denies).unwrap_or(keys.len());
+    let mut end = (0..keys.len()).find(denies).unwrap_or(keys.len());
     if end < keys.len() {
         unchecked.push(format!("\"{}\": what is absent cannot be searched for", quote(end, keys.len())));
     }
+    let is_or =
+        |at: &usize| is_one_of(keys[*at], "or|oder|ou") && phrase_at(&keys[*at..], "or more/so").is_none();
+    if let Some(or) = (1..end).find(is_or) {
+        unchecked.push(format!(
+            "\"{}\": alternatives are not checked one by one, so ask for each",
+            quote(or, end)
+        ));
+        // All the movements that are read must hold, and those of two alternatives seldom can.
+        end = if (0..or).any(|at| has_way(&keys[at..or])) { or } else { end };
+    }
     let keys = &keys[..end];
+    let compares = |at: &usize| {
+        let counts = follows(keys, at + 1, known::MORE_THAN)
+            && keys.get(at + 1).is_some_and(|key| number(key).is_some());
+        keys[*at] == "than" && !counts
+    };
+    if let Some(than) = (1..end).find(compares) {
+        unchecked.push(format!("\"{}\": comparisons are not checked", quote(than - 1, end)));
+    }
 
     let noun = keys.iter().enumerate().find_map(|(at, key)| Some((at, kind_of(key)?)));
     let groups = || keys.iter().any(|key| is_one_of(key, "group|crowd|queue|couple")).then_some(Kind::Person);
-    (asked.kind, asked.together) = (noun.map(|(_, kind)| kind).or_else(groups), together(keys));
+    asked.kind = noun.map(|(_, kind)| kind).or_else(groups);
+    asked.together = together(keys, asked.kind);
+    let adds_a_kind = |at: &usize| {
+        let named = keys[at + 1..].iter().take(2).find_map(|key| kind_of(key));
+        keys[*at] == "and" && named.is_some_and(|kind| kind != Kind::Object) && named != asked.kind
+    };
+    if let Some(and) = (0..end).find(adds_a_kind) {
+        unchecked
+            .push(format!("\"{}\": only the first kind of subject is followed and counted", quote(and, end)));
+    }
     asked.colours = noun.map(|(at, kind)| colours(keys, at, kind)).unwrap_or_default();
     let says = |phrases: &str| (0..keys.len()).find_map(|at| Some(at..at + phrase_at(&keys[at..], phrases)?));
     asked.unattended =

@@ -57,12 +57,72 @@ fn what_cannot_be_checked_is_said_and_a_denial_is_not_searched_for() {
     assert!(describe("a woman walking left", false).unchecked.is_empty());
 }
 
+/// All that an answer would say that it has not checked.
+fn notes(question: &str) -> String {
+    let Reading { subject, unchecked, .. } = read(question, Time::ZERO, &TimeZone::UTC).unwrap();
+    [unchecked, describe(&subject, false).unchecked].concat().join("; ")
+}
+
+#[test]
+fn a_question_that_asks_for_more_than_when_is_told_what_it_does_not_get() {
+    for (question, words, look) in [
+        ("Why did the van stop?", "no reason", "a van"),
+        ("who entered yesterday?", "nobody is identified", "a person"),
+        ("can you tell me which van left?", "nothing is named", "van left"),
+        ("what colour was the van?", "nothing is named", "a van"),
+        ("where is the dog", "no place", "a dog"),
+        ("how long was the van here?", "no length", "a van"),
+        ("how many times did a van stop", "not counted", "a van"),
+        ("wie viele Leute?", "only in English", "wie viele Leute"),
+        ("when was the last time a dog came by", "order of time", "a dog"),
+        ("the first van today", "order of time", "the first van"),
+        ("no people", "what is absent", ""),
+        ("when was nobody at the desk?", "what is absent", ""),
+        ("a van that didn't stop", "what is absent", "a van that"),
+        ("a van for no longer than 10 seconds", "what is absent", "a van for"),
+        ("a van or a dog", "alternatives", "a van or a dog"),
+        ("a man enters or leaves", "alternatives", "a man"),
+        ("how many people and cars", "first kind", "people and cars"),
+        ("were there more vans than cars?", "comparisons", "more vans than cars"),
+        ("a van for less than 10 seconds", "comparisons", "a van for less than 10 seconds"),
+        ("exactly two dogs", "upper limit", "exactly two dogs"),
+        ("the same man twice", "not compared", "the same man twice"),
+        ("did everyone wear a helmet?", "exception", "everyone wear a helmet"),
+    ] {
+        assert!(notes(question).contains(words), "{question}: {}", notes(question));
+        assert_eq!(understood(question).1, look, "{question}");
+    }
+    for question in [
+        "what time did a van come by?",
+        "how many people went in?",
+        "a man who is walking left",
+        "a bag with nobody near it",
+        "more than 2 people",
+        "two or more people",
+        "a van in the last hour",
+        "a sign with \"why not\"",
+    ] {
+        assert_eq!(notes(question), "", "{question}");
+    }
+}
+
+#[test]
+fn a_number_is_the_least_of_the_subject_s_own_kind() {
+    let least = |question| understood(question).0["together"].as_u64();
+    assert_eq!(
+        ["more than 2 people", "at least 2 people", "more than one van"].map(least),
+        [3, 2, 2].map(Some)
+    );
+    assert_eq!(["fewer than 3 people", "up to 3 vans", "a man between two cars"].map(least), [None; 3]);
+}
+
 #[test]
 fn only_how_many_subjects_asks_for_a_count() {
     let counts = |text| read(text, Time::ZERO, &TimeZone::UTC).unwrap().how_many;
     assert_eq!(
-        ["How many vans?", "count the dogs", "a van", "a sign with \"how many\""].map(counts),
-        [true, true, false, false]
+        ["How many vans?", "count the dogs", "the number of vans", "a van", "a sign with \"how many\""]
+            .map(counts),
+        [true, true, true, false, false]
     );
 }
 
@@ -75,6 +135,8 @@ fn a_name_selects_its_camera_or_zone_only_where_a_place_is_meant() {
         ("someone enters the door zone", "", "door", "someone enters"),
         ("a dog in the back yard or the gate", "Back-Yard gate", "", "a dog"),
         ("a dog on camera gate", "gate", "", "a dog"),
+        ("at the gate, a dog", "gate", "", "a dog"),
+        ("a dog not at the gate", "", "", "a dog not at the gate"),
         ("a white van", "", "", "a white van"),
         ("someone at the till", "", "", "someone at the till"),
         ("someone at the \"gate\"", "", "", "someone at the \"gate\""),

@@ -84,7 +84,9 @@ pub struct Language {
 pub const ENGLISH: &Language = &Language {
     openings: "when|when's|what time|at what time|did|does|was|were|is|are|has|have|there|you seen|you see|\
                can you|could you|please|show me|tell me|find|find me|search for|look for|any|every time|\
-               all the times|how often|how many times|how many|count|count the|the last time|what happened|if|whether",
+               all the times|how often|how many times|how many|count|count the|the last time|what happened|if|whether|\
+               why|how come|how|how long|for how long|how much time|how fast|how old|where|where's|what|what's|which|\
+               whose|what colour|what color|what kind of|what type of|number of|the number of",
     closings: "come by|came by|come past|stop by|show up|showed up|turn up|appear|appeared|arrive|arrived|\
                here|there|been|seen|visible|at all|please|?",
     common: "with|someone|anyone|person|man|woman|car",

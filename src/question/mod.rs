@@ -6,6 +6,7 @@ mod calendar;
 mod description;
 #[cfg(test)]
 mod description_tests;
+mod forms;
 mod lexicon;
 mod phrases;
 mod places;
@@ -30,6 +31,8 @@ pub struct Reading {
     pub range: Span<Wall>,
     /// It asks for a count.
     pub how_many: bool,
+    /// What it asks that no answer says, in words for the person who asked.
+    pub unchecked: Vec<String>,
 }
 
 /// Fails only for a time that is clearly meant as one and does not exist, such as 30 February.
@@ -43,10 +46,15 @@ pub fn read(text: &str, now: Time<Wall>, zone: &TimeZone) -> Result<Reading, Str
         found.iter().flat_map(|phrase| &tokens[phrase.tokens.clone()]).any(|t| t.words.contains(&word))
     };
     let left = words.iter().enumerate().filter(|(index, _)| !in_a_phrase(*index)).map(|(_, word)| word);
-    let (left, keys) = (Vec::from_iter(left), description::keys(&words));
-    let how_many = keys.windows(2).any(|pair| pair == ["how", "many"]) && !keys.contains(&"times")
-        || keys.starts_with(&["count"]);
-    Ok(Reading { subject: subject(&left, language), range, how_many })
+    let left = Vec::from_iter(left);
+    let keys: Vec<&str> = left.iter().map(|word| if word.quoted { "" } else { &word.key[..] }).collect();
+    let (subject, opening) = subject(&left, &keys, language);
+    Ok(Reading {
+        subject,
+        range,
+        how_many: forms::counts(&keys),
+        unchecked: forms::unanswered(&keys, opening),
+    })
 }
 
 /// The length of the longest of `phrases` that `matches`, in words.
@@ -56,10 +64,10 @@ fn longest(phrases: [&'static str; 2], matches: impl Fn(&[&str]) -> bool) -> usi
     split.filter(|phrase| matches(phrase)).map(|phrase| phrase.len()).max().unwrap_or(0)
 }
 
-/// The encoder was trained on captions, so a question is cut down to what a caption would say.
-fn subject(words: &[&Word], language: &Language) -> String {
+/// The encoder was trained on captions, so a question is cut down to what a caption would say. Also gives the
+/// number of words that open the question.
+fn subject(words: &[&Word], keys: &[&str], language: &Language) -> (String, usize) {
     let english = lexicon::ENGLISH;
-    let keys: Vec<&str> = words.iter().map(|word| if word.quoted { "" } else { &word.key[..] }).collect();
     let (mut first, mut end) = (0, words.len());
     while let length @ 1.. = longest([language.openings, english.openings], |p| keys[first..].starts_with(p))
     {
@@ -83,5 +91,5 @@ fn subject(words: &[&Word], language: &Language) -> String {
         _ => words[index].text,
     };
     let text = (first..end).map(plain).collect::<Vec<_>>().join(" ");
-    text.trim_matches(|c: char| c.is_whitespace() || "?!.,;:¿¡？！。".contains(c)).to_owned()
+    (text.trim_matches(|c: char| c.is_whitespace() || "?!.,;:¿¡？！。".contains(c)).to_owned(), first)
 }

@@ -1,5 +1,7 @@
 //! Finds the names of cameras and zones in a question.
 
+use std::collections::BTreeSet;
+
 use super::description::keys;
 use super::vocabulary::phrase_at;
 use super::words;
@@ -9,6 +11,8 @@ use crate::name::Name;
 const BEFORE: &str = "at/in/on/by/near/from/into/inside/through/enter/leave/left/exit/cross|out of";
 /// These go with the name. The others say how the subject moves, and stay.
 const SILENT: &str = "at/on/by/near";
+/// After one of these, the place is where not to look.
+const ELSEWHERE: &str = "not|never|except|but|than|apart";
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Places {
@@ -51,7 +55,8 @@ impl Places {
             Some(length + phrase_at(&keys[at + length..], "camera|zone").unwrap_or(0))
         };
         while at < keys.len() {
-            let lead = phrase_at(&keys[at..], BEFORE).filter(|_| at > 0);
+            let before = &keys[at.saturating_sub(1)..at];
+            let lead = phrase_at(&keys[at..], BEFORE).filter(|_| phrase_at(before, ELSEWHERE).is_none());
             let Some((lead, length)) = lead.and_then(|lead| Some((lead, place(at + lead, &mut named)?)))
             else {
                 kept.push(words[at].text);
@@ -59,7 +64,7 @@ impl Places {
                 continue;
             };
             if phrase_at(&keys[at..], SILENT).is_none()
-                && (keys[at] != "in" || phrase_at(&keys[at - 1..], "go/went/gone/come/came").is_some())
+                && (keys[at] != "in" || phrase_at(before, "go/went/gone/come/came").is_some())
             {
                 kept.extend(words[at..at + lead].iter().map(|word| word.text));
                 kept.extend(Some("the place").filter(|_| named.zones.is_empty()));
@@ -71,5 +76,13 @@ impl Places {
             }
         }
         (named, kept.join(" "))
+    }
+
+    /// The names that `text` spells, whether or not they select anything.
+    pub fn spelled_in(&self, text: &str) -> BTreeSet<&Name> {
+        let words = words::split(text);
+        let keys = keys(&words);
+        let names = self.cameras.iter().chain(&self.zones);
+        names.filter(|name| (0..keys.len()).any(|at| spells(&keys[at..], name).is_some())).collect()
     }
 }

@@ -152,13 +152,26 @@ pub const HANDLINGS: [(&str, Handling); 2] = [
 
 pub const UNATTENDED: &str = "unattended|abandoned|left|forgotten|with nobody/no-one|with no one";
 pub const DESCRIBING: &str = "wearing|dressed|carrying|holding|pushing|pulling|towing|with a/an|in a/an";
-pub const DENIALS: &str = "without|with no|not|never|except";
-pub const NOT_DENIALS: &str = "not moving|with no one";
+pub const DENIALS: &str = "without|with no|no|not|never|except|nobody|no-one|nothing|neither|other than|apart from|\
+                           instead of|isn't|aren't|wasn't|weren't|doesn't|don't|didn't|hasn't|haven't|\
+                           ohne|kein|keine|nicht|niemand|sans|aucun|aucune|sin|nadie";
+pub const NOT_DENIALS: &str = "not moving|with no one|with nobody/no-one";
 
-pub const UNCHECKED: [(&str, &str); 3] = [
+/// Before a number of subjects.
+pub const MORE_THAN: &str = "more than|over";
+pub const AT_MOST: &str = "fewer/less than|at most|up to|under";
+
+pub const UNCHECKED: [(&str, &str); 7] = [
     ("then|after|before|followed by", "the order of events is not checked"),
     ("on/at the left/right", "a place in the picture is checked only as a zone"),
     ("slowly|quickly|fast|speeding", "speed is not checked"),
+    ("the first/last/latest/earliest|most recent/recently", super::forms::BEST_FIRST),
+    (
+        "the most/fewest/same|busiest|longest|shortest|tallest|biggest|largest|smallest|fastest|different|again|twice",
+        "moments and subjects are not compared with each other",
+    ),
+    ("at most|for under|exactly|only|alone", "no upper limit is checked"),
+    ("everyone|everybody|always", "examples are found, and not whether there is an exception"),
 ];
 
 /// Whether `key` is `word`, or a regular form of it.

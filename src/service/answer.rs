@@ -330,7 +330,7 @@ impl Answer {
         self.truncated |= self.moments.len() > limit;
         self.moments.truncate(limit);
         self.status = AnswerStatus::of(!self.moments.is_empty(), &self.coverage);
-        self.complete = self.gaps.is_empty() && !self.coverage.is_empty();
+        self.complete = self.gaps.is_empty() && !self.coverage.is_empty() && !self.truncated;
     }
 
     pub fn failed(self, problem: Problem) -> Self {

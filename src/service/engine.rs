@@ -12,11 +12,11 @@ use super::inquiry::{Inquiry, Target};
 use super::request::Request;
 use super::subjects::Sought;
 use crate::config::Config;
-use crate::grounding::subjects::Appearance;
+use crate::grounding::subjects::{Appearance, Asked, Movement};
 use crate::grounding::{Query, Wanted};
 use crate::model::{Choice, Head, Identity, SubjectHead, Text, TooManyTokens};
 use crate::name::Name;
-use crate::question::{self, Description, Places, Reading};
+use crate::question::{Description, Places, Reading};
 use crate::store::Space;
 use crate::time::{Span, Time, Wall};
 
@@ -119,7 +119,7 @@ impl Engine {
         if is_taught && !counts && asked.longer_than_s.is_none() {
             return Ok(None);
         }
-        searched.unchecked = unchecked;
+        searched.unchecked.extend(unchecked);
         if self.subject_head.is_none() {
             let lost = counts || asked.needs_paths() || asked.longer_than_s.is_some();
             let why =
@@ -164,6 +164,7 @@ impl Engine {
             in_zones: request.zones.iter().flatten().next().is_some()
                 || !searched.understood.zones.is_empty(),
             counted: None,
+            outshone: Vec::new(),
             started: Instant::now(),
             answer: Answer { searched: Some(searched), ..self.blank(id, &request.text) },
         }
@@ -177,30 +178,23 @@ impl Engine {
         (now, places): (Option<Time<Wall>>, &Places),
         method: Method,
     ) -> Result<Inquiry<'_>, Problem> {
-        let (started, Reading { subject, range, how_many }) =
-            (Instant::now(), request.read(now, &self.time_zone)?);
+        let (started, reading) = (Instant::now(), request.read(now, &self.time_zone)?);
+        let Reading { ref subject, range, how_many, .. } = reading;
         let (query, mut searched) =
-            (self.query(&subject, method)?, self.searched(subject.clone(), range, now.is_some()));
-        let mut description = Description::default();
-        if request.verbatim != Some(true) {
-            let (Places { cameras, zones }, text) = places.named_in(&subject);
-            description = question::describe(
-                &text,
-                !zones.is_empty() || request.zones.iter().flatten().next().is_some(),
-            );
-            // The request's own lists stand.
-            let unless = |given: &Option<Vec<String>>, named| {
-                if given.iter().flatten().next().is_some() { Vec::new() } else { named }
-            };
-            (searched.understood.cameras, searched.understood.zones) =
-                (unless(&request.cameras, cameras), unless(&request.zones, zones));
+            (self.query(subject, method)?, self.searched(subject.clone(), range, now.is_some()));
+        let (description, Places { cameras, zones }, unchecked) = request.understand(&reading, places);
+        (searched.understood.cameras, searched.understood.zones, searched.unchecked) =
+            (cameras, zones, unchecked);
+        let counts = how_many && description.asked.kind.is_some();
+        if how_many {
+            searched.unchecked.extend(uncounted(&description.asked).map(Into::into));
         }
         let sought = if method == Method::Head {
-            self.sought(description, &query, how_many, &mut searched)?
+            self.sought(description, &query, counts, &mut searched)?
         } else {
             None
         };
-        let counted = (how_many && sought.is_some()).then(BTreeSet::new);
+        let counted = (counts && sought.is_some()).then(BTreeSet::new);
         Ok(Inquiry {
             counted,
             started,
@@ -225,6 +219,19 @@ impl Engine {
             self.searched(format!("like {like}"), range, true),
             range,
         ))
+    }
+}
+
+/// What a count of such subjects leaves out.
+fn uncounted(asked: &Asked) -> Option<&'static str> {
+    if asked.kind.is_none() {
+        Some("the count: only people, vehicles, animals and bags are counted")
+    } else if asked.movements.iter().all(|movement| *movement == Movement::StaysStill) {
+        Some(
+            "the count is of all who came and went, and not of those there at one time: what never moves is left out",
+        )
+    } else {
+        None
     }
 }
 

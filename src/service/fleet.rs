@@ -85,6 +85,23 @@ impl FleetAnswer {
                         theirs.filter(|what| !unchecked.contains(what)).cloned(),
                     ));
                 }
+                // A name selects a camera or a zone only on the devices that have one of that name.
+                let names_a_place = |device: &Answered| {
+                    let mut understood = device.searched.iter().map(|searched| &searched.understood);
+                    understood
+                        .any(|understood| !understood.cameras.is_empty() || !understood.zones.is_empty())
+                };
+                let (naming, lacking): (Vec<_>, Vec<_>) =
+                    devices.iter().partition(|device| names_a_place(device));
+                if let Some(searched) =
+                    all.searched.as_mut().filter(|_| !naming.is_empty() && !lacking.is_empty())
+                {
+                    let lacking =
+                        Vec::from_iter(lacking.iter().map(|device| device.device.as_str())).join(", ");
+                    searched
+                        .unchecked
+                        .push(format!("{lacking}: the place, as no camera or zone there has its name"));
+                }
                 // A device that lacks the camera or zone asked for has missed nothing.
                 unanswered
                     .retain(|silent| !matches!(silent.error.code, Code::UnknownCamera | Code::UnknownZone));
@@ -133,9 +150,29 @@ mod tests {
             merged([("a", answer(&[0.7, 0.5])), ("b", answer(&[0.9])), ("c", refusal(Code::UnknownCamera))]);
         assert_eq!([&all["moments"][0]["device"], &all["moments"][1]["device"]], ["b", "a"]);
         assert!(
-            all["truncated"] == true && all["complete"] == true && all["unanswered"] == json!([]),
+            all["truncated"] == true && all["complete"] == false && all["unanswered"] == json!([]),
             "{all}"
         );
+        assert_eq!(merged([("a", answer(&[0.7])), ("c", refusal(Code::UnknownCamera))])["complete"], true);
+    }
+
+    #[test]
+    fn one_device_s_unfinished_search_makes_no_match_incomplete() {
+        let unfinished = answer(&[]).map(|answer| Answer { truncated: true, ..answer });
+        let all = merged([("a", answer(&[])), ("b", unfinished)]);
+        assert!(all["status"] == "no_match" && all["truncated"] == true && all["complete"] == false, "{all}");
+    }
+
+    #[test]
+    fn a_device_that_lacks_the_place_in_the_question_is_named() {
+        let having = |cameras: &[&str]| {
+            let searched = json!({"text": "a dog in the lobby", "since": null, "until": null, "understood": {"cameras": cameras}});
+            answer(&[]).map(|answer| Answer { searched: serde_json::from_value(searched).unwrap(), ..answer })
+        };
+        let unchecked =
+            |b| merged([("a", having(&["lobby"])), ("b", having(b))])["searched"]["unchecked"].clone();
+        assert!(unchecked(&[])[0].as_str().unwrap().starts_with("b: the place"));
+        assert_eq!(unchecked(&["lobby"]), json!([]));
     }
 
     #[test]

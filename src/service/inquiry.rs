@@ -13,6 +13,8 @@ use crate::grounding::{self, Candidate, Found, Query, Wanted};
 use crate::store::SubjectId;
 use crate::time::{Span, TICK, Wall};
 
+const MOST_POINTED_TO: usize = 3;
+
 pub(super) enum Target {
     /// With what to seek among subjects, unless the picture alone is to answer.
     Text(Method, Query, Option<Sought>),
@@ -30,6 +32,8 @@ pub(super) struct Inquiry<'a> {
     pub in_zones: bool,
     /// The subjects that match so far, if they are to be counted.
     pub counted: Option<BTreeSet<SubjectId>>,
+    /// What would match in a shorter range.
+    pub outshone: Vec<Moment>,
     pub started: Instant,
     pub answer: Answer,
 }
@@ -91,6 +95,7 @@ impl Inquiry<'_> {
             .filter(|found| self.keeps_all || found.confidence >= wanted.min_confidence);
         let (coverage, gaps) = footage.account();
         self.answer.moments.extend(matches);
+        self.outshone.extend(spotted.outshone);
         self.answer.coverage.extend(coverage);
         self.answer.gaps.extend(gaps);
         self.answer.truncated |= spotted.cut_short;
@@ -113,7 +118,7 @@ impl Inquiry<'_> {
         if spotted.is_colourless {
             self.unchecked(format!("{}: colours, where the picture has none", footage.camera));
         }
-        if self.counted.is_some() && spotted.cut_short {
+        if self.counted.is_some() && spotted.is_count_short {
             self.unchecked(format!("{}: there are too many subjects to count them all", footage.camera));
         }
         Ok(())
@@ -128,7 +133,40 @@ impl Inquiry<'_> {
         self.answer.gaps.extend(gaps);
     }
 
-    pub fn finish(self) -> Answer {
+    /// Says where a shorter range would find what this one does not.
+    fn point_to_the_outshone(&mut self) {
+        let is_listed = |Moment { stretch, .. }: &Moment| {
+            let mut listed =
+                self.answer.moments.iter().filter(|found| found.confidence >= self.wanted.min_confidence);
+            listed.any(|found| {
+                found.stretch.camera == stretch.camera
+                    && found.stretch.span().within(stretch.span()).is_some()
+            })
+        };
+        let mut left =
+            Vec::from_iter(std::mem::take(&mut self.outshone).into_iter().filter(|found| !is_listed(found)));
+        left.sort_by(|a, b| b.confidence.total_cmp(&a.confidence));
+        self.answer.truncated |= !left.is_empty();
+        for Moment { stretch, .. } in left.iter().take(MOST_POINTED_TO) {
+            let time = stretch.start_s.map_or_else(
+                || {
+                    stretch
+                        .start
+                        .to_zoned_datetime(self.engine.time_zone.clone())
+                        .strftime("%F %T %Z")
+                        .to_string()
+                },
+                |offset| format!("{offset:.0} s"),
+            );
+            self.unchecked(format!(
+                "{}: what is seen at {time}, which matches only in a shorter range",
+                stretch.camera
+            ));
+        }
+    }
+
+    pub fn finish(mut self) -> Answer {
+        self.point_to_the_outshone();
         let mut answer = self.answer;
         let mut found = std::mem::take(&mut answer.moments);
         found.sort_by(|a, b| b.confidence.total_cmp(&a.confidence));

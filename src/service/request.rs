@@ -1,5 +1,7 @@
 //! The one request type, and how it is read from a payload.
 
+use std::collections::BTreeSet;
+
 use jiff::tz::TimeZone;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -7,7 +9,7 @@ use serde_json::Value;
 
 use super::answer::{Code, Problem, Understood};
 use crate::name::{Name, excerpt};
-use crate::question::{self, Reading};
+use crate::question::{self, Description, Places, Reading};
 use crate::store::SubjectId;
 use crate::time::{self, Span, Time, Wall};
 
@@ -190,6 +192,11 @@ impl Request {
     pub fn range(&self, now: Time<Wall>) -> Result<Span<Wall>, Problem> {
         let start = time("since", &self.since, now)?.unwrap_or(Time::MIN);
         let end = time("until", &self.until, now)?.unwrap_or(Time::MAX);
+        if start == Time::MAX || end == Time::MIN {
+            let message =
+                "the range lies outside the years 1678 to 2261, which are all that footage can have";
+            return Err(Problem::new(Code::InvalidTime, message));
+        }
         if start >= end {
             return Err(Problem::new(Code::InvalidTime, "since must be before until"));
         }
@@ -199,23 +206,61 @@ impl Request {
     /// What to look for, and when. With no `now`, the footage has no date, and all of it is searched.
     pub fn read(&self, now: Option<Time<Wall>>, zone: &TimeZone) -> Result<Reading, Problem> {
         self.check()?;
-        let Reading { subject, range, how_many } = match self.verbatim {
-            Some(true) => Reading { subject: self.text.trim().into(), range: Span::ALWAYS, how_many: false },
+        let reading = match self.verbatim {
+            Some(true) => Reading {
+                subject: self.text.trim().into(),
+                range: Span::ALWAYS,
+                how_many: false,
+                unchecked: Vec::new(),
+            },
             _ => question::read(&self.text, now.unwrap_or_else(time::now), zone)
                 .map_err(|error| Problem::new(Code::InvalidTime, error))?,
         };
-        if subject.is_empty() {
+        if reading.subject.is_empty() {
             let message = "the question does not say what to look for: describe what would be seen";
             return Err(Problem::new(Code::EmptyQuery, message));
         }
         let range = match now {
-            Some(now) => range.within(self.range(now)?).ok_or(Problem::new(
+            Some(now) => reading.range.within(self.range(now)?).ok_or(Problem::new(
                 Code::InvalidTime,
                 "the time in the question lies outside since and until",
             ))?,
             None => Span::ALWAYS,
         };
-        Ok(Reading { subject, range, how_many })
+        Ok(Reading { range, ..reading })
+    }
+
+    /// What its `reading` asks of subjects, those of `places` that it selects, and what no search will answer.
+    pub(super) fn understand(
+        &self,
+        reading: &Reading,
+        places: &Places,
+    ) -> (Description, Places, Vec<String>) {
+        if self.verbatim == Some(true) {
+            return Default::default();
+        }
+        let ((mut named, text), mut notes) = (places.named_in(&reading.subject), reading.unchecked.clone());
+        let in_zone = !named.zones.is_empty() || self.zones.iter().flatten().next().is_some();
+        for (named, given) in [(&mut named.cameras, &self.cameras), (&mut named.zones, &self.zones)] {
+            // The request's own lists stand.
+            let Some(given) = given.as_ref().filter(|given| !given.is_empty()) else { continue };
+            let names = Vec::from_iter(named.drain(..).map(|name| name.to_string()));
+            if !names.is_empty() && BTreeSet::from_iter(&names) != BTreeSet::from_iter(given) {
+                notes.push(format!(
+                    "\"{}\": the request itself chose {}",
+                    names.join(", "),
+                    given.join(", ")
+                ));
+            }
+        }
+        let chosen = Vec::from_iter([&self.cameras, &self.zones].into_iter().flatten().flatten());
+        let spelled =
+            places.spelled_in(&text).into_iter().filter(|name| !chosen.contains(&&name.to_string()));
+        notes
+            .extend(spelled.map(|name| {
+                format!("\"{name}\": it was read as a description, and not as a camera or zone")
+            }));
+        (question::describe(&text, in_zone), named, notes)
     }
 
     /// Fails once the request has expired. A span, such as `30s`, counts from when it was `received`.
@@ -274,6 +319,8 @@ mod tests {
             (&[b'x'; MOST_PAYLOAD_BYTES + 1], Code::PayloadTooLarge, "16385 bytes"),
             (br#"{"text": "a", "since": "soon"}"#, Code::InvalidTime, "since: \"soon\""),
             (br#"{"text": "a", "since": "1m", "until": "2m"}"#, Code::InvalidTime, "before"),
+            (br#"{"text": "a", "since": "9000-01-01T00:00:00Z"}"#, Code::InvalidTime, "outside the years"),
+            (br#"{"text": "a", "until": "1500-01-01T00:00:00Z"}"#, Code::InvalidTime, "outside the years"),
             (br#"{"text": "a car yesterday", "since": "0s"}"#, Code::InvalidTime, "outside since"),
             (b"what happened today?", Code::EmptyQuery, "what to look for"),
         ] {

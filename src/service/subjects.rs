@@ -27,7 +27,11 @@ pub(super) struct Sought {
 pub(super) struct Spotted {
     pub moments: Vec<Moment>,
     pub matching: Vec<SubjectId>,
+    /// Footage or subjects were left unread.
     pub cut_short: bool,
+    pub is_count_short: bool,
+    /// What would match in a shorter range, and is not among the moments. The best first.
+    pub outshone: Vec<Moment>,
     /// Subjects were not followed in some of the footage.
     pub is_partial: bool,
     /// How many subjects that moved have no crop, and whether any has no colours.
@@ -41,6 +45,10 @@ fn ticks_of(frames: &[Frame], span: Span<Wall>) -> Interval {
         tick as f64 + (time - frames[tick].span.start) as f64 / frames[tick].span.length() as f64
     };
     Interval { start: position(span.start), end: position(span.end) }
+}
+
+fn proposal(footage: &Footage, &Candidate { run, span, confidence }: &Candidate) -> Proposal {
+    Proposal { run, interval: ticks_of(&footage.runs[run], span), confidence: confidence as f32 }
 }
 
 /// The trail with what its crops say to `sought`.
@@ -91,18 +99,13 @@ impl Sought {
         subjects: &Subjects,
         found: Found,
     ) -> Evidence {
-        let proposal = |&Candidate { run, span, confidence }: &Candidate| Proposal {
-            run,
-            interval: ticks_of(&footage.runs[run], span),
-            confidence: confidence as f32,
-        };
         let look = head.probes.sought(self.asked.kind, &self.words, &self.look);
         Evidence {
             asked: self.asked.clone(),
             specificity: head.probes.specificity(&self.look, self.asked.kind),
             unsettled: subjects.unsettled.clone(),
             trails: subjects.stays.iter().map(|stay| glimpsed(head, &look, footage, stay)).collect(),
-            proposals: found.candidates.iter().map(proposal).collect(),
+            proposals: found.candidates.iter().map(|found| proposal(footage, found)).collect(),
             curves: found.curves,
         }
         .with_doubts()
@@ -114,8 +117,9 @@ impl Sought {
         let Subjects { stays, unfollowed, .. } = &subjects;
         // Where no subject could have been seen, the picture has the last word.
         let is_alone =
-            |candidate: &mut Candidate| unfollowed.iter().any(|span| span.within(candidate.span).is_some());
-        let alone = Vec::from_iter(found.candidates.extract_if(.., is_alone));
+            |candidate: &Candidate| unfollowed.iter().any(|span| span.within(candidate.span).is_some());
+        let alone = Vec::from_iter(found.candidates.extract_if(.., |candidate| is_alone(candidate)));
+        let mut outshone = std::mem::take(&mut found.outshone);
         let pictures_cut_short = found.cut_short && !self.asked.needs_paths();
         let evidence = self.evidence(head, footage, &subjects, found);
         let answered = subjects::answer(&evidence, &head.weights, wanted);
@@ -126,7 +130,13 @@ impl Sought {
         let lasts = |candidate: &Candidate| {
             self.asked.longer_than_s.is_none_or(|least| seconds(candidate.span.length()) > least.into())
         };
+        outshone.retain(|candidate| {
+            let believed = || f64::from(subjects::believed(&evidence, &proposal(footage, candidate)));
+            lasts(candidate) && (is_alone(candidate) || believed() >= wanted.min_confidence)
+        });
         Spotted {
+            outshone: outshone.into_iter().filter_map(|candidate| moment(footage, candidate)).collect(),
+            is_count_short: answered.cut_short,
             moments: judged
                 .chain(alone.into_iter().filter(lasts).filter_map(|candidate| moment(footage, candidate)))
                 .collect(),
@@ -144,9 +154,10 @@ impl Sought {
 }
 
 impl Spotted {
-    pub fn in_pictures(footage: &Footage, Found { candidates, cut_short, .. }: Found) -> Self {
-        let moments = candidates.into_iter().filter_map(|candidate| moment(footage, candidate)).collect();
-        Self { moments, cut_short, ..Self::default() }
+    pub fn in_pictures(footage: &Footage, Found { candidates, cut_short, outshone, .. }: Found) -> Self {
+        let [moments, outshone] = [candidates, outshone]
+            .map(|found| found.into_iter().filter_map(|candidate| moment(footage, candidate)).collect());
+        Self { moments, outshone, cut_short, ..Self::default() }
     }
 
     /// A moment for each stay of a subject that has been portrayed.

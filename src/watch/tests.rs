@@ -14,6 +14,8 @@ static EMPTY: [i8; 2] = [0, 100];
 static DECOY: [i8; 2] = [120, 1];
 
 static UNLIKE: [i8; 2] = [20, 90];
+/// More like the query still, and the judge refuses it firmly.
+static REFUSED: [i8; 2] = [125, 2];
 
 fn span(ticks: Range<usize>) -> Span<Wall> {
     Span { start: Time::at(ticks.start as i64 * TICK), end: Time::at(ticks.end as i64 * TICK) }
@@ -98,7 +100,7 @@ fn a_busy_scene_of_other_things_costs_few_searches_and_hides_nothing() {
     let mut frames = run(0..1000, &[800..804, 990..992]);
     (0..800).step_by(7).for_each(|tick| frames[tick].codes = &UNLIKE);
     let searches = follow(&[frames[..800].to_vec()], 1, 0..1001).1;
-    assert!(searches <= 2, "{searches}");
+    assert!(searches <= 2 + 800 / 40, "one sweep every 20 s, and not {searches}");
     assert_eq!(ends(&follow(&[frames], 1, 0..1001).0), [(span(800..804), false), (span(990..992), false)]);
 }
 
@@ -160,6 +162,21 @@ fn a_zone_does_not_repeat_the_whole_picture_and_a_cooldown_counts_from_the_end()
 
 proptest! {
     #![proptest_config(crate::testing::seeded(32))]
+
+    #[test]
+    fn nothing_that_was_refused_hides_an_occurrence(
+        refused in prop::collection::vec(0_usize..1500, 1..40),
+        (start, length) in (100_usize..1400, 2_usize..30),
+        batch in 1_usize..50,
+    ) {
+        let event = start..start + length;
+        let mut frames = run(0..1600, std::slice::from_ref(&event));
+        refused.into_iter().filter(|tick| !event.contains(tick)).for_each(|tick| frames[tick].codes = &REFUSED);
+        let changes = follow(&[frames], batch, 0..1601).0;
+        prop_assert_eq!(changes.len(), 2);
+        prop_assert_eq!(changes[1].occurrence.span.start, span(event.clone()).start);
+        prop_assert!(changes[0].at - span(event).start <= 21 * SECOND);
+    }
 
     #[test]
     fn each_occurrence_starts_promptly_and_ends_once_however_the_footage_arrives(

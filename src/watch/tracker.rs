@@ -2,7 +2,7 @@
 //!
 //! Searching at every tick would cost more than encoding it. So a search runs at once only when the newest frame is
 //! more like the query than any recent one, and otherwise as a sweep, which makes an occurrence late but not missed.
-//! Frames that are no more like it than some which the judge has firmly refused get neither.
+//! Frames that are no more like it than some which the judge has firmly refused wait for the sweep.
 
 use std::collections::VecDeque;
 
@@ -24,7 +24,7 @@ const MARGIN: f32 = 0.003;
 /// With this share of the confidence needed, a moment is worth another look once it is half as long again.
 const PROMISING: f64 = 0.2;
 /// After a search that was far from promising, frames must beat its best by this much similarity for each factor of
-/// e that it fell short. That holds for as long as the longest search.
+/// e that it fell short, to be searched at once. That holds for as long as the longest search.
 const HEADROOM: f64 = 0.006;
 /// With this share of it, an occurrence goes on.
 const LASTING: f64 = 0.25;
@@ -87,7 +87,7 @@ pub struct Tracker {
     similarity: Option<f32>,
     /// The similarities of the recent frames that were in no occurrence.
     recent: VecDeque<(Time<Wall>, f32)>,
-    /// Until when frames of up to what similarity are not worth a search.
+    /// Until when frames of up to what similarity wait for the sweep.
     hopeless: (Time<Wall>, f32),
     open: Option<Open>,
     /// The footage broke off during an occurrence, which may still be there.
@@ -176,6 +176,13 @@ impl Tracker {
         Ok(())
     }
 
+    /// Goes past time that has no frames, once it has nothing left to say of those before.
+    pub fn skip_to(&mut self, time: Time<Wall>) {
+        if self.is_settled() {
+            self.cursor = self.cursor.max(time);
+        }
+    }
+
     /// Ends any occurrence where the footage seen ends.
     pub fn break_off(&mut self) {
         (self.similarity, self.changed_at) = (None, Time::MIN);
@@ -215,7 +222,7 @@ impl Tracker {
             self.similarity.filter(|_| frames.len() > 1 && frames[frames.len() - 2].is_held_in(&newest[0]));
         let similarity = *self.similarity.insert(held.unwrap_or_else(|| curve(newest, lens.look)[0]));
         let is_hopeless = now < self.hopeless.0 && similarity <= self.hopeless.1;
-        self.changed_at = if held.is_some() || is_hopeless { self.changed_at } else { now };
+        self.changed_at = if held.is_some() { self.changed_at } else { now };
         let waited = now - self.searched_at;
         let prompted = match &mut self.open {
             Some(open) => {

@@ -59,6 +59,19 @@ fn subjects_are_found_by_look_path_place_and_likeness_and_can_be_erased() {
     );
     assert!(counted["coverage"].as_array().unwrap().iter().all(|stretch| stretch["camera"] == "campus"));
 
+    let why =
+        client.ask(json!({"text": "why did a van stop at the shed?", "cameras": ["campus"]}).to_string());
+    let unchecked = why["searched"]["unchecked"].to_string();
+    assert!(
+        unchecked.contains("no reason") && unchecked.contains("the request itself chose campus"),
+        "{why}"
+    );
+    let lamps = client.ask("how many lamp posts are there?");
+    assert!(
+        lamps["count"].is_null() && lamps["searched"]["unchecked"].to_string().contains("the count"),
+        "{lamps}"
+    );
+
     let id = subject(&left)["id"].as_str().unwrap();
     let like = site.ok(&["ask", "--like", id]);
     assert!(subject(&like)["id"] == id && overlaps(&like["moments"][0], RED_LEFT), "{like}");

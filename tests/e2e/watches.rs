@@ -45,6 +45,8 @@ fn a_watch_fires_once_for_each_occurrence_and_says_when_it_is_blind() {
     let tried = site.ok(&["watch", "try", BALL, "--camera", "gate"]);
     assert_eq!(tried["count"], 2, "{tried}");
     assert_eq!(offsets(&tried["moments"][1]), offsets(&events[3]));
+    let named = client.call("try", json!({"text": format!("{BALL} at the lost camera going left")}));
+    assert!(named["count"] == 0 && named["unchecked"].to_string().contains("paths"), "{named}");
     let verdict = client.call("feedback", json!({"event_id": events[1]["event_id"], "verdict": "right"}));
     assert_eq!(verdict["status"], "ok", "{verdict}");
 
@@ -60,7 +62,9 @@ fn a_watch_fires_once_for_each_occurrence_and_says_when_it_is_blind() {
     client.wait_on("shop", "watch/typo/state", |state| state["error"]["code"] == "invalid_request");
 
     let entities = || client.retained("homeassistant/+/+/watch-cat/config").len();
-    site.ok(&["watch", "set", "cat", "a cat"]);
+    site.ok(&["watch", "set", "cat", "how many cats at the gate"]);
+    let cat = client.wait_on("shop", "watch/cat/state", |state| state["blind"] == json!([blind[0]]));
+    assert!(cat["unchecked"].to_string().contains("does not count"), "{cat}");
     wait_for("its entities", || (entities() == 3).then_some(()));
     site.ok(&["watch", "remove", "cat"]);
     wait_for("their removal", || (entities() == 0).then_some(()));
@@ -109,7 +113,7 @@ fn a_reload_leaves_no_gap_a_bad_one_changes_nothing_and_a_pause_outlives_a_resta
     let site = Site::new();
     let camera = |name: &str| {
         format!(
-            "[cameras.{name}]\npipeline = 'videotestsrc is-live=true pattern=blue ! video/x-raw,framerate=4/1'\n"
+            "[cameras.{name}]\npipeline = 'videotestsrc is-live=true pattern=checkers-8 ! video/x-raw,framerate=4/1'\n"
         )
     };
     let (_broker, client, _) = open_broker(&site, &(camera("kept") + &camera("gone")));

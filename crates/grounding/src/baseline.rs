@@ -31,5 +31,5 @@ pub fn baseline(runs: &[Vec<Frame>], query: &[f32]) -> Found {
         }
     }
     candidates.sort_by(|a, b| b.confidence.total_cmp(&a.confidence));
-    Found { candidates, cut_short: false, curves }
+    Found { candidates, cut_short: false, outshone: Vec::new(), curves }
 }

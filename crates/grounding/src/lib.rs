@@ -7,6 +7,8 @@ mod events;
 mod geometry;
 mod merge;
 mod modes;
+mod repeats;
+mod rest;
 mod scan;
 mod search;
 pub mod subjects;
@@ -22,7 +24,7 @@ pub use events::{Happening, Scene, events};
 pub use geometry::{COLLIDING_SHARE, GRID, Interval};
 pub use modes::{Grid, MARGIN, MOST_MODES, Mode, NEIGHBOUR_IOU, modes};
 pub use scan::{curve, extremes};
-pub use search::{Found, Wanted, search, shortlist, span_of};
+pub use search::{Found, Wanted, search, shortlist, skim, span_of};
 pub use window::Window;
 
 use momentd_time::{Span, TICK, Time, Wall};

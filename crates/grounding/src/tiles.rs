@@ -10,14 +10,26 @@ const LEVEL: f32 = 0.4;
 const MARGIN: usize = 16;
 
 /// A window at full resolution. Windows overlap by half, and each answers for its core.
+#[derive(Clone)]
 pub struct Tile {
     pub run: usize,
     pub window: Range<usize>,
-    core: Range<usize>,
+    pub core: Range<usize>,
     pub peak: f32,
 }
 
 impl Tile {
+    /// All of the first run, which fits in one window.
+    pub fn whole(length: usize) -> Self {
+        Self { run: 0, window: 0..length, core: 0..length, peak: 0.0 }
+    }
+
+    /// Its core, with a margin.
+    pub fn surroundings(&self) -> Range<usize> {
+        self.core.start.saturating_sub(MARGIN).max(self.window.start)
+            ..self.window.end.min(self.core.end + MARGIN)
+    }
+
     pub fn core(&self) -> Interval {
         Interval { start: self.core.start as f64, end: self.core.end as f64 }
     }

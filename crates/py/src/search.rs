@@ -146,7 +146,7 @@ pub fn search(
             last.replace(ranked(case, &query.text, &confidences));
             Ok(confidences)
         };
-        let found = grounding::search(&footage.runs(), query, settings, wanted, head, judge)?;
+        let found = grounding::skim(&footage.runs(), query, settings, wanted, head, judge)?;
         anyhow::Ok((found, last.into_inner()))
     })?;
     Ok(Found {

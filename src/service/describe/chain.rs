@@ -9,7 +9,7 @@ use super::jobs::{Job, Phase};
 use super::sources::Source;
 use super::{Describe, Described, Description, Order};
 use crate::caption::Captions;
-use crate::grounding::{Candidate, Happening, Wanted, extent};
+use crate::grounding::{Candidate, Frame, Happening, Wanted, extent};
 use crate::model::Describer;
 use crate::service::answer::{AnswerStatus, Code, Moment, Problem, Stretch};
 use crate::service::engine::{Engine, Method};
@@ -22,6 +22,8 @@ use crate::watchdog::Task;
 
 /// A caption is grounded in the footage this near to its event.
 const SURROUNDINGS: Nanos = 100 * SECOND;
+/// The head knows an event by the scene before and after it, so it also reads this much on either side of a range.
+const MARGIN: Nanos = 300 * SECOND;
 
 pub struct Chain<'a> {
     pub engine: &'a Engine,
@@ -37,24 +39,49 @@ fn holds(span: Span<Wall>, time: Time<Wall>) -> bool {
     (span.start..span.end).contains(&time)
 }
 
+/// The part of an event of `run` that lies in `footage`.
+fn cut_to(
+    footage: &Footage,
+    run: &[Frame],
+    &Happening { ref ticks, key, confidence }: &Happening,
+) -> Option<Keyed> {
+    let span = extent(&run[ticks.clone()]);
+    let part = span.within(footage.range)?;
+    // Times are given to the millisecond, so a range that ends where an event starts may hold a sliver of it.
+    if part.length() < (TICK / 2).min(footage.range.length()).min(span.length()) {
+        return None;
+    }
+    let own = footage.runs.partition_point(|own| extent(own).end <= part.start);
+    let found =
+        footage.runs.get(own).and_then(|_| moment(footage, Candidate { run: own, span, confidence }))?;
+    let middle = |span: Span<Wall>| span.start + span.length() / 2;
+    let key = Some(middle(run[key].span)).filter(|key| holds(part, *key)).unwrap_or(middle(part));
+    Some((found.rounded(), key))
+}
+
 impl Chain<'_> {
-    /// The latest of one view, and more than the limit if there are more.
-    fn events_in(&self, footage: &Footage, request: &Request) -> Result<Vec<Keyed>> {
+    /// The latest events of `wider` that reach into `footage`, cut to it, and more than the limit if there are more.
+    fn events_in(&self, footage: &Footage, wider: &Footage, request: &Request) -> Result<Vec<Keyed>> {
         let seconds = |ticks: usize| (ticks as Nanos * TICK / SECOND) as usize;
-        let (total, mut done, mut found) = (footage.runs.iter().map(Vec::len).sum(), 0, Vec::new());
-        for (index, run) in footage.runs.iter().enumerate().rev() {
+        let (total, mut done, mut found) = (wider.runs.iter().map(Vec::len).sum(), 0, Vec::new());
+        for run in wider.runs.iter().rev().filter(|run| extent(run).within(footage.range).is_some()) {
             let Some(most) = request.limit().checked_sub(found.len()) else { break };
-            let advance = |ticks| {
+            let mut advance = |ticks| {
                 self.job.advance(Phase::Finding, seconds(done), seconds(total));
-                done += ticks;
+                done = total.min(done + ticks);
                 Ok(self.job.check()?)
             };
-            let events =
-                self.describer.events(run, (most, request.min_confidence.unwrap_or(0.0)), advance)?;
-            found.extend(events.into_iter().filter_map(|Happening { ticks, key, confidence }| {
-                let found = moment(footage, Candidate { run: index, span: extent(&run[ticks]), confidence })?;
-                Some((found.rounded(), run[key].span.start + run[key].span.length() / 2))
-            }));
+            // It reads from the end, and events that lie after the range must not use up the limit.
+            let mut spare = 0;
+            found.extend(loop {
+                let wanted = (most + spare, request.min_confidence.unwrap_or(0.0));
+                let events = self.describer.events(run, wanted, &mut advance)?;
+                let kept = Vec::from_iter(events.iter().filter_map(|event| cut_to(footage, run, event)));
+                if events.len() <= wanted.0 || kept.len() > most {
+                    break kept;
+                }
+                spare = 2 * (events.len() - kept.len());
+            });
         }
         Ok(found)
     }
@@ -68,7 +95,15 @@ impl Chain<'_> {
         let mut found = Vec::<Keyed>::new();
         let lost = source.survey(&mut |footage| {
             let _task = Task::long("finding events");
-            let mut events = self.events_in(footage, request)?;
+            let mut events = Vec::new();
+            let wider = Span { start: footage.range.start - MARGIN, end: footage.range.end + MARGIN };
+            let mut read =
+                |wider: &Footage| self.events_in(footage, wider, request).map(|found| events = found);
+            if wider == footage.range {
+                read(footage)?;
+            } else {
+                source.around((footage.camera, footage.zone), wider, &mut read)?;
+            }
             // A camera's whole picture comes before its zones.
             events
                 .retain(|(event, _)| !found.iter().any(|(known, _)| repeats(&event.stretch, &known.stretch)));
@@ -105,7 +140,8 @@ impl Chain<'_> {
                 .filter(|(other, _)| in_view(&other.stretch))
                 .all(|(_, at)| holds(candidate.span, *at) == (at == key))
         };
-        source.around(&event.stretch, near, &mut |footage| {
+        let view = (&event.stretch.camera, event.stretch.zone.as_ref());
+        source.around(view, near.within(source.range()).unwrap_or(near), &mut |footage| {
             let _task = Task::long("grounding a caption");
             let Some(run) = footage.runs.iter().position(|run| holds(extent(run), *key)) else {
                 return Ok(());

@@ -8,6 +8,7 @@ use anyhow::Result;
 use super::{Chain, Describe, Description, Job};
 use crate::config::Crop;
 use crate::ingest::Stills;
+use crate::name::Name;
 use crate::service::answer::{Gap, Moment, Problem, Stretch};
 use crate::service::cameras::Survey;
 use crate::service::daemon::Daemon;
@@ -21,8 +22,9 @@ type Visit<'a> = &'a mut dyn FnMut(&Footage) -> Result<()>;
 pub(super) trait Source {
     /// Visits each view, and gives the gaps that belong to none.
     fn survey(&self, visit: Visit) -> Result<Vec<Gap>, Problem>;
-    /// Visits the view of `event`, with at least what it has of `near`.
-    fn around(&self, event: &Stretch, near: Span<Wall>, visit: Visit) -> Result<()>;
+    fn range(&self) -> Span<Wall>;
+    /// Visits a camera's or a zone's view, with at least what it has of `near`.
+    fn around(&self, view: (&Name, Option<&Name>), near: Span<Wall>, visit: Visit) -> Result<()>;
     /// The JPEGs of `event` that are nearest to `times`. Events are asked for in time order.
     fn pictures(&self, event: &Stretch, times: &[Time<Wall>]) -> Result<Vec<Vec<u8>>>;
     fn linked(&self, event: Moment) -> Moment;
@@ -38,10 +40,12 @@ impl Source for Rings<'_> {
         self.daemon.device.cameras.survey(&self.survey, |footage| visit(footage))
     }
 
-    fn around(&self, event: &Stretch, near: Span<Wall>, visit: Visit) -> Result<()> {
-        let (Survey { range, space, mapping, .. }, view) =
-            (self.survey, (&event.camera, event.zone.as_ref()));
-        let near = near.within(range).unwrap_or(near);
+    fn range(&self) -> Span<Wall> {
+        self.survey.range
+    }
+
+    fn around(&self, view: (&Name, Option<&Name>), near: Span<Wall>, visit: Visit) -> Result<()> {
+        let Survey { space, mapping, .. } = self.survey;
         self.daemon.device.cameras.with_footage(view, near, space, mapping, |footage, _| visit(footage))
     }
 
@@ -91,7 +95,11 @@ impl Source for File<'_> {
         Ok(visit(&self.video.footage()).map(|()| Vec::new())?)
     }
 
-    fn around(&self, _: &Stretch, _: Span<Wall>, visit: Visit) -> Result<()> {
+    fn range(&self) -> Span<Wall> {
+        Span::ALWAYS
+    }
+
+    fn around(&self, _: (&Name, Option<&Name>), _: Span<Wall>, visit: Visit) -> Result<()> {
         visit(&self.video.footage())
     }
 

@@ -1,5 +1,7 @@
 //! A watch as one model sees it.
 
+mod scope;
+
 use std::cell::Cell;
 
 use anyhow::{Result, ensure};
@@ -13,6 +15,7 @@ use crate::service::footage::Footage;
 use crate::service::request::Request;
 use crate::time::{self, Span, Time, Wall};
 use crate::watch::{Change, Lens, Occurrence, Tracker};
+pub use scope::Scope;
 
 /// Under this, a watch would fire on anything.
 const LEAST_CONFIDENCE: f64 = 0.05;

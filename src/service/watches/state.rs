@@ -1,10 +1,12 @@
 //! The payload of a watch's `state` topic.
 
 use std::collections::BTreeSet;
+use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use serde::Serialize;
 
+use super::sight::Scope;
 use super::{Posted, Source};
 use crate::config::Watch;
 use crate::ingest::State;
@@ -27,15 +29,23 @@ pub(super) struct News {
     pub error: Option<Problem>,
     open: usize,
     started: Option<Instant>,
+    /// With the cameras that its text was read against.
+    scope: Option<(Weak<Layout>, Arc<Scope>)>,
 }
 
 impl Default for News {
     fn default() -> Self {
-        Self { looked: Instant::now(), suppressed: 0, error: None, open: 0, started: None }
+        Self { looked: Instant::now(), suppressed: 0, error: None, open: 0, started: None, scope: None }
     }
 }
 
 impl News {
+    pub fn scope(&mut self, watch: &Watch, layout: &Arc<Layout>) -> Arc<Scope> {
+        self.scope.take_if(|(read_against, _)| read_against.as_ptr() != Arc::as_ptr(layout));
+        let read = || (Arc::downgrade(layout), Arc::new(Scope::live(watch, layout)));
+        self.scope.get_or_insert_with(read).1.clone()
+    }
+
     pub fn note(&mut self, phase: Phase) {
         match phase {
             Phase::Start => (self.open, self.started) = (self.open + 1, Some(Instant::now())),
@@ -58,6 +68,9 @@ pub struct WatchState {
     source: Source,
     state: &'static str,
     blind: Vec<Blind>,
+    /// What of its text a watch cannot check, in words.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    unchecked: Vec<String>,
     active: bool,
     suppressed: u64,
     error: Option<Problem>,
@@ -90,6 +103,7 @@ fn cameras(watch: &Watch, news: &News, layout: &Layout) -> Vec<(Name, Option<&'s
             State::Stalled => Some("stalled"),
             State::Paused => Some("paused"),
             State::Finished => Some("finished"),
+            State::Streaming if status.obscured => Some("obscured"),
             State::Streaming if news.error.is_some() => Some("failed"),
             State::Streaming if news.looked.elapsed() > BEHIND => Some("behind"),
             State::Streaming => {
@@ -115,13 +129,15 @@ impl Daemon {
                     source: Source::Api,
                     state: "idle",
                     blind: Vec::new(),
+                    unchecked: Vec::new(),
                     active: false,
                     suppressed: 0,
                     error,
                 };
             };
-            let news = lock(news);
-            let cameras = cameras(&defined.watch, &news, &layout);
+            let mut news = lock(news);
+            let scope = news.scope(&defined.watch, &layout);
+            let cameras = cameras(&scope.watch, &news, &layout);
             let sees_all = !cameras.is_empty() && cameras.iter().all(|(_, reason)| reason.is_none());
             WatchState {
                 name,
@@ -136,6 +152,7 @@ impl Daemon {
                     .into_iter()
                     .filter_map(|(camera, reason)| Some(Blind { camera, reason: reason? }))
                     .collect(),
+                unchecked: scope.unchecked.clone(),
                 active: news.open > 0
                     || news.started.is_some_and(|started| started.elapsed() < SHORTEST_ACTIVE),
                 suppressed: news.suppressed,

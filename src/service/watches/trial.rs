@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Map, Value, json};
 
-use super::sight::{Sight, moment};
+use super::sight::{Scope, Sight, moment};
 use super::texts;
 use crate::config::Watch;
 use crate::name::Name;
@@ -17,7 +17,22 @@ use crate::time::{Nanos, SECOND, Span, TICK, Time, Wall, seconds};
 use crate::watch::{Gate, Passage, Phase};
 
 const DEFAULT_LENGTH: Nanos = 6 * 3600 * SECOND;
+const LONGEST_PERIOD: Nanos = 24 * 3600 * SECOND;
+const MINUTE: Nanos = 60 * SECOND;
 const PATIENCE: Duration = Duration::from_secs(20);
+
+/// Where the latest hours of footage within the schedule start, given where each tick `ends`. It goes back to the
+/// start of the period that they begin in, so that a night is tried whole.
+fn default_start(
+    ends: impl DoubleEndedIterator<Item = Time<Wall>>,
+    is_armed: impl Fn(Time<Wall>) -> bool,
+) -> Time<Wall> {
+    let Some(start) = ends.filter(|end| is_armed(*end)).nth_back((DEFAULT_LENGTH / TICK) as usize) else {
+        return Time::MIN;
+    };
+    let mut earlier = (0..LONGEST_PERIOD / MINUTE).map(|minutes| start - minutes * MINUTE);
+    earlier.find(|time| !is_armed(*time)).unwrap_or(start)
+}
 
 impl Daemon {
     pub(in crate::service) fn try_watch(
@@ -26,13 +41,16 @@ impl Daemon {
         received: Time<Wall>,
     ) -> Result<Value, Problem> {
         let [since, until] = ["since", "until"].map(|key| fields.remove(key));
+        let (engine, mapping, began) =
+            (self.device.models.engine.get(), &self.device.timeline.mapping(), Instant::now());
         let watch: Watch = from_object(fields.into())?;
+        let sight = Sight::new(&engine, &watch)?;
+        let places = self.device.cameras.places(&texts(&watch.cameras), mapping);
+        let Scope { watch, unchecked } = Scope::among(&watch, &places, &engine.time_zone);
         let request: Request = from_object(
             json!({ "text": "", "since": since, "until": until, "cameras": texts(&watch.cameras), "zones": texts(&watch.zones) }),
         )?;
-        let (engine, mapping, began) =
-            (self.device.models.engine.get(), &self.device.timeline.mapping(), Instant::now());
-        let (sight, range) = (Sight::new(&engine, &watch)?, request.range(received)?);
+        let (range, is_armed) = (request.range(received)?, |time| watch.is_armed(time, &engine.time_zone));
         let (mut changes, mut coverage, mut gaps, mut truncated) =
             (Vec::new(), Vec::new(), Vec::new(), false);
         let mut watched = BTreeMap::<Name, Nanos>::new();
@@ -40,14 +58,12 @@ impl Daemon {
             Survey { request: &request, range, space: &engine.space, mapping, started: self.started };
         let lost = self.device.cameras.survey(&survey, |footage| {
             let frames = || footage.runs.iter().flatten();
-            let left_out =
-                frames().nth_back((DEFAULT_LENGTH / TICK) as usize).filter(|_| request.since.is_none());
-            let start = left_out.map_or(Time::MIN, |frame| frame.span.end);
+            let ends = frames().map(|frame| frame.span.end);
+            let start = if request.since.is_none() { default_start(ends, is_armed) } else { Time::MIN };
             let (found, stopped) = sight.rehearse(&engine, footage, start, &|| began.elapsed() < PATIENCE)?;
             let done = Span { start, end: stopped.unwrap_or(Time::MAX) };
-            let armed = frames().filter(|frame| {
-                frame.span.within(done).is_some() && watch.is_armed(frame.span.end, &engine.time_zone)
-            });
+            let armed =
+                frames().filter(|frame| frame.span.within(done).is_some() && is_armed(frame.span.end));
             let longest = watched.entry(footage.camera.clone()).or_default();
             *longest = armed.map(|frame| frame.span.length()).sum::<Nanos>().max(*longest);
             for change in found {
@@ -85,7 +101,28 @@ impl Daemon {
         };
         let moments = Vec::from_iter(moments.into_iter().take(MOST_MOMENTS).map(dated));
         Ok(
-            json!({ "count": count, "moments": moments, "hours": hours, "truncated": truncated, "coverage": coverage, "gaps": gaps }),
+            json!({ "count": count, "moments": moments, "hours": hours, "truncated": truncated, "unchecked": unchecked, "coverage": coverage, "gaps": gaps }),
         )
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const HOUR: Nanos = 60 * MINUTE;
+
+    /// The hour at which a trial starts, with footage from hour 0 to noon on the third day.
+    fn starts_at(is_armed: impl Fn(Nanos) -> bool) -> Nanos {
+        let ends = (1..=60 * HOUR / TICK).map(|tick| Time::at(tick * TICK));
+        (default_start(ends, |time| is_armed(time.nanos() / HOUR % 24)) + MINUTE).nanos().div_euclid(HOUR)
+    }
+
+    #[test]
+    fn a_trial_takes_the_latest_hours_of_its_schedule_in_whole_periods() {
+        assert_eq!(starts_at(|_| true), 54);
+        assert_eq!(starts_at(|hour| !(6..22).contains(&hour)), 46);
+        assert_eq!(starts_at(|hour| (1..5).contains(&hour)), 25);
+        assert!(starts_at(|hour| hour == 3) < 0);
     }
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Weak};
 use std::time::Instant;
 
-use super::sight::{Sight, moment};
+use super::sight::{Scope, Sight, moment};
 use super::{Posted, View, Watches, journal::Journal};
 use crate::ingest::State;
 use crate::name::Name;
@@ -28,6 +28,7 @@ struct Running {
     posted: Arc<Posted>,
     engine: Weak<Engine>,
     sight: Option<Sight>,
+    scope: Arc<Scope>,
     lookouts: BTreeMap<View, Lookout>,
     gates: BTreeMap<Name, Gate>,
 }
@@ -110,6 +111,7 @@ impl Watcher {
         let booted = mapping.wall(BootTime { uptime: Time::ZERO, ..mapping.current() });
         let step = self.booted.replace(booted).map_or(0, |before| booted - before);
         let (posted, layout) = (lock(&watches.posted).clone(), device.cameras.layout.get());
+        let scope_of = |posted: &Posted| lock(&posted.news).scope(&posted.defined.watch, &layout);
         self.running.retain(|name, running| {
             if step != 0 {
                 for Lookout { tracker, file_start } in running.lookouts.values_mut() {
@@ -122,11 +124,16 @@ impl Watcher {
             let exists = |(camera, zone): &View| {
                 layout.cameras.get(camera).is_some_and(|camera| camera.rings.contains_key(zone))
             };
-            running.leave(name, |view| stays && exists(view), &watches.journal, mapping);
+            let scope = scope_of(&running.posted);
+            let is_kept =
+                |view: &View| stays && exists(view) && scope.watch.looks_at(&view.0, view.1.as_ref());
+            running.leave(name, is_kept, &watches.journal, mapping);
+            running.scope = scope;
             stays
         });
         for (name, posted) in posted {
             let new = || Running {
+                scope: scope_of(&posted),
                 posted,
                 engine: Weak::new(),
                 sight: None,
@@ -149,7 +156,7 @@ impl Watcher {
         let Some(stored) = reel.extent(mapping).map(|extent| extent.end) else { return };
         let (mut due, mut from) = (Vec::new(), Time::MAX);
         for (name, running) in &mut self.running {
-            if running.sight.as_ref().is_some_and(|sight| sight.watch.looks_at(&view.0, view.1.as_ref())) {
+            if running.sight.is_some() && running.scope.watch.looks_at(&view.0, view.1.as_ref()) {
                 let tracker = &running.lookout(name, view, stored, journal).tracker;
                 if tracker.cursor() < stored || ended && !tracker.is_settled() {
                     from = from.min(tracker.needs_from());
@@ -180,6 +187,10 @@ impl Watcher {
                     Ok(())
                 })?)
             });
+            if ended && outcome.is_ok() {
+                // Or each turn would go over all the time for which the camera has shown nothing.
+                lookout.tracker.skip_to(stored);
+            }
             if searched.get() || outcome.is_err() {
                 lock(&running.posted.news).error = outcome.err();
             }
@@ -195,7 +206,8 @@ impl Watcher {
             device.cameras.layout.get().cameras.iter().filter(|_| !lock(&watches.posted).is_empty())
         {
             // The state first: a camera that has stopped by now has all its ticks in the ring.
-            let ended = stopping || camera.status.get().state != State::Streaming;
+            let status = camera.status.get();
+            let ended = stopping || status.state != State::Streaming || status.obscured;
             for (zone, ring) in &camera.rings {
                 self.watch_view(
                     &engine,

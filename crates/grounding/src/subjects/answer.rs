@@ -1,11 +1,12 @@
 //! From picks to the moments of an answer, reading as many subjects as that takes.
 
 use super::evidence::Evidence;
-use super::lanes::lanes;
+use super::judge::ceiling;
+use super::lanes::{lanes_of, ranked};
 use super::picks::{Pick, Weights, picks};
 use crate::Wanted;
 
-/// The search reads this many subjects first, and four times as many for as long as that finds enough more.
+/// The search reads this many subjects first, and four times as many for as long as there are more.
 pub const FIRST_LANES: usize = 48;
 const MOST_LANES: usize = 12_288;
 
@@ -45,23 +46,26 @@ fn fold(picks: Vec<Pick>, least: f32) -> Vec<Pick> {
     moments
 }
 
-/// With no limit, it goes on until a round finds no more subjects, so that they can be counted.
+/// Reads every subject that could match, unless the limit is filled first or they are too many.
 pub fn answer(evidence: &Evidence, weights: &Weights, wanted: Wanted) -> Answered {
-    let (mut most, mut before, least) = (FIRST_LANES, 0, wanted.min_confidence as f32);
+    let (mut most, least) = (FIRST_LANES, wanted.min_confidence as f32);
+    let (traits, mut order) = ranked(evidence);
+    let others = order.split_off(FIRST_LANES.min(order.len()));
+    let could_match =
+        |index: &usize| ceiling(evidence, &evidence.trails[*index], traits[*index].kind) >= least;
+    order.extend(others.into_iter().filter(could_match));
     loop {
-        let picks = picks(evidence, &lanes(evidence, most), weights);
+        let picks = picks(evidence, &lanes_of(evidence, &traits, &order[..most.min(order.len())]), weights);
         let mut matching = Vec::from_iter(
             picks.iter().filter(|pick| pick.confidence >= least).flat_map(|pick| pick.trails.clone()),
         );
         matching.sort_unstable();
         matching.dedup();
-        let moments = fold(picks, least);
-        let enough = if wanted.limit == usize::MAX { before } else { most / 4 };
-        let more = most < evidence.trails.len() && matching.len() > enough;
+        let (moments, more) = (fold(picks, least), most < order.len());
         let is_full = moments.iter().filter(|moment| moment.confidence >= least).count() > wanted.limit;
         if !more || is_full || most >= MOST_LANES {
             return Answered { moments, matching, cut_short: more };
         }
-        (most, before) = (4 * most, matching.len());
+        most *= 4;
     }
 }

@@ -10,6 +10,7 @@ use super::cells::interval;
 use super::evidence::{Evidence, Proposal, Trail};
 use super::lanes::Lane;
 use super::motion::Motion;
+use super::neighbours::meet;
 use super::{dot, highest, ramp};
 use crate::scan;
 
@@ -60,6 +61,52 @@ pub struct Grounds {
     pub floor: f32,
 }
 
+/// How far a movement is verified by a path that has this `fit`.
+fn moved(movement: Movement, fit: f32) -> f32 {
+    let fit = ramp(fit, 0.15, 0.65);
+    match movement {
+        // It often shows only in the crop, as tracks break where someone falls.
+        _ if movement.is_posture() => fit.max(0.4),
+        // People also vanish behind things.
+        Movement::GetsIn | Movement::GetsOut => 0.6 * fit,
+        _ => fit,
+    }
+}
+
+/// How far a subject has the kind, the sort, the movements and the colours.
+fn verified(
+    evidence: &Evidence,
+    trail: &Trail,
+    (kind, colour): (f32, f32),
+    shows: impl Fn(Movement) -> f32,
+) -> f32 {
+    let sort = trail.glimpses.iter().filter_map(|glimpse| glimpse.sort).reduce(f32::max);
+    ramp(kind, 0.1, 0.55)
+        * sort.map_or(1.0, |sort| ramp(sort.sqrt(), 0.05, 0.35))
+        * evidence.asked.movements.iter().copied().map(shows).fold(1.0, f32::min)
+        * ramp(colour, 0.15, 0.6)
+}
+
+/// No moment of a subject that is of the `kind` with this probability has more confidence.
+pub(super) fn ceiling(evidence: &Evidence, trail: &Trail, kind: f32) -> f32 {
+    let motion = Motion::new(trail);
+    let at_best =
+        |movement| moved(movement, highest((0..trail.rects.len()).map(|tick| motion.fit(movement, tick))));
+    verified(evidence, trail, (kind, highest(trail.colour.iter().copied())), at_best)
+}
+
+/// The confidence that a moment of the picture head's would keep, whichever subjects are read.
+pub fn believed(evidence: &Evidence, found: &Proposal) -> f32 {
+    let ticks = found.interval.ticks(evidence.curves[found.run].len());
+    let is_there = |trail: &&Trail| {
+        trail.run == found.run && meet(&trail.ticks(), &ticks, 0) && trail.is(evidence.asked.kind) > Some(0.3)
+    };
+    let there = Vec::from_iter(evidence.trails.iter().filter(is_there));
+    let explained =
+        ticks.clone().filter(|tick| there.iter().any(|trail| trail.ticks().contains(tick))).count();
+    Grounds::of_picture(evidence, found, &ticks, explained as f32 / ticks.len() as f32).floor
+}
+
 impl Grounds {
     fn fixed(floor: f32) -> Self {
         Self { verified: 0.0, features: [0.0; _], floor }
@@ -101,26 +148,13 @@ impl Grounds {
             ticks.start.max(trail.first) - trail.first..ticks.end.min(trail.ticks().end) - trail.first;
         let usual =
             |values: &[f32]| (scan::mean(values).unwrap_or(0.0) + highest(values.iter().copied())) / 2.0;
-        let shows = |movement: &Movement| {
-            usual(&Vec::from_iter(shared.clone().map(|tick| motion.fit(*movement, tick))))
+        let shows = |movement: Movement| {
+            let fit = usual(&Vec::from_iter(shared.clone().map(|tick| motion.fit(movement, tick))));
+            let overall = if movement.is_direction() { motion.overall(movement, &shared) } else { 1.0 };
+            moved(movement, fit).min(overall)
         };
-        let moved = |movement: &Movement| {
-            let fit = ramp(shows(movement), 0.15, 0.65);
-            match movement {
-                // It often shows only in the crop, as tracks break where someone falls.
-                _ if movement.is_posture() => fit.max(0.4),
-                _ if movement.is_direction() => fit.min(motion.overall(*movement, &shared)),
-                // People also vanish behind things.
-                Movement::GetsIn | Movement::GetsOut => 0.6 * fit,
-                _ => fit,
-            }
-        };
-        let sort = trail.glimpses.iter().filter_map(|glimpse| glimpse.sort).reduce(f32::max);
         let colour = trail.colour_in(shared.clone());
-        let verified = ramp(traits.kind, 0.1, 0.55)
-            * sort.map_or(1.0, |sort| ramp(sort.sqrt(), 0.05, 0.35))
-            * asked.movements.iter().map(moved).fold(1.0, f32::min)
-            * ramp(colour, 0.15, 0.6)
+        let verified = verified(evidence, trail, (traits.kind, colour), shows)
             * ramp(usual(&own.company[shared.clone()]), 0.05, 0.6);
 
         if evidence.is_plain() {

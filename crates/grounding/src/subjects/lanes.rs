@@ -87,7 +87,7 @@ fn moves(evidence: &Evidence, trail: &Trail) -> Vec<f32> {
 
 struct Layout<'a> {
     evidence: &'a Evidence,
-    traits: Vec<Traits>,
+    traits: &'a [Traits],
     neighbours: Neighbours<'a>,
 }
 
@@ -213,6 +213,12 @@ impl Traits {
 
 /// The lanes of the `most` subjects that promise most, and then the scene's.
 pub fn lanes(evidence: &Evidence, most: usize) -> Vec<Lane> {
+    let (traits, order) = ranked(evidence);
+    lanes_of(evidence, &traits, &order[..most.min(order.len())])
+}
+
+/// Each subject's traits, and the subjects in order of promise.
+pub(super) fn ranked(evidence: &Evidence) -> (Vec<Traits>, Vec<usize>) {
     let usual =
         scan::mean(&Vec::from_iter(evidence.trails.iter().filter_map(|trail| trail.is(evidence.asked.kind))));
     let traits =
@@ -226,9 +232,13 @@ pub fn lanes(evidence: &Evidence, most: usize) -> Vec<Lane> {
     };
     let mut chosen = Vec::from_iter(0..traits.len());
     chosen.sort_by_cached_key(promise);
-    chosen.truncate(most);
+    (traits, chosen)
+}
+
+/// The lanes of the `chosen` subjects, and then the scene's.
+pub(super) fn lanes_of(evidence: &Evidence, traits: &[Traits], chosen: &[usize]) -> Vec<Lane> {
     let layout = Layout { evidence, traits, neighbours: Neighbours::new(&evidence.trails) };
-    let mut lanes = Vec::from_iter(chosen.into_iter().map(|index| layout.subject(index)));
+    let mut lanes = Vec::from_iter(chosen.iter().map(|index| layout.subject(*index)));
 
     let proposed = evidence
         .proposals

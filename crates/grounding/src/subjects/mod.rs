@@ -23,7 +23,7 @@ pub use answer::{Answered, FIRST_LANES, answer};
 pub use asked::{Asked, Colour, Handling, Kind, Movement, Part, Shade};
 pub use cells::{CELL_FEATURES, Cell, cells, interval};
 pub use evidence::{Evidence, Glimpse, Proposal, Trail};
-pub use judge::{Grounds, PICK_FEATURES};
+pub use judge::{Grounds, PICK_FEATURES, believed};
 pub use lanes::{Lane, lanes};
 pub use like::{Appearance, likeness};
 pub use motion::roams;

@@ -186,6 +186,21 @@ proptest! {
     #![proptest_config(crate::testing::seeded(24))]
 
     #[test]
+    fn no_number_of_likelier_looking_subjects_hides_one_that_matches(alone in 0_usize..300, before in 0.0..1.0) {
+        // Those who walk alone are more like the words, and so are read first.
+        let pair = (before * alone as f64) as usize;
+        let mut trails = Vec::from_iter((0..=alone).map(|index| rightwards(10 + 40 * index)));
+        trails.iter_mut().for_each(|trail| trail.glimpses[0].look = 0.11);
+        trails[pair].glimpses[0].look = 0.1;
+        trails.push(trail(Kind::Person, trails[pair].first, [0.03, 0.6], &[([0.97, 0.6], 19)]));
+        let evidence = evidence(Asked { together: Some(2), ..person(&[]) }, trails);
+        let answered = answer(&evidence, &shipped(), Wanted { limit: 20, min_confidence: 0.3 });
+        let sure = answered.moments.iter().filter(|moment| moment.confidence >= 0.3);
+        prop_assert_eq!(Vec::from_iter(sure.map(|moment| moment.interval.start as usize / 40)), [pair]);
+        prop_assert!(!answered.cut_short);
+    }
+
+    #[test]
     fn a_mirror_turns_left_into_right_and_any_answer_is_sound(
         walks in prop::collection::vec((0_usize..300, prop::collection::vec(([0.03_f32..0.97, 0.1..0.9], 1_usize..20), 1..4)), 0..6),
     ) {
@@ -197,6 +212,7 @@ proptest! {
         let (left, right) = (evidence(person(&[Movement::Left]), trails(false)), evidence(person(&[Movement::Right]), trails(true)));
         prop_assert_eq!(ask(&left).1, ask(&right).1);
         for moment in answer(&left, &shipped(), Wanted { limit: 20, min_confidence: 0.0 }).moments {
+            prop_assert!(moment.confidence <= judge::ceiling(&left, &left.trails[moment.trails[0]], 1.0) + 1e-6);
             prop_assert!((0.0..=1.0).contains(&moment.confidence) && moment.interval.length() >= 1.0);
             prop_assert!(moment.trails.iter().all(|index| interval(&left.trails[*index].ticks()).overlap(moment.interval) > 0.0));
         }
