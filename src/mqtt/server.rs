@@ -295,7 +295,10 @@ impl Link {
                     Vec::from_iter(status.cameras.iter().map(|(name, camera)| (name.clone(), camera.state))),
                     status.config_error.clone(),
                     Vec::from_iter(
-                        status.problems.iter().map(|fault| (fault.part, fault.name.clone(), fault.next_step)),
+                        status
+                            .problems
+                            .iter()
+                            .map(|fault| (fault.part, fault.name.clone(), fault.next_step.clone())),
                     ),
                 );
                 if published

@@ -101,9 +101,9 @@ impl Daemon {
             stop: Stop::default(),
             threads: Mutex::default(),
         });
-        // Before anything is served that should have expired, or is indexed again over what is held.
+        // Before a camera's file can be indexed again over what is held.
+        daemon.holds.protect(&daemon.device);
         daemon.observe();
-        daemon.tidy();
         daemon.recorders.arrange(&daemon.device)?;
         daemon.repeat("history", Self::observe)?;
         daemon.spawn("watches", |daemon| {
@@ -114,6 +114,8 @@ impl Daemon {
             }
             watcher.finish(&daemon.device, &daemon.watches);
         })?;
+        // Before anything is served that should have expired.
+        daemon.tidy();
         daemon.spawn("retention", |daemon| {
             while daemon.stop.sleep(HOUSEKEEPING) {
                 daemon.tidy();

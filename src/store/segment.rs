@@ -60,10 +60,18 @@ impl Picture {
 }
 
 impl Segment {
-    /// `None` if the header is damaged beyond use.
+    /// `None` if the header is damaged beyond use, or the disk cannot give the file.
     pub fn open(path: &Path, sequence: u64) -> Result<Option<Self>> {
         let cannot = || format!("cannot open {}", path.display());
-        let file = File::open(path).with_context(cannot)?;
+        // A read error under the map would kill the process, so the header is tried through the file first.
+        let file = match File::open(path)
+            .and_then(|file| file.read_at(&mut [0; HEADER_BYTES], 0).map(|_| file))
+        {
+            Err(error) if matches!(error.raw_os_error(), Some(libc::EIO | libc::EUCLEAN | libc::EBADMSG)) => {
+                return Ok(None);
+            }
+            file => file.with_context(cannot)?,
+        };
         // SAFETY: the ring's lock keeps other processes out, and this one never cuts off a tick or row that has
         // been published. Only erasing changes one: ticks under the lock that their readers take, and rows to
         // zeroes, which a search under way can read as it would any other values.
@@ -108,6 +116,13 @@ impl Segment {
 
     pub fn span(&self) -> Option<Span<Stream>> {
         Some(Span { start: self.first()?.span.start, end: self.last()?.span.end })
+    }
+
+    /// The unbroken stretches of its ticks. It reads no embedding.
+    pub fn stretches(&self) -> Vec<Span<Stream>> {
+        let spans = Vec::from_iter((0..self.len()).filter_map(|index| Some(self.tick(index)?.span)));
+        let runs = spans.chunk_by(|before, after| before.end == after.start);
+        runs.map(|run| Span { start: run[0].start, end: run[run.len() - 1].end }).collect()
     }
 
     /// When the newest footage in the segment came in.

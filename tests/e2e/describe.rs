@@ -136,6 +136,20 @@ fn a_daemon_reports_progress_answers_meanwhile_and_can_be_cancelled() {
         assert!(description["captioner"] == "mock" && description["events"][0]["clip_url"].is_string());
     }
 
+    let visit = |side: &str, inwards: i64| {
+        let time: jiff::Timestamp = cancelled["events"][1][side].as_str().unwrap().parse().unwrap();
+        format!("{:.3}", time + jiff::SignedDuration::from_secs(inwards))
+    };
+    let (since, until) = (visit("start", 1), visit("end", -1));
+    let inside = client.call("describe", json!({ "since": since, "until": until, "captions": false }));
+    let [event] = &inside["events"].as_array().unwrap()[..] else { panic!("{inside}") };
+    assert!(event["start"] == since && event["end"] == until, "{inside}");
+    assert!(event["open_start"] == true && event["open_end"] == true, "{inside}");
+    let before =
+        client.call("describe", json!({ "until": visit("start", 0), "limit": 1, "captions": false }));
+    assert_eq!(before["truncated"], false, "{before}");
+    assert_near(offsets(&before["events"][0]), VISITS[0], 0.25);
+
     let first = &cancelled["events"][0];
     client.call("erase", json!({ "start": first["start"], "end": first["end"] }));
     let rest = client.call("describe", json!({ "captions": false }));

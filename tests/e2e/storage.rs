@@ -53,7 +53,7 @@ impl<'a> SmallDisk<'a> {
 
     fn momentd(&self, arguments: &[&str]) -> Process {
         let (mut command, inner) = (Command::new("nsenter"), self.0.command(arguments));
-        command.args(["-Umw", "--preserve-credentials", "-t", &self.1.0.id().to_string()]);
+        command.args(["-U", "-m", "-w", "--preserve-credentials", "-t", &self.1.0.id().to_string()]);
         command.arg(inner.get_program()).args(inner.get_args());
         Process(command.stderr(File::create(self.0.path("log")).unwrap()).spawn().unwrap())
     }

@@ -11,8 +11,8 @@ use super::{Archive, Failures};
 use crate::name::Name;
 use crate::service::stored::Stored;
 use crate::service::video::forget_files;
-use crate::store::{Cut, Disk, Expiry, Kept, Loss, Segment, Shortage, When};
-use crate::time::{Mapping, Nanos, Span, Stream, seconds};
+use crate::store::{Cut, Disk, Expiry, Kept, Loss, Shortage, When};
+use crate::time::{Mapping, Nanos, Span, seconds};
 
 /// In one spell of a full disk, footage shrinks by at most this many times the disk's headroom. Otherwise a program
 /// that takes every byte that is freed would have all of it deleted.
@@ -54,13 +54,6 @@ pub(in crate::service) struct Keeper {
 
 fn days(length: Nanos) -> f64 {
     (seconds(length) / 86_400.0 * 1e5).round() / 1e5
-}
-
-/// The unbroken stretches of a segment's ticks.
-fn stretches(segment: &Segment) -> Vec<Span<Stream>> {
-    let ticks = segment.ticks();
-    let runs = ticks.chunk_by(|before, after| before.span.end == after.span.start);
-    runs.map(|run| Span { start: run[0].span.start, end: run[run.len() - 1].span.end }).collect()
 }
 
 impl Archive<'_> {
@@ -129,7 +122,7 @@ impl Archive<'_> {
             if let Some((early_ns, shortage)) = early.filter(|(early, _)| *early > 0) {
                 history.was_cut(&stored.camera, Cut { at: mapping.current(), early_ns, shortage });
             }
-            for span in if is_whole { stretches(segment) } else { Vec::new() } {
+            for span in if is_whole { segment.stretches() } else { Vec::new() } {
                 history.expired(&stored.camera, stored.zone.as_ref(), stored.when(segment, span));
                 sources.extend(segment.header.timebase.source());
             }

@@ -309,11 +309,12 @@ impl Holds {
         Ok(book.all.holds.iter().map(describe).collect())
     }
 
-    pub fn set(&self, device: &Device, name: &Name, wanted: Option<Wanted>) -> Result<(), Problem> {
-        self.change(&device.cameras, &device.timeline, name, wanted)
+    /// Tells the rings what is held. A failure shows as the [`Self::fault`].
+    pub fn protect(&self, device: &Device) {
+        drop(self.settle(&device.cameras, &device.timeline));
     }
 
-    pub fn list(&self, device: &Device) -> Vec<Value> {
-        self.describe(&device.cameras, &device.timeline).unwrap_or_default()
+    pub fn set(&self, device: &Device, name: &Name, wanted: Option<Wanted>) -> Result<(), Problem> {
+        self.change(&device.cameras, &device.timeline, name, wanted)
     }
 }
