@@ -11,6 +11,7 @@ CAPTIONS = [f"a {colour} ball" for colour in VISITS]
 
 def open_page(page, daemon, *cameras):
     page.goto(f"{daemon.url}/#describe")
+    page.get_by_role("form").get_by_label("Range").select_option(label="All footage")
     for camera in cameras:
         press(page, camera)
     return page.get_by_role("list", name="Events").get_by_role("listitem")

@@ -91,7 +91,7 @@ def test_no_match_is_certain_only_if_the_answer_is(page, daemon):
 
     outcome = page.locator("#search-outcome")
     page.goto(daemon.url)
-    assert search(page, "a yellow bus without a driver")["complete"]
+    assert search(page, "a yellow bus without a driver")["gaps"] == []
     expect(outcome).to_have_text("No match in what could be checked")
     page.route("**/api/query", cut_short)
     page.get_by_role("searchbox").fill("a yellow bus")
