@@ -19,7 +19,7 @@ use self::names::Stated;
 use self::pattern::Pattern;
 use super::times::{on_the_clock, stated};
 use super::{TROUBLE, print, progress};
-use crate::config::Config;
+use crate::config::{Config, FrameRate};
 use crate::fleet::Ledger;
 use crate::ingest::{check_readable, recorded_at};
 use crate::name::Name;
@@ -46,6 +46,9 @@ pub struct Options {
     /// The recorder's time zone, for times that name none: UTC, Europe/Berlin or +01:00 [default: the device's]
     #[arg(long, value_name = "ZONE", value_parser = time_zone, allow_hyphen_values = true)]
     time_zone: Option<TimeZone>,
+    /// Frames a second, for a bare H.264, H.265 or MJPEG stream, which has no times of its own
+    #[arg(long, value_name = "N")]
+    frame_rate: Option<FrameRate>,
 }
 
 fn time_zone(text: &str) -> Result<TimeZone> {
@@ -83,7 +86,7 @@ fn named(path: &Path, pattern: Option<&Pattern>, zone: &TimeZone) -> Result<Time
 }
 
 pub fn run(config: &Config, options: Options, json: bool) -> Result<ExitCode> {
-    let Options { files, camera, start, name_pattern, time_zone } = options;
+    let Options { files, camera, start, name_pattern, time_zone, frame_rate } = options;
     ensure!(
         start.is_none() || files.len() == 1,
         "--start dates one file; with several, each name must hold its time"
@@ -108,6 +111,7 @@ pub fn run(config: &Config, options: Options, json: bool) -> Result<ExitCode> {
     }
     let bundle = Ledger::new(&config.data_dir).installed(None)?.base;
     let mut indexer = VideoIndexer::new(config, &bundle);
+    indexer.frame_rate = frame_rate;
     let (mut imported, mut failed) = (Vec::new(), Vec::new());
     for path in &files {
         let import =

@@ -22,7 +22,7 @@ fn address(source: &Source) -> Option<String> {
     }
 }
 
-fn unreached(source: &Source, login: &Login, why: &Unreached) -> (String, &'static str) {
+fn unreached(login: &Login, why: &Unreached) -> (String, &'static str) {
     match why {
         Unreached::Certificate(flaws) => {
             let (flaw, step) = if flaws.contains(Flaws::UNKNOWN_CA) && login.ca_file.is_some() {
@@ -35,10 +35,8 @@ fn unreached(source: &Source, login: &Login, why: &Unreached) -> (String, &'stat
                     "is not trusted",
                     "save the camera's certificate, or its authority's, as a PEM file, and name it in the camera's ca_file",
                 )
-            } else if flaws.contains(Flaws::BAD_IDENTITY) && matches!(source, Source::Rtsp { .. }) {
-                ("is for another name", "use that name in its URL, or put the certificate itself in ca_file")
             } else if flaws.contains(Flaws::BAD_IDENTITY) {
-                ("is for another name", "use that name in its URL")
+                ("is for another name", "use that name in its URL, or put the certificate itself in ca_file")
             } else if flaws.intersects(Flaws::EXPIRED | Flaws::NOT_ACTIVATED) {
                 ("has expired or is not valid yet", "check this machine's clock, or renew the certificate")
             } else {
@@ -72,7 +70,7 @@ fn of_remote(source: &Source, login: &Login, failure: &Failure) -> Option<(Strin
     let Failure { cause, seen, stalled, tried_udp, .. } = failure;
     let rtsp = matches!(source, Source::Rtsp { .. });
     let (what, step) = match &failure.unreached {
-        Some(why) => return Some(unreached(source, login, why)),
+        Some(why) => return Some(unreached(login, why)),
         _ if failure.is(ResourceError::NotAuthorized) && login.username.is_none() => {
             ("it asks for a login", "set its username and password")
         }
@@ -113,6 +111,7 @@ fn usual_step(source: &Source, error: &str) -> &'static str {
             "check that it is sending, or raise its first_frame_timeout or stall_timeout"
         }
         _ if says("--frame-rate") => "set its frame_rate",
+        _ if says("again and again") => "restart momentd, and if it recurs the board",
         _ if says("ca_file") => "correct its ca_file",
         _ if says("missing a plug-in") => "set the camera to H.264 or H.265, and its `decoder` to auto",
         Source::Rtsp { .. } => "check its address and port, that it has power, and that it serves RTSP",

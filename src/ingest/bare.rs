@@ -85,7 +85,7 @@ pub fn time(
             None => {
                 lock(&notes).untimed = true;
                 gst::element_error!(decodebin, gst::StreamError::Format, ("it has no frame rate"));
-                return gst::PadProbeReturn::Drop;
+                return gst::PadProbeReturn::Handled;
             }
         }
         gst::PadProbeReturn::Ok

@@ -1,8 +1,7 @@
 //! Runs one pipeline, and hands its sampled frames over through a queue of fixed size.
 
 use std::ops::Range;
-use std::sync::{Arc, Condvar, Mutex, PoisonError, mpsc};
-use std::thread;
+use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
@@ -20,8 +19,6 @@ use crate::sync::lock;
 use crate::time::{self, Nanos, Stream, Time};
 
 const QUEUE: usize = 12;
-/// A pipeline on the hardware decoder that takes longer than this to shut down is left behind.
-const SHUTDOWN: Duration = Duration::from_secs(3);
 
 pub struct Sample {
     pub frames: Frames,
@@ -260,20 +257,16 @@ impl Drop for Capture {
     fn drop(&mut self) {
         // Frees a streaming thread that waits for room, or the state change would wait for it for ever.
         self.shared.end(None);
-        let (pipeline, (done, shut)) = (self.pipeline.clone(), mpsc::channel::<()>());
+        let (pipeline, seen) = (self.pipeline.clone(), self.seen());
         let shut_down = move || {
             if pipeline.set_state(gst::State::Null).is_err() {
                 tracing::warn!("a pipeline did not shut down cleanly");
             }
-            drop(done);
         };
-        if self.seen().decoder != Some(Decoder::Nvidia) {
-            return shut_down();
-        }
-        // A decoder that hangs in its driver never lets go, and would take the camera's thread with it.
-        thread::spawn(shut_down);
-        if shut.recv_timeout(SHUTDOWN) == Err(mpsc::RecvTimeoutError::Timeout) {
-            tracing::warn!("the hardware decoder does not shut down, and is left behind");
+        if seen.flowed && seen.decoder == Some(Decoder::Nvidia) {
+            decoders::shut_down_aside(shut_down)
+        } else {
+            shut_down()
         }
     }
 }

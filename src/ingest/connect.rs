@@ -6,9 +6,9 @@ use gstreamer as gst;
 
 use super::bare;
 use super::capture::Capture;
-use super::digest::Relay;
 use super::network::{Unreached, dial, until};
 use super::pipeline::{Plan, Seen};
+use super::relay::Relay;
 use crate::config::{Decoder, FrameRate, Source};
 use crate::sync::Stop;
 
@@ -76,8 +76,7 @@ pub fn connect<T>(
     stop: &Stop,
     mut read: impl FnMut(&Plan) -> Result<T, Failure>,
 ) -> Result<T, Failure> {
-    let rtsp = source.remote().filter(|_| matches!(source, Source::Rtsp { .. }));
-    let relay = rtsp.map(|(url, login)| Relay::if_needed(url, login, stop)).transpose()?.flatten();
+    let relay = source.remote().map(|(url, login)| Relay::if_needed(url, login, stop)).transpose()?.flatten();
     let mut over_tcp: Option<Failure> = None;
     let mut failure = loop {
         let relay = relay.as_ref().map(|relay| relay.url.clone());

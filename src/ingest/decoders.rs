@@ -1,8 +1,11 @@
 //! Which decoder a pipeline gets, and what a Jetson's needs.
 
-use std::sync::OnceLock;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{OnceLock, mpsc};
+use std::thread;
+use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use gstreamer::{self as gst, glib, prelude::*};
 
 use super::pipeline::{Notes, Seen};
@@ -10,12 +13,35 @@ use crate::config::{Decoder, Source};
 use crate::sync::lock;
 
 const HARDWARE: &str = "nvv4l2decoder";
+/// A pipeline on the hardware decoder that takes longer than this to shut down is left behind.
+const SHUTDOWN: Duration = Duration::from_secs(3);
+/// Each of those keeps its threads and memory, so with this many no more are started.
+const MOST_HUNG: usize = 16;
+static HUNG: AtomicUsize = AtomicUsize::new(0);
 
 /// The decoders to try, in order. Never `Auto`.
 pub fn to_try(source: &Source, wanted: Decoder) -> Result<Vec<Decoder>> {
     gst::init().context("cannot start GStreamer")?;
     let jetson = [HARDWARE, "nvvidconv"].iter().all(|name| gst::ElementFactory::find(name).is_some());
-    Ok(choose(source, wanted, jetson))
+    let works = HUNG.load(Ordering::Relaxed) < MOST_HUNG;
+    let decoders = choose(source, wanted, jetson && works);
+    ensure!(works || decoders == [Decoder::Software], "the hardware decoder hangs again and again");
+    Ok(decoders)
+}
+
+/// A decoder that hangs in its driver never lets go, and would take the camera's thread with it.
+pub fn shut_down_aside(shut_down: impl FnOnce() + Send + 'static) {
+    let (done, waiting) = mpsc::sync_channel(0);
+    thread::spawn(move || {
+        shut_down();
+        if done.send(()).is_err() {
+            HUNG.fetch_sub(1, Ordering::Relaxed);
+        }
+    });
+    if waiting.recv_timeout(SHUTDOWN).is_err() {
+        HUNG.fetch_add(1, Ordering::Relaxed);
+        tracing::warn!("the hardware decoder does not shut down, and is left behind");
+    }
 }
 
 fn choose(source: &Source, wanted: Decoder, jetson: bool) -> Vec<Decoder> {
@@ -133,7 +159,8 @@ pub fn scale_on_hardware(
             // Not from the first caps: a decoder may announce one size, and correct it before its first frame.
             first.get_or_init(|| (video.width(), video.height()));
         }
-        if lock(&notes).resized { gst::PadProbeReturn::Drop } else { gst::PadProbeReturn::Ok }
+        // `Drop` on an input makes GStreamer 1.22 log a false alarm.
+        if lock(&notes).resized { gst::PadProbeReturn::Handled } else { gst::PadProbeReturn::Ok }
     });
 }
 

@@ -83,10 +83,6 @@ pub fn is_indexed(writer: &Writer, sha256: &str) -> bool {
     reach_the_end(&stored(writer, sha256))
 }
 
-pub fn index_file(indexer: &mut Indexer, job: &FileJob) -> Result<()> {
-    index_file_at(indexer, job, None)
-}
-
 /// Indexes what is missing of the file. Returns early, with no error, if told to stop.
 pub fn index_file_at(indexer: &mut Indexer, job: &FileJob, frame_rate: Option<FrameRate>) -> Result<()> {
     let (ring, kept) = (indexer.writer.ring(), stored(&indexer.writer, job.sha256));

@@ -41,17 +41,16 @@ fn certificates(ca_file: &Path) -> Result<Vec<gio::TlsCertificate>> {
 
 /// What is still wrong, given `ca_file`, with a certificate in which the system found `flaws`.
 ///
-/// With `pins`, one that is itself in the file is right whatever name and dates it bears: a camera makes its own
+/// One that is itself in the file is right whatever name and dates it bears: a camera makes its own
 /// before it knows its address or the time.
 fn judge(
     ca_file: Option<&Path>,
-    pins: bool,
     connection: &gio::TlsConnection,
     peer: &gio::TlsCertificate,
     flaws: Flaws,
 ) -> Flaws {
     let Some(ca_file) = ca_file else { return flaws };
-    if pins && certificates(ca_file).is_ok_and(|list| list.iter().any(|known| known.is_same(peer))) {
+    if certificates(ca_file).is_ok_and(|list| list.iter().any(|known| known.is_same(peer))) {
         return Flaws::empty();
     }
     let Some(name) =
@@ -91,7 +90,7 @@ pub fn prepare_rtsp(source: &gst::Element, login: &Login, udp: bool, notes: &Not
         source.connect("accept-certificate", false, move |values| {
             let trusted = match (values[1].get(), values[2].get(), values[3].get()) {
                 (Ok(connection), Ok(peer), Ok(flaws)) => {
-                    judge(Some(&ca_file), true, connection, peer, flaws).is_empty()
+                    judge(Some(&ca_file), connection, peer, flaws).is_empty()
                 }
                 _ => false,
             };
@@ -102,10 +101,8 @@ pub fn prepare_rtsp(source: &gst::Element, login: &Login, udp: bool, notes: &Not
 }
 
 pub fn prepare_http(source: &gst::Element, login: &Login, notes: &Notes) -> Result<()> {
-    if let Some(ca_file) = &login.ca_file {
-        certificates(ca_file)?;
-        source.set_property("tls-database", gio::TlsFileDatabase::new(ca_file)?);
-    }
+    // The relay uses it.
+    login.ca_file.as_deref().map(certificates).transpose()?;
     on_data(source, "src", notes, |seen| seen.described = true)
 }
 
@@ -121,15 +118,14 @@ pub async fn dial(url: &Url, login: &Login) -> Result<gio::SocketConnection, Unr
     client.set_timeout(PATIENCE);
     client.set_enable_proxy(false);
     client.set_tls(matches!(url.scheme(), "rtsps" | "https"));
-    // GStreamer's HTTP source can be given authorities, but not one certificate to accept.
-    let (ca_file, pins, found) = (login.ca_file.clone(), url.scheme() == "rtsps", flaws.clone());
+    let (ca_file, found) = (login.ca_file.clone(), flaws.clone());
     client.connect_event(move |_, event, _, connection| {
         if event == gio::SocketClientEvent::TlsHandshaking
             && let Some(connection) = connection.and_then(|it| it.downcast_ref::<gio::TlsConnection>())
         {
             let (ca_file, found) = (ca_file.clone(), found.clone());
             connection.connect_accept_certificate(move |connection, peer, flaws| {
-                found.set(judge(ca_file.as_deref(), pins, connection, peer, flaws));
+                found.set(judge(ca_file.as_deref(), connection, peer, flaws));
                 found.get().is_empty()
             });
         }

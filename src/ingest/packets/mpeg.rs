@@ -1,5 +1,6 @@
 //! The video of MPEG transport and program streams. Hikvision's exports are the latter, whatever they are named.
 
+use std::collections::VecDeque;
 use std::io;
 use std::path::Path;
 
@@ -14,6 +15,9 @@ const HERTZ: i64 = 90_000;
 const WRAP: i64 = 1 << 33;
 /// A longer step forwards is a break in the recording, and so is one as long backwards.
 const LONGEST_STEP: i64 = HERTZ;
+/// From decoding a frame to showing it.
+const LONGEST_DELAY: i64 = 10 * HERTZ;
+const MOST_AHEAD: usize = 64;
 const LONGEST_PACKET: usize = 16 << 20;
 
 #[derive(Clone, Copy)]
@@ -74,14 +78,20 @@ struct Timeline {
     /// The latest time of showing.
     shown: i64,
     spacing: i64,
-    /// The stream has said that its clock starts afresh.
-    restarts: bool,
     broken: bool,
 }
 
 impl Timeline {
-    fn time(&mut self, [shown, decoded]: [i64; 2]) -> Nanos {
-        let (delay, restarts) = (between(decoded, shown), std::mem::take(&mut self.restarts));
+    /// `None` for timestamps that are damaged: far from those on both sides, which are near each other.
+    fn time(&mut self, [shown, decoded]: [i64; 2], next: Option<[i64; 2]>, restarts: bool) -> Option<Nanos> {
+        let near = |from, to| between(from, to).abs() <= LONGEST_STEP;
+        let delay = between(decoded, shown);
+        if let Some(((before, _), [_, next])) = self.last.zip(next)
+            && near(before, next)
+            && !(near(before, decoded) && delay.abs() <= LONGEST_DELAY)
+        {
+            return None;
+        }
         let time = self.last.map_or(-delay, |(before, time)| {
             let step = between(before, decoded);
             self.broken |= step.abs() > LONGEST_STEP;
@@ -92,8 +102,15 @@ impl Timeline {
             time + step
         });
         (self.last, self.shown) = (Some((decoded, time)), self.shown.max(time + delay));
-        (time + delay).saturating_mul(SECOND / 10_000) / (HERTZ / 10_000)
+        Some((time + delay).saturating_mul(SECOND / 10_000) / (HERTZ / 10_000))
     }
+}
+
+struct Unit {
+    stamps: Option<[i64; 2]>,
+    /// The stream says that its clock starts afresh here.
+    restarts: bool,
+    data: Vec<u8>,
 }
 
 /// The packets of the first video stream.
@@ -104,8 +121,10 @@ pub(super) struct Video {
     stream: Option<u16>,
     /// A transport stream's packet, so far.
     partial: Vec<u8>,
-    /// Whether the cell that began it, or one since, marked a new clock.
+    /// Whether a cell of that packet, or of the last whole one, marked a new clock.
     marked: bool,
+    restarts: bool,
+    ahead: VecDeque<Unit>,
     timeline: Timeline,
 }
 
@@ -123,6 +142,8 @@ impl Video {
             stream: None,
             partial: Vec::new(),
             marked: false,
+            restarts: false,
+            ahead: VecDeque::new(),
             timeline,
         }))
     }
@@ -162,7 +183,7 @@ impl Video {
             let mut finished = Vec::new();
             if begins && is_video(payload) && *self.stream.get_or_insert(pid) == pid {
                 finished = std::mem::replace(&mut self.partial, payload.to_vec());
-                self.timeline.restarts |= std::mem::take(&mut self.marked);
+                self.restarts |= std::mem::take(&mut self.marked);
             } else if self.stream == Some(pid) && (1..LONGEST_PACKET).contains(&self.partial.len()) {
                 self.partial.extend(payload);
             }
@@ -174,19 +195,30 @@ impl Video {
         }
     }
 
-    fn next_packet(&mut self) -> io::Result<Option<Packet>> {
-        while let Some(packet) = match self.layout {
-            Layout::Program => self.next_of_program()?,
-            Layout::Transport(stride) => self.next_of_transport(stride)?,
-        } {
+    /// Reads on until a packet with timestamps follows the first in `ahead`.
+    fn look_ahead(&mut self) -> io::Result<()> {
+        while !self.ahead.iter().skip(1).any(|unit| unit.stamps.is_some()) && self.ahead.len() < MOST_AHEAD {
+            let packet = match self.layout {
+                Layout::Program => self.next_of_program()?,
+                Layout::Transport(stride) => self.next_of_transport(stride)?,
+            };
+            let Some(packet) = packet else { break };
             if let Some((stamps, data)) = unpack(&packet).filter(|(_, data)| !data.is_empty()) {
-                return Ok(Some(Packet {
-                    time: stamps.map(|stamps| self.timeline.time(stamps)),
+                self.ahead.push_back(Unit {
+                    stamps,
+                    restarts: std::mem::take(&mut self.restarts),
                     data: data.into(),
-                }));
+                });
             }
         }
-        Ok(None)
+        Ok(())
+    }
+
+    fn next_packet(&mut self) -> io::Result<Option<Packet>> {
+        self.look_ahead()?;
+        let Some(Unit { stamps, restarts, data }) = self.ahead.pop_front() else { return Ok(None) };
+        let next = self.ahead.iter().find_map(|unit| unit.stamps);
+        Ok(Some(Packet { time: stamps.and_then(|stamps| self.timeline.time(stamps, next, restarts)), data }))
     }
 }
 
@@ -203,4 +235,26 @@ pub(super) fn is_broken_up(path: &Path) -> io::Result<bool> {
     let Some(mut video) = Video::recognise(path)? else { return Ok(false) };
     while !video.timeline.broken && video.next_packet()?.is_some() {}
     Ok(video.timeline.broken)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Both are in tenths of a second.
+    fn times(stamps: &[i64], marked: Option<usize>) -> Vec<Option<Nanos>> {
+        let mut timeline = Timeline::default();
+        let stamp = |index: usize| stamps.get(index).map(|stamp| [(stamp * HERTZ / 10).rem_euclid(WRAP); 2]);
+        let time = |index| timeline.time(stamp(index).unwrap(), stamp(index + 1), marked == Some(index));
+        (0..stamps.len()).map(time).map(|time| time.map(|time| time * 10 / SECOND)).collect()
+    }
+
+    #[test]
+    fn a_skip_is_kept_but_not_a_wrap_a_restart_or_a_damaged_timestamp() {
+        assert_eq!(times(&[50, 51, 651, 652], None), [0, 1, 601, 602].map(Some));
+        assert_eq!(times(&[50, 51, 651, 652], Some(2)), [0, 1, 2, 3].map(Some));
+        assert_eq!(times(&[-2, -1, 0, 1], None), [0, 1, 2, 3].map(Some));
+        assert_eq!(times(&[500, 501, 7, 8], None), [0, 1, 2, 3].map(Some));
+        assert_eq!(times(&[50, 51, 9000, 53], None), [Some(0), Some(1), None, Some(3)]);
+    }
 }

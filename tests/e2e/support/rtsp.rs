@@ -1,4 +1,4 @@
-//! An RTSP camera on loopback, and a cable to it that can go quiet or spoil its timing.
+//! An RTSP camera on loopback, a cable to it that can go quiet or spoil its timing, and a fussy front for it.
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
@@ -19,6 +19,14 @@ pub struct Camera {
 
 impl Camera {
     pub fn start(video: &Path, login: Option<(&str, &str)>) -> Self {
+        Self::start_with(video, login, |_, _| {})
+    }
+
+    pub fn start_with(
+        video: &Path,
+        login: Option<(&str, &str)>,
+        adjust: impl FnOnce(&server::RTSPServer, &server::RTSPMediaFactory),
+    ) -> Self {
         gst::init().unwrap();
         let (rtsp, factory, context) =
             (server::RTSPServer::new(), server::RTSPMediaFactory::new(), glib::MainContext::new());
@@ -39,6 +47,7 @@ impl Camera {
                 .field(server::RTSP_PERM_MEDIA_FACTORY_CONSTRUCT, true);
             factory.add_role_from_structure(&role.build());
         }
+        adjust(&rtsp, &factory);
         rtsp.mount_points().unwrap().add_factory("/stream", factory);
         rtsp.attach(Some(&context)).unwrap();
         let camera =
@@ -124,5 +133,78 @@ impl Cable {
     /// While quiet, connections stay up but nothing gets through.
     pub fn set_quiet(&self, quiet: bool) {
         self.quiet.store(quiet, Ordering::Relaxed);
+    }
+}
+
+/// How a camera is fussier than GStreamer's server.
+#[derive(Clone, Copy)]
+pub enum Fuss {
+    /// It fails a request for any track but the first.
+    SideTracks,
+    /// It takes only a SHA-256 digest of `me` and `p@ss`, with a nonce for each connection, and with `qop` or without.
+    Sha256 { qop: bool },
+}
+
+impl Fuss {
+    /// The status and headers with which a request is turned away, if it is.
+    pub fn refusal(self, request: &str, nonce: u16) -> Option<String> {
+        let Self::Sha256 { qop } = self else {
+            return request.contains("/stream=1 ").then(|| "500 Internal Server Error".into());
+        };
+        let hash = |text: String| {
+            glib::compute_checksum_for_data(glib::ChecksumType::Sha256, text.as_bytes()).unwrap()
+        };
+        let field = |name: &str| {
+            let (_, rest) = request.split_once(&format!(" {name}=")).unwrap_or_default();
+            rest.split([',', '\r']).next().unwrap().trim_matches('"')
+        };
+        let [method, uri] = [0, 1].map(|n| request.split(' ').nth(n).unwrap());
+        let counted = if qop { format!("{}:{}:auth:", field("nc"), field("cnonce")) } else { String::new() };
+        let right = hash(format!(
+            "{}:{nonce}:{counted}{}",
+            hash("me:cam:p@ss".into()),
+            hash(format!("{method}:{uri}"))
+        ));
+        let offer = if qop { "algorithm=SHA-256, qop=\"auth\"" } else { "algorithm=\"SHA-256\"" };
+        (field("response") != right || field("algorithm") != "SHA-256").then(|| {
+            format!("401 Unauthorized\r\nWWW-Authenticate: Digest realm=\"cam\", nonce=\"{nonce}\", {offer}")
+        })
+    }
+
+    fn screen(self, mut near: &TcpStream, mut far: &TcpStream) -> std::io::Result<()> {
+        let (mut requests, nonce) = (BufReader::new(near), near.peer_addr()?.port());
+        while let Some(first) = requests.fill_buf()?.first().copied() {
+            if first == b'$' {
+                let mut header = [0; 4];
+                requests.read_exact(&mut header)?;
+                requests.read_exact(&mut vec![0; u16::from_be_bytes([header[2], header[3]]).into()])?;
+                continue;
+            }
+            let mut request = String::new();
+            while requests.read_line(&mut request)? > 2 {}
+            let sequence = request.lines().find(|line| line.starts_with("CSeq")).unwrap_or_default();
+            match self.refusal(&request, nonce) {
+                Some(refusal) => {
+                    near.write_all(format!("RTSP/1.0 {refusal}\r\n{sequence}\r\n\r\n").as_bytes())?
+                }
+                None => far.write_all(request.as_bytes())?,
+            }
+        }
+        Ok(())
+    }
+
+    /// Gives the port on which the camera is so.
+    pub fn before(self, camera: &Camera) -> u16 {
+        let (listener, far_end) = (TcpListener::bind("127.0.0.1:0").unwrap(), camera.port);
+        let port = listener.local_addr().unwrap().port();
+        thread::spawn(move || {
+            for near in listener.incoming().map_while(Result::ok) {
+                let Ok(far) = TcpStream::connect(("127.0.0.1", far_end)) else { return };
+                let (mut from, mut to) = (far.try_clone().unwrap(), near.try_clone().unwrap());
+                thread::spawn(move || (std::io::copy(&mut from, &mut to), to.shutdown(Shutdown::Both)));
+                thread::spawn(move || (self.screen(&near, &far), far.shutdown(Shutdown::Both)));
+            }
+        });
+        port
     }
 }

@@ -1,7 +1,7 @@
-//! Logs in to RTSP cameras whose digest GStreamer cannot compute: it knows only MD5, and that without `qop`.
+//! Reaches the cameras that GStreamer cannot, through a relay on loopback that passes their video on as it is.
 //!
-//! A camera may tie its challenge to the connection, and rtspsrc shows nobody the replies on its own. So such a
-//! camera is reached through a relay on loopback, which signs each request and passes all else on as it is.
+//! GStreamer computes only MD5 digests, and for RTSP those without `qop`. A camera may tie its challenge to the
+//! connection, whose replies rtspsrc shows to nobody. And its HTTP source cannot be given one certificate to accept.
 
 use std::cell::RefCell;
 use std::net::TcpListener;
@@ -16,7 +16,7 @@ use futures_util::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt};
 use gio::prelude::*;
 use gstreamer::glib;
 use http_auth::digest::{Algorithm, DigestClient};
-use url::Url;
+use url::{Position, Url};
 
 use super::network::{self, dial, until};
 use crate::config::Login;
@@ -87,18 +87,33 @@ fn reader(connection: &gio::SocketConnection) -> impl AsyncBufRead + Unpin + use
     connection.input_stream().into_async_buf_read(1 << 16)
 }
 
+fn is_http(url: &Url) -> bool {
+    url.scheme().starts_with("http")
+}
+
+/// What a request for this URL names.
+fn target(url: &Url) -> &str {
+    if is_http(url) { &url[Position::BeforePath..] } else { url.as_str() }
+}
+
+fn host(url: &Url) -> String {
+    format!("Host: {}", url.authority())
+}
+
 /// Asks with no password, since a camera locks an account after a few wrong digests.
-async fn needs_relay(url: &Url, login: &Login) -> Option<bool> {
+async fn challenge_of(url: &Url, login: &Login) -> Option<DigestClient> {
     let camera = dial(url, login).await.ok()?;
-    let head = vec![format!("DESCRIBE {url} RTSP/1.0"), "CSeq: 1".into(), "Accept: application/sdp".into()];
+    let head = match is_http(url) {
+        true => vec![format!("GET {} HTTP/1.1", target(url)), host(url), "Connection: close".into()],
+        false => vec![format!("DESCRIBE {url} RTSP/1.0"), "CSeq: 1".into(), "Accept: application/sdp".into()],
+    };
     Message { head, body: Vec::new() }.write(&camera).await.ok()?;
-    let digest = Message::read(&mut reader(&camera)).await.ok()?.challenge()?;
-    Some(digest.algorithm() != Algorithm::Md5 || !digest.rfc2069_compat())
+    Message::read(&mut reader(&camera)).await.ok()?.challenge()
 }
 
 struct Signer {
     url: Url,
-    /// The relay's own URL, which stands for the camera's.
+    /// What a request to the relay names in place of the camera's URL.
     local: String,
     login: Login,
     password: String,
@@ -110,7 +125,7 @@ impl Signer {
         let Some(first) = request.head.first_mut().filter(|first| !first.starts_with("RTSP/")) else {
             return Ok(request);
         };
-        *first = first.replacen(&self.local, self.url.as_str(), 1);
+        *first = first.replacen(&self.local, target(&self.url), 1);
         let (method, uri) = first.split_once(' ').context("a request has no URL")?;
         let (uri, username) =
             (uri.split(' ').next().unwrap_or(uri), self.login.username.as_deref().unwrap_or(""));
@@ -127,7 +142,12 @@ impl Signer {
             };
             signature = Some(format!("Authorization: {value}"));
         }
-        request.head.retain(|line| value_of(line, "Authorization").is_none());
+        if signature.is_some() {
+            request.head.retain(|line| value_of(line, "Authorization").is_none());
+        }
+        for line in request.head.iter_mut().filter(|line| value_of(line, "Host").is_some()) {
+            *line = host(&self.url);
+        }
         request.head.extend(signature);
         Ok(request)
     }
@@ -151,6 +171,11 @@ impl Signer {
             }
         };
         let down = async {
+            if is_http(&self.url) {
+                let (flags, priority) = (gio::OutputStreamSpliceFlags::NONE, glib::Priority::DEFAULT);
+                player.output_stream().splice_future(&camera.input_stream(), flags, priority).await?;
+                return Ok(());
+            }
             let mut replies = reader(&camera);
             loop {
                 let reply = Message::read(&mut replies).await?;
@@ -183,18 +208,26 @@ pub struct Relay {
 }
 
 impl Relay {
-    /// `None` if GStreamer can log in by itself, or the camera does not say.
+    /// `None` if GStreamer can reach the camera by itself.
     pub fn if_needed(url: Url, login: &Login, stop: &Stop) -> Result<Option<Self>> {
-        if login.username.is_none() || until(stop, needs_relay(&url, login)).flatten() != Some(true) {
+        let http = is_http(&url);
+        let digest = login.username.as_ref().and_then(|_| until(stop, challenge_of(&url, login))?);
+        let beyond = |digest: &DigestClient| {
+            digest.algorithm() != Algorithm::Md5 || !(http || digest.rfc2069_compat())
+        };
+        if !(digest.as_ref().is_some_and(beyond) || http && login.ca_file.is_some()) {
             return Ok(None);
         }
         let listener = TcpListener::bind("127.0.0.1:0").context("cannot listen on loopback")?;
         let mut token = [0; 16];
         aws_lc_rs::rand::fill(&mut token).map_err(|_| anyhow!("there are no random numbers"))?;
-        let local = format!("rtsp://{}/{}", listener.local_addr()?, hex::encode(token));
-        let relay = Self { url: local.clone(), stop: Arc::default() };
+        let scheme = if http { "http" } else { "rtsp" };
+        let local = Url::parse(&format!("{scheme}://{}/{}", listener.local_addr()?, hex::encode(token)))?;
+        let relay = Self { url: local.to_string(), stop: Arc::default() };
         let password = network::password(login)?.unwrap_or_default();
-        let signer = Signer { url, local, login: login.clone(), password, digest: RefCell::default() };
+        // An HTTP challenge holds for any connection, and the HTTP source does not ask twice.
+        let digest = RefCell::new(digest.filter(|_| http));
+        let signer = Signer { url, local: target(&local).into(), login: login.clone(), password, digest };
         let stop = relay.stop.clone();
         thread::Builder::new().name("relay".into()).spawn(move || {
             if let Some(Err(error)) = until(&stop, signer.serve(listener)) {
