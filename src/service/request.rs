@@ -206,7 +206,7 @@ impl Request {
     /// What to look for, and when. With no `now`, the footage has no date, and all of it is searched.
     pub fn read(&self, now: Option<Time<Wall>>, zone: &TimeZone) -> Result<Reading, Problem> {
         self.check()?;
-        let reading = match self.verbatim {
+        let mut reading = match self.verbatim {
             Some(true) => Reading {
                 subject: self.text.trim().into(),
                 range: Span::ALWAYS,
@@ -219,6 +219,9 @@ impl Request {
         if reading.subject.is_empty() {
             let message = "the question does not say what to look for: describe what would be seen";
             return Err(Problem::new(Code::EmptyQuery, message));
+        }
+        if now.is_none() && reading.range != Span::ALWAYS {
+            reading.unchecked.push("the time: a file has no date, so all of it was searched".into());
         }
         let range = match now {
             Some(now) => reading.range.within(self.range(now)?).ok_or(Problem::new(
@@ -341,6 +344,23 @@ mod tests {
             [None, Some(true)].map(read),
             [("a car".into(), -60), ("a car in the last minute".into(), -3600)]
         );
+    }
+
+    #[test]
+    fn a_time_or_a_place_that_selects_nothing_is_told() {
+        let places = Places { cameras: ["gate", "lobby"].map(Name::resembling).into(), zones: Vec::new() };
+        let notes = |text: &str, camera: Option<&str>, now| {
+            let cameras = camera.map(|camera| vec![camera.into()]);
+            let request = Request { text: text.into(), cameras, ..Request::default() };
+            request.understand(&request.read(now, &TimeZone::UTC).unwrap(), &places).2.join("; ")
+        };
+        let now = Some(Time::ZERO);
+        assert!(notes("a dog yesterday", None, None).contains("a file has no date"));
+        assert!(notes("a dog in the lobby", Some("gate"), now).contains("itself chose gate"));
+        assert!(notes("someone opens the gate", None, now).contains("not as a camera"));
+        assert_eq!(notes("a dog in the lobby yesterday", None, now), "");
+        assert_eq!(notes("a dog in the lobby", Some("lobby"), now), "");
+        assert_eq!(notes("someone opens the gate", Some("gate"), now), "");
     }
 
     #[test]

@@ -25,27 +25,19 @@ fn real_footage_gives_its_moment_and_no_other() {
 }
 
 #[test]
-fn a_blank_picture_matches_only_a_query_for_one_and_a_dim_one_is_still_searched() {
+fn a_blank_picture_is_a_gap_and_a_dim_one_is_still_searched() {
     let site = Site::new();
-    let mut labels = String::new();
-    for name in ["black", "white", "blue", "snow"] {
+    for name in ["black", "smpte"] {
         clips::launch(&format!(
-            "videotestsrc pattern={name} num-buffers=4 ! video/x-raw,format=I420,framerate=2/1 ! {H264} ! mp4mux \
-             ! filesink location={}.mp4",
+            "videotestsrc pattern={name} num-buffers=4 ! video/x-raw,format=I420,framerate=2/1 ! timeoverlay ! {H264} \
+             ! mp4mux ! filesink location={}.mp4",
             site.path(name).display()
         ));
-        for query in ["a person", "a dog", "smoke"] {
-            let label = json!({ "qid": labels.len(), "vid": name, "query": query, "relevant_windows": [] });
-            labels += &format!("{label}\n");
-        }
+        let (_, answer) = site.json(&["ground", &format!("{name}.mp4"), "a person"]);
+        assert!(answer["status"] == "no_footage" && answer["complete"] == false, "{answer}");
+        assert_eq!(answer["gaps"][0]["reason"], "obscured");
+        assert_near(offsets(&answer["gaps"][0]), [0.0, 2.0], 0.0);
     }
-    fs::write(site.path("blank.jsonl"), labels).unwrap();
-    assert_eq!(site.ok(&["eval", "blank.jsonl", "--method", "head"])["absent_rejected"], 100.0);
-    assert_near(
-        offsets(&site.ok(&["ground", "black.mp4", "the screen is black"])["moments"][0]),
-        [0.0, 2.0],
-        0.0,
-    );
 
     let dimmed = format!("videobalance contrast=0.15 saturation=0.15 ! {H264} ! mp4mux");
     clips::write(&site.path("dim.mp4"), &dimmed);

@@ -21,6 +21,7 @@ fn a_watch_fires_once_for_each_occurrence_and_says_when_it_is_blind() {
         &site,
         &format!(
             "[cameras.gate]\nsource = 'field.mp4'\n[cameras.lost]\nsource = 'missing.mp4'\n\
+             [cameras.dark]\npipeline = 'videotestsrc is-live=true pattern=black ! video/x-raw,framerate=2/1'\n\
              [watches.ball]\ntext = '{BALL}'\ncameras = ['gate']\n\
              [watches.calm]\ntext = '{BALL}'\ncooldown = '1h'\n\
              [watches.dog]\ntext = 'a dog'\n[home_assistant]\nenabled = true"
@@ -34,8 +35,11 @@ fn a_watch_fires_once_for_each_occurrence_and_says_when_it_is_blind() {
     assert_near(offsets(&events[1]), BALL_TIME, 0.6);
     assert_near(offsets(&events[3]), BALL_TIME.map(|time| time + 24.0), 0.6);
 
-    let blind =
-        json!([{"camera": "gate", "reason": "finished"}, {"camera": "lost", "reason": "camera_down"}]);
+    let blind = json!([
+        {"camera": "dark", "reason": "obscured"},
+        {"camera": "gate", "reason": "finished"},
+        {"camera": "lost", "reason": "camera_down"},
+    ]);
     let calm = client
         .wait_on("shop", "watch/calm/state", |state| state["suppressed"] == 1 && state["blind"] == blind);
     assert_eq!(calm["state"], "blind");
@@ -63,7 +67,7 @@ fn a_watch_fires_once_for_each_occurrence_and_says_when_it_is_blind() {
 
     let entities = || client.retained("homeassistant/+/+/watch-cat/config").len();
     site.ok(&["watch", "set", "cat", "how many cats at the gate"]);
-    let cat = client.wait_on("shop", "watch/cat/state", |state| state["blind"] == json!([blind[0]]));
+    let cat = client.wait_on("shop", "watch/cat/state", |state| state["blind"] == json!([blind[1]]));
     assert!(cat["unchecked"].to_string().contains("does not count"), "{cat}");
     wait_for("its entities", || (entities() == 3).then_some(()));
     site.ok(&["watch", "remove", "cat"]);
