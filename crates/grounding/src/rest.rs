@@ -22,7 +22,7 @@ const LEAD: f64 = 0.5;
 const AT_ONCE: usize = 12;
 
 pub struct Rest {
-    /// What each tile that is a lead holds, judged by itself.
+    /// What each tile that is a lead holds, judged by itself. Tiles and moments come best first.
     pub leads: Vec<(Tile, Vec<Candidate>)>,
     /// There were too many tiles.
     pub has_unread: bool,
@@ -74,22 +74,29 @@ pub fn rest(
             }
         }
     }
-    let read = |places: &[usize]| {
-        let mut leads = Vec::new();
+    let mut leads = Vec::<(usize, Vec<Candidate>)>::new();
+    // Says whether it left any unread. It stops once the limit is exceeded, even if each moment lies in two tiles.
+    let read = |places: &[usize], leads: &mut Vec<(usize, Vec<Candidate>)>| {
         for places in places.chunks(AT_ONCE) {
+            if leads.iter().filter(|(_, found)| found[0].confidence >= wanted.min_confidence).count() / 2
+                > wanted.limit
+            {
+                return Ok(true);
+            }
             let some = Vec::from_iter(places.iter().map(|place| &tiles[*place]));
             for (place, mut found) in places.iter().zip(alone(runs, &some, (query, settings), head, judge)?) {
                 found.retain(|found| found.confidence >= LEAD * wanted.min_confidence);
                 leads.extend((!found.is_empty()).then_some((*place, found)));
             }
         }
-        anyhow::Ok(leads)
+        anyhow::Ok(false)
     };
-    let mut leads = read(&originals)?;
+    has_unread |= read(&originals, &mut leads)?;
     copies.retain(|(_, shown_by)| leads.iter().any(|(lead, _)| shown_by.contains(lead)));
-    let spare = MOST_READ - originals.len();
-    has_unread |= copies.len() > spare;
-    leads.extend(read(&Vec::from_iter(copies.iter().take(spare).map(|(place, _)| *place)))?);
+    let (places, spare) =
+        (Vec::from_iter(copies.iter().map(|(place, _)| *place)), MOST_READ - originals.len());
+    has_unread |= read(&places[..spare.min(places.len())], &mut leads)? || places.len() > spare;
+    leads.sort_by(|a, b| b.1[0].confidence.total_cmp(&a.1[0].confidence));
     let leads = leads.into_iter().map(|(place, found)| (tiles[place].clone(), found)).collect();
     Ok(Rest { leads, has_unread })
 }

@@ -16,6 +16,8 @@ use momentd_time::{Span, Time, Wall};
 
 /// The first stage ends once this many windows in a row, best first, have added no match.
 const PATIENCE: usize = 6;
+/// This many leads are read as part of the whole range, or two for each moment wanted if that is more.
+const FEW_LEADS: usize = 24;
 /// A range with more tiles than this is long, and its windows are narrowed.
 const MANY_TILES: usize = 32;
 /// Beyond a window's first few modes, those under this confidence are dropped.
@@ -318,7 +320,9 @@ pub fn search(
     let Rest { leads, has_unread } = rest((runs, promise), tiles, query, (settings, wanted), &head, &judge)?;
     let is_new =
         |(_, found): &&(Tile, Vec<Candidate>)| found.iter().any(|found| !is_listed(&candidates, found));
-    let new = Vec::from_iter(leads.iter().filter(is_new).map(|(tile, _)| tile));
+    let new = Vec::from_iter(
+        leads.iter().filter(is_new).map(|(tile, _)| tile).take(FEW_LEADS.max(wanted.limit.saturating_mul(2))),
+    );
     if !new.is_empty() {
         searcher.read(&new, |tile| tile.window.clone())?;
         candidates = searcher.judged(&judge)?;
