@@ -28,6 +28,8 @@ use crate::watch::{Change, Phase};
 
 /// The least recently used videos leave the cache once it is larger than this.
 const CACHE_BYTES: u64 = 2_000_000_000;
+/// Raise it whenever the same file would get other ticks or subjects, so that the cache does not serve the old ones.
+const INDEXING: u32 = 2;
 
 /// Told how much of a file is indexed, and how long it claims to be.
 pub type Progress<'a> = &'a dyn Fn(Nanos, Option<Nanos>);
@@ -208,7 +210,8 @@ impl<'a> VideoIndexer<'a> {
     pub fn open(&mut self, path: &Path, view: View, progress: Progress) -> Result<Video> {
         let (sha256, space, inference) =
             (ingest::fingerprint(path)?, self.bundle.space(), &self.config.inference);
-        let made_by = (env!("CARGO_PKG_VERSION"), &space, &inference.providers, inference.precision, view);
+        let made_by =
+            (env!("CARGO_PKG_VERSION"), INDEXING, &space, &inference.providers, inference.precision, view);
         let cache = self.config.video_cache();
         let folder = cache.join(&files::sha256(format!("{sha256} {made_by:?}").as_bytes())[..32]);
         let _claim = store::claim(&folder, true)?;
