@@ -64,7 +64,6 @@ fn a_verdict_becomes_a_sample_that_outlives_the_ring_and_reaches_the_workstation
     assert!(client.heard("momentd/shop/refresh").is_empty());
 
     assert!(daemon.terminate());
-    fs::remove_dir_all(site.path("data/rings")).unwrap();
     let configure = |refresh: &str| {
         site.configure(&format!(
             "mqtt.url = 'mqtt://127.0.0.1:{port}'\n[refresh]\nafter_samples = 2\n{refresh}"
@@ -79,7 +78,6 @@ fn a_verdict_becomes_a_sample_that_outlives_the_ring_and_reaches_the_workstation
     assert!(sample["text"] == BALL && sample["frames"][0] != sample["frames"][12], "{}", sample["frames"]);
     wait_for("both samples", || (client.retained(REFRESH).len() == 3).then_some(()));
     assert!(client.heard("momentd/shop/refresh/picture").is_empty());
-    assert_eq!(site.ok(&["feedback", ball, "corrected", "--end-s", "9"])["sample_id"], corrected);
 
     client.publish(
         "momentd/shop/refresh/state",
@@ -101,11 +99,16 @@ fn a_verdict_becomes_a_sample_that_outlives_the_ring_and_reaches_the_workstation
     wait_for("the sample to go", || (client.retained(REFRESH).len() == 2).then_some(()));
 
     assert!(daemon.terminate());
+    fs::remove_dir_all(site.path("data/rings")).unwrap();
     configure("enabled = false");
     let _daemon = site.serve();
     wait_for("the request to go", || {
         (client.retained(REFRESH) == ["momentd/shop/refresh/state"]).then_some(())
     });
+    wait_for("its pictures to follow the ring", || {
+        (site.ok(&["samples", "list"])["samples"][0]["pictures"] == false).then_some(())
+    });
+    assert_eq!(site.ok(&["feedback", ball, "corrected", "--end-s", "9"])["sample_id"], corrected);
     assert_eq!(site.ok(&["samples", "delete", "--all"])["deleted"], json!([corrected]));
 }
 
