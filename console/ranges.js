@@ -12,7 +12,10 @@ export function rangePicker(container, { onchange, onedit } = {}) {
   const [since, until] = ["From", "To"].map((label) =>
     h("input", { type: "datetime-local", step: 1, max: "9999-01-01T00:00", "aria-label": label, onchange: onedit }));
   const between = h("span.row", { hidden: true }, since, until);
-  const bound = (field) => (field.value ? iso(fromField(field.value)) : undefined);
+  /** A field holds no part of a second, nor which of two like hours is meant, so a time that was set stands until it is edited. */
+  let given = [];
+  const timeIn = (field, time) => (Number.isFinite(time) && fromField(toField(time)) === fromField(field.value) ? time : fromField(field.value));
+  const bound = (field, time) => (field.value ? iso(timeIn(field, time)) : undefined);
 
   function choose(value) {
     select.value = value;
@@ -29,13 +32,14 @@ export function rangePicker(container, { onchange, onedit } = {}) {
 
   return {
     /** The request's `since` and `until`. */
-    fields: () => (select.value === "between" ? { since: bound(since), until: bound(until) } : { since: select.value || undefined }),
+    fields: () => (select.value === "between" ? { since: bound(since, given[0]), until: bound(until, given[1]) } : { since: select.value || undefined }),
     /** Takes what `fields` gives. */
     set(fields) {
       const isRecent = !fields.until && Object.hasOwn(RANGES, fields.since ?? "");
       choose(isRecent ? (fields.since ?? "") : "between");
       if (isRecent) return;
-      [since.value, until.value] = [fields.since, fields.until].map(Date.parse).map((time) => (Number.isNaN(time) ? "" : toField(time)));
+      given = [fields.since, fields.until].map(Date.parse);
+      [since.value, until.value] = given.map((time) => (Number.isNaN(time) ? "" : toField(time)));
     },
   };
 }
