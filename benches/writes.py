@@ -31,7 +31,7 @@ def measure(momentd: Path, video: Path) -> dict[str, float]:
     """`video` must last for two minutes."""
     busy = f"source = {json.dumps(str(video.resolve()))}\nrealtime = true\n"
     cameras = {
-        "still": "pipeline = 'videotestsrc is-live=true pattern=smpte75 ! video/x-raw,framerate=4/1'",
+        "still": "pipeline = 'videotestsrc is-live=true pattern=checkers-8 ! video/x-raw,framerate=4/1'",
         "busy": busy,
         "never_still": busy + "gate = false",
         "never_still_no_pictures": busy + "gate = false\nretention.pictures = '0s'",
