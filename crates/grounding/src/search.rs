@@ -266,6 +266,26 @@ fn best_first<H: Fn(&Window) -> Result<Grid> + Sync>(
     }
 }
 
+fn meet(a: &Candidate, b: &Candidate) -> bool {
+    a.run == b.run && a.span.within(b.span).is_some()
+}
+
+/// Adds the moments of a `later` judgement that `leads` bear out, with the lower of the two confidences. The others
+/// stay as they were: the judge believes a whole range more for its best moment, and one found by going through
+/// hundreds of windows would lift every near miss.
+fn admit(candidates: &mut Vec<Candidate>, later: Vec<Candidate>, leads: &[(Tile, Vec<Candidate>)]) {
+    for found in later {
+        let own = leads.iter().flat_map(|(_, alone)| alone).filter(|alone| meet(alone, &found));
+        let Some(alone) = own.map(|alone| alone.confidence).reduce(f64::max) else { continue };
+        let found = Candidate { confidence: found.confidence.min(alone), ..found };
+        if candidates.iter().all(|known| !meet(known, &found) || known.confidence < found.confidence) {
+            candidates.retain(|known| !meet(known, &found));
+            candidates.push(found);
+        }
+    }
+    candidates.sort_by(|a, b| b.confidence.total_cmp(&a.confidence));
+}
+
 /// The first stage of [`search`], which is all that the trainer needs to fit the judge. It may leave matches unread.
 pub fn skim(
     runs: &[Vec<Frame>],
@@ -307,9 +327,7 @@ pub fn search(
         return Ok(Found { cut_short: is_full(&candidates), candidates, outshone: Vec::new(), curves });
     }
     let is_listed = |candidates: &[Candidate], found: &Candidate| {
-        wanted
-            .matches(candidates)
-            .any(|listed| listed.run == found.run && listed.span.within(found.span).is_some())
+        wanted.matches(candidates).any(|listed| meet(listed, found))
     };
     tiles.retain(|tile| {
         let core = span_of(&runs[tile.run], tile.core());
@@ -325,7 +343,7 @@ pub fn search(
     );
     if !new.is_empty() {
         searcher.read(&new, |tile| tile.window.clone())?;
-        candidates = searcher.judged(&judge)?;
+        admit(&mut candidates, searcher.judged(&judge)?, &leads);
     }
     let mut outshone = Vec::from_iter(leads.into_iter().flat_map(|(_, found)| found));
     outshone.retain(|found| found.confidence >= wanted.min_confidence && !is_listed(&candidates, found));

@@ -176,6 +176,22 @@ fn a_day_of_the_same_few_sights_is_searched_whole_in_few_windows() {
 }
 
 #[test]
+fn a_match_that_is_found_late_lifts_no_near_miss() {
+    let visit =
+        |index: usize| (index * 300..index * 300 + 12, look(if index == 9 { 40 } else { 60 }, index == 9, 0));
+    let (scene, visits) = (look(0, false, 99), Vec::from_iter((1..10).map(visit)));
+    // It believes every moment of a range that holds the thing.
+    let judge = |case: &Case| {
+        let occurs = case.looks.outer_iter().any(|look| look[[0, 1]] > 0.05);
+        Ok(case.unjudged().iter().map(|own| own * f32::from(occurs)).collect())
+    };
+    let query = Query::plain(Vec::from_iter((0..64).map(|index| f32::from(index == 0))));
+    let (runs, wanted) = ([visited(3000, &scene, &visits)], Wanted { limit: 20, min_confidence: 0.5 });
+    let found = search(&runs, &query, SETTINGS, wanted, |window| marking(window, 0.2), judge).unwrap();
+    assert_eq!(in_ticks(&found), [[2700.0, 2712.0]]);
+}
+
+#[test]
 fn a_search_that_leaves_new_sights_unread_says_so() {
     let visit = |index: usize| (index * 100 + 20..index * 100 + 32, look(60, false, index as u64));
     let (scene, visits) = (look(0, false, 9999), Vec::from_iter((0..MOST_READ + 9).map(visit)));
