@@ -69,10 +69,9 @@ impl Options {
             if !own.is_empty() {
                 let offsets: Vec<_> =
                     own.iter().map(|index| Time::at(nanos(times[*index] - start))).collect();
-                match self
-                    .video(&clip.vid.0)
-                    .and_then(|path| ingest::stills(&path, self.model.crop(), &offsets))
-                {
+                match self.video(&clip.vid.0).and_then(|path| {
+                    ingest::stills(&path, self.model.crop(), self.model.frame_rate, &offsets)
+                }) {
                     Ok(jpegs) => own.into_iter().zip(jpegs).for_each(|(index, jpeg)| pictures[index] = jpeg),
                     Err(error) => {
                         tracing::warn!("qid {} has no frames in the report: {error:#}", label.qid.0)

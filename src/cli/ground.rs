@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, ensure};
 
 use super::{Question, print, progress};
-use crate::config::{Config, Crop};
+use crate::config::{Config, Crop, FrameRate};
 use crate::evidence::{LONGEST_CLIP, clip};
 use crate::files;
 use crate::fleet::Ledger;
@@ -41,6 +41,9 @@ pub struct ModelOptions {
     /// Look only at this part of the picture, as a zone does: four shares from 0 to 1
     #[arg(long, value_name = "LEFT,TOP,RIGHT,BOTTOM")]
     crop: Option<Crop>,
+    /// Frames a second, for a bare H.264, H.265 or MJPEG stream, which has no times of its own
+    #[arg(long, value_name = "N")]
+    pub frame_rate: Option<FrameRate>,
 }
 
 impl ModelOptions {
@@ -59,8 +62,8 @@ impl ModelOptions {
 
     pub fn check_unused(&self) -> Result<()> {
         ensure!(
-            self.bundle.is_none() && !self.no_gate && self.crop.is_none(),
-            "--bundle, --no-gate and --crop need a video file"
+            self.bundle.is_none() && !self.no_gate && self.crop.is_none() && self.frame_rate.is_none(),
+            "--bundle, --no-gate, --crop and --frame-rate need a video file"
         );
         Ok(())
     }
@@ -70,13 +73,20 @@ impl ModelOptions {
     }
 
     pub fn open(&self, indexer: &mut VideoIndexer, path: &Path) -> Result<Video> {
+        indexer.frame_rate = self.frame_rate;
         let view = View { crop: self.crop(), gate: !self.no_gate, pictures: false, subjects: true };
         progress::indexing(path, |progress| indexer.open(path, view, progress))
     }
 }
 
 /// The pictures are decoded again, as the cache holds none.
-fn save(video: &Path, crop: Crop, moments: &mut [Moment], folder: &Path) -> Result<()> {
+fn save(
+    video: &Path,
+    crop: Crop,
+    frame_rate: Option<FrameRate>,
+    moments: &mut [Moment],
+    folder: &Path,
+) -> Result<()> {
     let ticks = |moment: &Moment| {
         let Span { start, end } = moment.stretch.span();
         let tick =
@@ -92,7 +102,7 @@ fn save(video: &Path, crop: Crop, moments: &mut [Moment], folder: &Path) -> Resu
     let times = Vec::from_iter(
         moments.iter().flat_map(|moment| [shown(moment)].into_iter().chain(ticks(moment))).map(middle),
     );
-    let mut jpegs = ingest::stills(video, crop, &times)?.into_iter();
+    let mut jpegs = ingest::stills(video, crop, frame_rate, &times)?.into_iter();
     for (number, moment) in (1..).zip(moments) {
         let (thumbnail, pictures) = (jpegs.next(), Vec::from_iter(ticks(moment).into_iter().zip(&mut jpegs)));
         let thumbnail = thumbnail
@@ -122,7 +132,7 @@ pub fn run(config: &Config, options: Options, json: bool) -> Result<ExitCode> {
     let video = options.model.open(&mut VideoIndexer::new(config, &choice.base), &options.video)?;
     let mut answer = video.answer(&engine, &request)?;
     if let Some(folder) = &options.save {
-        save(&options.video, options.model.crop(), &mut answer.moments, folder)?;
+        save(&options.video, options.model.crop(), options.model.frame_rate, &mut answer.moments, folder)?;
     }
     Ok(print::answer(&answer, json))
 }

@@ -30,5 +30,5 @@ pub use frame::View;
 pub use indexer::{Indexer, Indexing};
 pub use packets::recorded_at;
 pub use status::{CameraStatus, Counts, State, Status};
-pub use stills::{Stills, square_of, stills, stills_at};
+pub use stills::{Stills, square_of, stills};
 pub use trial::{decode_all, first_frame, try_camera};

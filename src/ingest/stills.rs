@@ -83,12 +83,8 @@ pub fn square_of(path: &Path) -> Result<Rgba> {
     Ok(Rgba { pixels: square.into_vec(), width: SIDE, height: SIDE })
 }
 
-pub fn stills(path: &Path, crop: Crop, times: &[Time<Stream>]) -> Result<Vec<Vec<u8>>> {
-    stills_at(path, crop, None, times)
-}
-
 /// As [`Stills::at`], for times in any order.
-pub fn stills_at(
+pub fn stills(
     path: &Path,
     crop: Crop,
     frame_rate: Option<FrameRate>,
