@@ -330,7 +330,9 @@ impl Answer {
         self.truncated |= self.moments.len() > limit;
         self.moments.truncate(limit);
         self.status = AnswerStatus::of(!self.moments.is_empty(), &self.coverage);
-        self.complete = self.gaps.is_empty() && !self.coverage.is_empty() && !self.truncated;
+        // A list that is full claims nothing about what is not in it.
+        let is_unfinished = self.truncated && self.moments.len() < limit;
+        self.complete = self.gaps.is_empty() && !self.coverage.is_empty() && !is_unfinished;
     }
 
     pub fn failed(self, problem: Problem) -> Self {

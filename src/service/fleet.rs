@@ -150,10 +150,9 @@ mod tests {
             merged([("a", answer(&[0.7, 0.5])), ("b", answer(&[0.9])), ("c", refusal(Code::UnknownCamera))]);
         assert_eq!([&all["moments"][0]["device"], &all["moments"][1]["device"]], ["b", "a"]);
         assert!(
-            all["truncated"] == true && all["complete"] == false && all["unanswered"] == json!([]),
+            all["truncated"] == true && all["complete"] == true && all["unanswered"] == json!([]),
             "{all}"
         );
-        assert_eq!(merged([("a", answer(&[0.7])), ("c", refusal(Code::UnknownCamera))])["complete"], true);
     }
 
     #[test]

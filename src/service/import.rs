@@ -3,9 +3,10 @@
 use std::cell::Cell;
 use std::path::Path;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, bail};
 use bytesize::ByteSize;
 
+use super::archive::hold_on;
 use super::footage::Reel;
 use super::video::{Progress, VideoIndexer};
 use crate::config::Config;
@@ -74,14 +75,26 @@ impl VideoIndexer<'_> {
             let segments = ring.segments();
             let starts_late =
                 segments.first().and_then(|first| first.span()).is_some_and(|span| span.start > Time::ZERO);
-            if starts_late || segments.windows(2).any(|pair| pair[0].sequence + 1 < pair[1].sequence) {
+            let has_holes =
+                starts_late || segments.windows(2).any(|pair| pair[0].sequence + 1 < pair[1].sequence);
+            let writer =
+                Writer::new(ring.clone(), camera.as_str(), self.bundle.space(), SEGMENTS).for_zone(zone);
+            let is_whole =
+                !has_holes && ingest::is_indexed(&writer, &ingest::reading(path, &sha256, self.frame_rate)?);
+            if !is_whole
+                && !ring.is_empty()
+                && let Some(hold) = hold_on(data_dir, ring.folder())?
+            {
+                bail!(
+                    "{} would be indexed afresh, over footage that the hold {hold} keeps: release it first",
+                    path.display()
+                );
+            }
+            if has_holes {
                 // Some of an earlier import has expired.
                 segments.iter().try_for_each(|segment| ring.remove(segment.sequence))?;
             }
-            let writer = Writer::new(ring.clone(), camera.as_str(), self.bundle.space(), SEGMENTS);
-            if let Err(error) =
-                self.index(writer.for_zone(zone).within(quota.clone()), view, path, &sha256, &progress)
-            {
+            if let Err(error) = self.index(writer.within(quota.clone()), view, path, &sha256, &progress) {
                 // Otherwise what was indexed stays, so that the next try resumes.
                 if !folder.is_published() && (quota.is_exceeded() || covered.length() == 0 && ring.is_empty())
                 {

@@ -188,11 +188,11 @@ impl State {
         self.cameras.entry(camera.clone()).or_default().take(entry);
     }
 
-    /// The cameras that were last known to be watched, with their zones.
-    fn watched(&self) -> Vec<(Name, Vec<Name>)> {
+    /// The cameras that were last known to be watched, with their latest change.
+    fn watched(&self) -> Vec<(Name, Change)> {
         let latest = self.cameras.iter().filter_map(|(name, past)| Some((name, past.changes.last()?)));
         let watched = latest.filter(|(_, last)| last.doing != Doing::Unwatched);
-        watched.map(|(name, last)| (name.clone(), last.zones.clone())).collect()
+        watched.map(|(name, last)| (name.clone(), last.clone())).collect()
     }
 
     fn note(&mut self, camera: &Name, doing: Doing, zones: Vec<Name>, seen: BootTime, last_tick: LastTick) {
@@ -213,9 +213,12 @@ impl State {
         self.add(camera, Entry::Change(Change { at, doing, zones, is_first }));
     }
 
+    /// A pause outlasts the daemon.
     fn stop(&mut self, seen: BootTime, last_tick: LastTick) {
-        for (camera, zones) in self.watched() {
-            self.note(&camera, Doing::Missing(Reason::DaemonStopped), zones, seen, last_tick);
+        for (camera, Change { doing, zones, .. }) in self.watched() {
+            if doing != Doing::Missing(Reason::Paused) {
+                self.note(&camera, Doing::Missing(Reason::DaemonStopped), zones, seen, last_tick);
+            }
         }
     }
 }

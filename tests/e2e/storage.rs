@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use crate::support::broker::{Client, open_broker};
 use crate::support::clips::{self, BALL};
-use crate::support::{Process, Site, assert_error, free_port, gap_reasons, wait_for};
+use crate::support::{Process, Site, assert_error, free_port, gap_reasons};
 
 const STILL: &str =
     "[cameras.gate]\npipeline = 'videotestsrc is-live=true pattern=checkers-8 ! video/x-raw,framerate=4/1'";
@@ -78,6 +78,8 @@ fn on_a_full_disk_it_starts_answers_releases_and_erases_and_says_so() {
     client.wait_for_camera("gate", "streaming");
     client.call("watch/ball/set", json!({ "text": BALL }));
     assert_eq!(client.call("hold/case/set", imported())["status"], "ok");
+    assert!(!disk.momentd(&[&IMPORT[..], &["--frame-rate", "5"]].concat()).0.wait().unwrap().success());
+    assert!(site.log().contains("the hold case keeps"));
     assert!(daemon.terminate());
     client.wait_for_availability("offline");
 
@@ -90,14 +92,10 @@ fn on_a_full_disk_it_starts_answers_releases_and_erases_and_says_so() {
     assert_eq!(client.call("watches", json!({}))["watches"][0]["name"], "ball");
     // Its own oldest pictures make way, and no index does.
     wait_for_problem(&client, "retention", Some("gate"));
-    for (topic, request) in [("hold/case/set", None), ("erase", Some(imported()))] {
-        disk.fill();
-        match request {
-            Some(request) => assert_eq!(client.call(topic, request)["status"], "ok"),
-            None => client.publish(&format!("momentd/shop/{topic}"), b"", &[]),
-        }
-        wait_for("no hold", || (client.call("holds", json!({}))["holds"] == json!([])).then_some(()));
-    }
+    disk.fill();
+    site.ok(&["hold", "release", "case"]);
+    disk.fill();
+    assert_eq!(client.call("erase", imported())["status"], "ok");
     assert_eq!(gap_reasons(&client.ask(&question)), ["erased"]);
 
     fs::remove_file(disk.filler()).unwrap();

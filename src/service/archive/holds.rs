@@ -164,6 +164,12 @@ pub fn check_holds(data_dir: &Path) -> Result<()> {
     read(&data_dir.join(FILE)).map(drop)
 }
 
+/// For a command that runs beside the daemon: a hold on the ring in this folder, if there is one.
+pub(in crate::service) fn hold_on(data_dir: &Path, ring: &Path) -> Result<Option<Name>> {
+    let key = ring.strip_prefix(data_dir).unwrap_or(ring);
+    Ok(read(&data_dir.join(FILE))?.first(|hold| hold.segments.contains_key(key)).cloned())
+}
+
 #[derive(Default)]
 pub(super) struct Book {
     pub all: All,

@@ -13,8 +13,8 @@ use std::path::PathBuf;
 
 pub use expiry::DaysKept;
 pub(super) use expiry::Keeper;
-pub(super) use holds::Holds;
 pub use holds::check_holds;
+pub(super) use holds::{Holds, hold_on};
 
 use super::cameras::Cameras;
 use super::daemon::Daemon;

@@ -102,8 +102,8 @@ pub struct Site {
     configured: usize,
     states: [State; 2],
     last_frames: [Option<u32>; 2],
-    /// When the machine was switched off, on its boot's clock, with how many cameras it had.
-    stops: Vec<(usize, i64, usize)>,
+    /// When the machine was switched off, on its boot's clock, with what that meant for each camera.
+    stops: Vec<(usize, i64, [Reason; 2])>,
     hold: Option<(usize, i64, i64)>,
     facts: Vec<Fact>,
     gone: BTreeSet<Trace>,
@@ -334,7 +334,12 @@ impl Site {
                 self.fact(*camera, *time).truth = Truth::Missing(Reason::Damaged);
             }
         }
-        self.stops.push((self.boot, self.uptime, self.configured));
+        let reasons = [0, 1].map(|camera| match self.states[camera] {
+            _ if camera >= self.configured => Reason::NotRecorded,
+            State::Paused => Reason::Paused,
+            _ => Reason::DaemonStopped,
+        });
+        self.stops.push((self.boot, self.uptime, reasons));
         self.pass(off);
         if reboots {
             self.zeroes.push(self.now());
@@ -587,8 +592,7 @@ impl Site {
             .filter(|fact| fact.camera == camera && self.wall(fact) == tick)
             .partition(|fact| self.imports.contains_key(&fact.clock));
         let stop = self.stops.iter().rfind(|(boot, uptime, _)| self.zeroes[*boot] + uptime <= tick);
-        let was_watched = stop.is_some_and(|(.., configured)| camera < *configured);
-        let between = Truth::Missing(if was_watched { Reason::DaemonStopped } else { Reason::NotRecorded });
+        let between = Truth::Missing(stop.map_or(Reason::NotRecorded, |(.., reasons)| reasons[camera]));
         [own.first().map_or(between, |fact| fact.truth)]
             .into_iter()
             .chain(imported.iter().map(|fact| fact.truth))
