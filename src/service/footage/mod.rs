@@ -308,6 +308,8 @@ impl<'a> Footage<'a> {
         for piece in coarsened(&self.pieces) {
             let stretch = Stretch::new(self.camera, self.zone, piece.span, piece.file_start);
             match piece.missing {
+                // A range that is copied from an answer is rounded, and may overhang the footage by so little.
+                _ if stretch.start == stretch.end => {}
                 None => coverage.push(stretch),
                 Some(reason) => gaps.push(Gap { stretch, reason }),
             }

@@ -107,6 +107,15 @@ fn expired_and_damaged_segments_are_named() {
 }
 
 #[test]
+fn a_range_that_is_rounded_to_milliseconds_has_no_gap_for_that() {
+    let (camera, reel, mapping) = (Name::resembling("gate"), ring("eh"), Mapping::default());
+    let range = Span { start: Time::at(-400_000), end: Time::at(2 * TICK + 400_000) };
+    let mut footage = Footage::gather(&camera, None, &reel, &space("a"), &mapping, range);
+    footage.explain(&Default::default(), ticks(0, 9));
+    assert_eq!((footage.pieces.len(), footage.account().1.len()), (3, 0));
+}
+
+#[test]
 fn another_encoders_embeddings_are_never_searched() {
     assert_eq!(read("eh", "b", Span::ALWAYS, 2), (vec![], vec![(0, 2, Some(Reason::OtherEncoder))]));
 }
