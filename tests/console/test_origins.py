@@ -39,7 +39,8 @@ def other_port(tmp_path_factory):
 
 
 def watches_set_by(page, daemon, url):
-    with page.expect_response("**/by-form/set"):
+    # A browser context that is closed in the middle of a navigation may never close.
+    with page.expect_response("**/by-form/set"), page.expect_event("load"):
         page.evaluate(SET_WATCHES, url)
     made = WAYS & daemon.watches().keys()
     for name in made:
