@@ -26,8 +26,8 @@ fn story() -> String {
 
 /// Adds a byte to `done` for each tick that it has written.
 fn record(folder: &Path) {
-    let (ring, mut done) =
-        (Ring::open(&folder.join("ring")).unwrap(), File::create(folder.join("done")).unwrap());
+    let (mut done, ring) =
+        (File::create(folder.join("done")).unwrap(), Ring::open(&folder.join("ring")).unwrap());
     let mut writer = Writer::new(ring.clone(), "gate", space(), LIMITS);
     for (tick, letter) in (0..).zip(story().chars()) {
         writer = write_with(writer, &LIVE, tick, &letter.to_string());

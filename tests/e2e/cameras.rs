@@ -345,7 +345,7 @@ fn a_file_is_indexed_once_across_restarts_and_again_when_it_changes() {
     assert_eq!(files(), before);
 
     clips::launch(&format!(
-        "videotestsrc num-buffers=30 ! jpegenc ! qtmux ! filesink location={}",
+        "videotestsrc pattern=checkers-8 num-buffers=30 ! jpegenc ! qtmux ! filesink location={}",
         site.path("field.mp4").display()
     ));
     let replaced = run_until(&finished);

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use crate::support::broker::{self, Client, mosquitto, open_broker};
 use crate::support::clips::{self, BALL, BALL_TIME, H264, LENGTH};
-use crate::support::{Site, assert_error, assert_near, free_port, offsets, unlinked, wait_for};
+use crate::support::{Site, assert_error, assert_near, free_port, gap_reasons, offsets, unlinked, wait_for};
 
 const FIELD: &str = "[cameras.field]\nsource = 'field.mp4'\n";
 
@@ -200,7 +200,10 @@ fn footage_outlives_the_broker_and_the_daemon() {
     );
     let answer = client.ask(BALL);
     assert_near(offsets(&answer["moments"][0]), offsets(&moments[0]), 0.001);
-    assert!(answer["complete"] == false && answer["gaps"][0]["reason"] == "camera_down", "{answer}");
+    assert!(
+        answer["complete"] == false && gap_reasons(&answer).ends_with(&["daemon_stopped", "camera_down"]),
+        "{answer}"
+    );
     assert!(daemon.terminate());
     client.wait_for_availability("offline");
 }
