@@ -7,7 +7,7 @@ use rayon::prelude::*;
 use super::asked::Handling;
 use super::cells::{CELL_FEATURES, cells, cover, interval};
 use super::dot;
-use super::evidence::{Evidence, Proposal};
+use super::evidence::{Evidence, Proposal, Trail};
 use super::field::{Field, Scored};
 use super::handling::{handled, is_among};
 use super::judge::{Grounds, PICK_FEATURES, Support};
@@ -23,6 +23,9 @@ const VOTERS: usize = 400;
 const MOST_PER_LANE: usize = 600;
 /// What is left of the confidence that something is taken where something is seen to be put, or the reverse.
 const CONTRADICTED: f32 = 0.3;
+/// A box under this share of its usual size is a sliver. What is small for longer than this many ticks is far away.
+const SLIVER: f32 = 0.5;
+const MOST_SLIVERS: usize = 3;
 
 #[derive(Clone, Debug)]
 pub struct Weights {
@@ -78,6 +81,17 @@ fn backer<'a>(lanes: &'a [Lane], run: usize, ticks: &Range<usize>) -> Option<&'a
         lane.traits.suits() * shared.map(|tick| lane.fit[tick - lane.ticks.start] + 0.05).sum::<f32>()
     };
     present(lanes, run, ticks).max_by(|a, b| backing(a).total_cmp(&backing(b)))
+}
+
+/// `ticks` without the few at either end in which only a sliver of the subject shows, or the shadow that it leaves.
+fn without_slivers(trail: &Trail, ticks: Range<usize>) -> Range<usize> {
+    let size = |tick: usize| trail.rects.get(tick.checked_sub(trail.first)?).map(|rect| rect.size());
+    let mut sizes = Vec::from_iter(ticks.clone().filter_map(size));
+    sizes.sort_by(f32::total_cmp);
+    let least = sizes.get(sizes.len() / 2).map_or(0.0, |usual| SLIVER * usual);
+    let is_sliver = |tick: &usize| size(*tick).is_some_and(|size| size < least);
+    let leading = ticks.clone().take(MOST_SLIVERS).take_while(is_sliver).count();
+    ticks.start + leading..ticks.end - ticks.rev().take(MOST_SLIVERS).take_while(is_sliver).count()
 }
 
 /// A moment of the picture head's. It is given a subject only if that one suits it.
@@ -156,7 +170,7 @@ fn read(evidence: &Evidence, lanes: &[Lane], mut field: Field, weights: &Weights
             let confidence = grounds.confidence(&weights.picks);
             picks.push(Pick {
                 run: own.run,
-                interval: interval(&ticks),
+                interval: interval(&without_slivers(&evidence.trails[trail], ticks)),
                 by_picture: false,
                 trails: vec![trail],
                 grounds,
@@ -203,4 +217,25 @@ pub fn picks(evidence: &Evidence, lanes: &[Lane], weights: &Weights) -> Vec<Pick
     });
     picks.sort_by(|a, b| b.confidence.total_cmp(&a.confidence));
     picks
+}
+
+#[cfg(test)]
+mod tests {
+    use momentd_tracking::Rect;
+
+    use super::*;
+
+    #[test]
+    fn a_moment_loses_its_slivers_but_not_a_walk_into_the_distance() {
+        let kept = |sides: &[f32]| {
+            let rects = sides.iter().map(|&side| Rect { left: 0.0, top: 0.0, right: side, bottom: side });
+            let (rects, colour, glimpses) = (rects.collect(), Vec::new(), Vec::new());
+            let trail = Trail { run: 0, first: 10, rects, colour, open: [false; 2], glimpses, indoors: 0.0 };
+            without_slivers(&trail, trail.ticks())
+        };
+        assert_eq!(kept(&[0.1, 0.4, 0.5, 0.5, 0.5, 0.4, 0.1, 0.1]), 11..16);
+        assert_eq!(kept(&[0.5, 0.4, 0.3, 0.25, 0.2]), 10..15);
+        assert_eq!(kept(&[[0.5; 7].as_slice(), &[0.1; 5]].concat()), 10..19);
+        assert_eq!(kept(&[0.1]), 10..11);
+    }
 }
