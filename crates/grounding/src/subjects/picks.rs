@@ -24,7 +24,7 @@ const MOST_PER_LANE: usize = 600;
 /// What is left of the confidence that something is taken where something is seen to be put, or the reverse.
 const CONTRADICTED: f32 = 0.3;
 /// A box under this share of its usual size is a sliver. What is small for longer than this many ticks is far away.
-const SLIVER: f32 = 0.5;
+const SLIVER: f32 = 0.45;
 const MOST_SLIVERS: usize = 3;
 
 #[derive(Clone, Debug)]
