@@ -181,6 +181,16 @@ fn read(evidence: &Evidence, lanes: &[Lane], mut field: Field, weights: &Weights
     picks
 }
 
+/// For how many ticks of a moment anyone is there. A moment that the picture marks out may outlast its subjects.
+fn stay(evidence: &Evidence, lanes: &[Lane], pick: &Pick) -> f32 {
+    if pick.trails.is_empty() {
+        return pick.interval.length() as f32;
+    }
+    let ticks = pick.interval.ticks(evidence.curves[pick.run].len());
+    let there = Vec::from_iter(present(lanes, pick.run, &ticks).filter(|lane| lane.trail.is_some()));
+    ticks.filter(|tick| there.iter().any(|lane| lane.ticks.contains(tick))).count() as f32
+}
+
 /// One for each subject and event, the likeliest first. Those of two subjects may overlap.
 pub fn picks(evidence: &Evidence, lanes: &[Lane], weights: &Weights) -> Vec<Pick> {
     let mut all: Vec<Scored> = (0..lanes.len())
@@ -212,9 +222,9 @@ pub fn picks(evidence: &Evidence, lanes: &[Lane], weights: &Weights) -> Vec<Pick
             }
         }
     }
-    picks.retain(|pick| {
-        evidence.asked.longer_than_s.is_none_or(|least| pick.interval.length() as f32 / 2.0 > least)
-    });
+    if let Some(least) = evidence.asked.longer_than_s {
+        picks.retain(|pick| stay(evidence, lanes, pick) / 2.0 > least);
+    }
     picks.sort_by(|a, b| b.confidence.total_cmp(&a.confidence));
     picks
 }
