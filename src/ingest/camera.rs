@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::capture::{Capture, Event, Sample};
 use super::connect::{Failure, connect};
-use super::file::{FileJob, check_readable, fingerprint, index_file_at, reading};
+use super::file::{FileJob, check_readable, fingerprint, index_file, reading};
 use super::indexer::{Indexer, Input};
 use super::pipeline::Plan;
 use super::sampler::coverage;
@@ -127,7 +127,7 @@ impl Recorder<'_> {
                     progress: &progress,
                 };
                 for indexer in &mut self.indexers {
-                    index_file_at(indexer, &job, self.camera.frame_rate)?;
+                    index_file(indexer, &job, self.camera.frame_rate)?;
                     // Zones are dated as the whole picture is, whichever run indexed that.
                     let newest = indexer.writer.ring().segments().pop();
                     job.placed = newest.and_then(|segment| segment.recorded()).unwrap_or(job.placed);

@@ -84,9 +84,9 @@ pub fn is_indexed(writer: &Writer, sha256: &str) -> bool {
 }
 
 /// Indexes what is missing of the file. Returns early, with no error, if told to stop.
-pub fn index_file_at(indexer: &mut Indexer, job: &FileJob, frame_rate: Option<FrameRate>) -> Result<()> {
+pub fn index_file(indexer: &mut Indexer, job: &FileJob, frame_rate: Option<FrameRate>) -> Result<()> {
     let (ring, kept) = (indexer.writer.ring(), stored(&indexer.writer, job.sha256));
-    ring.discard_damaged(u64::MAX)?;
+    ring.discard_damaged()?;
     for segment in ring.segments() {
         if matches!(segment.header.timebase, Timebase::Media { .. })
             && !kept.iter().any(|kept| Arc::ptr_eq(kept, &segment))

@@ -25,7 +25,7 @@ mod trial;
 
 pub use advice::cause_and_step;
 pub use camera::record;
-pub use file::{FileJob, check_readable, fingerprint, index_file_at, is_indexed, reading};
+pub use file::{FileJob, check_readable, fingerprint, index_file, is_indexed, reading};
 pub use frame::View;
 pub use indexer::{Indexer, Indexing};
 pub use packets::recorded_at;

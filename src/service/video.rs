@@ -199,7 +199,7 @@ impl<'a> VideoIndexer<'a> {
         }
         let (placed, stop) = (Mapping::default().current(), &Stop::default());
         let job = FileJob { path, sha256, decoder: Decoder::Auto, placed, stop, progress };
-        ingest::index_file_at(
+        ingest::index_file(
             &mut Indexer::new(writer, Current::new(self.vision()?), self.status.clone(), view),
             &job,
             self.frame_rate,

@@ -198,8 +198,8 @@ impl Ring {
         self.delete(sequence)
     }
 
-    pub fn discard_damaged(&self, before: u64) -> Result<()> {
-        self.damaged().into_iter().filter(|damaged| *damaged < before).try_for_each(|one| self.remove(one))
+    pub fn discard_damaged(&self) -> Result<()> {
+        self.damaged().into_iter().try_for_each(|one| self.remove(one))
     }
 
     fn delete(&self, sequence: u64) -> Result<()> {
