@@ -5,14 +5,17 @@ use std::sync::LazyLock;
 
 use jiff::tz::TimeZone;
 
+use crate::archive::footage::Snapshot;
+use crate::archive::store::Ring;
+use crate::bundles::assets::{self, Origin};
+use crate::bundles::{KeyChanges, Order, Trust};
 use crate::config::Watch;
+use crate::daemon::calls::Call;
 use crate::digest::Digest;
-use crate::fleet::{KeyChanges, Order, Trust};
-use crate::model::{Bundle, Download, Package, Site, Slot};
+use crate::feedback::verdict::Feedback;
+use crate::inference::{Bundle, Download, Package, Site, Slot};
 use crate::name::Name;
-use crate::service::{Call, Feedback, Reel, Request};
-use crate::setup::{self, Origin};
-use crate::store::Ring;
+use crate::search::request::Request;
 use crate::time::{Mapping, SECOND, Span, Time, Wall};
 
 type Target = fn(&[u8]);
@@ -48,7 +51,7 @@ fn request(bytes: &[u8]) {
 fn phrase(bytes: &[u8]) {
     let ((now, zone), text) = (&*NOW, String::from_utf8_lossy(bytes));
     let _ = Time::parse(&text, *now).map(Time::timestamp);
-    crate::question::read(&text, *now, zone)
+    crate::search::question::read(&text, *now, zone)
         .into_iter()
         .for_each(|reading| assert!(reading.range.start < reading.range.end));
 }
@@ -69,7 +72,7 @@ fn ring(bytes: &[u8]) {
     fs::write(folder.path().join("000000000000.index"), [&header[..], &header, &rest].concat()).unwrap();
     fs::write(folder.path().join("000000000000.pictures"), bytes).unwrap();
     let Ok(ring) = Ring::open(folder.path()) else { return };
-    let _ = Reel::of(&ring).extent(&Mapping::default());
+    let _ = Snapshot::of(&ring).extent(&Mapping::default());
     for segment in ring.segments() {
         for place in segment.ticks().iter().filter_map(|tick| tick.place()) {
             assert_eq!(crc32fast::hash(bytemuck::cast_slice(segment.row(place))), place.row_checksum);
@@ -104,7 +107,7 @@ fn chunks(bytes: &[u8]) {
     let wanted = Download { name: "a.zip".into(), bytes: archive.len() as u64, sha256: Digest::of(archive) };
     let lines = std::cell::RefCell::new(bytes.split(|byte| *byte == b'\n'));
     let next = |_| Ok(lines.borrow_mut().next().unwrap_or_default().to_vec());
-    if let Ok(path) = setup::obtain(&wanted, folder.path(), &Origin::Parts(&next), &()) {
+    if let Ok(path) = assets::obtain(&wanted, folder.path(), &Origin::Parts(&next), &()) {
         assert_eq!(fs::read(path).unwrap(), archive);
     }
 }

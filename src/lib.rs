@@ -5,40 +5,33 @@
 //! Footage flows from `ingest` through `model` into `store`. A question flows from `cli`, `mqtt` or `http`
 //! through `service` to `grounding`. Imports point only that way.
 
-mod bench;
-mod caption;
+mod api;
+mod archive;
+mod bundles;
 mod cli;
 mod config;
-mod control;
-mod database;
+mod daemon;
+mod describe;
 mod digest;
-mod doctor;
-mod eval;
 mod evidence;
 mod feedback;
 mod files;
-mod fleet;
 #[cfg(test)]
 mod fuzz;
-mod http;
+mod inference;
 mod ingest;
 mod jpeg;
-mod logfile;
 mod memory;
-mod model;
-mod mqtt;
 mod name;
-mod question;
-mod rollout;
-mod service;
-mod setup;
-mod store;
+mod search;
+mod state;
 mod sync;
 #[cfg(test)]
 mod testing;
 mod time;
-mod watch;
+mod transport;
 mod watchdog;
+mod watches;
 mod words;
 
 pub use cli::run;

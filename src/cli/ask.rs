@@ -10,9 +10,10 @@ use base64::prelude::BASE64_STANDARD;
 use super::{Question, print};
 use crate::config::Config;
 use crate::name::Name;
-use crate::service::Request;
+use crate::search::request::Request;
 use crate::time::{self, Nanos};
-use crate::{ingest, jpeg, mqtt};
+use crate::transport::mqtt;
+use crate::{ingest, jpeg};
 
 #[derive(clap::Args)]
 pub struct Options {

@@ -1,5 +1,7 @@
 //! `momentd bench`
 
+pub mod measure;
+
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -8,8 +10,8 @@ use serde_json::json;
 
 use super::print;
 use crate::config::Config;
+use crate::grounding;
 use crate::ingest::check_readable;
-use crate::{bench, grounding};
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -19,7 +21,7 @@ pub struct Options {
 
 pub fn run(config: Config, options: Options, json: bool) -> Result<ExitCode> {
     options.videos.iter().try_for_each(|path| check_readable(path))?;
-    let figures = bench::run(config, &options.videos, |step| eprintln!("{step}…"))?;
+    let figures = measure::run(config, &options.videos, |step| eprintln!("{step}…"))?;
     if json {
         let mut document = json!(figures);
         document["scan_instructions"] = grounding::instructions().into();

@@ -14,17 +14,19 @@ use tokio::signal::unix::{SignalKind, signal};
 use super::ground::ModelOptions;
 use super::signing::span;
 use super::{TROUBLE, print, progress};
-use crate::caption::Captions;
+use crate::api::Code;
 use crate::config::Config;
+use crate::describe::{Chain, Describe, Description, Job, Order, Phase, Step};
+use crate::inference::Describer;
+use crate::inference::caption::Captions;
 use crate::ingest::check_readable;
-use crate::model::Describer;
-use crate::mqtt;
 use crate::name::Name;
-use crate::service::{
-    AnswerStatus, Chain, Code, Describe, Description, Engine, Job, MOST_MOMENTS, Order, Phase, Step,
-    VideoIndexer,
-};
+use crate::search::answer::AnswerStatus;
+use crate::search::engine::Engine;
+use crate::search::request::MOST_MOMENTS;
+use crate::search::video::VideoIndexer;
 use crate::time;
+use crate::transport::mqtt;
 
 #[derive(clap::Args)]
 pub struct Options {

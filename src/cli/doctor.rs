@@ -1,12 +1,14 @@
 //! `momentd doctor`
 
+pub mod checks;
+
 use std::process::ExitCode;
 
 use serde_json::json;
 
 use super::{TROUBLE, print};
 use crate::config::Config;
-use crate::doctor::{self, Check, Verdict};
+use checks::{Check, Verdict};
 
 fn show(Check { name, status, detail, fix }: &Check) {
     print::line(&format!("{status:4}  {name:14}  {detail}"));
@@ -14,7 +16,7 @@ fn show(Check { name, status, detail, fix }: &Check) {
 }
 
 pub fn run(config: &Config, json: bool) -> ExitCode {
-    let checks = Vec::from_iter(doctor::examine(config).inspect(|check| {
+    let checks = Vec::from_iter(checks::examine(config).inspect(|check| {
         if !json {
             show(check)
         }

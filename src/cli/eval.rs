@@ -1,5 +1,7 @@
 //! `momentd eval`
 
+pub mod scoring;
+
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -10,12 +12,15 @@ use serde_json::{Map, Value, json};
 
 use super::ground::ModelOptions;
 use super::{print, progress};
+use crate::api::Code;
 use crate::config::Config;
-use crate::eval::{self, Alerts, Column, Estimate, Label, Prediction, Said, Watched};
-use crate::model::Choice;
-use crate::service::{Code, Engine, MOST_MOMENTS, Method, Request, Video, VideoIndexer};
+use crate::inference::Choice;
+use crate::search::engine::{Engine, Method};
+use crate::search::request::{MOST_MOMENTS, Request};
+use crate::search::video::{Video, VideoIndexer};
 use crate::time::{Time, nanos, seconds};
 use crate::{files, ingest};
+use scoring::{Alerts, Column, Estimate, Label, Prediction, Said, Watched};
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -52,7 +57,7 @@ pub struct Options {
 impl Options {
     fn video(&self, vid: &str) -> Result<PathBuf> {
         let beside_labels = self.labels.parent().filter(|folder| !folder.as_os_str().is_empty());
-        eval::find_video(self.videos.as_deref().or(beside_labels).unwrap_or(Path::new(".")), vid)
+        scoring::find_video(self.videos.as_deref().or(beside_labels).unwrap_or(Path::new(".")), vid)
     }
 
     fn column(&self, name: String, labels: &[Label], predictions: &[Said], least: f64) -> Column {
@@ -212,7 +217,7 @@ fn scores_json(scores: &[Estimate]) -> Value {
 }
 
 pub fn run(config: &Config, options: Options, json: bool) -> Result<ExitCode> {
-    let mut labels = eval::read_labels(&options.labels)?;
+    let mut labels = scoring::read_labels(&options.labels)?;
     if options.skip_missing {
         let all = labels.len();
         labels.retain(|label| label.clips.iter().all(|clip| options.video(&clip.vid.0).is_ok()));
@@ -244,16 +249,16 @@ pub fn run(config: &Config, options: Options, json: bool) -> Result<ExitCode> {
     let columns = match &options.predictions {
         Some(path) => {
             let (predictions, least) =
-                (eval::read_predictions(path, &labels)?, choice.base.manifest.thresholds.min_confidence);
+                (scoring::read_predictions(path, &labels)?, choice.base.manifest.thresholds.min_confidence);
             vec![options.column("predictions".into(), &labels, &predictions, least)]
         }
         None => score_model(config, &options, &choice, &labels)?,
     };
     let baseline = columns[1..].iter().find(|column| column.name == "baseline");
-    let gain = baseline.map(|baseline| eval::estimate(&columns[0].outcomes, Some(&baseline.outcomes)));
+    let gain = baseline.map(|baseline| scoring::estimate(&columns[0].outcomes, Some(&baseline.outcomes)));
     if let Some(path) = &options.html {
         let title = options.labels.file_name().unwrap_or_default().to_string_lossy();
-        let page = eval::report(&title, &labels, &columns, &|label, times| options.stills(label, times));
+        let page = scoring::report(&title, &labels, &columns, &|label, times| options.stills(label, times));
         std::fs::write(path, page).with_context(|| format!("cannot write {}", path.display()))?;
     }
     if json {

@@ -7,11 +7,12 @@ use anyhow::{Result, ensure};
 
 use super::times::Range;
 use super::{print, progress};
+use crate::archive::coverage::Place;
 use crate::config::Config;
-use crate::control;
-use crate::evidence::{Export, LONGEST_EXPORT, Place};
+use crate::evidence::{Export, LONGEST_EXPORT};
 use crate::name::Name;
 use crate::time::SECOND;
+use crate::transport::control;
 
 #[derive(clap::Args)]
 pub struct Options {

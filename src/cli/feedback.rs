@@ -8,8 +8,8 @@ use super::remote::{Remote, word};
 use super::times::stated;
 use crate::config::Config;
 use crate::feedback::Verdict;
+use crate::feedback::verdict::Feedback;
 use crate::name::Name;
-use crate::service::Feedback;
 
 #[derive(clap::Args)]
 pub struct Options {

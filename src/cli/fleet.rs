@@ -1,5 +1,7 @@
 //! `momentd fleet`
 
+pub mod rollout;
+
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
@@ -11,8 +13,8 @@ use super::signing::{self, Orders, SecretKey, conclude, names};
 use super::{keys, model, print};
 use crate::config::Config;
 use crate::files;
-use crate::model::{Package, Slot};
-use crate::rollout::{self, Plan, Roster};
+use crate::inference::{Package, Slot};
+use rollout::{Plan, Roster};
 
 #[derive(clap::Subcommand)]
 pub enum Command {

@@ -6,13 +6,16 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, ensure};
 
 use super::{Question, print, progress};
+use crate::bundles::Ledger;
 use crate::config::{Config, Crop, FrameRate};
 use crate::evidence::{LONGEST_CLIP, clip};
 use crate::files;
-use crate::fleet::Ledger;
+use crate::inference::{Choice, Package, Slot};
 use crate::ingest::{self, View, check_readable};
-use crate::model::{Choice, Package, Slot};
-use crate::service::{Engine, Moment, Request, Video, VideoIndexer};
+use crate::search::answer::Moment;
+use crate::search::engine::Engine;
+use crate::search::request::Request;
+use crate::search::video::{Video, VideoIndexer};
 use crate::time::{Span, TICK, Time, Wall};
 
 #[derive(clap::Args)]

@@ -19,11 +19,11 @@ use self::names::Stated;
 use self::pattern::Pattern;
 use super::times::{on_the_clock, stated};
 use super::{TROUBLE, print, progress};
+use crate::bundles::Ledger;
 use crate::config::{Config, FrameRate};
-use crate::fleet::Ledger;
 use crate::ingest::{check_readable, recorded_at};
 use crate::name::Name;
-use crate::service::VideoIndexer;
+use crate::search::video::VideoIndexer;
 use crate::time::{self, SECOND, Time, Wall};
 
 const NICENESS: i32 = 14;

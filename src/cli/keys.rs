@@ -6,13 +6,13 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, ensure};
 use serde_json::json;
 
+use super::fleet::rollout::{self, Roster};
 use super::print;
 use super::signing::{Orders, conclude};
+use crate::bundles::{Key, KeyChanges, KeyId, Signer};
 use crate::config::{Config, Scope};
 use crate::files;
-use crate::fleet::{Key, KeyChanges, KeyId, Signer};
 use crate::name::Name;
-use crate::rollout::{self, Roster};
 
 #[derive(clap::Subcommand)]
 pub enum Command {

@@ -38,7 +38,8 @@ use tracing_subscriber::EnvFilter;
 use crate::config::Config;
 use crate::files;
 use crate::name::Name;
-use crate::service::{Answer, Request};
+use crate::search::answer::Answer;
+use crate::search::request::Request;
 
 /// As grep's.
 const NO_MATCH: u8 = 1;
@@ -202,7 +203,7 @@ fn dispatch(command: Command, file: Option<&Path>, json: bool) -> Result<ExitCod
 
 /// Runs the command that the process's arguments name.
 pub fn run() -> ExitCode {
-    crate::model::try_runtime_if_asked();
+    crate::inference::try_runtime_if_asked();
     let Cli { config, json, command } = Cli::parse();
     print::reserve_stdout();
     start_logging(matches!(command, Command::Serve));

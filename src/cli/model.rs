@@ -6,11 +6,11 @@ use std::process::ExitCode;
 use anyhow::{Result, ensure};
 
 use super::print;
+use crate::bundles::{Installed, Phase, Report};
 use crate::config::Config;
-use crate::control;
-use crate::fleet::{Installed, Phase, Report};
-use crate::model::{Package, Slot};
-use crate::service::Change;
+use crate::daemon::device::Change;
+use crate::inference::{Package, Slot};
+use crate::transport::control;
 
 #[derive(clap::Subcommand)]
 pub enum Command {

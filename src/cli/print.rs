@@ -11,8 +11,10 @@ use jiff::tz::TimeZone;
 use serde::Serialize;
 
 use super::{NO_MATCH, TROUBLE};
+use crate::archive::coverage::{Gap, Stretch};
 use crate::name::Name;
-use crate::service::{Answer, AnswerStatus, FleetAnswer, Gap, Moment, Searched, Stretch, Understood};
+use crate::search::answer::{Answer, AnswerStatus, Moment, Searched, Understood};
+use crate::search::merge::FleetAnswer;
 
 /// The stdout that the process was given.
 static STDOUT: LazyLock<File> =

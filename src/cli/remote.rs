@@ -11,8 +11,8 @@ use serde_json::Value;
 use super::signing::span;
 use super::{TROUBLE, print};
 use crate::config::Config;
-use crate::mqtt;
 use crate::name::Name;
+use crate::transport::mqtt;
 
 #[derive(clap::Args)]
 pub struct Remote {

@@ -11,9 +11,10 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use super::systemd;
 use crate::config::{Builds, Config};
+use crate::daemon::Daemon;
+use crate::daemon::calls::Dispatcher;
 use crate::files::{self, private};
-use crate::service::{Daemon, Desk};
-use crate::{control, http, mqtt};
+use crate::transport::{control, http, mqtt};
 
 const LAST_EVENTS: Duration = Duration::from_millis(500);
 
@@ -62,8 +63,8 @@ pub fn run(config: &Config, file: Option<&Path>) -> Result<ExitCode> {
     let served = runtime.block_on(async {
         let (mut terminate, mut interrupt) =
             (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-        let desk = Desk::open(daemon.clone())?;
-        web.into_iter().try_for_each(|web| web.start(config, desk.clone()))?;
+        let dispatcher = Dispatcher::open(daemon.clone())?;
+        web.into_iter().try_for_each(|web| web.start(config, dispatcher.clone()))?;
         start_helpers(config, &daemon)?;
         let (reloaded, file) = (daemon.clone(), file.map(Path::to_owned));
         tokio::spawn(async move {
@@ -82,7 +83,7 @@ pub fn run(config: &Config, file: Option<&Path>) -> Result<ExitCode> {
             // The rings are flushed while the broker is told.
             daemon.stop_recording();
         };
-        mqtt::serve(config, desk, shutdown).await?;
+        mqtt::serve(config, dispatcher, shutdown).await?;
         Ok(ExitCode::SUCCESS)
     });
     daemon.shut_down();

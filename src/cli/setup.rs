@@ -8,12 +8,12 @@ use anyhow::Result;
 use indicatif::ProgressBar;
 
 use super::{print, progress};
-use crate::caption::Captions;
+use crate::archive::store;
+use crate::bundles::Ledger;
+use crate::bundles::assets::{Progress, install};
 use crate::config::Config;
-use crate::fleet::Ledger;
-use crate::model::{Bundle, Describer, Package, Published, derive_weights, load_runtime};
-use crate::setup::{Progress, install};
-use crate::store;
+use crate::inference::caption::Captions;
+use crate::inference::{Bundle, Describer, Package, Published, derive_weights, load_runtime};
 
 #[derive(clap::Args)]
 pub struct Options {

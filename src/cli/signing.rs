@@ -6,12 +6,11 @@ use std::time::Duration;
 
 use anyhow::Result;
 
+use super::fleet::rollout::Summary;
 use super::{TROUBLE, print};
-use crate::files;
-use crate::fleet::Signer;
+use crate::bundles::Signer;
 use crate::name::Name;
-use crate::rollout::Summary;
-use crate::time;
+use crate::{files, time};
 
 #[derive(clap::Args)]
 pub struct SecretKey {

@@ -7,8 +7,8 @@ use std::time::Duration;
 use sd_notify::NotifyState;
 use tokio::time::{Instant, sleep};
 
-use crate::ingest::State;
-use crate::service::Daemon;
+use crate::archive::status::State;
+use crate::daemon::Daemon;
 use crate::watchdog;
 
 /// With no slower provider to serve meanwhile, a TensorRT engine is built before the daemon is ready.

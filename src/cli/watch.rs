@@ -9,7 +9,8 @@ use super::print;
 use super::remote::{Remote, list, or_else, word};
 use crate::config::Config;
 use crate::name::Name;
-use crate::service::{Event, Moment};
+use crate::search::answer::Moment;
+use crate::watches::Event;
 
 #[derive(clap::Args)]
 pub struct Options {

@@ -23,8 +23,8 @@ pub use values::{BrokerUrl, Decoder, FrameRate, Precision, Provider, Scope};
 pub use watch::{MOST_WATCHES, Watch};
 pub use zone::{Crop, MOST_ZONES};
 
+use crate::archive::store::Retention;
 use crate::name::Name;
-use crate::store::Retention;
 use crate::time::{Nanos, SECOND};
 use values::{Length, Size};
 

@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
-use super::{Place, clip};
+use super::clip;
+use crate::archive::coverage::Place;
 use crate::files;
 use crate::name::Name;
 use crate::time::{self, Nanos, SECOND, Span, Wall};

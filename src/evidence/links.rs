@@ -9,7 +9,8 @@ use std::path::Path;
 use anyhow::{Result, anyhow};
 use aws_lc_rs::hmac;
 
-use super::{Mark, Place};
+use super::Mark;
+use crate::archive::coverage::Place;
 use crate::time::{Nanos, SECOND, Span, Time, Wall};
 use crate::words::words;
 

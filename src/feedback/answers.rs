@@ -6,8 +6,8 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::store::Store;
-use crate::database::{json, texts};
 use crate::name::Name;
+use crate::state::database::{json, texts};
 use crate::time::{Time, Wall};
 
 pub const MOST_ANSWERS: u32 = 2000;

@@ -3,12 +3,15 @@
 mod answers;
 mod conflict;
 mod refresh;
+pub mod review;
 mod reviews;
 mod sample;
 mod samples;
+pub mod sampling;
 mod store;
 #[cfg(test)]
 mod tests;
+pub mod verdict;
 
 pub use answers::MOST_ANSWERS;
 pub use conflict::Said;

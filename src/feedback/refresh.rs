@@ -9,11 +9,11 @@ use serde::{Deserialize, Serialize};
 
 use super::samples::{Entry, entries};
 use super::store::Store;
+use crate::archive::store::Space;
 use crate::config::Refresh;
-use crate::database::{json, texts};
-use crate::model::Identity;
+use crate::inference::Identity;
 use crate::name::Name;
-use crate::store::Space;
+use crate::state::database::{json, texts};
 use crate::time::{Time, Wall};
 use crate::words::words;
 

@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 use super::sample::Sample;
 use super::samples::{Claim, Dated, name};
 use super::store::Store;
-use crate::database::texts;
 use crate::name::Name;
+use crate::state::database::texts;
 use crate::time::{Span, Wall};
 
 /// So many are remembered, so that none is raised twice.

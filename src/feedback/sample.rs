@@ -5,8 +5,8 @@ use base64::prelude::BASE64_STANDARD;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use crate::archive::store::Space;
 use crate::name::Name;
-use crate::store::Space;
 use crate::time::{Span, Time, Wall, nanos};
 use crate::words::words;
 

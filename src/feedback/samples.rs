@@ -8,10 +8,10 @@ use serde::{Deserialize, Serialize};
 use super::reviews::Cut;
 use super::sample::{LabelledBy, Rows, Sample, Verdict};
 use super::store::Store;
-use crate::database::{json, texts};
+use crate::archive::store::Space;
 use crate::grounding::quantise;
 use crate::name::Name;
-use crate::store::Space;
+use crate::state::database::{json, texts};
 use crate::time::{Span, Time, Wall};
 
 pub const MOST_SAMPLES: i64 = 2000;

@@ -3,7 +3,7 @@
 mod traces;
 
 use crate::config::Config;
-use crate::database::Database;
+use crate::state::database::Database;
 
 /// A sample's payload is its last column, so that a list need not read past it.
 const TABLES: &str = "

@@ -2,11 +2,11 @@ use std::fs;
 
 use super::refresh::Reason;
 use super::*;
+use crate::archive::store::Space;
 use crate::config::{Config, Refresh};
 use crate::digest::Digest;
-use crate::model::Identity;
+use crate::inference::Identity;
 use crate::name::Name;
-use crate::store::Space;
 use crate::time::{SECOND, Time};
 
 const JPEG: &[u8] = b"a picture of the till";

@@ -10,12 +10,12 @@ use super::file::{FileJob, check_readable, fingerprint, index_file, reading};
 use super::indexer::{Indexer, Input};
 use super::pipeline::Plan;
 use super::sampler::coverage;
-use super::status::{State, Status};
 use super::subjects::{Followed, Origin};
 use super::{advice, decoders};
+use crate::archive::status::{State, Status};
+use crate::archive::store::{Reason, Timebase, Writer};
 use crate::config::{Camera, Decoder, Source};
 use crate::name::Name;
-use crate::store::{Reason, Timebase, Writer};
 use crate::sync::Stop;
 use crate::time::{self, BootTime, Nanos, SECOND, Stream, Time};
 

@@ -12,12 +12,12 @@ use super::indexer::{Indexer, Input};
 use super::packets::Feed;
 use super::pipeline::{Plan, Seen};
 use super::sampler::coverage;
-use super::status::State;
 use super::subjects::{Followed, Origin};
 use super::{bare, decoders};
+use crate::archive::status::State;
+use crate::archive::store::{Reason, Segment, Tick, Timebase, Writer};
 use crate::config::{Decoder, FrameRate, Source};
 use crate::files;
-use crate::store::{Reason, Segment, Tick, Timebase, Writer};
 use crate::sync::Stop;
 use crate::time::{BootTime, Nanos, SECOND, Span, Stream, TICK, Time};
 

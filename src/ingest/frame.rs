@@ -13,8 +13,8 @@ use super::gate::{Gate, Verdict};
 use super::obscured::Lens;
 use super::subjects::{self, Cutout, Followed};
 use crate::config::{Crop, MOST_ZONES};
+use crate::inference::resizing;
 use crate::jpeg;
-use crate::model::resizing;
 use crate::time::{Nanos, seconds};
 use crate::tracking::Follower;
 

@@ -5,11 +5,11 @@ use std::sync::Arc;
 use anyhow::Result;
 
 use super::frame::{Frame, Scaler, View};
-use super::status::Status;
 use super::subjects::{Followed, Origin, Studio};
+use crate::archive::status::Status;
+use crate::archive::store::{Entry, Reason, Retention, Timebase, Writer, Zone};
 use crate::config::{Camera, Crop};
-use crate::model::Vision;
-use crate::store::{Entry, Reason, Retention, Timebase, Writer, Zone};
+use crate::inference::Vision;
 use crate::sync::Current;
 use crate::time::{Span, Stream};
 

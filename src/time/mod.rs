@@ -1,8 +1,8 @@
 //! The machine's clocks, and the mapping from uptime to wall time. The types that they give are `momentd_time`'s.
 
 mod clock;
-mod timeline;
+mod log;
 
 pub use clock::{Clock, SystemClock, now, uptime};
+pub use log::{BootTime, ClockLog, Mapping};
 pub use momentd_time::*;
-pub use timeline::{BootTime, Mapping, Timeline};

@@ -7,8 +7,8 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 
 use super::Store;
-use crate::database::texts;
 use crate::name::Name;
+use crate::state::database::texts;
 use crate::time::{Span, Wall};
 
 impl Store {

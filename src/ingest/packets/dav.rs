@@ -79,7 +79,7 @@ pub fn recorded_at(path: &Path) -> Option<DateTime> {
 
 /// Follows the milliseconds while the clock agrees with them, and the clock across a skip.
 #[derive(Default)]
-struct Timeline {
+struct Timestamps {
     /// A reading of the clock, and the time of the frame that had it.
     anchor: Option<(DateTime, Nanos)>,
     /// The last frame's time and milliseconds.
@@ -87,7 +87,7 @@ struct Timeline {
     spacing: Nanos,
 }
 
-impl Timeline {
+impl Timestamps {
     fn time(&mut self, frame: &Frame) -> Nanos {
         const WRAP: Nanos = (1 << 16) * MILLISECOND;
         self.spacing = frame.spacing.unwrap_or(self.spacing);
@@ -124,12 +124,12 @@ impl Timeline {
 
 pub(super) struct Frames {
     window: Window,
-    timeline: Timeline,
+    timestamps: Timestamps,
 }
 
 impl Frames {
     pub fn new(window: Window) -> Self {
-        Self { window, timeline: Timeline::default() }
+        Self { window, timestamps: Timestamps::default() }
     }
 }
 
@@ -137,8 +137,8 @@ impl Iterator for Frames {
     type Item = io::Result<Packet>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        let frame = next_frame(&mut self.window, self.timeline.last.is_none(), usize::MAX).transpose()?;
-        Some(frame.map(|frame| Packet { time: Some(self.timeline.time(&frame)), data: frame.data }))
+        let frame = next_frame(&mut self.window, self.timestamps.last.is_none(), usize::MAX).transpose()?;
+        Some(frame.map(|frame| Packet { time: Some(self.timestamps.time(&frame)), data: frame.data }))
     }
 }
 
@@ -150,14 +150,15 @@ mod tests {
 
     /// The times of frames at 10 FPS, each with its clock in seconds and its milliseconds.
     fn times(frames: impl IntoIterator<Item = (i64, i64)>) -> Vec<Nanos> {
-        let (mut timeline, start) = (Timeline::default(), jiff::civil::datetime(2026, 3, 1, 23, 59, 0, 0));
+        let (mut timestamps, start) =
+            (Timestamps::default(), jiff::civil::datetime(2026, 3, 1, 23, 59, 0, 0));
         let frame = |(seconds, milliseconds): (i64, i64)| Frame {
             clock: Some(start + seconds.seconds()),
             milliseconds: milliseconds as u16,
             spacing: Some(SECOND / 10),
             data: Vec::new(),
         };
-        frames.into_iter().map(|stamps| timeline.time(&frame(stamps)) / MILLISECOND).collect()
+        frames.into_iter().map(|stamps| timestamps.time(&frame(stamps)) / MILLISECOND).collect()
     }
 
     #[test]

@@ -72,7 +72,7 @@ fn between(from: i64, to: i64) -> i64 {
 
 /// Keeps the time that timestamps skip, and carries on where they start again.
 #[derive(Default)]
-struct Timeline {
+struct Timestamps {
     /// The last timestamp of decoding, and its time.
     last: Option<(i64, i64)>,
     /// The latest time of showing.
@@ -81,7 +81,7 @@ struct Timeline {
     broken: bool,
 }
 
-impl Timeline {
+impl Timestamps {
     /// `None` for timestamps that are damaged: far from those on both sides, which are near each other.
     fn time(&mut self, [shown, decoded]: [i64; 2], next: Option<[i64; 2]>, restarts: bool) -> Option<Nanos> {
         let near = |from, to| between(from, to).abs() <= LONGEST_STEP;
@@ -125,7 +125,7 @@ pub(super) struct Video {
     marked: bool,
     restarts: bool,
     ahead: VecDeque<Unit>,
-    timeline: Timeline,
+    timestamps: Timestamps,
 }
 
 impl Video {
@@ -134,7 +134,7 @@ impl Video {
     }
 
     fn recognise(path: &Path) -> io::Result<Option<Self>> {
-        let (mut window, timeline) = (Window::open(path)?, Timeline::default());
+        let (mut window, timestamps) = (Window::open(path)?, Timestamps::default());
         let layout = layout(&mut window)?;
         Ok(layout.map(|layout| Self {
             window,
@@ -144,7 +144,7 @@ impl Video {
             marked: false,
             restarts: false,
             ahead: VecDeque::new(),
-            timeline,
+            timestamps,
         }))
     }
 
@@ -218,7 +218,10 @@ impl Video {
         self.look_ahead()?;
         let Some(Unit { stamps, restarts, data }) = self.ahead.pop_front() else { return Ok(None) };
         let next = self.ahead.iter().find_map(|unit| unit.stamps);
-        Ok(Some(Packet { time: stamps.and_then(|stamps| self.timeline.time(stamps, next, restarts)), data }))
+        Ok(Some(Packet {
+            time: stamps.and_then(|stamps| self.timestamps.time(stamps, next, restarts)),
+            data,
+        }))
     }
 }
 
@@ -233,8 +236,8 @@ impl Iterator for Video {
 /// Whether this is an MPEG stream whose timestamps skip or start again.
 pub(super) fn is_broken_up(path: &Path) -> io::Result<bool> {
     let Some(mut video) = Video::recognise(path)? else { return Ok(false) };
-    while !video.timeline.broken && video.next_packet()?.is_some() {}
-    Ok(video.timeline.broken)
+    while !video.timestamps.broken && video.next_packet()?.is_some() {}
+    Ok(video.timestamps.broken)
 }
 
 #[cfg(test)]
@@ -243,9 +246,9 @@ mod tests {
 
     /// Both are in tenths of a second.
     fn times(stamps: &[i64], marked: Option<usize>) -> Vec<Option<Nanos>> {
-        let mut timeline = Timeline::default();
+        let mut timestamps = Timestamps::default();
         let stamp = |index: usize| stamps.get(index).map(|stamp| [(stamp * HERTZ / 10).rem_euclid(WRAP); 2]);
-        let time = |index| timeline.time(stamp(index).unwrap(), stamp(index + 1), marked == Some(index));
+        let time = |index| timestamps.time(stamp(index).unwrap(), stamp(index + 1), marked == Some(index));
         (0..stamps.len()).map(time).map(|time| time.map(|time| time * 10 / SECOND)).collect()
     }
 

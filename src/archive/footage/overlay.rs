@@ -1,0 +1,85 @@
+//! Lays recordings with dates of their own over a camera's footage, where it has none.
+
+use super::{Basis, Footage, Piece, Snapshot};
+use crate::archive::store::{Reason, Space};
+use crate::grounding::extent;
+use crate::time::{Mapping, Nanos, SECOND, Span, Time, Wall};
+
+/// A recorder names its files to the second, so files this far apart are still one stretch of footage.
+const SEAM: Nanos = SECOND * 6 / 5;
+
+impl<'a> Footage<'a> {
+    /// Adds what `snapshot` has in `within`, and that is not there already. Snapshots should come in order of time.
+    pub fn overlay(&mut self, snapshot: &'a Snapshot, within: Span<Wall>, space: &Space, mapping: &Mapping) {
+        let Some(wanted) = snapshot.extent(mapping).and_then(|all| all.within(within)?.within(self.range))
+        else {
+            return;
+        };
+        let (mut holes, mut from) = (Vec::new(), wanted.start);
+        for taken in self.runs.iter().filter_map(|run| extent(run).within(wanted)) {
+            holes.push(Span { start: from, end: taken.start });
+            from = taken.end;
+        }
+        holes.push(Span { start: from, end: wanted.end });
+        for hole in holes.into_iter().filter(|hole| hole.length() > 0) {
+            let part = Footage::gather(self.camera, self.zone, snapshot, space, mapping, hole);
+            self.sources.extend(part.sources);
+            part.pieces.into_iter().for_each(|piece| self.replace(piece));
+            for mut run in part.runs {
+                let last = run.len() - 1;
+                (run[0].span.start, run[last].span.end) =
+                    (run[0].span.start.max(hole.start), run[last].span.end.min(hole.end));
+                let index = self.runs.partition_point(|other| other[0].span.start < run[0].span.start);
+                self.runs.insert(index, run);
+                self.file_starts.insert(index, None);
+                self.sew(index + 1);
+                self.sew(index);
+            }
+        }
+    }
+
+    /// Joins run `index` to the one before it, if only a seam lies between.
+    fn sew(&mut self, index: usize) {
+        let Some([before, after]) = index.checked_sub(1).and_then(|first| self.runs.get(first..=index))
+        else {
+            return;
+        };
+        let seam = Span { start: extent(before).end, end: extent(after).start };
+        // Ticks that were erased, obscured or damaged are no seam, however few.
+        let is_known = |piece: &Piece| {
+            piece.missing.is_some() && piece.basis != Basis::Nothing && piece.span.within(seam).is_some()
+        };
+        if seam.length() <= SEAM
+            && !self.pieces.iter().any(is_known)
+            && self.file_starts[index - 1..=index] == [None, None]
+        {
+            let (mut after, _) = (self.runs.remove(index), self.file_starts.remove(index));
+            after[0].span.start = seam.start;
+            self.runs[index - 1].append(&mut after);
+            self.replace(Piece { span: seam, file_start: None, missing: None, basis: Basis::Ticks });
+        }
+    }
+
+    /// Puts `new` in place of what was known of its time. Time left between pieces was not recorded.
+    fn replace(&mut self, new: Piece) {
+        let old = std::mem::take(&mut self.pieces);
+        let part = |start, end| {
+            old.iter().filter_map(move |piece| {
+                Some(Piece { span: piece.span.within(Span { start, end })?, ..*piece })
+            })
+        };
+        let new_if_any = Some(new).filter(|new| new.span.length() > 0);
+        for piece in part(Time::MIN, new.span.start).chain(new_if_any).chain(part(new.span.end, Time::MAX)) {
+            if let Some(start) = self.reached() {
+                self.miss(Span { start, end: piece.span.start }, Reason::NotRecorded, None, Basis::Nothing);
+            }
+            self.add(piece);
+        }
+    }
+
+    /// Gives offsets from the epoch, as for one file that starts there.
+    pub fn count_from_epoch(&mut self) {
+        self.file_starts.fill(Some(Time::ZERO));
+        self.pieces.iter_mut().for_each(|piece| piece.file_start = Some(Time::ZERO));
+    }
+}

@@ -1,0 +1,168 @@
+//! The cameras that the settings name, with their rings. A reload makes a new one, and keeps what is unchanged.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::Result;
+
+use super::footage::Tail;
+use super::status::{State, Status};
+use super::store::{Doing, Reason, Retention, Ring};
+use crate::api::{Code, Problem};
+use crate::config::{self, Config, Source};
+use crate::files;
+use crate::name::{Name, excerpt};
+use crate::time::{Mapping, Nanos, SECOND, Span, TICK, Time, Wall};
+
+/// How far the ring of a healthy camera may trail the clock.
+pub const IN_FLIGHT: Nanos = 6 * SECOND;
+
+pub struct Camera {
+    pub settings: config::Camera,
+    /// Whether it keeps any, and its daily cap.
+    pictures: (bool, Option<u64>),
+    /// By zone; `None` is the whole picture, and comes first.
+    pub rings: BTreeMap<Option<Name>, Arc<Ring>>,
+    pub status: Status,
+}
+
+pub struct Layout {
+    pub config: Config,
+    pub cameras: BTreeMap<Name, Arc<Camera>>,
+    /// The rings of cameras and zones since removed, whose footage stays until it expires.
+    retired: Vec<(Name, Option<Name>, Arc<Ring>)>,
+}
+
+/// A camera is paused for as long as this file is there.
+pub fn pause_mark(config: &Config, camera: &Name) -> PathBuf {
+    config.data_dir.join("paused").join(camera.as_str())
+}
+
+/// Fails on the first of `wanted` that is not `known`.
+pub fn check_known<'a>(
+    wanted: &[String],
+    known: impl Iterator<Item = &'a Name>,
+    code: Code,
+) -> Result<(), Problem> {
+    let known: BTreeSet<&str> = known.map(Name::as_str).collect();
+    let Some(unknown) = wanted.iter().find(|text| !known.contains(text.as_str())) else { return Ok(()) };
+    let known = if known.is_empty() { "none".into() } else { Vec::from_iter(known).join(", ") };
+    let kind = if code == Code::UnknownZone { "zone" } else { "camera" };
+    Err(Problem::new(code, format!("unknown {kind} {:?}; this device has: {known}", excerpt(unknown))))
+}
+
+impl Layout {
+    /// No ring is opened twice, as a camera may still be writing to it.
+    pub fn open(config: &Config, before: Option<&Self>) -> Result<Self> {
+        let folder = config.data_dir.join("rings");
+        let mut unused: BTreeSet<_> = files::entries(&folder).map(|entry| entry.path()).collect();
+        let open = |path: &PathBuf| match before
+            .into_iter()
+            .flat_map(Self::rings)
+            .find(|(.., ring)| ring.folder() == path)
+        {
+            Some((.., ring)) => Ok(ring.clone()),
+            None => Ring::open(path),
+        };
+        let mut cameras = BTreeMap::new();
+        for (name, settings) in &config.cameras {
+            let mut rings = BTreeMap::new();
+            let pictures = (config.retention(Some(settings)).pictures > 0, config.pictures_per_day(settings));
+            for zone in settings.zones.keys().map(Some).chain([None]) {
+                let path = folder.join(zone.map_or(name.to_string(), |zone| format!("{name}.{zone}")));
+                rings.insert(zone.cloned(), open(&path)?);
+                unused.remove(&path);
+            }
+            let old = before.and_then(|before| before.cameras.get(name));
+            let same = old.filter(|old| old.settings.records_like(settings) && old.pictures == pictures);
+            let camera = same.cloned().unwrap_or_else(|| {
+                let status = Status::default();
+                status.pause(old.map_or_else(
+                    || pause_mark(config, name).exists(),
+                    |old| old.status.get().state == State::Paused,
+                ));
+                Arc::new(Camera { settings: settings.clone(), pictures, rings, status })
+            });
+            cameras.insert(name.clone(), camera);
+        }
+        let mut retired = Vec::new();
+        for path in unused.into_iter().filter(|path| path.is_dir()) {
+            if let Some(camera) = path.file_stem().and_then(|stem| stem.to_str()?.parse().ok()) {
+                let zone = path.extension().and_then(|zone| zone.to_str()?.parse().ok());
+                retired.push((camera, zone, open(&path)?));
+            }
+        }
+        Ok(Self { config: config.clone(), cameras, retired })
+    }
+
+    /// Each ring that a daemon wrote, with its camera and zone.
+    pub fn rings(&self) -> impl Iterator<Item = (&Name, &Option<Name>, &Arc<Ring>)> {
+        let own = self
+            .cameras
+            .iter()
+            .flat_map(|(name, camera)| camera.rings.iter().map(move |(zone, ring)| (name, zone, ring)));
+        own.chain(self.retired.iter().map(|(name, zone, ring)| (name, zone, ring)))
+    }
+
+    /// Those that it has, and those that it has had.
+    pub fn zones_of<'a>(&'a self, camera: &'a Name) -> impl Iterator<Item = &'a Name> {
+        self.rings().filter(move |(name, ..)| *name == camera).flat_map(|(_, zone, _)| zone)
+    }
+
+    pub fn retention(&self, camera: &Name) -> Retention {
+        self.config.retention(self.config.cameras.get(camera))
+    }
+}
+
+impl Camera {
+    /// Whether its source is a file that is indexed at full speed, and so is not tied to the clock.
+    fn is_recording(&self) -> bool {
+        matches!(self.settings.source, Source::File { realtime: false, .. })
+    }
+
+    /// Why it is losing footage or pictures, if it is.
+    pub fn storage_fault(&self) -> Option<String> {
+        self.rings.values().find_map(|ring| ring.fault())
+    }
+
+    pub fn wants_room(&self) -> bool {
+        self.status.get().state == State::Streaming || self.doing() == Doing::Missing(Reason::StorageError)
+    }
+
+    /// Whether footage of `span` may still come.
+    pub fn may_yet_record(&self, span: Span<Wall>, mapping: &Mapping) -> bool {
+        let state = self.status.get().state;
+        let in_flight = if state == State::Streaming { IN_FLIGHT } else { 0 };
+        state != State::Finished && span.end > mapping.now() - in_flight
+    }
+
+    pub fn doing(&self) -> Doing {
+        match self.status.get().state {
+            State::Error if self.storage_fault().is_some() => Doing::Missing(Reason::StorageError),
+            _ if self.is_recording() => Doing::Unwatched,
+            State::Streaming => Doing::Recording,
+            State::Connecting => Doing::Connecting,
+            State::Finished => Doing::Missing(Reason::NotRecorded),
+            State::Paused => Doing::Missing(Reason::Paused),
+            State::Stalled => Doing::Missing(Reason::Stalled),
+            State::Error => Doing::Missing(Reason::CameraDown),
+        }
+    }
+
+    /// What is missing after the footage that ends at `end`. For a live camera the history has the last word on why.
+    pub fn tail(&self, state: State, mapping: &Mapping, end: Option<Time<Wall>>) -> Option<Tail> {
+        let recording = self.is_recording();
+        let (reason, in_flight) = match state {
+            State::Finished => return None,
+            State::Paused if recording => (Reason::Paused, 0),
+            State::Error if recording => (Reason::Unreadable, 0),
+            _ if recording => (Reason::Indexing, 0),
+            State::Streaming => (Reason::NoFrames, IN_FLIGHT),
+            _ => (Reason::NotRecorded, 0),
+        };
+        // The rest of such a file lies ahead of now.
+        let ahead = end.filter(|_| recording).map(|end| end + self.status.get().remaining.max(TICK));
+        Some(Tail { end: ahead.unwrap_or(mapping.now()), reason, in_flight, is_live: !recording })
+    }
+}

@@ -1,0 +1,114 @@
+//! What a camera's thread reports about itself.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
+
+use serde::Serialize;
+
+use super::store::{Entry, Reason};
+use crate::config::Decoder;
+use crate::name::Name;
+use crate::sync::lock;
+use crate::time::{Nanos, SECOND, TICK};
+
+/// The examined rate is averaged over about this many ticks.
+const RATE_TICKS: u64 = 20;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum State {
+    #[default]
+    Connecting,
+    Streaming,
+    Stalled,
+    Paused,
+    Finished,
+    Error,
+}
+
+/// Ticks since the daemon started, or the camera's settings changed.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Counts {
+    pub frames: u64,
+    pub encoded: u64,
+    pub held: u64,
+    pub unexamined: u64,
+}
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct CameraStatus {
+    pub state: State,
+    /// Of the whole picture.
+    #[serde(flatten)]
+    pub counts: Counts,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub zones: BTreeMap<Name, Counts>,
+    /// Frames examined for each second of recent footage: 2 when the encoder keeps up.
+    pub fps: f64,
+    pub reconnects: u64,
+    pub decoder: Option<Decoder>,
+    pub error: Option<String>,
+    /// Whether its latest picture showed nothing.
+    pub obscured: bool,
+    /// How much of a file is still to be indexed.
+    #[serde(skip)]
+    pub remaining: Nanos,
+    /// It hides whatever state the camera's thread was left in.
+    #[serde(skip)]
+    paused: bool,
+}
+
+impl CameraStatus {
+    pub fn count(&mut self, zone: Option<&Name>, entry: &Entry) {
+        let counts = match zone {
+            Some(zone) => self.zones.entry(zone.clone()).or_default(),
+            None => &mut self.counts,
+        };
+        counts.frames += 1;
+        *match entry {
+            Entry::Encoded { .. } => &mut counts.encoded,
+            Entry::Held | Entry::Redrawn { .. } => &mut counts.held,
+            Entry::Unexamined(_) => &mut counts.unexamined,
+        } += 1;
+        if zone.is_none() {
+            self.obscured = matches!(entry, Entry::Unexamined(Reason::Obscured));
+            let skipped = matches!(entry, Entry::Unexamined(_)) && !self.obscured;
+            let rate = if skipped { 0.0 } else { (SECOND / TICK) as f64 };
+            self.fps += (rate - self.fps) / self.counts.frames.min(RATE_TICKS) as f64;
+        }
+    }
+}
+
+#[derive(Clone, Default)]
+pub struct Status(Arc<Mutex<CameraStatus>>);
+
+impl Status {
+    pub fn get(&self) -> CameraStatus {
+        let mut status = lock(&self.0).clone();
+        if status.paused {
+            (status.state, status.error) = (State::Paused, None);
+        }
+        let fps = if status.state == State::Streaming { (status.fps * 100.0).round() / 100.0 } else { 0.0 };
+        CameraStatus { fps, obscured: status.obscured && status.state == State::Streaming, ..status }
+    }
+
+    pub fn pause(&self, paused: bool) {
+        self.update(|status| {
+            if std::mem::replace(&mut status.paused, paused) && !paused {
+                (status.state, status.error) = (State::Connecting, None);
+            }
+        });
+    }
+
+    pub fn update(&self, change: impl FnOnce(&mut CameraStatus)) {
+        change(&mut lock(&self.0));
+    }
+
+    /// Sets the state, and says whether that is news.
+    pub fn enter(&self, state: State, error: Option<String>) -> bool {
+        let mut status = lock(&self.0);
+        let news = (status.state, &status.error) != (state, &error);
+        (status.state, status.error) = (state, error);
+        news
+    }
+}

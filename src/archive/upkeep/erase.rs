@@ -1,0 +1,226 @@
+//! Erases a range of time from everything that the device keeps.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, anyhow};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::holds::{All, Settled};
+use super::{Archive, Failures};
+use crate::api::{Code, Problem, range};
+use crate::archive::coverage::Stretch;
+use crate::archive::footage::Snapshot;
+use crate::archive::layout::IN_FLIGHT;
+use crate::archive::status::State;
+use crate::archive::store::{Content, Segment, Tick};
+use crate::archive::stored::Stored;
+use crate::daemon::Daemon;
+use crate::feedback::verdict::Given;
+use crate::name::Name;
+use crate::search::video::forget_files;
+use crate::sync::lock;
+use crate::time::{self, Mapping, Nanos, Span, Stream, Time, Wall, seconds};
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Erasure {
+    cameras: Option<Vec<String>>,
+    start: String,
+    end: String,
+}
+
+#[derive(Debug, Default)]
+pub struct Erased {
+    pub footage: Nanos,
+    pub samples: usize,
+    pub events: usize,
+}
+
+/// A segment that may have something of the time.
+struct Target<'a> {
+    stored: &'a Stored,
+    sequence: u64,
+    /// With the part of it that goes; `None` if it is damaged.
+    readable: Option<(Arc<Segment>, Span<Stream>)>,
+}
+
+fn held(name: &Name, what: &str) -> Problem {
+    Problem::new(Code::Held, format!("the hold {name} keeps {what}: release it first"))
+}
+
+fn ticks_in(segment: &Segment, span: Span<Stream>) -> Vec<Tick> {
+    segment.ticks().into_iter().filter(|tick| tick.span.within(span).is_some()).collect()
+}
+
+/// What erasing `span` does to a ring, unless a hold forbids it.
+fn plan<'a>(
+    stored: &'a Stored,
+    span: Span<Wall>,
+    holds: &All,
+    mapping: &Mapping,
+) -> Result<Vec<Target<'a>>, Problem> {
+    let mut targets = Vec::new();
+    for (sequence, segment) in stored.may_have(span, mapping) {
+        let Some(segment) = segment else {
+            if let Some(name) = holds.of_segment(stored, sequence) {
+                return Err(held(name, "damaged footage that may be of that time"));
+            }
+            targets.push(Target { stored, sequence, readable: None });
+            continue;
+        };
+        let mut part = span.counted_from(stored.zero(&segment, mapping));
+        let (ticks, holder) = (ticks_in(&segment, part), |span| holds.on(stored, &segment, span));
+        if let Some(name) = holder(part).filter(|_| !ticks.is_empty()) {
+            return Err(held(name, "some of that time"));
+        }
+        // A tick at either end may lie partly in a hold, which then keeps it.
+        let is_held = |tick: &&Tick| holder(tick.span).is_some();
+        part.start = ticks.first().filter(is_held).map_or(part.start, |tick| tick.span.end);
+        part.end = ticks.last().filter(is_held).map_or(part.end, |tick| tick.span.start);
+        if let Some(name) =
+            stored.ring.echo(&segment, part).and_then(|echo| echo.span.within(Span::ALWAYS)).and_then(holder)
+        {
+            return Err(held(name, "a picture that was taken in that time, as the scene then stood still"));
+        }
+        targets.push(Target { stored, sequence, readable: Some((segment, part)) });
+    }
+    Ok(targets)
+}
+
+impl Archive<'_> {
+    /// A sample is known by its time, or by its frames if its footage has another time now.
+    fn delete_samples(
+        &self,
+        camera: &Name,
+        span: Span<Wall>,
+        targets: &[Target],
+        settled: &Settled,
+    ) -> Result<usize> {
+        let row = |tick: Tick| Some(tick.place()?.row_checksum);
+        let own = targets.iter().filter(|target| target.stored.camera == *camera);
+        let ticks =
+            own.flat_map(|target| &target.readable).flat_map(|(segment, part)| ticks_in(segment, *part));
+        let going = BTreeSet::from_iter(
+            ticks.filter(|tick| matches!(tick.content, Content::Encoded(_))).filter_map(row),
+        );
+        let is_in_place = |extent: Span<Wall>, rows: &[u32]| {
+            let mut there = BTreeSet::new();
+            for stored in settled.rings.iter().filter(|stored| stored.camera == *camera) {
+                for segment in stored.segments_in(extent, &settled.mapping) {
+                    let part = extent.counted_from(stored.zero(&segment, &settled.mapping));
+                    there.extend(ticks_in(&segment, part).into_iter().filter_map(row));
+                }
+            }
+            rows.iter().all(|row| there.contains(row))
+        };
+        self.samples.delete_traces(camera, |extent, rows| {
+            extent.within(span).is_some()
+                || rows.iter().any(|row| going.contains(row)) && !is_in_place(extent, rows)
+        })
+    }
+
+    /// Of the cameras `named`, or of all if none is.
+    pub fn erase(&self, named: &[String], span: Span<Wall>) -> Result<Erased, Problem> {
+        let settled = self.holds.settle(self.cameras, self.clock_log)?;
+        let (holds, mapping) = (&settled.book.all, &settled.mapping);
+        let (cameras, mut targets) = (self.cameras.chosen(named, &settled.rings)?, Vec::new());
+        if let Some(name) = cameras.iter().find_map(|camera| holds.at(camera, span)) {
+            return Err(held(name, "some of that time"));
+        }
+        for stored in settled.rings.iter().filter(|stored| cameras.contains(&stored.camera)) {
+            targets.extend(plan(stored, span, holds, mapping)?);
+        }
+        let busy = |camera: &Name| {
+            Problem::new(
+                Code::Busy,
+                format!("footage of that time is being indexed for {camera}: erase it when that is done"),
+            )
+        };
+        for import in self.cameras.unfinished() {
+            let is_wanted = cameras.contains(&import.camera) && import.span.within(span).is_some();
+            if is_wanted && !import.remove_if(mapping.current(), |_| true)? {
+                return Err(busy(&import.camera));
+            }
+        }
+
+        // Samples first: once the footage is gone, one that has moved cannot be recognised.
+        let (mut erased, mut failures, mut sources) =
+            (Erased::default(), Failures::default(), BTreeSet::new());
+        for camera in &cameras {
+            erased.samples += failures.pass(self.delete_samples(camera, span, &targets, &settled));
+        }
+        for Target { stored, sequence, readable } in &targets {
+            let _claim = stored
+                .import
+                .as_ref()
+                .map(|import| import.claim())
+                .transpose()
+                .map_err(|_| busy(&stored.camera))?;
+            let part = readable.as_ref().map_or(Span::ALWAYS, |(_, part)| *part);
+            let length = failures.pass(stored.ring.erase(*sequence, part));
+            erased.footage += if stored.zone.is_none() { length } else { 0 };
+            sources.extend(stored.source());
+        }
+        // Times that were noted before the clock was set have `moved` since.
+        let touched = |stretch: &Stretch, moved: Nanos| {
+            cameras.contains(&stretch.camera) && stretch.span().shifted(moved).within(span).is_some()
+        };
+        erased.events = failures.pass(self.events.erase(mapping, touched));
+        failures.pass(self.samples.revise_answers(|given: &mut Given| {
+            let moved = mapping.wall(given.at) - given.wall_ns;
+            given.erase(|moment| touched(moment, moved))
+        }));
+        for camera in &cameras {
+            failures.pass(self.expire_sample_pictures(camera, &settled));
+            let unreadable = self.cameras.unreadable_imports(camera, mapping).into_iter().next();
+            failures.pass(unreadable.map_or(Ok(()), |why| Err(anyhow!(why))));
+        }
+        drop(targets);
+        drop(settled);
+        failures.pass(forget_files(&self.video_cache, &sources));
+        let names = Vec::from_iter(cameras.iter().map(Name::as_str)).join(", ");
+        failures.first().map_err(|error| error.context("some of it may be left; the rest is erased"))?;
+        tracing::info!("erased {} to {} of {names}", span.start.timestamp(), span.end.timestamp());
+        Ok(erased)
+    }
+}
+
+impl Daemon {
+    /// Frames from before `until` may still be on their way to the rings.
+    fn wait_for_frames(&self, named: &[String], until: Time<Wall>) {
+        let (layout, began) = (self.device.cameras.layout.get(), Instant::now());
+        let is_behind = || {
+            let chosen = layout
+                .cameras
+                .iter()
+                .filter(|(name, _)| named.is_empty() || named.contains(&name.to_string()));
+            let streaming = chosen.filter(|(_, camera)| camera.status.get().state == State::Streaming);
+            streaming.flat_map(|(_, camera)| camera.rings.values()).any(|ring| {
+                Snapshot::of(ring)
+                    .extent(&self.device.clock_log.mapping())
+                    .is_none_or(|stored| stored.end < until)
+            })
+        };
+        while is_behind()
+            && began.elapsed() < time::duration(IN_FLIGHT)
+            && self.stop.sleep(Duration::from_millis(100))
+        {}
+    }
+
+    pub fn erase(&self, erasure: Erasure, received: Time<Wall>) -> Result<Value, Problem> {
+        let (span, named) =
+            (range(&erasure.start, &erasure.end, received)?, erasure.cameras.unwrap_or_default());
+        self.wait_for_frames(&named, span.end.min(received));
+        let _erasing = lock(&self.erasing);
+        let outcome = self.device.cameras.reserve.lend(|| self.archive().erase(&named, span));
+        self.clips.clear();
+        self.device.models.captions.forget();
+        let Erased { footage, samples, events } = outcome?;
+        Ok(
+            json!({ "seconds": (seconds(footage) * 1000.0).round() / 1000.0, "samples": samples, "events": events }),
+        )
+    }
+}

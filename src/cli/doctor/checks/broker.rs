@@ -1,0 +1,89 @@
+//! The broker, by round trips: an ACL may drop a message without a word.
+
+use std::net::TcpListener;
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use serde_json::{Value, json};
+
+use super::Check;
+use crate::config::Config;
+use crate::name::Name;
+use crate::transport::mqtt::{self, Session, Topics};
+
+const PATIENCE: Duration = Duration::from_secs(5);
+/// A daemon refuses it at once, and so it is not logged as a question.
+const EMPTY_QUERY: &str = r#"{"text": ""}"#;
+const PORT_FIX: &str = "if a broker runs there, set mqtt.url; otherwise set mqtt.listen";
+
+fn round_trip(session: &Session, topic: &str) -> Result<()> {
+    session.subscribe(topic)?;
+    session.publish(topic, EMPTY_QUERY.as_bytes(), false)?;
+    ensure!(session.next(PATIENCE)?.is_some(), "a message on {topic} did not come back");
+    Ok(())
+}
+
+fn ask_the_daemon(config: &Config) -> Result<()> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    runtime
+        .block_on(mqtt::call(&config.mqtt, &config.device, "query", &json!({ "text": "" }), PATIENCE))
+        .map(drop)
+}
+
+fn examine(config: &Config, status: Option<&Value>) -> Check {
+    let (settings, id, is_running) = (&config.mqtt, Name::unique(), status.is_some());
+    let problems = status.and_then(|status| status["problems"].as_array()).into_iter().flatten();
+    let fault = problems
+        .filter(|problem| problem["part"] == "broker")
+        .find_map(|problem| problem["message"].as_str());
+    // Whatever answers on that port is then not the daemon's.
+    if let (None, Some(fault)) = (&settings.url, fault) {
+        return Check::fail("broker", fault, PORT_FIX);
+    }
+    if settings.url.is_none() && !is_running {
+        return match TcpListener::bind(settings.listen) {
+            Ok(_) => Check::ok("broker", format!("the embedded one can listen on {}", settings.listen)),
+            Err(error) => Check::fail(
+                "broker",
+                format!("the embedded one cannot listen on {}: {error}", settings.listen),
+                PORT_FIX,
+            ),
+        };
+    }
+    let session = match Session::open_any(settings, &format!("momentd-doctor-{id}")) {
+        Ok(session) => session,
+        Err(error) => {
+            return Check::fail(
+                "broker",
+                error,
+                "start the broker, or correct the address, login or certificates in [mqtt]",
+            );
+        }
+    };
+    if let Some(fault) = fault {
+        return Check::fail("broker", fault, "correct the broker's ACL or limits, or the daemon's login");
+    }
+    let topics = Topics::new(&settings.topic_prefix, &config.device);
+    let fix = format!("in the broker's ACL, let this user read and write {}", topics.own("#"));
+    if let Err(error) = round_trip(&session, &topics.answer(&id)) {
+        return Check::fail("broker", error, &fix);
+    }
+    match if is_running { ask_the_daemon(config) } else { round_trip(&session, &topics.query()) } {
+        Ok(()) => match session.limits.cost() {
+            Some(cost) => {
+                Check::warn("broker", cost, "allow QoS 1 and retained messages in the broker's settings")
+            }
+            None => Check::ok("broker", "a query and an answer each get through"),
+        },
+        // An ACL may rightly keep a device from asking itself.
+        Err(error) => Check::warn(
+            "broker",
+            format!("answers get through, but a query from this user did not: {error:#}"),
+            &format!("try `momentd ask` as an operator; if that fails too, {fix}"),
+        ),
+    }
+}
+
+pub fn check(config: &Config, status: Option<&Value>) -> Vec<Check> {
+    vec![examine(config, status)]
+}

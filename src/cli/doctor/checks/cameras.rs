@@ -1,0 +1,94 @@
+//! GStreamer's elements, and a frame from each camera.
+
+use std::path::Path;
+use std::thread;
+
+use gstreamer as gst;
+use serde_json::Value;
+
+use super::Check;
+use crate::archive::layout::pause_mark;
+use crate::config::{Camera, Config};
+use crate::ingest;
+use crate::name::Name;
+
+/// With the package that has them, after `gstreamer1.0-`.
+const NEEDED: [(&str, &[&str]); 4] = [
+    ("plugins-base", &["decodebin", "videoconvert", "appsink"]),
+    ("plugins-good", &["rtspsrc", "souphttpsrc", "videoflip", "qtdemux", "jpegdec"]),
+    ("plugins-bad", &["h264parse", "h265parse"]),
+    ("libav", &["avdec_h264", "avdec_h265"]),
+];
+
+pub fn check_decoders(_: &Config, _: Option<&Value>) -> Vec<Check> {
+    if let Err(error) = gst::init() {
+        return vec![Check::fail("decoders", error, "install GStreamer")];
+    }
+    let lacks = |name: &&str| gst::ElementFactory::find(name).is_none();
+    let missing = Vec::from_iter(NEEDED.iter().flat_map(|(_, names)| names.iter().copied()).filter(lacks));
+    let packages = NEEDED.iter().filter(|(_, names)| names.iter().any(lacks));
+    let install = packages
+        .fold("apt install".into(), |command: String, (name, _)| format!("{command} gstreamer1.0-{name}"));
+    let has_nvidia = !["nvv4l2decoder", "nvvidconv"].iter().any(lacks);
+    let decoders = if !missing.is_empty() {
+        Check::fail("decoders", format!("GStreamer lacks {}", missing.join(", ")), &install)
+    } else if !has_nvidia && Path::new("/etc/nv_tegra_release").exists() {
+        let fix = "apt install nvidia-l4t-gstreamer; if it is there, check the devices below, and delete GStreamer's registry cache";
+        Check::fail("decoders", "NVIDIA's elements are missing, so this Jetson decodes on its CPU", fix)
+    } else {
+        Check::ok(
+            "decoders",
+            if has_nvidia { "NVIDIA's, and software ones" } else { "H.264, H.265 and MJPEG, in software" },
+        )
+    };
+    let clips = match ["x264enc", "openh264enc"].into_iter().find(|name| !lacks(name)) {
+        Some(encoder) => Check::ok("clips", format!("are made with {encoder}")),
+        None => {
+            Check::warn("clips", "GStreamer has no H.264 encoder", "apt install gstreamer1.0-plugins-ugly")
+        }
+    };
+    vec![decoders, clips]
+}
+
+fn examine(config: &Config, name: &Name, camera: &Camera, status: Option<&Value>) -> Check {
+    let (title, known) =
+        (format!("camera {name}"), status.map_or(&Value::Null, |status| &status["cameras"][name.as_str()]));
+    let fail = |error: &str| {
+        let (cause, step) = ingest::cause_and_step(&camera.source, error);
+        Check::fail(&title, cause, step)
+    };
+    match (known["state"].as_str(), known["error"].as_str(), known["fps"].as_f64()) {
+        _ if pause_mark(config, name).exists() => {
+            Check::warn(&title, "is paused, so it was not tried", &format!("momentd resume {name}"))
+        }
+        (_, Some(error), _) => fail(error),
+        (Some("connecting"), ..) => {
+            Check::warn(&title, "has given the daemon no frame yet", "run this again in a minute")
+        }
+        (Some("streaming"), _, Some(fps @ ..1.8)) => Check::warn(
+            &title,
+            format!("is examined at {fps} FPS, not 2"),
+            "use fewer cameras or zones: see `momentd bench`",
+        ),
+        (Some(state), ..) => Check::ok(&title, format!("is {state}")),
+        (None, ..) => match ingest::try_camera(camera) {
+            Ok(decoder) => Check::ok(&title, format!("gives frames, with the {decoder} decoder")),
+            Err(error) => fail(&format!("{error:#}")),
+        },
+    }
+}
+
+pub fn check(config: &Config, status: Option<&Value>) -> Vec<Check> {
+    if config.cameras.is_empty() {
+        return vec![Check::warn("cameras", "there are none", "add a [cameras.NAME] table with a source")];
+    }
+    thread::scope(|scope| {
+        let each = Vec::from_iter(
+            config
+                .cameras
+                .iter()
+                .map(|(name, camera)| scope.spawn(move || examine(config, name, camera, status))),
+        );
+        each.into_iter().map(|check| check.join().expect("a check does not panic")).collect()
+    })
+}

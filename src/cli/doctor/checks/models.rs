@@ -1,0 +1,122 @@
+//! ONNX Runtime, the weights, and where the encoders run.
+
+use anyhow::Result;
+use serde_json::{Value, json};
+
+use super::Check;
+use crate::bundles::Ledger;
+use crate::config::{Builds, Config, Provider};
+use crate::inference::{
+    Bundle, CORES_FIX, Describer, Text, Vision, has_gpu, load_runtime, runtime_path, runtime_risk,
+};
+
+const GPU_RUNTIME: &str =
+    "install an ONNX Runtime with TensorRT for this JetPack, and name it in inference.runtime";
+
+fn weights(config: &Config) -> Result<Bundle> {
+    let ledger = Ledger::new(&config.data_dir);
+    let bundle = ledger.choice(&ledger.read()?)?.base;
+    bundle
+        .published()
+        .files()
+        .into_iter()
+        .try_for_each(|file| bundle.installed(&config.assets_dir, file).map(drop))?;
+    bundle.published().verify(&config.assets_dir).map(|()| bundle)
+}
+
+/// Captions are optional, so having no captioner is no fault.
+fn captioner(config: &Config) -> Result<String> {
+    let describer = Describer::load(config, Ledger::new(&config.data_dir).captioner()?)?;
+    match (&config.captioner.url, describer.recipe.check_installed(&config.assets_dir)) {
+        (Some(url), _) => Ok(format!("is the server at {url}, which was not tried")),
+        (None, Err(_)) => Ok("is not installed, so `describe` gives only intervals".into()),
+        (None, Ok(())) => {
+            describer.recipe.published.verify(&config.assets_dir).map(|()| "matches its hashes".into())
+        }
+    }
+}
+
+/// `placement` is as in the status. `wanted` is whether a GPU is there, and is meant to be used.
+fn judge(name: &str, placement: &Value, wanted: bool) -> Check {
+    let word = |value: &Value, field: &str| value[field].as_str().unwrap_or_default().to_owned();
+    let place = |value: &Value| format!("{} in {}", word(value, "provider"), word(value, "precision"));
+    let rejected = placement["rejected"].as_array().into_iter().flatten();
+    let reasons: String = rejected
+        .map(|rejection| format!("; not {}: {}", place(rejection), word(rejection, "reason")))
+        .collect();
+    let detail = format!("runs on {}{reasons}", place(placement));
+    if !wanted || reasons.is_empty() {
+        Check::ok(name, format!("runs on {}", place(placement)))
+    } else if reasons.contains("not built yet") {
+        Check::warn(name, detail, "leave the daemon running: it builds the engine, and then switches")
+    } else if placement["provider"] == "cpu" {
+        Check::fail(name, detail, GPU_RUNTIME)
+    } else {
+        Check::warn(name, detail, "none is needed if `momentd bench` finds it fast enough")
+    }
+}
+
+pub fn check(config: &Config, status: Option<&Value>) -> Vec<Check> {
+    let (runtime, bundle) = (load_runtime(config), weights(config));
+    let mut checks = vec![
+        runtime.as_ref().map_or_else(
+            |error| Check::fail("runtime", error, "run `momentd setup`, or correct inference.runtime"),
+            |_| match runtime_risk(&runtime_path(config).0) {
+                Some(risk) => Check::warn("runtime", risk, CORES_FIX),
+                None => Check::ok("runtime", "ONNX Runtime loads"),
+            },
+        ),
+        bundle.as_ref().map_or_else(
+            |error| {
+                Check::fail("weights", error, "run `momentd setup`, with --from DIR if there is no network")
+            },
+            |_| Check::ok("weights", "match their hashes"),
+        ),
+    ];
+    let (Ok(_), Ok(bundle), config) = (runtime, bundle, config.building(Builds::Never)) else {
+        return checks;
+    };
+    let wanted = has_gpu() && config.inference.providers != [Provider::Cpu];
+    for model in ["vision", "text"] {
+        let placement = match (status, model) {
+            (Some(status), _) => Ok(status["inference"][model].clone()),
+            (None, "vision") => Vision::load(&config, &bundle, None).map(|vision| json!(vision.placement())),
+            (None, _) => Text::load(&config, &bundle, None).map(|text| json!(text.placement())),
+        };
+        let name = format!("{model} encoder");
+        checks.push(match placement {
+            Ok(placement) => judge(&name, &placement, wanted),
+            Err(error) => {
+                Check::fail(&name, error, &format!("add \"cpu\" to inference.providers, or {GPU_RUNTIME}"))
+            }
+        });
+    }
+    checks.push(captioner(&config).map_or_else(
+        |error| Check::fail("captioner", &error, "run `momentd setup --captioner`"),
+        |state| Check::ok("captioner", state),
+    ));
+    checks
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::cli::doctor::checks::Verdict;
+
+    #[test]
+    fn the_cpu_is_a_failure_only_beside_a_gpu() {
+        let verdict = |provider, reason, has_gpu| {
+            let rejected = [json!({"provider": "tensorrt", "precision": "fp16", "reason": reason})];
+            judge(
+                "vision",
+                &json!({"provider": provider, "precision": "fp32", "rejected": rejected}),
+                has_gpu,
+            )
+            .status
+        };
+        assert_eq!(verdict("cpu", "built without it", false), Verdict::Ok);
+        assert_eq!(verdict("cpu", "built without it", true), Verdict::Fail);
+        assert_eq!(verdict("cpu", "its engine is not built yet", true), Verdict::Warn);
+        assert_eq!(verdict("cuda", "drifted", true), Verdict::Warn);
+    }
+}

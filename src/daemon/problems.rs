@@ -1,0 +1,200 @@
+//! What is wrong with a device now, and what to do about it. Status, health, `doctor` and the console all show this.
+
+use std::sync::atomic::Ordering;
+
+use bytesize::ByteSize;
+use serde::Serialize;
+
+use super::Daemon;
+use crate::archive::status::State;
+use crate::archive::upkeep::{DaysKept, Keeper};
+use crate::ingest::cause_and_step;
+use crate::sync::lock;
+use crate::words::words;
+
+words! {
+    Part {
+        Camera = "camera", Disk = "disk", Database = "database", Broker = "broker", Retention = "retention",
+        Footage = "footage", Settings = "settings"
+    }
+}
+
+pub const RESTORE: &str =
+    "Stop momentd, restore that file from a backup or move it away, and start it again.";
+const FREE_SPACE: &str = "Free some space on that disk, or lower retention.max_bytes.";
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Fault {
+    pub part: Part,
+    pub name: Option<String>,
+    pub message: String,
+    pub next_step: String,
+    /// For those who have no token, so it names no camera or path. `None` if nothing is failing now.
+    #[serde(skip)]
+    pub summary: Option<String>,
+}
+
+impl Fault {
+    fn new(part: Part, summary: &str, message: String, next_step: &str) -> Self {
+        Self { part, name: None, message, next_step: next_step.into(), summary: Some(summary.into()) }
+    }
+
+    fn of(self, name: impl ToString) -> Self {
+        Self { name: Some(name.to_string()), ..self }
+    }
+}
+
+fn sentence(words: &str) -> String {
+    let mut letters = words.trim_end_matches('.').chars();
+    letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).chain(['.']).collect()
+}
+
+fn length(days: f64) -> String {
+    match days * 1440.0 {
+        minutes @ ..2.0 => format!("{:.0} seconds", minutes * 60.0),
+        minutes @ ..120.0 => format!("{minutes:.0} minutes"),
+        minutes @ ..2880.0 => format!("{:.0} hours", minutes / 60.0),
+        _ => format!("{} days", (days * 10.0).round() / 10.0),
+    }
+}
+
+fn cut_short(camera: &str, kept: &DaysKept) -> Option<Fault> {
+    let (cause, next_step) = match kept {
+        DaysKept { cut_by_disk: true, .. } => {
+            ("the disk is full", "Free some space, or put pictures_dir on a larger disk.")
+        }
+        DaysKept { cut_by_budget: true, .. } => (
+            "retention.max_bytes is used up",
+            "Raise retention.max_bytes, or lower retention.pictures and retention.index to what fits.",
+        ),
+        _ => return None,
+    };
+    let [pictures, wanted_pictures, index, wanted_index] =
+        [kept.pictures_days, kept.wanted_pictures_days, kept.index_days, kept.wanted_index_days].map(length);
+    let amounts = format!(
+        "{pictures} of pictures (set to {wanted_pictures}) and {index} of index (set to {wanted_index})"
+    );
+    let message = format!("{camera} has only {amounts}, as {cause}.");
+    Some(
+        Fault::new(Part::Retention, &format!("{cause}: a camera has only {amounts}"), message, next_step)
+            .of(camera),
+    )
+}
+
+impl Daemon {
+    fn camera_faults(&self, faults: &mut Vec<Fault>) {
+        for (name, camera) in &self.device.cameras.layout.get().cameras {
+            let status = camera.status.get();
+            let fault = match (status.state, camera.storage_fault()) {
+                (State::Streaming | State::Error, Some(why)) => {
+                    let message = format!("Footage or pictures of {name} are being lost: {why}.");
+                    let next_step = "Check that the disk is mounted, can be written to and has room.";
+                    Fault::new(Part::Disk, "footage or pictures cannot be written", message, next_step)
+                }
+                (State::Stalled | State::Error, _) => {
+                    let error = status.error.unwrap_or_default();
+                    let (cause, step) = cause_and_step(&camera.settings.source, &error);
+                    let message = format!("{name} is not recording: {}.", cause.trim_end_matches('.'));
+                    Fault::new(Part::Camera, "a camera is down", message, &sentence(step))
+                }
+                _ if status.obscured => {
+                    let message = format!(
+                        "The picture from {name} shows nothing, so it cannot be searched or watched."
+                    );
+                    let next_step =
+                        "Check that its lens is clear, that it has light, and that its signal arrives.";
+                    Fault::new(Part::Camera, "a camera's picture shows nothing", message, next_step)
+                }
+                _ => continue,
+            };
+            faults.push(fault.of(name));
+        }
+    }
+
+    fn storage_faults(&self, keeper: &Keeper, faults: &mut Vec<Fault>) {
+        for (folder, free) in &keeper.full {
+            let message =
+                format!("The disk of {} is full: it has {} free.", folder.display(), ByteSize(*free));
+            faults.push(Fault::new(Part::Disk, "a disk is full", message, FREE_SPACE));
+        }
+        let holds = self.holds.fault();
+        for (file, fault, loss) in [
+            (
+                "feedback.sqlite",
+                self.samples().fault(),
+                "Verdicts cannot be stored, and an erasure cannot finish",
+            ),
+            ("watches.sqlite", self.watches.journal.fault(), "Watches and their events are out of order"),
+            (
+                "holds.json",
+                holds.clone(),
+                "Nothing expires or can be erased, as it is not known what is held",
+            ),
+        ] {
+            let fault = fault.map(|why| {
+                Fault::new(
+                    Part::Database,
+                    &format!("{file} cannot be used"),
+                    format!("{loss}: {why}."),
+                    RESTORE,
+                )
+            });
+            faults.extend(fault.map(|fault| fault.of(file)));
+        }
+        if let Some(why) = keeper.failure.as_ref().filter(|_| holds.is_none()) {
+            let next_step =
+                "Check that the disk can be written to, and that the daemon's user owns those files.";
+            faults.push(Fault::new(
+                Part::Retention,
+                "footage cannot be expired",
+                format!("Some footage outlasts its time: {why}."),
+                next_step,
+            ));
+        }
+        faults.extend(keeper.days.iter().filter_map(|(name, kept)| cut_short(name.as_str(), kept)));
+        if keeper.holds_are_too_large {
+            let message =
+                "Holds take over half of retention.max_bytes, which leaves less for new footage.".into();
+            let next_step = "Export the footage and release a hold, or raise retention.max_bytes.";
+            faults.push(Fault::new(
+                Part::Retention,
+                "holds take over half of the budget",
+                message,
+                next_step,
+            ));
+        }
+        for (name, why) in &keeper.damaged {
+            let next_step = "Check the disk for errors. A recording can be imported again; the rest stays a gap until it expires.";
+            let fault = Fault::new(
+                Part::Footage,
+                "",
+                format!("Some footage of {name} is damaged: {why}."),
+                next_step,
+            );
+            faults.push(Fault { summary: None, ..fault.of(name) });
+        }
+    }
+
+    pub fn faults(&self, keeper: &Keeper) -> Vec<Fault> {
+        let mut faults = Vec::new();
+        let (is_connected, why) =
+            (self.broker_connected.load(Ordering::Relaxed), lock(&self.broker_fault).clone());
+        if !is_connected || why.is_some() {
+            let summary = if is_connected { "the broker refuses something" } else { "the broker is away" };
+            let why = why.unwrap_or("it has not answered yet".into());
+            let message =
+                format!("Questions and alerts over MQTT may not get through: {}.", why.trim_end_matches('.'));
+            let next_step =
+                "Check that the broker runs and lets this device in: `momentd doctor` tests that.";
+            faults.push(Fault::new(Part::Broker, summary, message, next_step));
+        }
+        self.camera_faults(&mut faults);
+        self.storage_faults(keeper, &mut faults);
+        if let Some(why) = &*lock(&self.config_error) {
+            let message = format!("The new settings were refused, and the old ones still apply: {why}");
+            let fault = Fault::new(Part::Settings, "", message, "Correct the settings, and reload momentd.");
+            faults.push(Fault { summary: None, ..fault });
+        }
+        faults
+    }
+}

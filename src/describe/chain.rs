@@ -1,0 +1,220 @@
+//! VidChain's chain of tasks: the count, and then times and captions in either order.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use anyhow::Result;
+
+use super::jobs::{Job, Phase};
+use super::sources::Source;
+use super::{Describe, Described, Description, Order};
+use crate::api::{Code, Problem};
+use crate::archive::coverage::Stretch;
+use crate::archive::footage::Footage;
+use crate::grounding::{Candidate, Frame, Happening, Wanted, extent};
+use crate::inference::Describer;
+use crate::inference::caption::Captions;
+use crate::search::answer::{AnswerStatus, Moment};
+use crate::search::draft::{moment, repeats};
+use crate::search::engine::{Engine, Method};
+use crate::search::request::Request;
+use crate::sync::lock;
+use crate::time::{Nanos, SECOND, Span, TICK, Time, Wall};
+use crate::watchdog::Task;
+
+/// A caption is grounded in the footage this near to its event.
+const SURROUNDINGS: Nanos = 100 * SECOND;
+/// The head knows an event by the scene before and after it, so it also reads this much on either side of a range.
+const MARGIN: Nanos = 300 * SECOND;
+
+pub struct Chain<'a> {
+    pub engine: &'a Engine,
+    pub describer: &'a Arc<Describer>,
+    pub captions: &'a Captions,
+    pub job: &'a Job,
+}
+
+/// An event, with the time of its key frame.
+type Keyed = (Moment, Time<Wall>);
+
+fn holds(span: Span<Wall>, time: Time<Wall>) -> bool {
+    (span.start..span.end).contains(&time)
+}
+
+/// The part of an event of `run` that lies in `footage`.
+fn cut_to(
+    footage: &Footage,
+    run: &[Frame],
+    &Happening { ref ticks, key, confidence }: &Happening,
+) -> Option<Keyed> {
+    let span = extent(&run[ticks.clone()]);
+    let part = span.within(footage.range)?;
+    // Times are given to the millisecond, so a range that ends where an event starts may hold a sliver of it.
+    if part.length() < (TICK / 2).min(footage.range.length()).min(span.length()) {
+        return None;
+    }
+    let own = footage.runs.partition_point(|own| extent(own).end <= part.start);
+    let found =
+        footage.runs.get(own).and_then(|_| moment(footage, Candidate { run: own, span, confidence }))?;
+    let middle = |span: Span<Wall>| span.start + span.length() / 2;
+    let key = Some(middle(run[key].span)).filter(|key| holds(part, *key)).unwrap_or(middle(part));
+    Some((found.rounded(), key))
+}
+
+impl Chain<'_> {
+    /// The latest events of `wider` that reach into `footage`, cut to it, and more than the limit if there are more.
+    fn events_in(&self, footage: &Footage, wider: &Footage, request: &Request) -> Result<Vec<Keyed>> {
+        let seconds = |ticks: usize| (ticks as Nanos * TICK / SECOND) as usize;
+        let (total, mut done, mut found) = (wider.runs.iter().map(Vec::len).sum(), 0, Vec::new());
+        for run in wider.runs.iter().rev().filter(|run| extent(run).within(footage.range).is_some()) {
+            let Some(most) = request.limit().checked_sub(found.len()) else { break };
+            let mut advance = |ticks| {
+                self.job.advance(Phase::Finding, seconds(done), seconds(total));
+                done = total.min(done + ticks);
+                Ok(self.job.check()?)
+            };
+            // It reads from the end, and events that lie after the range must not use up the limit.
+            let mut spare = 0;
+            found.extend(loop {
+                let wanted = (most + spare, request.min_confidence.unwrap_or(0.0));
+                let events = self.describer.events(run, wanted, &mut advance)?;
+                let kept = Vec::from_iter(events.iter().filter_map(|event| cut_to(footage, run, event)));
+                if events.len() <= wanted.0 || kept.len() > most {
+                    break kept;
+                }
+                spare = 2 * (events.len() - kept.len());
+            });
+        }
+        Ok(found)
+    }
+
+    fn find(
+        &self,
+        source: &dyn Source,
+        request: &Request,
+        description: &mut Description,
+    ) -> Result<Vec<Keyed>, Problem> {
+        let mut found = Vec::<Keyed>::new();
+        let lost = source.survey(&mut |footage| {
+            let _task = Task::long("finding events");
+            let mut events = Vec::new();
+            let wider = Span { start: footage.range.start - MARGIN, end: footage.range.end + MARGIN };
+            let mut read =
+                |wider: &Footage| self.events_in(footage, wider, request).map(|found| events = found);
+            if wider == footage.range {
+                read(footage)?;
+            } else {
+                source.around((footage.camera, footage.zone), wider, &mut read)?;
+            }
+            // A camera's whole picture comes before its zones.
+            events
+                .retain(|(event, _)| !found.iter().any(|(known, _)| repeats(&event.stretch, &known.stretch)));
+            found.extend(events);
+            let (coverage, gaps) = footage.account();
+            description.coverage.extend(coverage);
+            description.gaps.extend(gaps);
+            Ok(())
+        })?;
+        description.gaps.extend(lost);
+        found.sort_by_key(|(event, _)| event.stretch.start);
+        description.truncated = found.len() > request.limit();
+        Ok(found.split_off(found.len().saturating_sub(request.limit())))
+    }
+
+    /// The moment that `caption` names around the key frame. It must not take in another event's.
+    fn ground(
+        &self,
+        source: &dyn Source,
+        (event, key): &Keyed,
+        caption: &str,
+        all: &[Keyed],
+    ) -> Result<Option<Moment>> {
+        let query = match self.engine.query(caption, Method::Head) {
+            Err(problem) if problem.code == Code::QueryTooLong => return Ok(None),
+            query => query?,
+        };
+        let (Span { start, end }, mut grounded) = (event.stretch.span(), None);
+        let near = Span { start: start - SURROUNDINGS, end: end + SURROUNDINGS };
+        let in_view =
+            |other: &Stretch| (&other.camera, &other.zone) == (&event.stretch.camera, &event.stretch.zone);
+        let is_its_own = |candidate: &Candidate| {
+            all.iter()
+                .filter(|(other, _)| in_view(&other.stretch))
+                .all(|(_, at)| holds(candidate.span, *at) == (at == key))
+        };
+        let view = (&event.stretch.camera, event.stretch.zone.as_ref());
+        source.around(view, near.within(source.range()).unwrap_or(near), &mut |footage| {
+            let _task = Task::long("grounding a caption");
+            let Some(run) = footage.runs.iter().position(|run| holds(extent(run), *key)) else {
+                return Ok(());
+            };
+            let frames = Vec::from_iter(
+                footage.runs[run].iter().filter(|frame| frame.span.within(near).is_some()).copied(),
+            );
+            let wanted = Wanted { limit: usize::MAX, min_confidence: 0.0 };
+            let candidates = self.engine.head.search(&[frames], &query, wanted, true)?.candidates.into_iter();
+            let best = candidates.filter(is_its_own).max_by(|a, b| a.confidence.total_cmp(&b.confidence));
+            grounded = best
+                .and_then(|best| moment(footage, Candidate { run, confidence: event.confidence, ..best }));
+            Ok(())
+        })?;
+        Ok(grounded)
+    }
+
+    /// Stops at the first failure of the captioner. An event without pictures stops nothing.
+    fn caption(&self, source: &dyn Source, found: &[Keyed], order: Order) -> Result<(), Problem> {
+        let mut outcome = Ok(());
+        for (index, keyed @ (event, key)) in found.iter().enumerate() {
+            self.job.advance(Phase::Captioning, index, found.len());
+            self.job.check()?;
+            let (span, count) = (event.stretch.span(), self.describer.recipe.pictures() as Nanos);
+            let spread = (0..count).map(|step| span.start + span.length() * (2 * step + 1) / (2 * count));
+            let times = if order == Order::CaptionsFirst { vec![*key] } else { spread.collect() };
+            let mut jpegs = source.pictures(&event.stretch, &times)?;
+            jpegs.dedup();
+            if jpegs.is_empty() {
+                let message =
+                    "some events have no pictures: they have expired, were erased or were never stored";
+                outcome = Err(Problem::new(Code::NoPictures, message));
+                continue;
+            }
+            let written = self.captions.write(self.describer, jpegs, &self.job.stop);
+            let caption = written.or_else(|error| self.job.check().and(Err(error.into())))?;
+            let grounded = if order == Order::CaptionsFirst {
+                self.ground(source, keyed, &caption, found)?
+            } else {
+                None
+            };
+            let moment = source.linked(grounded.unwrap_or_else(|| event.clone()));
+            lock(&self.job.events)[index] = Described { moment, caption: Some(caption) };
+        }
+        outcome
+    }
+
+    pub fn run(&self, source: &dyn Source, describe: &Describe) -> Result<Description, Problem> {
+        let (started, request) = (Instant::now(), describe.request()?);
+        let mut description = Description {
+            id: self.job.id.clone(),
+            device: Some(self.engine.device.clone()),
+            model: Some(self.describer.package.identity.name.clone()),
+            ..Description::default()
+        };
+        self.job.check()?;
+        let found = self.find(source, &request, &mut description)?;
+        let bare = |(event, _): &Keyed| Described { moment: source.linked(event.clone()), caption: None };
+        *lock(&self.job.events) = found.iter().map(bare).collect();
+        if describe.wants_captions() && !found.is_empty() {
+            let author = self.captions.author(self.describer);
+            let author = author.map_err(|error| Problem::new(Code::NoCaptioner, format!("{error:#}")));
+            description.captioner = author.clone().ok();
+            let order = describe.order.unwrap_or(Order::TimesFirst);
+            description.caption_error = author.and_then(|_| self.caption(source, &found, order)).err();
+        }
+        description.events = lock(&self.job.events).clone();
+        description.events.sort_by_key(|event| event.moment.stretch.start);
+        description.status = AnswerStatus::of(!found.is_empty(), &description.coverage);
+        description.complete = description.gaps.is_empty() && !description.coverage.is_empty();
+        description.took_ms = started.elapsed().as_millis() as u64;
+        Ok(description)
+    }
+}

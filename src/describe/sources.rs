@@ -1,0 +1,133 @@
+//! The footage that is described: a device's, or a file's.
+
+use std::cell::RefCell;
+use std::path::Path;
+
+use anyhow::Result;
+
+use super::{Chain, Describe, Description, Job};
+use crate::api::Problem;
+use crate::archive::cameras::Survey;
+use crate::archive::coverage::{Gap, Stretch};
+use crate::archive::footage::Footage;
+use crate::archive::pictures::nearest;
+use crate::config::Crop;
+use crate::daemon::Daemon;
+use crate::ingest::Stills;
+use crate::name::Name;
+use crate::search::answer::Moment;
+use crate::search::video::Video;
+use crate::time::{Span, Time, Wall};
+
+type Visit<'a> = &'a mut dyn FnMut(&Footage) -> Result<()>;
+
+pub trait Source {
+    /// Visits each view, and gives the gaps that belong to none.
+    fn survey(&self, visit: Visit) -> Result<Vec<Gap>, Problem>;
+    fn range(&self) -> Span<Wall>;
+    /// Visits a camera's or a zone's view, with at least what it has of `near`.
+    fn around(&self, view: (&Name, Option<&Name>), near: Span<Wall>, visit: Visit) -> Result<()>;
+    /// The JPEGs of `event` that are nearest to `times`. Events are asked for in time order.
+    fn pictures(&self, event: &Stretch, times: &[Time<Wall>]) -> Result<Vec<Vec<u8>>>;
+    fn linked(&self, event: Moment) -> Moment;
+}
+
+struct Rings<'a> {
+    daemon: &'a Daemon,
+    survey: Survey<'a>,
+}
+
+impl Source for Rings<'_> {
+    fn survey(&self, visit: Visit) -> Result<Vec<Gap>, Problem> {
+        self.daemon.device.cameras.survey(&self.survey, |footage| visit(footage))
+    }
+
+    fn range(&self) -> Span<Wall> {
+        self.survey.range
+    }
+
+    fn around(&self, view: (&Name, Option<&Name>), near: Span<Wall>, visit: Visit) -> Result<()> {
+        let Survey { space, mapping, .. } = self.survey;
+        self.daemon.device.cameras.with_footage(view, near, space, mapping, |footage, _| visit(footage))
+    }
+
+    fn pictures(&self, event: &Stretch, times: &[Time<Wall>]) -> Result<Vec<Vec<u8>>> {
+        let mut pictures = self.daemon.device.cameras.pictures(&event.place(), self.survey.mapping)?;
+        Ok(times.iter().filter_map(|time| nearest(&mut pictures, *time)).collect())
+    }
+
+    fn linked(&self, mut event: Moment) -> Moment {
+        self.daemon.link(&mut event, 0);
+        event
+    }
+}
+
+impl Daemon {
+    pub fn describe(
+        &self,
+        describe: &Describe,
+        received: Time<Wall>,
+        job: &Job,
+    ) -> Result<Description, Problem> {
+        let (request, models) = (&describe.request()?, &self.device.models);
+        request.check_fresh(received, self.now())?;
+        let (engine, mapping) = (&models.engine.get(), &self.device.clock_log.mapping());
+        let survey = Survey {
+            request,
+            range: request.range(received)?,
+            space: &engine.space,
+            mapping,
+            started: self.started,
+        };
+        let chain = Chain { engine, describer: &models.describer.get(), captions: &models.captions, job };
+        chain.run(&Rings { daemon: self, survey }, describe)
+    }
+}
+
+struct File<'a> {
+    video: &'a Video,
+    path: &'a Path,
+    crop: Crop,
+    /// Opened for the first caption, as the cache holds no pictures.
+    stills: RefCell<Option<Stills>>,
+}
+
+impl Source for File<'_> {
+    fn survey(&self, visit: Visit) -> Result<Vec<Gap>, Problem> {
+        Ok(visit(&self.video.footage()).map(|()| Vec::new())?)
+    }
+
+    fn range(&self) -> Span<Wall> {
+        Span::ALWAYS
+    }
+
+    fn around(&self, _: (&Name, Option<&Name>), _: Span<Wall>, visit: Visit) -> Result<()> {
+        visit(&self.video.footage())
+    }
+
+    fn pictures(&self, _: &Stretch, times: &[Time<Wall>]) -> Result<Vec<Vec<u8>>> {
+        let mut stills = self.stills.borrow_mut();
+        let stills = match &mut *stills {
+            Some(stills) => stills,
+            None => stills.insert(Stills::open_at(self.path, self.crop, self.video.frame_rate)?),
+        };
+        times.iter().map(|time| stills.at(Time::at(time.nanos()))).collect()
+    }
+
+    fn linked(&self, event: Moment) -> Moment {
+        event
+    }
+}
+
+impl Chain<'_> {
+    /// `video` is the index of the file at `path`, seen through `crop`.
+    pub fn describe_file(
+        &self,
+        video: &Video,
+        path: &Path,
+        crop: Crop,
+        describe: &Describe,
+    ) -> Result<Description, Problem> {
+        self.run(&File { video, path, crop, stills: RefCell::default() }, describe)
+    }
+}

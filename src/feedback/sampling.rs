@@ -1,0 +1,188 @@
+//! Cuts a sample out of the footage that a verdict is about.
+
+mod verdicts;
+
+use std::collections::BTreeMap;
+
+pub use verdicts::{list, replaced, store, withdraw};
+
+use super::verdict::{Finding, Given};
+use super::{Claim, Cut, Full, Rows, Sample, Store, Verdict};
+use crate::api::{Code, Problem};
+use crate::daemon::Daemon;
+use crate::daemon::device::Device;
+use crate::grounding::{Frame, extent};
+use crate::name::{Name, excerpt};
+use crate::search::answer::{Answer, Moment};
+use crate::time::{Mapping, Nanos, SECOND, Span, TICK, Wall, seconds};
+
+const LEAST_MARGIN: Nanos = 15 * SECOND;
+const MOST_MARGIN: Nanos = 120 * SECOND;
+/// How far an event may reach past the footage, as people round their times.
+const OVERHANG: Nanos = SECOND;
+
+pub fn remember(store: &Store, answer: &Answer, via: &str, mapping: &Mapping) -> anyhow::Result<()> {
+    let last = BTreeMap::from_iter(
+        answer.coverage.iter().map(|stretch| ((&stretch.camera, &stretch.zone), stretch)),
+    );
+    let given = Given {
+        text: answer.searched.as_ref().map_or(&answer.text, |searched| &searched.text).clone(),
+        moments: answer.moments.iter().map(|moment| moment.stretch.clone()).collect(),
+        marks: answer.moments.iter().map(Moment::mark).collect(),
+        searched: last.into_values().cloned().collect(),
+        at: mapping.current(),
+        wall_ns: mapping.now(),
+    };
+    let question = serde_json::json!({
+        "answer_id": answer.answer_id,
+        "asked_at": format!("{:.3}", mapping.now().timestamp()),
+        "text": answer.text,
+        "via": via,
+        "status": answer.status,
+        "moments": answer.moments.len(),
+    });
+    store.remember(&answer.answer_id, mapping.now(), &question, &given)
+}
+
+/// An event counts as an answer with one moment.
+pub fn recall(
+    daemon: &Daemon,
+    answer_id: &Option<String>,
+    event_id: &Option<String>,
+) -> Result<Given, Problem> {
+    let ((Some(id), None) | (None, Some(id))) = (answer_id, event_id) else {
+        return Err(Problem::invalid("give either answer_id or event_id"));
+    };
+    let given = daemon.samples().recall(id.trim())?.or_else(|| daemon.watches.journal.recall(id.trim()));
+    given.ok_or_else(|| {
+        Problem::new(
+            Code::UnknownAnswer,
+            format!("this device has given no answer or event {:?}, or has forgotten it", excerpt(id)),
+        )
+    })
+}
+
+/// The distinct frames at even steps through `run`, and for each step which one it is.
+fn thinned<'a>(run: &[Frame<'a>]) -> (Vec<Frame<'a>>, Vec<usize>) {
+    let (extent, mut rows) = (extent(run), Vec::<Frame>::new());
+    let count = ((extent.length() + TICK / 2) / TICK).clamp(1, Sample::MOST_FRAMES as i64);
+    let row_at = |step: i64| {
+        let middle = extent.start + extent.length() / (2 * count) * (2 * step + 1);
+        let frame = run[run.partition_point(|frame| frame.span.end <= middle).min(run.len() - 1)];
+        if rows.last().is_none_or(|last| !last.is_held_in(&frame)) {
+            rows.push(frame);
+        }
+        rows.len() - 1
+    };
+    let steps = (0..count).map(row_at).collect();
+    (rows, steps)
+}
+
+/// The events, and the time of which nothing is known.
+pub fn labels(verdict: Verdict, finding: &Finding, extent: Span<Wall>) -> [Vec<[f64; 2]>; 2] {
+    let beside = |span: &Span<Wall>| {
+        [
+            Span { end: span.end.min(finding.span.start), ..*span },
+            Span { start: span.start.max(finding.span.end), ..*span },
+        ]
+    };
+    let (events, unsure) = match verdict {
+        Verdict::Absent => (vec![], vec![]),
+        Verdict::Wrong => (vec![], beside(&extent).into()),
+        Verdict::Right | Verdict::Corrected | Verdict::Missed => {
+            (vec![finding.span], finding.others.iter().flat_map(beside).collect())
+        }
+    };
+    let offsets = |span: Span<Wall>| [span.start, span.end].map(|time| seconds(time - extent.start));
+    [events, unsure]
+        .map(|spans| spans.into_iter().filter_map(|span| span.within(extent)).map(offsets).collect())
+}
+
+/// The caller must hold `erasing` until it has stored the sample.
+pub fn cut(device: &Device, claim: Claim, finding: &Finding) -> Result<Cut, Problem> {
+    let (Finding { camera, zone, span, moment, .. }, verdict) = (finding, claim.verdict);
+    let is_range = verdict == Verdict::Absent && moment.is_none_or(|moment| moment != *span);
+    let margin = if is_range { 0 } else { span.length().clamp(LEAST_MARGIN, MOST_MARGIN) };
+    let range = Span { start: span.start - margin, end: span.end + margin };
+    let (space, mapping) = (device.models.engine.get().space.clone(), device.clock_log.mapping());
+    let cut =
+        device.cameras.with_footage((camera, zone.as_ref()), range, &space, &mapping, |footage, picture| {
+            let shared = |run: &&Vec<Frame>| extent(run).within(*span).map_or(0, Span::length);
+            let needed = if is_range { TICK / 10 } else { (span.length() - OVERHANG).max(span.length() / 2) };
+            let run = footage.runs.iter().max_by_key(shared).filter(|run| shared(run) >= needed)?;
+            let ((rows, frames), [events, unsure]) = (thinned(run), labels(verdict, finding, extent(run)));
+            let sample = Sample {
+                format: Sample::FORMAT,
+                id: Name::unique(),
+                created: mapping.now().timestamp(),
+                text: claim.text.clone(),
+                verdict,
+                labelled_by: claim.labelled_by,
+                camera: camera.clone(),
+                zone: zone.clone(),
+                space: space.clone(),
+                start: extent(run).start.timestamp(),
+                step_s: seconds(extent(run).length()) / frames.len() as f64,
+                frames,
+                rows: Rows::new(rows.iter().map(|row| (row.codes, row.scale))),
+                events,
+                unsure,
+            };
+            Some((sample, rows.iter().map(|row| picture(row.codes)).collect::<Option<Vec<_>>>()))
+        });
+    let (sample, pictures) = cut.ok_or_else(|| {
+        let message = format!("{camera} has no unbroken footage from {} to {}", claim.start, claim.end);
+        Problem::new(Code::NoFootage, message)
+    })?;
+    Ok(Cut { claim, judged: *moment, sample, pictures: pictures.unwrap_or_default() })
+}
+
+pub fn storing_problem(error: anyhow::Error) -> Problem {
+    match error.downcast_ref::<Full>() {
+        Some(full) => Problem::new(Code::Full, full.to_string()),
+        None => error.into(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::time::Time;
+
+    fn span(start: i64, end: i64) -> Span<Wall> {
+        Span { start: Time::at(start * SECOND), end: Time::at(end * SECOND) }
+    }
+
+    #[test]
+    fn only_what_was_judged_is_labelled() {
+        let others = vec![span(0, 12), span(28, 34), span(90, 99)];
+        let finding =
+            Finding { camera: Name::resembling("a"), zone: None, span: span(20, 30), moment: None, others };
+        let of = |verdict| labels(verdict, &finding, span(10, 50));
+        assert_eq!(of(Verdict::Right), [vec![[10.0, 20.0]], vec![[0.0, 2.0], [20.0, 24.0]]]);
+        assert_eq!(of(Verdict::Wrong), [vec![], vec![[0.0, 10.0], [20.0, 40.0]]]);
+        assert!(of(Verdict::Absent).iter().all(Vec::is_empty));
+    }
+
+    proptest! {
+        #![proptest_config(crate::testing::seeded(64))]
+
+        #[test]
+        fn each_step_shows_the_frame_at_its_middle(ticks in 1_usize..3000, held in 1_usize..40) {
+            let codes = vec![0_i8; ticks];
+            let frame = |tick: usize| {
+                let start = Time::at(tick as i64 * TICK);
+                Frame { span: Span { start, end: start + TICK }, codes: &codes[tick / held..][..1], scale: (tick / held) as f32 }
+            };
+            let (rows, steps) = thinned(&Vec::from_iter((0..ticks).map(frame)));
+            prop_assert_eq!(steps.len(), ticks.min(Sample::MOST_FRAMES));
+            prop_assert!(rows.windows(2).all(|pair| pair[0].scale < pair[1].scale));
+            for (step, row) in steps.iter().enumerate() {
+                let middle = (step as f32 + 0.5) * ticks as f32 / steps.len() as f32 / held as f32;
+                prop_assert!((-0.01..1.01).contains(&(middle - rows[*row].scale)));
+            }
+        }
+    }
+}

@@ -1,0 +1,83 @@
+//! The models, on ONNX Runtime: the image encoder, the text encoder, the TimePLE head and its judge, and
+//! those that describe footage.
+
+mod bundle;
+pub mod caption;
+mod captioner;
+mod derived;
+mod describer;
+mod head;
+mod nodes;
+mod package;
+mod picture;
+mod placement;
+mod probe;
+mod provider;
+mod runner;
+mod runtime;
+mod site;
+mod subjects;
+mod tensorrt;
+mod text;
+mod trial;
+mod vision;
+mod weights;
+
+use anyhow::{Result, ensure};
+
+pub use bundle::Bundle;
+pub use captioner::{Captioner, Halt};
+pub use derived::derive_weights;
+pub use describer::Describer;
+pub use head::Head;
+pub use package::{Identity, MOST_BUNDLE_BYTES, Package, Slot, check_bundle_size};
+pub use picture::resizing;
+pub use placement::Placement;
+pub use probe::probe;
+pub use provider::has_gpu;
+pub use runtime::{installed_runtime, load_runtime, runtime_path};
+pub use site::{Choice, Site};
+pub use subjects::SubjectHead;
+pub use text::{Text, TooManyTokens};
+pub use trial::{CORES_FIX, runtime_risk, try_runtime_if_asked};
+pub use vision::Vision;
+pub use weights::{Download, Published};
+
+/// Checks an encoder's output against the bundle's reference.
+fn check_embedding(got: &[f32], expected: &[f32], least_cosine: f32) -> Result<()> {
+    ensure!(got.len() == expected.len(), "its output has {} values, not {}", got.len(), expected.len());
+    ensure!(got.iter().all(|x| x.is_finite()), "it gave NaN or infinity");
+    let cosine: f32 = got.iter().zip(expected).map(|(a, b)| a * b).sum();
+    ensure!(
+        cosine >= least_cosine,
+        "its output has cosine {cosine:.4} to the reference, under {least_cosine}"
+    );
+    check_unit(got)
+}
+
+/// The first of the highest, with its index. `None` if there is none, or any is NaN or infinite.
+fn highest(logits: &[f32]) -> Option<(usize, f32)> {
+    let best = logits.iter().copied().enumerate().min_by(|a, b| b.1.total_cmp(&a.1));
+    best.filter(|_| logits.iter().all(|logit| logit.is_finite()))
+}
+
+/// Catches NaN, infinity and zeroes.
+fn check_unit(embedding: &[f32]) -> Result<()> {
+    let length = embedding.iter().map(|x| x * x).sum::<f32>().sqrt();
+    ensure!((length - 1.0).abs() < 0.02, "the encoder gave a vector of length {length}, not 1");
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::check_embedding;
+
+    #[test]
+    fn drifted_broken_and_scaled_outputs_fail_the_reference() {
+        let expected = [0.6, 0.8];
+        assert!(check_embedding(&[0.61, 0.79], &expected, 0.99).is_ok());
+        for wrong in [&[0.8, 0.6][..], &[f32::NAN, 0.8], &[0.0, 0.0], &[6.0, 8.0], &[1.0]] {
+            assert!(check_embedding(wrong, &expected, 0.99).is_err(), "{wrong:?}");
+        }
+    }
+}

@@ -1,0 +1,58 @@
+//! The subject head's weights and probes. They are built in, and fit one encoder.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result, ensure};
+use serde::Deserialize;
+
+use crate::archive::store::Space;
+use crate::grounding::subjects::{CELL_FEATURES, PICK_FEATURES, Probe, Probes, Weights};
+
+const WEIGHTS: &str = include_str!("../../models/subjects/weights.json");
+const PROBES: &str = include_str!("../../models/subjects/probes.json");
+const VECTORS: &[u8] = include_bytes!("../../models/subjects/probes.f32");
+
+#[derive(Deserialize)]
+struct Named {
+    cells: BTreeMap<String, f32>,
+    picks: BTreeMap<String, f32>,
+}
+
+#[derive(Deserialize)]
+struct Listed {
+    /// As in [`Space`].
+    encoder: String,
+    probes: Vec<Probe>,
+}
+
+pub struct SubjectHead {
+    pub weights: Weights,
+    pub probes: Probes,
+}
+
+fn in_order<const N: usize>(names: [&str; N], weights: &BTreeMap<String, f32>) -> Result<[f32; N]> {
+    let fits = weights.len() == N && names.iter().all(|name| weights.contains_key(*name));
+    ensure!(fits, "the subject head's weights are for other features: run `make subject-model`");
+    Ok(names.map(|name| weights[name]))
+}
+
+impl SubjectHead {
+    /// `None` for another encoder's space.
+    pub fn load(space: &Space) -> Result<Option<Self>> {
+        let Named { cells, picks } = serde_json::from_str(WEIGHTS).context("the subject head's weights")?;
+        let Listed { encoder, probes } = serde_json::from_str(PROBES).context("the subject head's probes")?;
+        if encoder != space.encoder || VECTORS.len() != probes.len() * space.dimensions * 4 {
+            return Ok(None);
+        }
+        let vector = |row: &[u8]| row.chunks_exact(4).map(bytemuck::pod_read_unaligned).collect();
+        Ok(Some(Self {
+            weights: Weights {
+                cells: in_order(CELL_FEATURES, &cells)?,
+                picks: in_order(PICK_FEATURES, &picks)?,
+            },
+            probes: Probes::new(
+                probes.into_iter().zip(VECTORS.chunks_exact(space.dimensions * 4).map(vector)),
+            ),
+        }))
+    }
+}

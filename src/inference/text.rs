@@ -1,0 +1,141 @@
+//! The text encoder, with its tokenizer and token table.
+
+use std::collections::VecDeque;
+use std::fs::File;
+use std::path::Path;
+use std::sync::{Arc, Mutex};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use memmap2::Mmap;
+use momentd_tokenizer::Tokenizer;
+use ndarray::Array3;
+
+use super::bundle::{Bundle, TextInput};
+use super::placement::{Placed, Placement};
+use super::runner::Runner;
+use super::tensorrt::Input;
+use super::{check_embedding, check_unit, provider};
+use crate::config::Config;
+use crate::digest::Digest;
+use crate::sync::{both, lock};
+
+const REMEMBERED: usize = 64;
+
+/// Cutting a query short would answer another question, so it is refused.
+#[derive(Debug, thiserror::Error)]
+#[error("the query is too long: it has {tokens} tokens, and the model reads at most {limit}")]
+pub struct TooManyTokens {
+    tokens: usize,
+    limit: usize,
+}
+
+struct TokenTable {
+    /// The whole weights file. Only the rows of tokens that are used are ever paged in.
+    weights: Mmap,
+    input: TextInput,
+    dimensions: usize,
+}
+
+impl TokenTable {
+    fn encode(&self, runner: &Runner, tokens: &[u32]) -> Result<Vec<f32>> {
+        let row_bytes = self.dimensions * size_of::<f32>();
+        let mut rows = Vec::with_capacity(tokens.len() * self.dimensions);
+        for &token in tokens {
+            let start = self.input.table_offset + token as usize * row_bytes;
+            let row =
+                self.weights.get(start..start + row_bytes).context("a token lies outside the weights")?;
+            rows.extend(row.chunks_exact(4).map(bytemuck::pod_read_unaligned::<f32>));
+        }
+        let rows = Array3::from_shape_vec((1, tokens.len(), self.dimensions), rows)?;
+        let [embedding] = runner.run(vec![("tokens", rows.into_dyn())], ["embedding"])?;
+        Ok(embedding)
+    }
+
+    fn check(&self, runner: &Runner, bundle: &Bundle) -> Result<()> {
+        bundle.reference.texts.iter().try_for_each(|reference| {
+            let embedding = self.encode(runner, &reference.tokens)?;
+            check_embedding(&embedding, &reference.embedding, bundle.manifest.thresholds.reference_cosine)
+        })
+    }
+}
+
+pub(super) fn load_tokenizer(path: &Path) -> Result<Tokenizer> {
+    let mut tokenizer =
+        (std::fs::read_to_string(path).map_err(Into::into).and_then(|json| momentd_tokenizer::parse(&json)))
+            .map_err(|error| anyhow!("cannot read {} ({error}): run `momentd setup`", path.display()))?;
+    // "<eos>" in a query is text, not a control token.
+    tokenizer.set_encode_special_tokens(true);
+    Ok(tokenizer)
+}
+
+pub struct Text {
+    tokenizer: Tokenizer,
+    table: Arc<TokenTable>,
+    placed: Arc<Placed<Runner>>,
+    made_of: Digest,
+    /// The tokens and embeddings of the latest texts.
+    recent: Mutex<VecDeque<(Vec<u32>, Vec<f32>)>>,
+}
+
+impl Text {
+    /// Keeps `running` if it is this very encoder.
+    pub fn load(config: &Config, bundle: &Bundle, running: Option<Arc<Self>>) -> Result<Arc<Self>> {
+        if let Some(text) = running.filter(|running| running.made_of == bundle.encoder_digest) {
+            text.table
+                .check(&text.placed.model.get(), bundle)
+                .context("the text encoder fails the bundle's reference")?;
+            return Ok(text);
+        }
+        let (encoder, references) = (&bundle.manifest.encoder, &bundle.reference.texts);
+        let tokenizer_path = bundle.installed(&config.assets_dir, &encoder.published.tokenizer)?;
+        let file = File::open(bundle.installed(&config.assets_dir, &encoder.published.weights)?)?;
+        // SAFETY: `momentd setup` replaces the file by renaming, and never writes to it in place.
+        let weights = unsafe { Mmap::map(&file)? };
+        let table =
+            Arc::new(TokenTable { weights, input: encoder.text.clone(), dimensions: encoder.dimensions });
+        let (own, input) = (
+            table.clone(),
+            Input { name: "tokens", shape: vec![encoder.text.tokens, encoder.dimensions], batch: 1 },
+        );
+        let check = Box::new(move |runner: &Runner, bundle: &Bundle| own.check(runner, bundle));
+        let (tokenizer, placed) = both(
+            || load_tokenizer(&tokenizer_path),
+            || provider::place(config, bundle, "text", input, check),
+        );
+        let (placed, made_of) = (placed?, bundle.encoder_digest.clone());
+        let text = Self { tokenizer: tokenizer?, table, placed, made_of, recent: Mutex::default() };
+        for reference in references {
+            let same = text.tokens(&reference.text)? == reference.tokens;
+            ensure!(same, "the tokenizer does not give the bundle's tokens for {:?}", reference.text);
+        }
+        Ok(Arc::new(text))
+    }
+
+    pub fn placement(&self) -> Placement {
+        self.placed.placement()
+    }
+
+    /// Fails with [`TooManyTokens`] if `text` does not fit.
+    pub fn tokens(&self, text: &str) -> Result<Vec<u32>> {
+        // The encoder was trained on lower-case text, and its tokenizer does not fold case.
+        let text = text.to_lowercase().split_whitespace().collect::<Vec<_>>().join(" ");
+        let ids = self.tokenizer.encode_fast(text, true).map_err(|error| anyhow!(error))?.get_ids().to_vec();
+        let limit = self.table.input.tokens;
+        ensure!(ids.len() <= limit, TooManyTokens { tokens: ids.len(), limit });
+        Ok(ids)
+    }
+
+    /// The unit embedding of `text`.
+    pub fn encode(&self, text: &str) -> Result<Vec<f32>> {
+        let tokens = self.tokens(text)?;
+        if let Some((_, embedding)) = lock(&self.recent).iter().find(|(known, _)| *known == tokens) {
+            return Ok(embedding.clone());
+        }
+        let embedding = self.table.encode(&self.placed.model.get(), &tokens)?;
+        check_unit(&embedding)?;
+        let mut recent = lock(&self.recent);
+        recent.truncate(REMEMBERED - 1);
+        recent.push_front((tokens, embedding.clone()));
+        Ok(embedding)
+    }
+}

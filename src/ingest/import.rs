@@ -1,0 +1,116 @@
+//! Indexes a recording into the data folder, at its real time. A daemon may be running.
+
+use std::cell::Cell;
+use std::path::Path;
+
+use anyhow::{Result, anyhow, bail};
+use bytesize::ByteSize;
+
+use super::Indexing;
+use crate::archive::footage::Snapshot;
+use crate::archive::store::{self, Disk, ImportFolder, Quota, Ring, SegmentLimits, Writer};
+use crate::archive::upkeep::hold_on;
+use crate::config::Config;
+use crate::files;
+use crate::name::Name;
+use crate::search::video::{Progress, VideoIndexer};
+use crate::time::{Mapping, Nanos, SECOND, Span, Time, Wall};
+
+/// A segment's table of ticks is allocated whole, and most recordings are a few minutes long.
+const SEGMENTS: SegmentLimits = SegmentLimits { length: 600 * SECOND, ..SegmentLimits::LARGEST };
+
+/// The bytes that an import can take without pushing other footage out, and what to do if that is too few.
+fn room(config: &Config, camera: &Name) -> (u64, &'static str) {
+    let [rings, imports] = ["rings", "imports"].map(|folder| config.data_dir.join(folder));
+    let is_own = |ring: &std::path::PathBuf| ring.file_stem().is_some_and(|stem| stem == camera.as_str());
+    let own = files::entries(&rings)
+        .map(|entry| entry.path())
+        .filter(is_own)
+        .chain([imports.join(camera.as_str())]);
+    let left = |budget: u64, used: u64| {
+        (budget.saturating_sub(used), "raise retention.max_bytes, or erase some footage")
+    };
+    let disk = Disk::of(&config.data_dir).map_or(u64::MAX, |disk| disk.free.saturating_sub(disk.headroom));
+    left(config.retention(None).max_bytes, store::used(&rings) + store::used(&imports))
+        .min(left(
+            config.retention(config.cameras.get(camera)).max_bytes,
+            own.map(|folder| store::used(&folder)).sum(),
+        ))
+        .min((disk, "free some space on the disk"))
+}
+
+impl VideoIndexer<'_> {
+    /// Gives the time that the recording covers. Importing a file again only dates it anew.
+    pub fn import(
+        &mut self,
+        path: &Path,
+        camera: &Name,
+        start: Time<Wall>,
+        progress: Progress,
+    ) -> Result<Span<Wall>> {
+        let data_dir = &self.config.data_dir;
+        files::own_dir(data_dir)?;
+        let sha256 = super::fingerprint(path)?;
+        let folder = ImportFolder::new(data_dir, camera, &sha256);
+        let claim = store::claim(folder.path(), true)?;
+        let ((room, remedy), settings) = (room(self.config, camera), self.config.cameras.get(camera));
+        let (quota, is_announced) = (Quota::new(room), Cell::new(false));
+        let progress =
+            |done: Nanos, length: Option<Nanos>| {
+                if let Some(length) = length {
+                    quota.expect(length - done);
+                }
+                if !is_announced.replace(true) {
+                    // Without it, any erasure of this camera takes what an interruption leaves.
+                    drop(folder.begin(Span {
+                        start,
+                        end: length.map_or(Time::MAX, |length| start + length + SECOND),
+                    }));
+                }
+                progress(done, length)
+            };
+        let mut covered = Span { start, end: start };
+        for Indexing { zone, view } in Indexing::of(settings, self.config.retention(settings)) {
+            let ring = Ring::open(&folder.ring(zone.as_ref().map(|zone| &zone.name)))?;
+            let segments = ring.segments();
+            let starts_late =
+                segments.first().and_then(|first| first.span()).is_some_and(|span| span.start > Time::ZERO);
+            let has_holes =
+                starts_late || segments.windows(2).any(|pair| pair[0].sequence + 1 < pair[1].sequence);
+            let writer =
+                Writer::new(ring.clone(), camera.as_str(), self.bundle.space(), SEGMENTS).for_zone(zone);
+            let is_whole =
+                !has_holes && super::is_indexed(&writer, &super::reading(path, &sha256, self.frame_rate)?);
+            if !is_whole
+                && !ring.is_empty()
+                && let Some(hold) = hold_on(data_dir, ring.folder())?
+            {
+                bail!(
+                    "{} would be indexed afresh, over footage that the hold {hold} keeps: release it first",
+                    path.display()
+                );
+            }
+            if has_holes {
+                // Some of an earlier import has expired.
+                segments.iter().try_for_each(|segment| ring.remove(segment.sequence))?;
+            }
+            if let Err(error) = self.index(writer.within(quota.clone()), view, path, &sha256, &progress) {
+                // Otherwise what was indexed stays, so that the next try resumes.
+                if !folder.is_published() && (quota.is_exceeded() || covered.length() == 0 && ring.is_empty())
+                {
+                    folder.remove()?;
+                }
+                let (file, room) = (path.display(), ByteSize(room));
+                let too_large = anyhow!(
+                    "{file} does not fit in the {room} that other footage leaves of the budget and the disk: {remedy}"
+                );
+                return Err(if quota.is_exceeded() { too_large } else { error });
+            }
+            covered = Snapshot::of(&ring).dated(start).extent(&Mapping::default()).unwrap_or(covered);
+        }
+        // The daemon needs the lock as soon as it sees the card.
+        drop(claim);
+        folder.publish(&path.file_name().unwrap_or_default().to_string_lossy(), covered)?;
+        Ok(covered)
+    }
+}

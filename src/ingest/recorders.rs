@@ -1,0 +1,124 @@
+//! Keeps one thread recording for each camera that is not paused.
+
+use std::collections::BTreeMap;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::{Arc, Mutex};
+use std::thread::{self, JoinHandle};
+
+use anyhow::{Context, Result};
+
+use super::{Indexer, Indexing};
+use crate::api::{Code, Problem};
+use crate::archive::layout::{Camera, Layout, check_known, pause_mark};
+use crate::archive::status::State;
+use crate::archive::store::{Album, Reason, Writer};
+use crate::daemon::device::Device;
+use crate::files;
+use crate::inference::Vision;
+use crate::name::Name;
+use crate::sync::{Current, Stop, lock};
+
+#[derive(Default)]
+struct Recorder {
+    /// `None` once it has been told to stop.
+    camera: Option<Arc<Camera>>,
+    stop: Stop,
+    thread: Option<JoinHandle<()>>,
+    was_paused: bool,
+}
+
+#[derive(Default)]
+pub struct Recorders {
+    all: Mutex<BTreeMap<Name, Recorder>>,
+    closed: Stop,
+}
+
+fn indexers(layout: &Layout, name: &Name, vision: &Current<Vision>, after: Reason) -> Vec<Indexer> {
+    let (camera, retention) = (&layout.cameras[name], layout.retention(name));
+    let rings: usize = layout.cameras.values().map(|camera| camera.rings.len()).sum();
+    let share = (layout.config.retention(None).max_bytes / rings as u64)
+        .min(retention.max_bytes / camera.rings.len() as u64);
+    let indexer = |Indexing { zone, view }| {
+        let ring = camera.rings[&zone.as_ref().map(|zone| zone.name.clone())].clone();
+        let cap = layout.config.pictures_per_day(&camera.settings).map(|cap| cap / camera.rings.len() as u64);
+        let album = Album::new(&ring, layout.config.pictures_dir.clone(), cap);
+        let writer =
+            Writer::new(ring, name.as_str(), vision.get().space.clone(), retention.segment_limits(share))
+                .with(album);
+        Indexer::new(writer.for_zone(zone).after(after), vision.clone(), camera.status.clone(), view)
+    };
+    Indexing::of(Some(&camera.settings), retention).into_iter().map(indexer).collect()
+}
+
+impl Recorder {
+    fn start(&mut self, device: &Device, layout: &Arc<Layout>, name: &Name) -> Result<()> {
+        (self.camera, self.stop) = (Some(layout.cameras[name].clone()), Stop::default());
+        let (layout, name, stop, earlier) =
+            (layout.clone(), name.clone(), self.stop.clone(), self.thread.take());
+        let (vision, boot) = (device.models.vision.clone(), device.clock_log.mapping().current().boot);
+        let after = if std::mem::take(&mut self.was_paused) { Reason::Paused } else { Reason::DaemonStopped };
+        let thread = thread::Builder::new().name(name.to_string()).spawn(move || {
+            // A ring has one writer at a time.
+            earlier.into_iter().for_each(|earlier| drop(earlier.join()));
+            let camera = &layout.cameras[&name];
+            let record = || {
+                super::record(&name, &camera.settings, indexers(&layout, &name, &vision, after), boot, &stop)
+            };
+            if !stop.requested() && catch_unwind(AssertUnwindSafe(record)).is_err() {
+                camera.status.enter(
+                    State::Error,
+                    Some("recording stopped on an internal error; restart momentd".into()),
+                );
+            }
+        });
+        self.thread = Some(thread?);
+        Ok(())
+    }
+}
+
+impl Recorders {
+    /// Stops and starts threads until they match the device's cameras.
+    pub fn arrange(&self, device: &Device) -> Result<()> {
+        let (mut all, layout) = (lock(&self.all), device.cameras.layout.get());
+        for name in layout.cameras.keys() {
+            all.entry(name.clone()).or_default();
+        }
+        for (name, recorder) in &mut *all {
+            let paused =
+                layout.cameras.get(name).is_some_and(|camera| camera.status.get().state == State::Paused);
+            let wanted = layout.cameras.get(name).filter(|_| !paused && !self.closed.requested());
+            recorder.was_paused |= paused;
+            if recorder.camera.as_ref().map(Arc::as_ptr) != wanted.map(Arc::as_ptr) {
+                recorder.stop.request();
+                recorder.camera = None;
+                wanted.into_iter().try_for_each(|_| recorder.start(device, &layout, name))?;
+            }
+        }
+        Ok(())
+    }
+
+    pub fn pause(&self, device: &Device, name: &Name, paused: bool) -> Result<(), Problem> {
+        let layout = device.cameras.layout.get();
+        check_known(&[name.to_string()], layout.cameras.keys(), Code::UnknownCamera)?;
+        let mark = pause_mark(&layout.config, name);
+        let recorded = match paused {
+            true => files::create_dir(mark.parent().unwrap_or(&mark))
+                .and_then(|()| files::write_whole(&mark, b"")),
+            false => files::remove_if_there(&mark).map_err(Into::into),
+        };
+        layout.cameras[name].status.pause(paused);
+        device.cameras.observe(device.clock_log.mapping().current());
+        tracing::info!(camera = %name, "{}", if paused { "paused" } else { "resumed" });
+        self.arrange(device)?;
+        Ok(recorded.context("that is done, but a restart would undo it")?)
+    }
+
+    pub fn stop_all(&self) {
+        self.closed.request();
+        lock(&self.all).values().for_each(|recorder| recorder.stop.request());
+    }
+
+    pub fn have_stopped(&self) -> bool {
+        lock(&self.all).values().all(|recorder| recorder.thread.as_ref().is_none_or(JoinHandle::is_finished))
+    }
+}

@@ -1,0 +1,196 @@
+//! Searches one view's subjects, and says who each moment is about.
+
+use super::answer::{Moment, Point, Subject};
+use super::draft::moment;
+use super::engine::Engine;
+use crate::archive::coverage::offset_in;
+use crate::archive::footage::{Footage, Stay, Subjects};
+use crate::archive::store::SubjectId;
+use crate::grounding::subjects::{self, Appearance, Asked, Evidence, Look, Proposal, Trail};
+use crate::grounding::{self, Candidate, Found, Frame, Interval, Wanted};
+use crate::inference::SubjectHead;
+use crate::time::{Span, TICK, Time, Wall, seconds};
+
+/// An answer's paths have about this many points in all, and each at least a few, so that brokers can carry it.
+const MOST_POINTS: usize = 2400;
+const FEWEST_POINTS: usize = 3;
+const MOST_SUBJECTS: usize = 8;
+
+/// What a question asks of subjects.
+pub struct Sought {
+    pub asked: Asked,
+    /// What the subject looks like, and the embedding of that.
+    pub words: String,
+    pub look: Vec<f32>,
+}
+
+#[derive(Default)]
+pub struct Spotted {
+    pub moments: Vec<Moment>,
+    pub matching: Vec<SubjectId>,
+    /// Footage or subjects were left unread.
+    pub cut_short: bool,
+    pub is_count_short: bool,
+    /// What would match in a shorter range, and is not among the moments. The best first.
+    pub outshone: Vec<Moment>,
+    /// Subjects were not followed in some of the footage.
+    pub is_partial: bool,
+    /// How many subjects that moved have no crop, and whether any has no colours.
+    pub unportrayed: usize,
+    pub is_colourless: bool,
+}
+
+fn ticks_of(frames: &[Frame], span: Span<Wall>) -> Interval {
+    let position = |time: Time<Wall>| {
+        let tick = frames.partition_point(|frame| frame.span.end <= time).min(frames.len() - 1);
+        tick as f64 + (time - frames[tick].span.start) as f64 / frames[tick].span.length() as f64
+    };
+    Interval { start: position(span.start), end: position(span.end) }
+}
+
+fn proposal(footage: &Footage, &Candidate { run, span, confidence }: &Candidate) -> Proposal {
+    Proposal { run, interval: ticks_of(&footage.runs[run], span), confidence: confidence as f32 }
+}
+
+/// The trail with what its crops say to `sought`.
+fn glimpsed(head: &SubjectHead, look: &Look, footage: &Footage, stay: &Stay) -> Trail {
+    let Frame { span, codes, scale } = footage.runs[stay.trail.run][stay.trail.first];
+    let glimpses = stay.portraits.iter().map(|portrait| {
+        let glimpse = head.probes.glimpse(&portrait.look.codes, portrait.look.scale, look);
+        glimpse.placed((portrait.time - span.start) as f32 / TICK as f32, portrait.rect)
+    });
+    Trail { glimpses: glimpses.collect(), indoors: head.probes.indoors(codes, scale), ..stay.trail.clone() }
+}
+
+/// The moment at `ticks` of a run, with the paths then of those that it is about.
+fn with_subjects<'a>(
+    footage: &Footage,
+    (run, interval, confidence): (usize, Interval, f32),
+    who: impl Iterator<Item = (SubjectId, &'a Trail)>,
+) -> Option<Moment> {
+    let (frames, file_start) = (&footage.runs[run], footage.file_starts[run]);
+    let ticks = interval.ticks(frames.len());
+    let subject = |(id, trail): (SubjectId, &Trail)| {
+        let point = |tick: usize| {
+            let time = frames[tick].span.start + frames[tick].span.length() / 2;
+            Point {
+                time: time.timestamp(),
+                time_s: offset_in(file_start, time),
+                rect: trail.rects[tick - trail.first]
+                    .sides()
+                    .map(|side| (f64::from(side) * 1000.0).round() / 1000.0),
+            }
+        };
+        let path = Vec::from_iter(ticks.clone().filter(|tick| trail.ticks().contains(tick)).map(point));
+        (!path.is_empty()).then(|| Subject { id, kind: trail.kind().into(), path })
+    };
+    let found = moment(
+        footage,
+        Candidate { run, span: grounding::span_of(frames, interval), confidence: confidence.into() },
+    )?;
+    Some(Moment { subjects: who.filter_map(subject).take(MOST_SUBJECTS).collect(), ..found })
+}
+
+impl Sought {
+    /// `found` is what the picture head made of the same footage.
+    pub fn evidence(
+        &self,
+        head: &SubjectHead,
+        footage: &Footage,
+        subjects: &Subjects,
+        found: Found,
+    ) -> Evidence {
+        let look = head.probes.sought(self.asked.kind, &self.words, &self.look);
+        Evidence {
+            asked: self.asked.clone(),
+            specificity: head.probes.specificity(&self.look, self.asked.kind),
+            unsettled: subjects.unsettled.clone(),
+            trails: subjects.stays.iter().map(|stay| glimpsed(head, &look, footage, stay)).collect(),
+            proposals: found.candidates.iter().map(|found| proposal(footage, found)).collect(),
+            curves: found.curves,
+        }
+        .with_doubts()
+    }
+
+    pub fn spot(&self, engine: &Engine, footage: &Footage, mut found: Found, wanted: Wanted) -> Spotted {
+        let Some(head) = &engine.subject_head else { return Spotted::in_pictures(footage, found) };
+        let subjects = footage.subjects(&engine.space, &self.asked);
+        let Subjects { stays, unfollowed, .. } = &subjects;
+        // Where no subject could have been seen, the picture has the last word.
+        let is_alone =
+            |candidate: &Candidate| unfollowed.iter().any(|span| span.within(candidate.span).is_some());
+        let alone = Vec::from_iter(found.candidates.extract_if(.., |candidate| is_alone(candidate)));
+        let mut outshone = std::mem::take(&mut found.outshone);
+        let pictures_cut_short = found.cut_short && !self.asked.needs_paths();
+        let evidence = self.evidence(head, footage, &subjects, found);
+        let answered = subjects::answer(&evidence, &head.weights, wanted);
+        let judged = answered.moments.into_iter().filter_map(|pick| {
+            let who = pick.trails.iter().map(|index| (stays[*index].id, &evidence.trails[*index]));
+            with_subjects(footage, (pick.run, pick.interval, pick.confidence), who)
+        });
+        let lasts = |candidate: &Candidate| {
+            self.asked.longer_than_s.is_none_or(|least| seconds(candidate.span.length()) > least.into())
+        };
+        outshone.retain(|candidate| {
+            let believed = || f64::from(subjects::believed(&evidence, &proposal(footage, candidate)));
+            lasts(candidate) && (is_alone(candidate) || believed() >= wanted.min_confidence)
+        });
+        Spotted {
+            outshone: outshone.into_iter().filter_map(|candidate| moment(footage, candidate)).collect(),
+            is_count_short: answered.cut_short,
+            moments: judged
+                .chain(alone.into_iter().filter(lasts).filter_map(|candidate| moment(footage, candidate)))
+                .collect(),
+            matching: answered.matching.into_iter().map(|index| stays[index].id).collect(),
+            cut_short: answered.cut_short || pictures_cut_short,
+            is_partial: !unfollowed.is_empty(),
+            unportrayed: stays
+                .iter()
+                .filter(|stay| stay.portraits.is_empty() && subjects::roams(&stay.trail))
+                .count(),
+            is_colourless: !self.asked.colours.is_empty()
+                && stays.iter().any(|stay| !stay.palette.is_known()),
+        }
+    }
+}
+
+impl Spotted {
+    pub fn in_pictures(footage: &Footage, Found { candidates, cut_short, outshone, .. }: Found) -> Self {
+        let [moments, outshone] = [candidates, outshone]
+            .map(|found| found.into_iter().filter_map(|candidate| moment(footage, candidate)).collect());
+        Self { moments, outshone, cut_short, ..Self::default() }
+    }
+
+    /// A moment for each stay of a subject that has been portrayed.
+    pub fn like(engine: &Engine, footage: &Footage, appearance: &Appearance) -> Self {
+        let Subjects { stays, unfollowed, .. } = footage.subjects(&engine.space, &Asked::default());
+        let namer = engine
+            .subject_head
+            .as_ref()
+            .map(|head| (head, head.probes.sought(None, "", &appearance.embedding)));
+        let found = |stay: &Stay| {
+            let confidence =
+                Some(subjects::likeness(appearance, &stay.appearance())).filter(|p| *p >= 0.01)?;
+            let named = namer.as_ref().map(|(head, look)| glimpsed(head, look, footage, stay));
+            let trail = named.as_ref().unwrap_or(&stay.trail);
+            with_subjects(
+                footage,
+                (trail.run, subjects::interval(&trail.ticks()), confidence),
+                [(stay.id, trail)].into_iter(),
+            )
+        };
+        let moments = stays.iter().filter(|stay| !stay.portraits.is_empty()).filter_map(found).collect();
+        Self { moments, is_partial: !unfollowed.is_empty(), ..Self::default() }
+    }
+}
+
+/// Leaves out points evenly where an answer has too many. Each path keeps its ends.
+pub fn thin_paths(moments: &mut [Moment]) {
+    let paths = Vec::from_iter(
+        moments.iter_mut().flat_map(|moment| &mut moment.subjects).map(|subject| &mut subject.path),
+    );
+    let most = (MOST_POINTS / paths.len().max(1)).max(FEWEST_POINTS);
+    for path in paths.into_iter().filter(|path| path.len() > most) {
+        *path = (0..most).map(|index| path[index * (path.len() - 1) / (most - 1)].clone()).collect();
+    }
+}

@@ -1,0 +1,4 @@
+//! Small state that must outlast a crash.
+
+pub mod database;
+pub mod logfile;

@@ -1,0 +1,174 @@
+//! Who may ask: the host that they name, the page that they come from, and their token or else their user.
+
+use std::sync::Arc;
+
+use anyhow::{Result, ensure};
+use aws_lc_rs::constant_time::verify_slices_are_equal;
+use axum::http::{HeaderMap, header};
+use url::{Host, Url};
+
+use super::connections::Connection;
+use crate::api::{Code, Problem};
+use crate::config::Http;
+use crate::files;
+use crate::transport::control::Users;
+
+const SHORTEST_TOKEN: usize = 16;
+
+pub struct Guard {
+    /// The token's hash, whose length says nothing.
+    token: Option<String>,
+    users: Arc<Users>,
+    names: Vec<String>,
+    public: Option<Url>,
+}
+
+pub fn host_name() -> String {
+    rustix::system::uname().nodename().to_string_lossy().to_lowercase()
+}
+
+/// A header that is not text counts as an empty one, which nothing accepts.
+fn text(headers: &HeaderMap, name: impl header::AsHeaderName) -> Option<&str> {
+    headers.get(name).map(|value| value.to_str().unwrap_or_default())
+}
+
+fn addressed(headers: &HeaderMap) -> Option<Url> {
+    Url::parse(&format!("http://{}", text(headers, header::HOST)?)).ok()
+}
+
+impl Guard {
+    pub fn new(settings: &Http, users: Arc<Users>) -> Result<Self> {
+        let token = settings
+            .token_file
+            .as_deref()
+            .map(files::read_text)
+            .transpose()?
+            .map(|token| token.trim().to_owned());
+        let is_sound = |token: &String| {
+            token.len() >= SHORTEST_TOKEN && token.bytes().all(|byte| byte.is_ascii_graphic())
+        };
+        ensure!(
+            token.as_ref().is_none_or(is_sound),
+            "http.token_file must hold one token of {SHORTEST_TOKEN} or more ASCII characters, with no spaces"
+        );
+        let public = settings.public_url.as_ref().and_then(Url::host_str).map(Into::into);
+        if token.is_none() && public.is_some() {
+            tracing::warn!(
+                "http.public_url is set and http.token_file is not, so a proxy is either refused, or lets everyone do everything"
+            );
+        }
+        let names =
+            ["localhost".into(), host_name(), host_name() + ".local"].into_iter().chain(public).collect();
+        Ok(Self {
+            token: token.map(|token| files::sha256(token.as_bytes())),
+            users,
+            names,
+            public: settings.public_url.clone(),
+        })
+    }
+
+    /// A page that has pointed its own name at this machine still sends that name.
+    pub fn check_host(&self, headers: &HeaderMap) -> Result<(), Problem> {
+        match addressed(headers).as_ref().and_then(Url::host) {
+            Some(Host::Ipv4(_) | Host::Ipv6(_)) => Ok(()),
+            Some(Host::Domain(name)) if self.names.iter().any(|known| known == name) => Ok(()),
+            _ => Err(Problem::new(
+                Code::Forbidden,
+                "this device does not answer to that host name: set http.public_url",
+            )),
+        }
+    }
+
+    /// A token, where there is one, is all that counts: a proxy may run as root.
+    pub async fn check_user(&self, connection: &Connection) -> Result<(), Problem> {
+        if self.token.is_some() {
+            return Ok(());
+        }
+        let admit = || self.users.admit(connection.client, connection.server);
+        match connection.admitted.get_or_try_init(admit).await {
+            Ok(()) => Ok(()),
+            Err(cause) => Err(Problem::new(Code::Forbidden, format!("{cause}; or set http.token_file"))),
+        }
+    }
+
+    pub fn check_caller(&self, headers: &HeaderMap) -> Result<(), Problem> {
+        let is_own = |origin: &str| {
+            addressed(headers)
+                .iter()
+                .chain(&self.public)
+                .any(|own| own.origin().ascii_serialization() == origin)
+        };
+        let from_elsewhere =
+            text(headers, "sec-fetch-site").is_some_and(|site| !["same-origin", "none"].contains(&site));
+        if from_elsewhere || !text(headers, header::ORIGIN).is_none_or(is_own) {
+            return Err(Problem::new(
+                Code::Forbidden,
+                "requests from other web pages are refused; behind a proxy, set http.public_url",
+            ));
+        }
+        let given = text(headers, header::AUTHORIZATION)
+            .and_then(|value| value.split_once(' '))
+            .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
+        let given = files::sha256(given.map_or("", |(_, token)| token.trim()).as_bytes());
+        match &self.token {
+            Some(token) if verify_slices_are_equal(token.as_bytes(), given.as_bytes()).is_err() => {
+                Err(Problem::new(
+                    Code::Unauthorized,
+                    "the token is missing or wrong: send it as Authorization: Bearer",
+                ))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_this_devices_own_pages_and_token_holders_get_in() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, "\u{feff}0123456789abcdef\r\n").unwrap();
+        let public_url = Url::parse("https://cams.example/shop/").ok();
+        let guard = Guard::new(
+            &Http { token_file: Some(file.path().into()), public_url, ..Http::default() },
+            Users::new(&Default::default()),
+        )
+        .unwrap();
+        let outcome = |changes: &[(&'static str, &str)]| {
+            let mut headers = HeaderMap::new();
+            for (name, value) in [("host", "127.0.0.1:8484"), ("authorization", "bearer 0123456789abcdef")]
+                .iter()
+                .chain(changes)
+            {
+                headers.insert(*name, value.parse().unwrap());
+            }
+            guard
+                .check_host(&headers)
+                .and_then(|()| guard.check_caller(&headers))
+                .err()
+                .map(|problem| problem.code)
+        };
+        for (changes, code) in [
+            (&[][..], None),
+            (
+                &[("host", "[::1]:8484"), ("origin", "http://[::1]:8484"), ("sec-fetch-site", "same-origin")],
+                None,
+            ),
+            (&[("host", "Cams.example"), ("origin", "https://cams.example")], None),
+            (
+                &[("host", "rebound.example:8484"), ("origin", "http://rebound.example:8484")],
+                Some(Code::Forbidden),
+            ),
+            (&[("host", "localhost.rebound.example")], Some(Code::Forbidden)),
+            (&[("origin", "http://127.0.0.1:9000")], Some(Code::Forbidden)),
+            (&[("origin", "null")], Some(Code::Forbidden)),
+            (&[("sec-fetch-site", "same-site")], Some(Code::Forbidden)),
+            (&[("authorization", "Bearer 0123456789abcde")], Some(Code::Unauthorized)),
+            (&[("authorization", "")], Some(Code::Unauthorized)),
+        ] {
+            assert_eq!(outcome(changes), code, "{changes:?}");
+        }
+    }
+}

@@ -1,0 +1,102 @@
+//! What monitors read: `/healthz` and `/metrics`.
+
+use std::sync::atomic::Ordering;
+
+use anyhow::Result;
+use axum::http::StatusCode;
+use axum::response::Response;
+use prometheus::{GaugeVec, IntCounterVec, Opts, Registry, TextEncoder};
+
+use super::response::{json, respond};
+use crate::archive::status::{Counts, State};
+use crate::daemon::Daemon;
+use crate::daemon::calls::Dispatcher;
+use crate::daemon::problems::Part;
+
+/// It needs no token, so it names no camera.
+pub fn check(daemon: &Daemon) -> Response {
+    let mut faults = daemon.status().problems;
+    faults.retain(|fault| fault.summary.is_some());
+    for fault in faults.iter_mut().filter(|fault| fault.part == Part::Camera) {
+        // A camera's own next step may name its address.
+        fault.next_step = "The status and `momentd doctor` say which, and what to do.".into();
+    }
+    // Cameras with the same trouble are alike enough for one to stand for all.
+    faults.dedup_by(|a, b| a.summary == b.summary || a.part == Part::Retention && a.next_step == b.next_step);
+    let (problems, next_steps): (Vec<_>, Vec<_>) =
+        faults.into_iter().map(|fault| (fault.summary, fault.next_step)).unzip();
+    let (code, status) = if problems.is_empty() {
+        (StatusCode::OK, "ok")
+    } else {
+        (StatusCode::SERVICE_UNAVAILABLE, "degraded")
+    };
+    json(code, &serde_json::json!({ "status": status, "problems": problems, "next_steps": next_steps }))
+}
+
+pub fn metrics(dispatcher: &Dispatcher) -> Result<Response> {
+    let (daemon, registry) = (&dispatcher.daemon, Registry::new_custom(Some("momentd".into()), None)?);
+    let gauge = |name: &str, help: &str, labels: &[&str]| -> Result<GaugeVec> {
+        let gauge = GaugeVec::new(Opts::new(name, help), labels)?;
+        Ok(registry.register(Box::new(gauge.clone())).map(|()| gauge)?)
+    };
+    let counter = |name: &str, help: &str, labels: &[&str]| -> Result<IntCounterVec> {
+        let counter = IntCounterVec::new(Opts::new(name, help), labels)?;
+        Ok(registry.register(Box::new(counter.clone())).map(|()| counter)?)
+    };
+    let (status, progress, unlabelled): (_, _, &[&str]) =
+        (daemon.status(), daemon.watches.journal.progress(), &[]);
+    let running = [
+        status.version.into(),
+        status.model.to_string(),
+        status.adapter.map(|name| name.to_string()).unwrap_or_default(),
+        status.provider.to_string(),
+    ];
+    gauge("build_info", "What is running", &["version", "model", "adapter", "provider"])?
+        .with_label_values(&running)
+        .set(1.0);
+    let connected = daemon.broker_connected.load(Ordering::Relaxed);
+    gauge("broker_connected", "Whether the broker is reached", &[])?
+        .with_label_values(unlabelled)
+        .set(connected.into());
+    counter("events_total", "Events that watches have made", &[])?
+        .with_label_values(unlabelled)
+        .inc_by(progress.last_seq.into());
+    let undelivered = daemon.watches.journal.after(Some(progress.delivered), usize::MAX).len();
+    gauge("events_undelivered", "Events that wait for the broker", &[])?
+        .with_label_values(unlabelled)
+        .set(undelivered as f64);
+
+    let up = gauge("camera_up", "Whether the camera is streaming", &["camera"])?;
+    let paused = gauge("camera_paused", "Whether the camera is paused", &["camera"])?;
+    let fps = gauge("camera_fps", "Frames examined for each second of recent footage", &["camera"])?;
+    let frames = counter("camera_frames_total", "Ticks stored", &["camera", "kind"])?;
+    let reconnects = counter("camera_reconnects_total", "Connections made again", &["camera"])?;
+    for (name, camera) in &status.cameras {
+        let (name, Counts { encoded, held, unexamined, .. }) = (name.as_str(), camera.counts.clone());
+        up.with_label_values(&[name]).set((camera.state == State::Streaming).into());
+        paused.with_label_values(&[name]).set((camera.state == State::Paused).into());
+        fps.with_label_values(&[name]).set(camera.fps);
+        reconnects.with_label_values(&[name]).inc_by(camera.reconnects);
+        for (kind, count) in [("encoded", encoded), ("held", held), ("unexamined", unexamined)] {
+            frames.with_label_values(&[name, kind]).inc_by(count);
+        }
+    }
+    let kept = gauge("camera_kept_days", "How far back its footage reaches", &["camera", "kind"])?;
+    for (name, days) in &status.stored {
+        kept.with_label_values(&[name.as_str(), "index"]).set(days.index_days);
+        kept.with_label_values(&[name.as_str(), "pictures"]).set(days.pictures_days);
+    }
+    gauge("problems", "How many problems the status lists", &[])?
+        .with_label_values(unlabelled)
+        .set(status.problems.len() as f64);
+    let blind = gauge("watch_blind", "Whether the watch cannot see one of its cameras", &["watch"])?;
+    for state in daemon.watch_states().iter().filter(|state| state.watch.is_some()) {
+        blind.with_label_values(&[state.name.as_str()]).set(state.is_blind().into());
+    }
+    registry.register(Box::new(dispatcher.durations.clone()))?;
+    Ok(respond(
+        StatusCode::OK,
+        "text/plain; version=0.0.4",
+        TextEncoder::new().encode_to_string(&registry.gather())?,
+    ))
+}

@@ -1,0 +1,5 @@
+//! The ways in which requests reach the daemon.
+
+pub mod control;
+pub mod http;
+pub mod mqtt;

@@ -1,0 +1,311 @@
+//! The watches' definitions and events, in SQLite. Events are served from memory, so a full disk does not stop them.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::path::Path;
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, anyhow};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::occurrences::Phase;
+use super::{Defined, View};
+use crate::api::in_milliseconds;
+use crate::archive::coverage::Stretch;
+use crate::daemon::Daemon;
+use crate::feedback::verdict::Given;
+use crate::name::Name;
+use crate::search::answer::Moment;
+use crate::state::database::{Database, json, texts};
+use crate::sync::lock;
+use crate::time::{BootTime, Mapping, Nanos, SECOND, Span, Time, Wall};
+
+const TABLES: &str = "
+    CREATE TABLE watches (name TEXT UNIQUE NOT NULL, json TEXT NOT NULL);
+    CREATE TABLE events (seq INTEGER PRIMARY KEY, json TEXT NOT NULL);
+    CREATE TABLE progress (only INTEGER PRIMARY KEY CHECK (only = 1), json TEXT NOT NULL);
+";
+const MOST_EVENTS: usize = 10_000;
+const RECENT_OCCURRENCES: usize = 16;
+const RETRY: Duration = Duration::from_secs(10);
+/// The clip of an occurrence that has only started shows this much of what follows.
+const RUN_ON: Nanos = 20 * SECOND;
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Event {
+    pub watch: Name,
+    pub text: String,
+    pub seq: u32,
+    pub event_id: Name,
+    pub phase: Phase,
+    #[serde(serialize_with = "in_milliseconds")]
+    sent_at: Timestamp,
+    #[serde(flatten)]
+    pub moment: Moment,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+struct Record {
+    event: Event,
+    /// When it was made, on both clocks.
+    at: BootTime,
+    wall_ns: Time<Wall>,
+}
+
+impl Record {
+    fn moved(&self, mapping: &Mapping) -> Nanos {
+        mapping.wall(self.at) - self.wall_ns
+    }
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub struct Progress {
+    pub last_seq: u32,
+    /// The broker has taken the events up to this one.
+    pub delivered: u32,
+}
+
+#[derive(Default)]
+struct Log {
+    records: VecDeque<Record>,
+    progress: Progress,
+    /// What the file has.
+    saved: Progress,
+    failed: Option<Instant>,
+    /// Until the file has been read, nothing may be written to it.
+    is_loaded: bool,
+}
+
+pub struct Journal {
+    file: Database,
+    log: Mutex<Log>,
+}
+
+impl Journal {
+    pub fn new(data_dir: &Path) -> Self {
+        Self { file: Database::new(data_dir.join("watches.sqlite"), TABLES), log: Mutex::default() }
+    }
+
+    /// Reads the events, and gives the watches.
+    pub fn load(&self) -> Result<Vec<(Name, Defined)>> {
+        let mut watches = Vec::new();
+        self.file.examine(|| {
+            let log = self.file.read(|tables| {
+                let rows = texts(tables, "SELECT json_array(name, json(json)) FROM watches", [])?;
+                watches = rows.iter().map(|row| serde_json::from_str(row)).collect::<Result<_, _>>()?;
+                let rows = texts(tables, "SELECT json FROM events ORDER BY seq", [])?;
+                let progress = json(tables, "SELECT json FROM progress", [])?.unwrap_or_default();
+                let records = rows.iter().map(|row| serde_json::from_str(row)).collect::<Result<_, _>>()?;
+                Ok(Log { records, progress, saved: progress, ..Log::default() })
+            })?;
+            *lock(&self.log) = Log { is_loaded: true, ..log };
+            Ok(())
+        })?;
+        Ok(watches)
+    }
+
+    pub fn fault(&self) -> Option<String> {
+        self.file.fault()
+    }
+
+    /// Fails until the file has been read.
+    pub fn check_loaded(&self) -> Result<()> {
+        let why = || anyhow!(self.fault().unwrap_or("watches.sqlite has not been read".into()));
+        if lock(&self.log).is_loaded { Ok(()) } else { Err(why()) }
+    }
+
+    pub fn close(&self) {
+        self.file.close();
+    }
+
+    pub fn define(&self, name: &Name, defined: Option<&Defined>) -> Result<()> {
+        self.file.write(true, |tables| {
+            tables.execute("DELETE FROM watches WHERE name = ?", [name.as_str()])?;
+            if let Some(defined) = defined {
+                tables.execute(
+                    "INSERT INTO watches VALUES (?, ?)",
+                    (name.as_str(), serde_json::to_string(defined)?),
+                )?;
+            }
+            Ok(())
+        })
+    }
+
+    fn flush(&self, log: &mut Log) {
+        if log.progress == log.saved || log.failed.is_some_and(|failed| failed.elapsed() < RETRY) {
+            return;
+        }
+        // To forget that an event was delivered only repeats it.
+        let written = self.file.write(log.progress.last_seq > log.saved.last_seq, |tables| {
+            for record in log.records.iter().rev().take_while(|record| record.event.seq > log.saved.last_seq)
+            {
+                tables.execute(
+                    "INSERT OR REPLACE INTO events VALUES (?, ?)",
+                    (record.event.seq, serde_json::to_string(record)?),
+                )?;
+            }
+            tables.execute(
+                "DELETE FROM events WHERE seq < ?",
+                [log.records.front().map_or(0, |oldest| oldest.event.seq)],
+            )?;
+            tables.execute(
+                "INSERT OR REPLACE INTO progress VALUES (1, ?)",
+                [serde_json::to_string(&log.progress)?],
+            )?;
+            Ok(())
+        });
+        match written {
+            Ok(()) => (log.saved, log.failed) = (log.progress, None),
+            Err(error) if log.failed.replace(Instant::now()).is_none() => {
+                tracing::error!("events would not survive a restart: {error:#}")
+            }
+            Err(_) => {}
+        }
+    }
+
+    /// Writes what an earlier try could not.
+    pub fn save(&self) {
+        self.flush(&mut lock(&self.log));
+    }
+
+    pub fn add(&self, watch: &Name, text: &str, id: &Name, phase: Phase, moment: Moment, mapping: &Mapping) {
+        let mut log = lock(&self.log);
+        log.progress.last_seq += 1;
+        let (seq, sent_at) = (log.progress.last_seq, mapping.now().timestamp());
+        let event = Event {
+            watch: watch.clone(),
+            text: text.into(),
+            seq,
+            event_id: id.clone(),
+            phase,
+            sent_at,
+            moment,
+        };
+        log.records.push_back(Record { event, at: mapping.current(), wall_ns: mapping.now() });
+        if log.records.len() > MOST_EVENTS {
+            log.records.pop_front();
+        }
+        self.flush(&mut log);
+    }
+
+    /// After a crash: an occurrence that had started went on to where its view's footage `ends`.
+    pub fn end_the_unfinished(&self, ends: &BTreeMap<View, Time<Wall>>, mapping: &Mapping) {
+        let mut latest = BTreeMap::new();
+        latest.extend(
+            lock(&self.log)
+                .records
+                .iter()
+                .map(|record| (record.event.event_id.clone(), record.event.clone())),
+        );
+        for Event { watch, text, event_id, moment, .. } in
+            latest.into_values().filter(|event| event.phase == Phase::Start)
+        {
+            let (Stretch { camera, zone, .. }, mut span) = (&moment.stretch, moment.stretch.span());
+            span.end = span.end.max(
+                *ends.get(&(camera.clone(), zone.clone())).filter(|_| moment.open_end).unwrap_or(&span.end),
+            );
+            let stretch = Stretch::new(camera, zone.as_ref(), span, moment.stretch.file_start());
+            self.add(&watch, &text, &event_id, Phase::End, Moment { stretch, ..moment }, mapping);
+        }
+    }
+
+    /// The watch's latest occurrences in a view that are over.
+    pub fn recent(&self, watch: &Name, (camera, zone): &View) -> Vec<(Name, Span<Wall>)> {
+        let log = lock(&self.log);
+        let ends = log
+            .records
+            .iter()
+            .rev()
+            .map(|record| &record.event)
+            .filter(|event| event.watch == *watch && event.phase == Phase::End);
+        let own =
+            ends.filter(|event| (&event.moment.stretch.camera, &event.moment.stretch.zone) == (camera, zone));
+        own.take(RECENT_OCCURRENCES)
+            .map(|event| (event.event_id.clone(), event.moment.stretch.span()))
+            .collect()
+    }
+
+    pub fn recall(&self, id: &str) -> Option<Given> {
+        let Record { event, at, wall_ns } =
+            lock(&self.log).records.iter().rfind(|record| record.event.event_id.as_str() == id)?.clone();
+        Some(Given {
+            marks: Vec::new(),
+            text: event.text,
+            moments: vec![event.moment.stretch.clone()],
+            searched: vec![event.moment.stretch],
+            at,
+            wall_ns,
+        })
+    }
+
+    /// Each watch's latest event.
+    pub fn latest(&self) -> BTreeMap<Name, Event> {
+        let log = lock(&self.log);
+        let mut latest = BTreeMap::new();
+        latest.extend(log.records.iter().map(|record| (&record.event.watch, &record.event)));
+        latest.into_iter().map(|(watch, event)| (watch.clone(), event.clone())).collect()
+    }
+
+    pub fn progress(&self) -> Progress {
+        lock(&self.log).progress
+    }
+
+    /// At most `limit` of those after `seq`, or else the latest.
+    pub fn after(&self, seq: Option<u32>, limit: usize) -> Vec<Event> {
+        let records = &lock(&self.log).records;
+        let first = seq.map_or(records.len().saturating_sub(limit), |seq| {
+            records.partition_point(|record| record.event.seq <= seq)
+        });
+        records.range(first..).take(limit).map(|record| record.event.clone()).collect()
+    }
+
+    pub fn note_delivered(&self, seq: u32) {
+        let mut log = lock(&self.log);
+        log.progress.delivered = seq;
+        self.flush(&mut log);
+    }
+
+    /// Deletes both phases of each occurrence that is `touched`, which is told how far the clock has moved since.
+    /// Gives how many events that was.
+    pub fn erase(&self, mapping: &Mapping, touched: impl Fn(&Stretch, Nanos) -> bool) -> Result<usize> {
+        self.check_loaded()?;
+        let touched = |record: &&Record| touched(&record.event.moment.stretch, record.moved(mapping));
+        let ids = BTreeSet::from_iter(
+            lock(&self.log).records.iter().filter(touched).map(|record| record.event.event_id.clone()),
+        );
+        let count = self.delete(|record, _| ids.contains(&record.event.event_id))?;
+        self.file.scrub().map(|()| count)
+    }
+
+    /// Deletes the delivered events that are `due`, which is also told their age.
+    pub fn expire(&self, mapping: &Mapping, due: impl Fn(&Stretch, Nanos, Nanos) -> bool) -> Result<()> {
+        let count = self.delete(|record, progress| {
+            record.event.seq <= progress.delivered
+                && due(&record.event.moment.stretch, record.moved(mapping), mapping.age(record.at))
+        })?;
+        if count > 0 { self.file.scrub() } else { Ok(()) }
+    }
+
+    fn delete(&self, goes: impl Fn(&Record, Progress) -> bool) -> Result<usize> {
+        let mut log = lock(&self.log);
+        let going = log.records.iter().filter(|record| goes(record, log.progress));
+        let gone = BTreeSet::from_iter(going.map(|record| record.event.seq));
+        if !gone.is_empty() {
+            let delete = "DELETE FROM events WHERE seq IN (SELECT value FROM json_each(?))";
+            self.file.write(true, |tables| Ok(tables.execute(delete, [serde_json::to_string(&gone)?])?))?;
+            log.records.retain(|record| !gone.contains(&record.event.seq));
+        }
+        Ok(gone.len())
+    }
+}
+
+impl Daemon {
+    /// The payload for an event, with fresh links.
+    pub fn announce(&self, mut event: Event) -> serde_json::Value {
+        self.link(&mut event.moment, if event.phase == Phase::Start { RUN_ON } else { 0 });
+        let mut payload = serde_json::json!(event);
+        payload["device"] = self.device.models.config.device.as_str().into();
+        payload
+    }
+}

@@ -1,0 +1,204 @@
+//! A device's watches: which there are, how they fare, and what they have sent.
+
+mod journal;
+mod matcher;
+pub mod occurrences;
+mod state;
+mod trial;
+mod watcher;
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
+
+use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
+
+pub use journal::{Event, Journal};
+pub use matcher::Matcher;
+pub use state::WatchState;
+pub use watcher::Watcher;
+
+use crate::api::{Code, Problem};
+use crate::archive::footage::Snapshot;
+use crate::archive::layout::{Layout, check_known};
+use crate::config::{MOST_WATCHES, Watch};
+use crate::daemon::device::Device;
+use crate::name::Name;
+use crate::sync::lock;
+use crate::time::{Mapping, Nanos, SECOND, Time, Wall};
+use crate::words::words;
+use state::News;
+
+/// After a start, a watch goes over this much of the footage before it, which a crash may have kept it from.
+const LOOK_BACK: Nanos = 30 * SECOND;
+
+words! {
+    Source { Api = "api", Config = "config" }
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Defined {
+    watch: Watch,
+    source: Source,
+    set_ns: Time<Wall>,
+}
+
+/// A camera and a zone.
+type View = (Name, Option<Name>);
+
+/// A watch, with where in the footage it takes up its post.
+struct Posted {
+    defined: Defined,
+    from: BTreeMap<View, Time<Wall>>,
+    /// For a view that had no footage.
+    otherwise: Time<Wall>,
+    news: Mutex<News>,
+}
+
+pub struct Watches {
+    pub journal: Journal,
+    posted: Mutex<BTreeMap<Name, Arc<Posted>>>,
+    /// Why each watch's latest change was refused.
+    refusals: Mutex<BTreeMap<Name, Problem>>,
+}
+
+fn ends(layout: &Layout, mapping: &Mapping) -> BTreeMap<View, Time<Wall>> {
+    let rings = layout
+        .cameras
+        .iter()
+        .flat_map(|(name, camera)| camera.rings.iter().map(move |(zone, ring)| (name, zone, ring)));
+    rings
+        .filter_map(|(name, zone, ring)| {
+            Some(((name.clone(), zone.clone()), Snapshot::of(ring).extent(mapping)?.end))
+        })
+        .collect()
+}
+
+fn texts(names: &Option<Vec<Name>>) -> Vec<String> {
+    names.iter().flatten().map(Name::to_string).collect()
+}
+
+fn check(device: &Device, layout: &Layout, watch: &Watch) -> Result<(), Problem> {
+    matcher::subject(&device.models.engine.get(), watch)?;
+    let cameras = texts(&watch.cameras);
+    check_known(&cameras, layout.cameras.keys(), Code::UnknownCamera)?;
+    let chosen =
+        layout.cameras.iter().filter(|(name, _)| cameras.is_empty() || cameras.contains(&name.to_string()));
+    let zones = chosen.flat_map(|(_, camera)| camera.rings.keys().flatten());
+    check_known(&texts(&watch.zones), zones, Code::UnknownZone)
+}
+
+impl Posted {
+    fn new(device: &Device, defined: Defined, look_back: Nanos) -> Arc<Self> {
+        let mapping = device.clock_log.mapping();
+        let mut from = ends(&device.cameras.layout.get(), &mapping);
+        from.values_mut().for_each(|end| *end = defined.set_ns.clamp(*end - look_back, *end));
+        Arc::new(Self { defined, from, otherwise: mapping.now() - SECOND, news: Mutex::default() })
+    }
+}
+
+impl Watches {
+    /// Before any camera records. If their file cannot be read, no watch runs until [`Self::load`] succeeds.
+    pub fn open(device: &Device) -> Result<Self> {
+        let layout = device.cameras.layout.get();
+        let watches = Self {
+            journal: Journal::new(&layout.config.data_dir),
+            posted: Mutex::default(),
+            refusals: Mutex::default(),
+        };
+        if let Err(error) = watches.load(device) {
+            tracing::error!("no watch runs: {error:#}");
+        }
+        watches.configure(device, &layout).map(|()| watches)
+    }
+
+    /// Takes up the stored watches. [`Self::configure`] must follow.
+    pub fn load(&self, device: &Device) -> Result<()> {
+        let (stored, mapping) = (self.journal.load()?, device.clock_log.mapping());
+        self.journal.end_the_unfinished(&ends(&device.cameras.layout.get(), &mapping), &mapping);
+        lock(&self.refusals).clear();
+        let posted =
+            stored.into_iter().map(|(name, defined)| (name, Posted::new(device, defined, LOOK_BACK)));
+        *lock(&self.posted) = posted.collect();
+        Ok(())
+    }
+
+    /// Takes the watches in the settings, or none of them if one is bad.
+    pub fn configure(&self, device: &Device, layout: &Layout) -> Result<()> {
+        let (mut posted, wanted) = (lock(&self.posted), &layout.config.watches);
+        for (name, watch) in wanted {
+            check(device, layout, watch).with_context(|| format!("bad setting in watches.{name}"))?;
+        }
+        if let Err(error) = self.journal.check_loaded() {
+            let problem = Problem::from(error);
+            *lock(&self.refusals) = wanted.keys().map(|name| (name.clone(), problem.clone())).collect();
+            return Ok(());
+        }
+        let from_settings = posted
+            .iter()
+            .filter(|(_, posted)| posted.defined.source == Source::Config)
+            .map(|(name, _)| name.clone());
+        for name in Vec::from_iter(from_settings.chain(wanted.keys().cloned())) {
+            // The settings say it all again at the next start, so a full disk need not stop them.
+            let save = |defined: Option<&Defined>| {
+                self.journal.define(&name, defined).unwrap_or_else(|error| tracing::warn!("{error:#}"));
+                Ok(())
+            };
+            put(&mut posted, device, &name, wanted.get(&name), Source::Config, save)?;
+        }
+        Ok(())
+    }
+
+    /// With `None`, removes the watch.
+    pub fn set(&self, device: &Device, name: &Name, watch: Option<Watch>) -> Result<(), Problem> {
+        self.journal.check_loaded()?;
+        watch.iter().try_for_each(|watch| check(device, &device.cameras.layout.get(), watch))?;
+        let mut posted = lock(&self.posted);
+        match posted.get(name) {
+            Some(old) if old.defined.source == Source::Config => {
+                return Err(Problem::invalid(format!(
+                    "the watch {name} is in the settings: change it there"
+                )));
+            }
+            None if watch.is_some() && posted.len() >= MOST_WATCHES => {
+                return Err(Problem::new(Code::Full, format!("a device has at most {MOST_WATCHES} watches")));
+            }
+            _ => put(&mut posted, device, name, watch.as_ref(), Source::Api, |defined| {
+                self.journal.define(name, defined)
+            })?,
+        }
+        lock(&self.refusals).remove(name);
+        Ok(())
+    }
+
+    /// Shows why a change was refused, in the watch's state.
+    pub fn refuse(&self, name: &Name, problem: &Problem) {
+        let mut refusals = lock(&self.refusals);
+        if refusals.len() >= MOST_WATCHES {
+            refusals.pop_first();
+        }
+        refusals.insert(name.clone(), problem.clone());
+    }
+}
+
+/// A watch that is set again as it was goes on undisturbed.
+fn put(
+    posted: &mut BTreeMap<Name, Arc<Posted>>,
+    device: &Device,
+    name: &Name,
+    watch: Option<&Watch>,
+    source: Source,
+    save: impl Fn(Option<&Defined>) -> Result<()>,
+) -> Result<()> {
+    if posted.get(name).map(|old| (&old.defined.watch, old.defined.source))
+        == watch.map(|watch| (watch, source))
+    {
+        return Ok(());
+    }
+    let defined =
+        watch.map(|watch| Defined { watch: watch.clone(), source, set_ns: device.clock_log.mapping().now() });
+    save(defined.as_ref())?;
+    posted.remove(name);
+    posted.extend(defined.map(|defined| (name.clone(), Posted::new(device, defined, 0))));
+    Ok(())
+}

@@ -1,0 +1,164 @@
+//! The payload of a watch's `state` topic.
+
+use std::collections::BTreeSet;
+use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant};
+
+use serde::Serialize;
+
+use super::matcher::Scope;
+use super::occurrences::Phase;
+use super::{Posted, Source};
+use crate::api::Problem;
+use crate::archive::layout::Layout;
+use crate::archive::status::State;
+use crate::config::Watch;
+use crate::daemon::Daemon;
+use crate::name::Name;
+use crate::sync::lock;
+
+const BEHIND: Duration = Duration::from_secs(30);
+/// An occurrence that is found only once it is over still shows as active for this long.
+const SHORTEST_ACTIVE: Duration = Duration::from_secs(3);
+const LEAST_FPS: f64 = 1.0;
+
+/// What the watcher has to say of a watch.
+pub struct News {
+    pub looked: Instant,
+    pub suppressed: u64,
+    pub error: Option<Problem>,
+    open: usize,
+    started: Option<Instant>,
+    /// With the cameras that its text was read against.
+    scope: Option<(Weak<Layout>, Arc<Scope>)>,
+}
+
+impl Default for News {
+    fn default() -> Self {
+        Self { looked: Instant::now(), suppressed: 0, error: None, open: 0, started: None, scope: None }
+    }
+}
+
+impl News {
+    pub fn scope(&mut self, watch: &Watch, layout: &Arc<Layout>) -> Arc<Scope> {
+        self.scope.take_if(|(read_against, _)| read_against.as_ptr() != Arc::as_ptr(layout));
+        let read = || (Arc::downgrade(layout), Arc::new(Scope::live(watch, layout)));
+        self.scope.get_or_insert_with(read).1.clone()
+    }
+
+    pub fn note(&mut self, phase: Phase) {
+        match phase {
+            Phase::Start => (self.open, self.started) = (self.open + 1, Some(Instant::now())),
+            Phase::End => self.open = self.open.saturating_sub(1),
+        }
+    }
+}
+
+#[derive(Serialize)]
+struct Blind {
+    camera: Name,
+    reason: &'static str,
+}
+
+#[derive(Serialize)]
+pub struct WatchState {
+    pub name: Name,
+    #[serde(flatten)]
+    pub watch: Option<Watch>,
+    source: Source,
+    state: &'static str,
+    blind: Vec<Blind>,
+    /// What of its text a watch cannot check, in words.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    unchecked: Vec<String>,
+    active: bool,
+    suppressed: u64,
+    error: Option<Problem>,
+}
+
+impl WatchState {
+    pub fn is_blind(&self) -> bool {
+        self.state == "blind"
+    }
+}
+
+/// Each camera that the watch is for, and why it cannot see it, if it cannot.
+fn cameras(watch: &Watch, news: &News, layout: &Layout) -> Vec<(Name, Option<&'static str>)> {
+    let named = BTreeSet::from_iter(watch.cameras.iter().flatten());
+    let is_watched = |name: &&Name| {
+        layout
+            .cameras
+            .get(*name)
+            .is_some_and(|camera| camera.rings.keys().any(|zone| watch.looks_at(name, zone.as_ref())))
+    };
+    let chosen = if named.is_empty() { layout.cameras.keys().filter(is_watched).collect() } else { named };
+    let reason = |name: &Name| {
+        let Some(camera) = layout.cameras.get(name).filter(|_| is_watched(&name)) else {
+            return Some("unknown");
+        };
+        let status = camera.status.get();
+        match status.state {
+            State::Connecting => Some("connecting"),
+            State::Error => Some("camera_down"),
+            State::Stalled => Some("stalled"),
+            State::Paused => Some("paused"),
+            State::Finished => Some("finished"),
+            State::Streaming if status.obscured => Some("obscured"),
+            State::Streaming if news.error.is_some() => Some("failed"),
+            State::Streaming if news.looked.elapsed() > BEHIND => Some("behind"),
+            State::Streaming => {
+                (status.fps < LEAST_FPS && status.counts.unexamined > 0).then_some("overload")
+            }
+        }
+    };
+    chosen.into_iter().map(|name| (name.clone(), reason(name))).collect()
+}
+
+impl Daemon {
+    /// With those that have only ever been refused.
+    pub fn watch_states(&self) -> Vec<WatchState> {
+        let (layout, now, engine) =
+            (self.device.cameras.layout.get(), self.now(), self.device.models.engine.get());
+        let (posted, refusals) = (lock(&self.watches.posted).clone(), lock(&self.watches.refusals).clone());
+        let state = |name: &Name| {
+            let (name, error) = (name.clone(), refusals.get(name).cloned());
+            let Some(Posted { defined, news, .. }) = posted.get(&name).map(AsRef::as_ref) else {
+                return WatchState {
+                    name,
+                    watch: None,
+                    source: Source::Api,
+                    state: "idle",
+                    blind: Vec::new(),
+                    unchecked: Vec::new(),
+                    active: false,
+                    suppressed: 0,
+                    error,
+                };
+            };
+            let mut news = lock(news);
+            let scope = news.scope(&defined.watch, &layout);
+            let cameras = cameras(&scope.watch, &news, &layout);
+            let sees_all = !cameras.is_empty() && cameras.iter().all(|(_, reason)| reason.is_none());
+            WatchState {
+                name,
+                watch: Some(defined.watch.clone()),
+                source: defined.source,
+                state: match (defined.watch.is_armed(now, &engine.time_zone), sees_all) {
+                    (false, _) => "idle",
+                    (true, true) => "armed",
+                    (true, false) => "blind",
+                },
+                blind: cameras
+                    .into_iter()
+                    .filter_map(|(camera, reason)| Some(Blind { camera, reason: reason? }))
+                    .collect(),
+                unchecked: scope.unchecked.clone(),
+                active: news.open > 0
+                    || news.started.is_some_and(|started| started.elapsed() < SHORTEST_ACTIVE),
+                suppressed: news.suppressed,
+                error: error.or(news.error.clone()),
+            }
+        };
+        BTreeSet::from_iter(posted.keys().chain(refusals.keys())).into_iter().map(state).collect()
+    }
+}
