@@ -13,7 +13,7 @@ use crate::archive::store::Space;
 use crate::digest::Digest;
 use crate::grounding::{GRID, Settings};
 
-/// The graphs that point into the encoder's weights, and so must lie beside them.
+/// The graphs that point into the encoder's weights, and so must lie beside them. The int8 ones are optional.
 const ENCODER_GRAPHS: [&str; 4] = ["vision.onnx", "vision-int8.onnx", "text.onnx", "text-int8.onnx"];
 
 #[derive(Debug, Deserialize)]
@@ -37,6 +37,15 @@ pub struct TextInput {
     pub tokens: usize,
     /// Where the float32 token table starts in the weights file.
     pub table_offset: usize,
+    /// The length of that table's rows, if it is not an embedding's.
+    pub width: Option<usize>,
+    /// Whether text is folded to lower case before the tokenizer sees it.
+    #[serde(default = "yes")]
+    pub lowercase: bool,
+}
+
+fn yes() -> bool {
+    true
 }
 
 #[derive(Debug, Deserialize)]
@@ -105,7 +114,9 @@ impl Bundle {
         ensure!(encoder.dimensions > 0, "its embeddings have no dimensions");
         let threshold = manifest.thresholds.min_confidence;
         ensure!((0.0..1.0).contains(&threshold), "its min_confidence is not from 0 to under 1");
-        encoder.published.check()?;
+        let width = encoder.text.width.unwrap_or(encoder.dimensions);
+        ensure!((1..=1 << 16).contains(&width), "its token table's rows are not from 1 to 65536 wide");
+        encoder.published.check(&package)?;
         let reference: Reference = package.reference()?;
         ensure!(
             !reference.pictures.is_empty()
@@ -147,8 +158,11 @@ impl Bundle {
         &self.manifest.encoder.published
     }
 
-    /// The path of a file that `momentd setup` fetched.
+    /// The path of a file that `momentd setup` fetched, or that the bundle carries.
     pub fn installed(&self, assets_dir: &Path, file: &Download) -> Result<PathBuf> {
+        if self.published().repository.is_none() {
+            self.published().place(assets_dir, &file.name, self.package.file(&file.name)?)?;
+        }
         self.published().installed(assets_dir, file, "encoder", "momentd setup")
     }
 
@@ -157,6 +171,48 @@ impl Bundle {
     }
 
     pub fn place_graphs(&self, assets_dir: &Path) -> Result<()> {
-        ENCODER_GRAPHS.iter().try_for_each(|name| self.placed_graph(assets_dir, name).map(drop))
+        let mut graphs = ENCODER_GRAPHS.iter().filter(|name| self.package.has(name));
+        graphs.try_for_each(|name| self.placed_graph(assets_dir, name).map(drop))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::config::Config;
+    use crate::inference::{Choice, Head, Text, Vision, probe};
+
+    const TINY: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/data/tiny-base");
+
+    /// Stored footage names the space, and adapters name the bundle.
+    #[test]
+    fn the_built_in_base_keeps_its_released_identity_and_space() {
+        let bundle = Bundle::new(Package::built_in()).unwrap();
+        assert_eq!(format!("{:.16}", bundle.package.identity.id), "570c751ef93e111d");
+        let Space { encoder, preprocessing, dimensions } = bundle.space();
+        assert!(encoder.starts_with("sha256:612923381c76ec5a"), "{encoder}");
+        assert_eq!((preprocessing.as_str(), dimensions), ("squash-bilinear-224/0.5/0.5", 768));
+    }
+
+    #[test]
+    fn a_base_that_carries_its_own_encoder_loads_and_passes_the_probe() {
+        let assets = tempfile::tempdir().unwrap();
+        let mut config = Config::default();
+        crate::inference::load_runtime(&config).unwrap();
+        config.assets_dir = assets.path().into();
+        let choice = Choice::new(Package::open(TINY.as_ref()).unwrap(), None).unwrap();
+        let vision = Vision::load(&config, &choice.base, None).unwrap();
+        let text = Text::load(&config, &choice.base, None).unwrap();
+        probe(&vision, &text, &Head::load(&config, &choice).unwrap(), &vision).unwrap();
+        assert_eq!(text.encode("A  RED square").unwrap(), text.encode("red square").unwrap());
+        assert_ne!(text.encode("a dog").unwrap(), text.encode("a cat").unwrap());
+    }
+
+    #[test]
+    fn an_encoder_that_is_neither_carried_nor_published_is_refused() {
+        let mut manifest: serde_json::Value = serde_json::from_slice(&Package::built_in().manifest).unwrap();
+        manifest["encoder"]["repository"].take();
+        let error = Bundle::new(Package::with_manifest(manifest.to_string().as_bytes())).err().unwrap();
+        assert!(error.to_string().contains("neither carries tokenizer.json"), "{error}");
     }
 }

@@ -57,7 +57,8 @@ struct Squares {
 
 impl Recipe {
     pub(super) fn check(&self, package: &Package) -> Result<()> {
-        self.published.check()?;
+        ensure!(self.published.repository.is_some(), "it names no repository for its weights");
+        self.published.check(package)?;
         self.image.check()?;
         ensure!(
             (1..=MOST_PICTURES).contains(&self.prompts.len()),

@@ -25,7 +25,7 @@ fn name_for(graph: &Path, content: &Path) -> Result<PathBuf> {
 
 /// Makes those that are missing or damaged.
 pub fn derive_weights(config: &Config, bundle: &Bundle) -> Result<()> {
-    for name in ["vision-int8.onnx", "text-int8.onnx"] {
+    for name in ["vision-int8.onnx", "text-int8.onnx"].into_iter().filter(|name| bundle.package.has(name)) {
         let graph = bundle.placed_graph(&config.assets_dir, name)?;
         match find(&graph) {
             Some(found) if name_for(&graph, &found)? == found => continue,

@@ -186,6 +186,10 @@ impl Package {
         crate::files::parse_format(&self.manifest, FORMAT).context(MANIFEST)
     }
 
+    pub(super) fn has(&self, name: &str) -> bool {
+        self.files.contains_key(name)
+    }
+
     pub(super) fn hashed(&self, name: &str) -> Result<(&Digest, &[u8])> {
         let (hash, bytes) = self.files.get(name).with_context(|| format!("the bundle has no {name}"))?;
         Ok((hash, bytes))

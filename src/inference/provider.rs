@@ -178,6 +178,9 @@ pub fn place(
     bundle.installed(&config.assets_dir, &bundle.published().weights)?;
     let encoder =
         Encoder { config: config.clone(), bundle: Bundle::new(bundle.package.clone())?, name, input, check };
-    Placed::new(encoder, &attempts(&config.inference), config.inference.builds)
+    let mut attempts = attempts(&config.inference);
+    attempts
+        .retain(|attempt| attempt.precision != "int8" || bundle.package.has(&format!("{name}-int8.onnx")));
+    Placed::new(encoder, &attempts, config.inference.builds)
         .map_err(|error| error.context(format!("cannot load the {name} encoder")))
 }

@@ -33,20 +33,20 @@ struct TokenTable {
     /// The whole weights file. Only the rows of tokens that are used are ever paged in.
     weights: Mmap,
     input: TextInput,
-    dimensions: usize,
+    width: usize,
 }
 
 impl TokenTable {
     fn encode(&self, runner: &Runner, tokens: &[u32]) -> Result<Vec<f32>> {
-        let row_bytes = self.dimensions * size_of::<f32>();
-        let mut rows = Vec::with_capacity(tokens.len() * self.dimensions);
+        let row_bytes = self.width * size_of::<f32>();
+        let mut rows = Vec::with_capacity(tokens.len() * self.width);
         for &token in tokens {
             let start = self.input.table_offset + token as usize * row_bytes;
             let row =
                 self.weights.get(start..start + row_bytes).context("a token lies outside the weights")?;
             rows.extend(row.chunks_exact(4).map(bytemuck::pod_read_unaligned::<f32>));
         }
-        let rows = Array3::from_shape_vec((1, tokens.len(), self.dimensions), rows)?;
+        let rows = Array3::from_shape_vec((1, tokens.len(), self.width), rows)?;
         let [embedding] = runner.run(vec![("tokens", rows.into_dyn())], ["embedding"])?;
         Ok(embedding)
     }
@@ -91,12 +91,10 @@ impl Text {
         let file = File::open(bundle.installed(&config.assets_dir, &encoder.published.weights)?)?;
         // SAFETY: `momentd setup` replaces the file by renaming, and never writes to it in place.
         let weights = unsafe { Mmap::map(&file)? };
-        let table =
-            Arc::new(TokenTable { weights, input: encoder.text.clone(), dimensions: encoder.dimensions });
-        let (own, input) = (
-            table.clone(),
-            Input { name: "tokens", shape: vec![encoder.text.tokens, encoder.dimensions], batch: 1 },
-        );
+        let width = encoder.text.width.unwrap_or(encoder.dimensions);
+        let table = Arc::new(TokenTable { weights, input: encoder.text.clone(), width });
+        let (own, input) =
+            (table.clone(), Input { name: "tokens", shape: vec![encoder.text.tokens, width], batch: 1 });
         let check = Box::new(move |runner: &Runner, bundle: &Bundle| own.check(runner, bundle));
         let (tokenizer, placed) = both(
             || load_tokenizer(&tokenizer_path),
@@ -117,8 +115,10 @@ impl Text {
 
     /// Fails with [`TooManyTokens`] if `text` does not fit.
     pub fn tokens(&self, text: &str) -> Result<Vec<u32>> {
-        // The encoder was trained on lower-case text, and its tokenizer does not fold case.
-        let text = text.to_lowercase().split_whitespace().collect::<Vec<_>>().join(" ");
+        let mut text = text.split_whitespace().collect::<Vec<_>>().join(" ");
+        if self.table.input.lowercase {
+            text = text.to_lowercase();
+        }
         let ids = self.tokenizer.encode_fast(text, true).map_err(|error| anyhow!(error))?.get_ids().to_vec();
         let limit = self.table.input.tokens;
         ensure!(ids.len() <= limit, TooManyTokens { tokens: ids.len(), limit });

@@ -1,4 +1,4 @@
-//! A publisher's weights and tokenizer, which a bundle names and does not carry.
+//! A model's weights and tokenizer. A bundle names their publisher or, if they are small, carries them.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -19,7 +19,9 @@ pub struct Download {
 
 #[derive(Clone, Debug, Deserialize)]
 pub struct Published {
-    pub repository: String,
+    /// On the Hugging Face hub. `None` if the bundle carries the files.
+    pub repository: Option<String>,
+    #[serde(default)]
     pub revision: String,
     pub weights: Download,
     pub tokenizer: Download,
@@ -30,8 +32,17 @@ impl Published {
         [&self.tokenizer, &self.weights]
     }
 
-    pub(super) fn check(&self) -> Result<()> {
-        self.files().into_iter().try_for_each(|file| plain_file_name(&file.name))
+    pub(super) fn check(&self, package: &Package) -> Result<()> {
+        for file in self.files() {
+            plain_file_name(&file.name)?;
+            let is_carried = package.hashed(&file.name).is_ok_and(|(hash, _)| *hash == file.sha256);
+            ensure!(
+                is_carried || self.repository.is_some() && !self.revision.is_empty(),
+                "it neither carries {} nor names its repository and revision",
+                file.name
+            );
+        }
+        Ok(())
     }
 
     pub fn folder(&self, assets_dir: &Path) -> PathBuf {
@@ -74,12 +85,20 @@ impl Published {
         })
     }
 
-    /// Puts a graph that points into the weights beside them, named by its hash, unless it is there already.
+    /// Puts a graph that points into the weights beside them, named by its hash.
     pub(super) fn placed_graph(&self, assets_dir: &Path, package: &Package, name: &str) -> Result<PathBuf> {
         let (hash, graph) = package.hashed(name)?;
-        let path = self.folder(assets_dir).join(format!("{hash:.16}.onnx"));
-        if !fs::read(&path).is_ok_and(|bytes| bytes == graph) {
-            files::write_whole(&path, graph).context("a graph is not installed: run `momentd setup`")?;
+        self.place(assets_dir, &format!("{hash:.16}.onnx"), graph)
+    }
+
+    /// Writes a file to the weights' folder, unless it is there already.
+    pub(super) fn place(&self, assets_dir: &Path, name: &str, content: &[u8]) -> Result<PathBuf> {
+        let folder = self.folder(assets_dir);
+        let path = folder.join(name);
+        if !fs::read(&path).is_ok_and(|bytes| bytes == content) {
+            files::create_dir(&folder)
+                .and_then(|()| files::write_whole(&path, content))
+                .context("a file of the bundle is not installed: run `momentd setup`")?;
         }
         Ok(path)
     }

@@ -5,6 +5,7 @@ import io
 import json
 import warnings
 from pathlib import Path
+from typing import Any
 
 import onnx
 import torch
@@ -12,6 +13,7 @@ from torch import Tensor
 
 from momentd_train.bundle import reference
 from momentd_train.encoder import checkpoint, graphs
+from momentd_train.encoder.runtime import Encoders
 from momentd_train.judge.model import Case, Judge
 from momentd_train.search import MIN_CONFIDENCE
 from momentd_train.timeple.geometry import GRID
@@ -65,8 +67,8 @@ def judge_graph(judge: torch.nn.Module) -> bytes:
     return graph(judge, case._asdict(), ["confidence"], {**varying, "scene": {0: "samples"}})
 
 
-def _download(name: str) -> dict[str, str | int]:
-    path = checkpoint.fetch(name)
+def file_entry(name: str, path: Path) -> dict[str, str | int]:
+    """How a manifest names an encoder's weights or tokenizer."""
     with path.open("rb") as file:
         return {
             "name": name,
@@ -76,25 +78,41 @@ def _download(name: str) -> dict[str, str | int]:
 
 
 def write(head: Head, judge: Judge, name: str, folder: Path) -> None:
+    """A base with SigLIP2 as its encoder."""
     head = head.cpu().eval()
-    table = checkpoint.tensors(checkpoint.fetch(checkpoint.WEIGHTS))
-    files = {"head.onnx": head_graph(head), "judge.onnx": judge_graph(judge), **reference.files(head, judge)}
+    weights = checkpoint.fetch(checkpoint.WEIGHTS)
+    table = checkpoint.tensors(weights)
+    files = {"head.onnx": head_graph(head), "judge.onnx": judge_graph(judge)}
     for model, build in (("vision", graphs.vision_graph), ("text", graphs.text_graph)):
         for suffix, int8 in (("", False), ("-int8", True)):
             files[f"{model}{suffix}.onnx"] = build(table, checkpoint.WEIGHTS, int8).SerializeToString()
+    folder.mkdir(parents=True, exist_ok=True)
+    for file, content in files.items():
+        (folder / file).write_bytes(content)
+    encoder = {
+        "repository": checkpoint.REPOSITORY,
+        "revision": checkpoint.REVISION,
+        "weights": file_entry(checkpoint.WEIGHTS, weights),
+        "tokenizer": file_entry(checkpoint.TOKENIZER, checkpoint.fetch(checkpoint.TOKENIZER)),
+        "dimensions": checkpoint.WIDTH,
+        "image": {"size": checkpoint.IMAGE_SIZE, "resize": "squash-bilinear", "mean": 0.5, "std": 0.5},
+        "text": {"tokens": checkpoint.TEXT_TOKENS, "table_offset": table[checkpoint.TOKEN_TABLE].offset},
+    }
+    seal(head, judge, name, folder, encoder, list(files))
+
+
+def seal(
+    head: Head, judge: Judge, name: str, folder: Path, encoder: dict[str, Any], files: list[str]
+) -> None:
+    """Adds the reference outputs and the manifest to the `files` that are in `folder`."""
+    references = reference.files(head, judge, Encoders(False, folder, encoder))
+    for file, content in references.items():
+        (folder / file).write_bytes(content)
     manifest = {
         "format": FORMAT,
         "name": name,
         "slot": "base",
-        "encoder": {
-            "repository": checkpoint.REPOSITORY,
-            "revision": checkpoint.REVISION,
-            "weights": _download(checkpoint.WEIGHTS),
-            "tokenizer": _download(checkpoint.TOKENIZER),
-            "dimensions": checkpoint.WIDTH,
-            "image": {"size": checkpoint.IMAGE_SIZE, "resize": "squash-bilinear", "mean": 0.5, "std": 0.5},
-            "text": {"tokens": checkpoint.TEXT_TOKENS, "table_offset": table[checkpoint.TOKEN_TABLE].offset},
-        },
+        "encoder": encoder,
         "codec": {
             "grid": GRID,
             "sigma": head.codec.sigma,
@@ -105,9 +123,10 @@ def write(head: Head, judge: Judge, name: str, folder: Path) -> None:
             "min_confidence": MIN_CONFIDENCE,
             "reference_cosine": REFERENCE_COSINE,
         },
-        "files": {file: hashlib.sha256(content).hexdigest() for file, content in sorted(files.items())},
+        "files": {
+            file: hashlib.sha256((folder / file).read_bytes()).hexdigest()
+            for file in sorted([*files, *references])
+        },
     }
-    folder.mkdir(parents=True, exist_ok=True)
     # The manifest goes last: until then its hashes mark the folder as incomplete.
-    for file, content in {**files, "manifest.json": json.dumps(manifest, indent=2).encode() + b"\n"}.items():
-        (folder / file).write_bytes(content)
+    (folder / "manifest.json").write_text(json.dumps(manifest, indent=2) + "\n")

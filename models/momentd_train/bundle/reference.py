@@ -8,7 +8,6 @@ from PIL import Image, ImageDraw, ImageFilter
 
 from momentd_train.arrays import Floats, unit
 from momentd_train.data.example import whole
-from momentd_train.encoder.checkpoint import IMAGE_SIZE
 from momentd_train.encoder.runtime import Encoders
 from momentd_train.judge.model import Judge
 from momentd_train.search import decode
@@ -16,15 +15,17 @@ from momentd_train.stages import sft, validate
 from momentd_train.timeple.head import Head
 
 TEXTS = ("a red ball on the grass", "Ein  FAHRRAD, 自転車 <eos> 🚲")
+# The pictures are drawn at this size, and then scaled to the encoder's.
+SIDE = 224
 # The ticks of the reference window at which the ball is there.
 WINDOW_TICKS, BALL_TICKS = 24, (*range(4, 9), *range(15, 21))
 
 
-def _picture(ball: bool) -> Image.Image:
+def _picture(ball: bool, size: int) -> Image.Image:
     """A house in a field, with or without a red ball."""
-    image = Image.new("RGB", (IMAGE_SIZE, IMAGE_SIZE), (150, 190, 230))
+    image = Image.new("RGB", (SIDE, SIDE), (150, 190, 230))
     draw = ImageDraw.Draw(image)
-    draw.rectangle((0, 120, IMAGE_SIZE, IMAGE_SIZE), (70, 130, 60))
+    draw.rectangle((0, 120, SIDE, SIDE), (70, 130, 60))
     draw.rectangle((130, 70, 200, 130), (220, 210, 190))
     draw.polygon([(120, 70), (165, 35), (210, 70)], (90, 70, 60))
     draw.rectangle((155, 95, 175, 130), (60, 50, 50))
@@ -33,16 +34,15 @@ def _picture(ball: bool) -> Image.Image:
             draw.circle(
                 (80 - ring * 0.3, 150 - ring * 0.3), 55 - ring, (150 + 2 * ring, 15 + ring, 15 + ring)
             )
-    return image.filter(ImageFilter.GaussianBlur(0.7))
+    return image.filter(ImageFilter.GaussianBlur(0.7)).resize((size, size), Image.Resampling.BILINEAR)
 
 
 def _rounded(values: Floats) -> list[float]:
     return [round(float(value), 6) for value in values]
 
 
-def files(head: Head, judge: Judge) -> dict[str, bytes]:
-    encoders = Encoders(int8=False)
-    pictures = [_picture(ball=False), _picture(ball=True)]
+def files(head: Head, judge: Judge, encoders: Encoders) -> dict[str, bytes]:
+    pictures = [_picture(ball, encoders.spec["image"]["size"]) for ball in (False, True)]
     seen, said = encoders.images(pictures), encoders.texts(TEXTS)
 
     ball = np.isin(np.arange(WINDOW_TICKS), BALL_TICKS).astype(int)

@@ -68,12 +68,13 @@ pub fn install(
         let path = obtain(&wheel, library.parent().expect("it is in a folder"), &origin(url), progress)?;
         unpack_runtime(&path, &library).with_context(|| format!("cannot unpack {}", path.display()))?;
     }
+    // Otherwise the bundle carries the files.
+    let Some(repository) = &published.repository else { return Ok(()) };
     let hub = std::env::var("HF_ENDPOINT").unwrap_or(HUB.into());
     for file in published.files() {
         let url = format!(
-            "{}/{}/resolve/{}/{}",
+            "{}/{repository}/resolve/{}/{}",
             hub.trim_end_matches('/'),
-            published.repository,
             published.revision,
             file.name
         );

@@ -67,7 +67,7 @@ impl Captions {
         }
         let installed = describer.recipe.check_installed(&self.config.assets_dir);
         installed.context("captioner.url names no server")?;
-        Ok(describer.recipe.published.repository.clone())
+        Ok(describer.recipe.published.repository.clone().unwrap_or_default())
     }
 
     pub fn write(&self, describer: &Arc<Describer>, jpegs: Vec<Vec<u8>>, stop: &Stop) -> Result<String> {
