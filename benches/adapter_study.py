@@ -1,4 +1,4 @@
-"""Measures the site adapter on occurrences that it never trained on. docs/adapter.md has the figures."""
+"""Measures the site adapter on occurrences that it never trained on. docs/figures.md has the figures."""
 
 import argparse
 import dataclasses

@@ -1,4 +1,4 @@
-"""Measures VidChain on timelines of clips that it never trained on. docs/chain.md has the figures."""
+"""Measures VidChain on timelines of clips that it never trained on. docs/figures.md has the figures."""
 
 import argparse
 import copy

@@ -1,4 +1,4 @@
-"""Measures curation on labels of which some were shifted on purpose. docs/curation.md has the figures."""
+"""Measures curation on labels of which some were shifted on purpose. docs/figures.md has the figures."""
 
 import argparse
 import json

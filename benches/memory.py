@@ -44,7 +44,7 @@ def _header() -> bytes:
 
 
 def _fill(rings: Path) -> None:
-    """Writes 14 days with every tick encoded, as docs/storage.md describes. The cameras share the files."""
+    """Writes 14 days with every tick encoded (docs/reference/storage.md). The cameras share the files."""
     pictures = np.array(json.loads((BUNDLE / "reference.json").read_text())["pictures"])
     embeddings = pictures[(np.arange(TICKS) // 10 == 50).astype(int)]
     embeddings += np.random.default_rng(0).normal(0, 0.002, embeddings.shape)

@@ -39,7 +39,7 @@ put usr/lib/systemd/system/momentd-setup.service <systemd/momentd-setup.service
 "${momentd[@]}" completions fish | put usr/share/fish/vendor_completions.d/momentd.fish
 put usr/share/doc/momentd/copyright <LICENSE
 put usr/share/doc/momentd/examples/mosquitto.acl <deploy/mosquitto.acl
-install -m 644 docs/*.md docs/*.json "$root/usr/share/doc/momentd"
+cp -r --no-preserve=mode docs/. "$root/usr/share/doc/momentd"
 
 put etc/default/momentd <cross/debian/default
 "${momentd[@]}" init "$scratch/example.toml" >/dev/null

@@ -17,7 +17,7 @@ QUERY = "A Hand"
 
 
 def stored_embeddings(path):
-    """Reads a segment as docs/storage.md describes it."""
+    """Reads a segment as docs/reference/storage.md describes it."""
     data = path.read_bytes()
     header = json.loads(data[12:2044])
     record = np.dtype(

@@ -94,7 +94,7 @@ def iou(moment, visit):
 
 
 class Site:
-    """One device and its workstation, paired as docs/workstation.md says."""
+    """One device and its workstation, paired as docs/fleet/workstation.md says."""
 
     def __init__(self, folder, broker, spawn):
         self.folder, self.broker, self.spawn = folder, broker, spawn

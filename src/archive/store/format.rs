@@ -1,4 +1,4 @@
-//! The bytes of a segment. `docs/storage.md` describes them; a change here needs a new format version.
+//! The bytes of a segment. `docs/reference/storage.md` describes them; a change here needs a new format version.
 
 use anyhow::{Result, bail, ensure};
 use bytemuck::{Pod, Zeroable};

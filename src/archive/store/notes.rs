@@ -1,4 +1,4 @@
-//! The bytes of a segment's subjects. `docs/storage.md` describes them.
+//! The bytes of a segment's subjects. `docs/reference/storage.md` describes them.
 //!
 //! A note takes whole slots and has its own checksum, so one that is erased or damaged costs no other.
 

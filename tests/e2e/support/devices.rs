@@ -1,4 +1,4 @@
-//! Simulated devices, written from docs/fleet.md. Each has a connection of its own, and checks its order's signature.
+//! Simulated devices, written from docs/reference/protocol.md. Each has its own connection, and checks its order's signature.
 
 use std::io::Cursor;
 use std::path::Path;
