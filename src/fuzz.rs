@@ -5,17 +5,18 @@ use std::sync::LazyLock;
 
 use jiff::tz::TimeZone;
 
-use crate::archive::footage::Snapshot;
+use crate::api::{Operation, Payload};
+use crate::archive::Snapshot;
 use crate::archive::store::Ring;
 use crate::bundles::assets::{self, Origin};
 use crate::bundles::{KeyChanges, Order, Trust};
 use crate::config::Watch;
-use crate::daemon::calls::Call;
+use crate::daemon::Incoming;
 use crate::digest::Digest;
-use crate::feedback::verdict::Feedback;
+use crate::feedback::GiveVerdict;
 use crate::inference::{Bundle, Download, Package, Site, Slot};
 use crate::name::Name;
-use crate::search::request::Request;
+use crate::search::Request;
 use crate::time::{Mapping, SECOND, Span, Time, Wall};
 
 type Target = fn(&[u8]);
@@ -29,12 +30,12 @@ static NOW: LazyLock<(Time<Wall>, TimeZone)> =
 fn request(bytes: &[u8]) {
     let (now, zone) = &*NOW;
     for topic in ["query", "watch/a/set"] {
-        assert!(Call::new(topic, bytes, *now, "fuzz").unwrap().id.as_str().parse::<Name>().is_ok());
+        assert!(Incoming::new(topic, bytes, *now, "fuzz").unwrap().call.id.as_str().parse::<Name>().is_ok());
     }
-    if let Ok(request) = Request::parse(bytes) {
+    if let Ok(request) = Payload::read(bytes).body.and_then(Request::read) {
         let _ = request.check_fresh(*now, *now);
         request
-            .read(Some(*now), zone)
+            .reading(Some(*now), zone)
             .into_iter()
             .for_each(|reading| assert!(reading.range.start < reading.range.end));
     }
@@ -45,7 +46,7 @@ fn request(bytes: &[u8]) {
             (watch.is_armed(*now, zone), watch.cooldown())
         );
     }
-    let _ = serde_json::from_slice::<Feedback>(bytes);
+    let _ = serde_json::from_slice::<GiveVerdict>(bytes);
 }
 
 fn phrase(bytes: &[u8]) {

@@ -1,9 +1,13 @@
 //! What all requests and replies share, whichever capability serves them and whichever transport carries them.
 
+mod job;
+mod operation;
 mod payload;
 mod problem;
 mod times;
 
-pub use payload::{MOST_PAYLOAD_BYTES, from_object, payload_text, unwrapped};
-pub use problem::{Code, Problem};
-pub use times::{in_milliseconds, range, time};
+pub use job::{Job, Phase, Step};
+pub use operation::{Call, Done, Lane, Operation, Refusal, limit};
+pub use payload::{Body, MOST_PAYLOAD_BYTES, Payload, from_object};
+pub use problem::{Code, Problem, guarded};
+pub use times::{Stamp, When, in_milliseconds, range, time};

@@ -1,10 +1,37 @@
 //! Times as requests give them and replies show them.
 
 use jiff::Timestamp;
-use serde::Serializer;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize, Serializer};
 
 use super::problem::{Code, Problem};
 use crate::time::{Span, Time, Wall};
+
+/// An RFC 3339 time in UTC, with three decimals.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "Time", extend("format" = "date-time"))]
+pub struct Stamp(
+    #[serde(serialize_with = "in_milliseconds")]
+    #[schemars(with = "String")]
+    pub Timestamp,
+);
+
+impl From<Time<Wall>> for Stamp {
+    fn from(time: Time<Wall>) -> Self {
+        Self(time.timestamp())
+    }
+}
+
+impl std::fmt::Display for Stamp {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{:.3}", self.0)
+    }
+}
+
+// Requests keep these as text until they are served, as a span counts back from their arrival.
+/// An RFC 3339 time, or a span ago such as `15m`.
+#[derive(JsonSchema)]
+pub struct When(#[expect(dead_code)] String);
 
 /// Always with three decimals, so that times sort as text.
 pub fn in_milliseconds<S: Serializer>(time: &Timestamp, serializer: S) -> Result<S::Ok, S::Error> {

@@ -13,8 +13,6 @@ use super::stored::Stored;
 use crate::api::{Code, Problem};
 use crate::config::Config;
 use crate::name::Name;
-use crate::search::question::Places;
-use crate::search::request::Request;
 use crate::sync::{Current, lock};
 use crate::time::{BootTime, Mapping, Span, Stream, TICK, Wall};
 use crate::tracking::Rect;
@@ -29,13 +27,13 @@ pub struct Cameras {
 /// What a search of the footage reads.
 #[derive(Clone, Copy)]
 pub struct Survey<'a> {
-    /// It selects the cameras and zones.
-    pub request: &'a Request,
+    /// All, if none is named.
+    pub cameras: &'a [String],
+    /// The whole picture and every zone, if none is named.
+    pub zones: &'a [String],
     pub range: Span<Wall>,
     pub space: &'a Space,
     pub mapping: &'a Mapping,
-    /// When the daemon did.
-    pub started: BootTime,
 }
 
 /// All that is stored of one view: the camera's own, which may be empty, and then its imports.
@@ -171,16 +169,6 @@ impl Cameras {
         Ok(rings)
     }
 
-    /// The names that a question may use: the cameras, and the zones of those `chosen`, or of all if none is.
-    pub fn places(&self, chosen: &[String], mapping: &Mapping) -> Places {
-        let views = self.views(&self.all_rings(mapping));
-        let among = views.iter().filter(|(name, _)| chosen.is_empty() || chosen.contains(&name.to_string()));
-        Places {
-            zones: among.flat_map(|(_, zones)| zones).cloned().collect(),
-            cameras: views.into_keys().collect(),
-        }
-    }
-
     /// All that is stored of one view: the camera's own, which may be empty, and then its imports.
     pub fn snapshots(&self, name: &Name, zone: Option<&Name>, mapping: &Mapping) -> Vec<Snapshot> {
         snapshots(&self.all_rings(mapping), name, zone)
@@ -203,15 +191,14 @@ impl Cameras {
         })
     }
 
-    /// Visits each view in turn, so that only one is in memory. Gives the gaps that belong to no view.
-    pub fn survey(
+    /// `started` is when the daemon did.
+    pub(super) fn survey(
         &self,
         survey: &Survey,
+        started: BootTime,
         mut visit: impl FnMut(&mut Footage) -> Result<()>,
     ) -> Result<Vec<Gap>, Problem> {
-        let &Survey { request, range, space, mapping, started } = survey;
-        let [cameras, zones] =
-            [&request.cameras, &request.zones].map(|list| list.as_deref().unwrap_or_default());
+        let &Survey { cameras, zones, range, space, mapping } = survey;
         let among = |wanted: &[String], name: Option<&Name>| {
             wanted.is_empty() || name.is_some_and(|name| wanted.iter().any(|text| text == name.as_str()))
         };

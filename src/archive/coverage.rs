@@ -1,10 +1,11 @@
 //! How replies name some time on a camera.
 
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::store::Reason;
-use crate::api::in_milliseconds;
+use crate::api::{Stamp, in_milliseconds};
 use crate::name::Name;
 use crate::time::{Span, Time, Wall, nanos, seconds};
 
@@ -21,15 +22,8 @@ pub struct Place {
     pub span: Span<Wall>,
 }
 
-impl Place {
-    /// Subjects' boxes are in the whole picture, so that is what shows them, even for a moment in a zone.
-    pub fn showing(self, mark: Option<&crate::evidence::Mark>) -> Self {
-        Self { zone: self.zone.filter(|_| mark.is_none()), ..self }
-    }
-}
-
 /// Some time on one camera.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Stretch {
     /// Only in an answer that is merged from many devices.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -38,9 +32,12 @@ pub struct Stretch {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub zone: Option<Name>,
     #[serde(serialize_with = "in_milliseconds")]
+    #[schemars(with = "Stamp")]
     pub start: Timestamp,
     #[serde(serialize_with = "in_milliseconds")]
+    #[schemars(with = "Stamp")]
     pub end: Timestamp,
+    /// The offset into the file, if the footage is from one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub start_s: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -75,7 +72,8 @@ impl Stretch {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// Time that was not searched.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Gap {
     #[serde(flatten)]
     pub stretch: Stretch,

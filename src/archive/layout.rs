@@ -8,9 +8,9 @@ use anyhow::Result;
 
 use super::footage::Tail;
 use super::status::{State, Status};
-use super::store::{Doing, Reason, Retention, Ring};
+use super::store::{Doing, Reason, Ring};
 use crate::api::{Code, Problem};
-use crate::config::{self, Config, Source};
+use crate::config::{self, Config, Retention, Source};
 use crate::files;
 use crate::name::{Name, excerpt};
 use crate::time::{Mapping, Nanos, SECOND, Span, TICK, Time, Wall};
@@ -28,7 +28,7 @@ pub struct Camera {
 }
 
 pub struct Layout {
-    pub config: Config,
+    pub config: Arc<Config>,
     pub cameras: BTreeMap<Name, Arc<Camera>>,
     /// The rings of cameras and zones since removed, whose footage stays until it expires.
     retired: Vec<(Name, Option<Name>, Arc<Ring>)>,
@@ -93,7 +93,7 @@ impl Layout {
                 retired.push((camera, zone, open(&path)?));
             }
         }
-        Ok(Self { config: config.clone(), cameras, retired })
+        Ok(Self { config: Arc::new(config.clone()), cameras, retired })
     }
 
     /// Each ring that a daemon wrote, with its camera and zone.

@@ -10,9 +10,8 @@ use super::{Key, Ledger, Phase, State, Trial, Trust, assets};
 use crate::archive::store::Space;
 use crate::config::Config;
 use crate::inference::caption::Captions;
-use crate::inference::{Bundle, Choice, Describer, Identity, Package, Site, Slot, Vision, probe};
+use crate::inference::{Bundle, Choice, Describer, Engine, Identity, Package, Site, Slot, Vision, probe};
 use crate::name::Name;
-use crate::search::engine::Engine;
 use crate::sync::{Current, lock};
 
 const TRIAL: Duration = Duration::from_secs(600);

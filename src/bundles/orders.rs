@@ -9,10 +9,10 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail, ensure};
 
 use super::assets::{self, Origin};
+use super::device::Bundles;
 use super::models::{MOST_DEATHS, Passing, passing_unless_wrong};
 use super::{Archive, CHUNK_BYTES, Order, Phase, Refused, Trust};
 use crate::archive::store::Space;
-use crate::daemon::device::Device;
 use crate::digest::Digest;
 use crate::files;
 use crate::inference::{Download, Identity, Package, Slot};
@@ -55,7 +55,7 @@ impl Orders {
     }
 
     /// Deals with the first order that is due, if any.
-    pub fn follow_next(&self, device: &Device, chunks: OpenChunks) {
+    pub fn follow_next(&self, device: &Bundles, chunks: OpenChunks) {
         let now = Instant::now();
         let next = {
             let mut offers = lock(&self.offers);
@@ -106,7 +106,7 @@ impl Orders {
 }
 
 /// Gives the order if it is to be carried out, and an error if it is refused.
-fn take(device: &Device, slot: Slot, payload: &[u8]) -> Result<Option<Order>> {
+fn take(device: &Bundles, slot: Slot, payload: &[u8]) -> Result<Option<Order>> {
     let (models, trust) = (&device.models, device.models.trust());
     let known = &models.state()[slot];
     if payload.is_empty() {
@@ -135,7 +135,7 @@ fn take(device: &Device, slot: Slot, payload: &[u8]) -> Result<Option<Order>> {
     Ok(Some(order))
 }
 
-fn carry_out(device: &Device, order: &Order, chunks: OpenChunks, wanted: &dyn Fn() -> bool) -> Result<()> {
+fn carry_out(device: &Bundles, order: &Order, chunks: OpenChunks, wanted: &dyn Fn() -> bool) -> Result<()> {
     let (models, slot) = (&device.models, order.slot);
     if slot == Slot::Keys {
         let changes = models.state().key_changes.then(&order.keys)?;
@@ -168,7 +168,7 @@ fn carry_out(device: &Device, order: &Order, chunks: OpenChunks, wanted: &dyn Fn
         state[slot].enter(Phase::Checking, None);
     })?;
     let may_leave =
-        |space: &Space| if order.force { Ok(()) } else { device.holdings().check_can_leave(space) };
+        |space: &Space| if order.force { Ok(()) } else { device.reindexer.check_can_leave(space) };
     models.switch(slot, package, order.undoes.clone(), may_leave).with_context(|| match &order.bundle {
         Some(bundle) => format!("cannot use the bundle {}", bundle.name),
         None => "cannot use the built-in model".into(),
@@ -176,7 +176,7 @@ fn carry_out(device: &Device, order: &Order, chunks: OpenChunks, wanted: &dyn Fn
 }
 
 fn fetch(
-    device: &Device,
+    device: &Bundles,
     slot: Slot,
     bundle: &Identity,
     archive: &Archive,

@@ -10,7 +10,7 @@ use base64::prelude::BASE64_STANDARD;
 use super::{Question, print};
 use crate::config::Config;
 use crate::name::Name;
-use crate::search::request::Request;
+use crate::search::Request;
 use crate::time::{self, Nanos};
 use crate::transport::mqtt;
 use crate::{ingest, jpeg};

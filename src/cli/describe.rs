@@ -14,17 +14,14 @@ use tokio::signal::unix::{SignalKind, signal};
 use super::ground::ModelOptions;
 use super::signing::span;
 use super::{TROUBLE, print, progress};
-use crate::api::Code;
+use crate::api::{Code, Job, Phase, Step};
 use crate::config::Config;
-use crate::describe::{Chain, Describe, Description, Job, Order, Phase, Step};
-use crate::inference::Describer;
+use crate::describe::{Chain, Describe, Description, Order};
 use crate::inference::caption::Captions;
-use crate::ingest::check_readable;
+use crate::inference::{Describer, Engine};
+use crate::ingest::{VideoIndexer, check_readable};
 use crate::name::Name;
-use crate::search::answer::AnswerStatus;
-use crate::search::engine::Engine;
-use crate::search::request::MOST_MOMENTS;
-use crate::search::video::VideoIndexer;
+use crate::search::{AnswerStatus, MOST_MOMENTS};
 use crate::time;
 use crate::transport::mqtt;
 
@@ -108,7 +105,8 @@ fn of_file(
         interrupt.await;
         stop.request();
     });
-    let chain = Chain { engine, describer, captions: &Captions::for_command(config), job };
+    let chain =
+        Chain { engine, describer, captions: &Captions::for_command(config), job, found: Default::default() };
     Ok(json!(chain.describe_file(&video, path, model.crop(), describe)?))
 }
 

@@ -14,12 +14,12 @@ use super::ground::ModelOptions;
 use super::{print, progress};
 use crate::api::Code;
 use crate::config::Config;
-use crate::inference::Choice;
-use crate::search::engine::{Engine, Method};
-use crate::search::request::{MOST_MOMENTS, Request};
-use crate::search::video::{Video, VideoIndexer};
+use crate::files;
+use crate::inference::{Choice, Engine};
+use crate::ingest::{self, Video, VideoIndexer};
+use crate::search::{MOST_MOMENTS, Method, Request, file};
 use crate::time::{Time, nanos, seconds};
-use crate::{files, ingest};
+use crate::watches::try_on_file;
 use scoring::{Alerts, Column, Estimate, Label, Prediction, Said, Watched};
 
 #[derive(clap::Args)]
@@ -93,13 +93,13 @@ impl Options {
 fn request(engine: &Engine, label: &Label) -> Result<Option<Request>> {
     let mut request = Request { text: label.query.clone(), limit: Some(MOST_MOMENTS), ..Request::default() };
     // A caption may hold what only looks like a question about a time.
-    request.verbatim = engine.check(&request).is_err().then_some(true);
-    match engine.check(&request) {
+    request.verbatim = request.subject(engine).is_err().then_some(true);
+    match request.subject(engine) {
         Err(problem) if problem.code == Code::QueryTooLong => {
             tracing::warn!("qid {} counts as unanswered: {problem}", label.qid.0);
             Ok(None)
         }
-        checked => checked.map(|()| Some(request)).with_context(|| format!("qid {}", label.qid.0)),
+        checked => checked.map(|_| Some(request)).with_context(|| format!("qid {}", label.qid.0)),
     }
 }
 
@@ -137,11 +137,11 @@ fn each_label(
 fn score_watches(config: &Config, options: &Options, choice: &Choice, labels: &[Label]) -> Result<Value> {
     let mut all = Vec::new();
     each_label(config, options, choice, labels, |engine, index, request, video| {
-        let subject = engine.subject(&request)?;
+        let subject = request.subject(engine)?;
         let watch = serde_json::from_value(
             json!({ "text": subject, "verbatim": true, "min_confidence": options.watch.flatten() }),
         )?;
-        let alerts = video.rehearse(engine, &watch)?;
+        let alerts = try_on_file(video, engine, &watch)?;
         tracing::debug!("qid {}: {alerts:?}", labels[index].qid.0);
         all.push(Watched { truth: labels[index].windows.clone(), alerts, seconds: seconds(video.length()) });
         Ok(())
@@ -160,8 +160,8 @@ fn write_evidence(
     let mut lines = String::new();
     each_label(config, options, choice, labels, |engine, index, request, video| {
         let read = |reversed| {
-            let read =
-                video.evidence(engine, &request, reversed)?.context("the subject head does not read it");
+            let read = file::evidence(video, engine, &request, reversed)?
+                .context("the subject head does not read it");
             read.with_context(|| format!("qid {}", labels[index].qid.0))
         };
         lines += &format!(
@@ -180,7 +180,7 @@ fn score_model(config: &Config, options: &Options, choice: &Choice, labels: &[La
     let engine = each_label(config, options, choice, labels, |engine, index, request, video| {
         for (method, results) in methods.iter().zip(&mut results) {
             let said = |reversed| -> Result<Vec<Prediction>> {
-                let candidates = video.candidates(engine, &request, *method, reversed)?;
+                let candidates = file::candidates(video, engine, &request, *method, reversed)?;
                 Ok(candidates
                     .into_iter()
                     .map(|(interval, confidence)| Prediction { interval, confidence })
@@ -193,7 +193,7 @@ fn score_model(config: &Config, options: &Options, choice: &Choice, labels: &[La
         Ok(())
     })?;
     let column = |(method, results): (&Method, Vec<_>)| {
-        options.column(format!("{method:?}").to_lowercase(), labels, &results, engine.min_confidence(*method))
+        options.column(format!("{method:?}").to_lowercase(), labels, &results, method.min_confidence(&engine))
     };
     Ok(methods.iter().zip(results).map(column).collect())
 }

@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 
 use super::times::Range;
 use super::{print, progress};
-use crate::archive::coverage::Place;
+use crate::archive::Place;
 use crate::config::Config;
 use crate::evidence::{Export, LONGEST_EXPORT};
 use crate::name::Name;

@@ -7,8 +7,7 @@ use anyhow::Result;
 use super::remote::{Remote, word};
 use super::times::stated;
 use crate::config::Config;
-use crate::feedback::Verdict;
-use crate::feedback::verdict::Feedback;
+use crate::feedback::{GiveVerdict, Verdict};
 use crate::name::Name;
 
 #[derive(clap::Args)]
@@ -57,7 +56,7 @@ pub fn run(config: &Config, options: Options, json: bool) -> Result<ExitCode> {
             .transpose()
     };
     let (start, end) = (time("--start", start)?, time("--end", end)?);
-    let feedback = Feedback {
+    let feedback = GiveVerdict {
         answer_id: Some(answer_id),
         event_id: None,
         verdict,

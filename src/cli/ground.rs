@@ -10,12 +10,9 @@ use crate::bundles::Ledger;
 use crate::config::{Config, Crop, FrameRate};
 use crate::evidence::{LONGEST_CLIP, clip};
 use crate::files;
-use crate::inference::{Choice, Package, Slot};
-use crate::ingest::{self, View, check_readable};
-use crate::search::answer::Moment;
-use crate::search::engine::Engine;
-use crate::search::request::Request;
-use crate::search::video::{Video, VideoIndexer};
+use crate::inference::{Choice, Engine, Package, Slot};
+use crate::ingest::{self, Video, VideoIndexer, View, check_readable};
+use crate::search::{Moment, Request, file};
 use crate::time::{Span, TICK, Time, Wall};
 
 #[derive(clap::Args)]
@@ -120,7 +117,7 @@ fn save(
             )?;
             anyhow::Ok(url::Url::from_file_path(path).ok().map(String::from))
         };
-        (moment.thumbnail_url, moment.clip_url) = (write("jpg", thumbnail)?, write("mp4", mp4)?);
+        (moment.urls.thumbnail_url, moment.urls.clip_url) = (write("jpg", thumbnail)?, write("mp4", mp4)?);
     }
     Ok(())
 }
@@ -131,9 +128,9 @@ pub fn run(config: &Config, options: Options, json: bool) -> Result<ExitCode> {
     options.save.as_deref().into_iter().try_for_each(files::create_dir)?;
     let choice = options.model.choice(config)?;
     let engine = Engine::load(config, &choice, None)?;
-    engine.check(&request)?;
+    request.subject(&engine)?;
     let video = options.model.open(&mut VideoIndexer::new(config, &choice.base), &options.video)?;
-    let mut answer = video.answer(&engine, &request)?;
+    let mut answer = file::answer(&video, &engine, &request)?;
     if let Some(folder) = &options.save {
         save(&options.video, options.model.crop(), options.model.frame_rate, &mut answer.moments, folder)?;
     }

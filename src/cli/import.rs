@@ -21,9 +21,8 @@ use super::times::{on_the_clock, stated};
 use super::{TROUBLE, print, progress};
 use crate::bundles::Ledger;
 use crate::config::{Config, FrameRate};
-use crate::ingest::{check_readable, recorded_at};
+use crate::ingest::{VideoIndexer, check_readable, recorded_at};
 use crate::name::Name;
-use crate::search::video::VideoIndexer;
 use crate::time::{self, SECOND, Time, Wall};
 
 const NICENESS: i32 = 14;

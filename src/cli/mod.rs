@@ -38,8 +38,7 @@ use tracing_subscriber::EnvFilter;
 use crate::config::Config;
 use crate::files;
 use crate::name::Name;
-use crate::search::answer::Answer;
-use crate::search::request::Request;
+use crate::search::{Answer, Request};
 
 /// As grep's.
 const NO_MATCH: u8 = 1;

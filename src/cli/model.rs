@@ -6,9 +6,8 @@ use std::process::ExitCode;
 use anyhow::{Result, ensure};
 
 use super::print;
-use crate::bundles::{Installed, Phase, Report};
+use crate::bundles::{Change, Installed, Phase, Report};
 use crate::config::Config;
-use crate::daemon::device::Change;
 use crate::inference::{Package, Slot};
 use crate::transport::control;
 

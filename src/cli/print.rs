@@ -11,10 +11,9 @@ use jiff::tz::TimeZone;
 use serde::Serialize;
 
 use super::{NO_MATCH, TROUBLE};
-use crate::archive::coverage::{Gap, Stretch};
+use crate::archive::{Gap, Stretch};
 use crate::name::Name;
-use crate::search::answer::{Answer, AnswerStatus, Moment, Searched, Understood};
-use crate::search::merge::FleetAnswer;
+use crate::search::{Answer, AnswerStatus, FleetAnswer, Moment, Searched, Understood};
 
 /// The stdout that the process was given.
 static STDOUT: LazyLock<File> =
@@ -68,8 +67,8 @@ pub fn place(stretch: &Stretch, zone: &TimeZone) -> String {
 }
 
 fn understood(searched: &Searched, zone: &TimeZone) -> String {
-    let side = |word: &str, time: Option<Timestamp>| {
-        time.map(|time| format!(" {word} {}", local(time, zone, "%F %T %Z"))).unwrap_or_default()
+    let side = |word: &str, time: Option<crate::api::Stamp>| {
+        time.map(|time| format!(" {word} {}", local(time.0, zone, "%F %T %Z"))).unwrap_or_default()
     };
     let range = side("from", searched.since) + &side("until", searched.until);
     format!(
@@ -124,7 +123,9 @@ fn describe(answer: &Answer) -> Vec<String> {
         let note = format!("{}{}", openness(moment), who(moment));
         lines.push(format!("{}  confidence {:.2}{note}", place(&moment.stretch, zone), moment.confidence));
         // A link would break a script that reads a moment from each line.
-        lines.extend(moment.clip_url.iter().filter(|_| STDOUT.is_terminal()).map(|url| format!("  {url}")));
+        lines.extend(
+            moment.urls.clip_url.iter().filter(|_| STDOUT.is_terminal()).map(|url| format!("  {url}")),
+        );
     }
     match answer.status {
         AnswerStatus::NoMatch if answer.text.is_empty() => lines.push("No match.".into()),

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
-use crate::search::video::Progress;
+use crate::ingest::Progress;
 use crate::time::SECOND;
 
 /// A bar that clears itself when dropped. `counts` is the template for how far it has come.

@@ -11,8 +11,7 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use super::systemd;
 use crate::config::{Builds, Config};
-use crate::daemon::Daemon;
-use crate::daemon::calls::Dispatcher;
+use crate::daemon::{Daemon, Dispatcher};
 use crate::files::{self, private};
 use crate::transport::{control, http, mqtt};
 
@@ -22,7 +21,9 @@ const LAST_EVENTS: Duration = Duration::from_millis(500);
 fn start_helpers(config: &Config, daemon: &Arc<Daemon>) -> Result<()> {
     let (settings, follower) = (config.clone(), daemon.clone());
     thread::Builder::new().name("orders".into()).spawn(move || {
-        follower.follow_orders(&|store, archive| mqtt::open_chunks(&settings, store, archive))
+        follower
+            .bundles
+            .follow_orders(&follower.stop, &|store, archive| mqtt::open_chunks(&settings, store, archive))
     })?;
     if let Err(error) = control::listen(&config.data_dir, daemon.clone()) {
         tracing::error!("`momentd model`, `export` and `doctor` will not reach this daemon: {error:#}");
@@ -43,7 +44,7 @@ fn keep_footage_private(config: &Config) -> Result<()> {
 /// Those that do not make it go out after the next start.
 fn deliver_last_events(daemon: &Daemon) {
     let (journal, began) = (&daemon.watches.journal, Instant::now());
-    while began.elapsed() < LAST_EVENTS && !journal.after(Some(journal.progress().delivered), 1).is_empty() {
+    while began.elapsed() < LAST_EVENTS && !journal.undelivered(1).is_empty() {
         thread::sleep(Duration::from_millis(20));
     }
 }
@@ -81,7 +82,7 @@ pub fn run(config: &Config, file: Option<&Path>) -> Result<ExitCode> {
             tracing::info!("stopping");
             systemd::stopping();
             // The rings are flushed while the broker is told.
-            daemon.stop_recording();
+            daemon.recorders.stop_all();
         };
         mqtt::serve(config, dispatcher, shutdown).await?;
         Ok(ExitCode::SUCCESS)
@@ -90,6 +91,6 @@ pub fn run(config: &Config, file: Option<&Path>) -> Result<ExitCode> {
     deliver_last_events(&daemon);
     runtime.shutdown_timeout(Duration::from_millis(300));
     daemon.watches.journal.close();
-    daemon.samples().close();
+    daemon.feedback.store.close();
     served
 }

@@ -7,8 +7,8 @@ use std::time::Duration;
 use sd_notify::NotifyState;
 use tokio::time::{Instant, sleep};
 
-use crate::archive::status::State;
-use crate::daemon::Daemon;
+use crate::archive::State;
+use crate::daemon::{Daemon, DeviceStatus};
 use crate::watchdog;
 
 /// With no slower provider to serve meanwhile, a TensorRT engine is built before the daemon is ready.
@@ -33,7 +33,7 @@ pub fn stopping() {
 }
 
 fn summary(daemon: &Daemon) -> String {
-    let status = daemon.status();
+    let status = DeviceStatus::of(daemon);
     let streaming = status.cameras.values().filter(|camera| camera.state == State::Streaming).count();
     let mut text =
         format!("{streaming} of {} cameras streaming, on {}", status.cameras.len(), status.provider);
@@ -61,7 +61,11 @@ pub async fn report(daemon: Arc<Daemon>) {
     tell(&[NotifyState::Ready]);
     let (interval, mut said) = (sd_notify::watchdog_enabled(), String::new());
     loop {
-        let fault = daemon.dead_thread().map(|name| format!("the {name} thread has died"));
+        let fault = daemon
+            .threads
+            .ended()
+            .filter(|_| !daemon.stop.requested())
+            .map(|name| format!("the {name} thread has died"));
         let fault = fault.or_else(|| interval.and_then(watchdog::stuck).map(|what| format!("stuck {what}")));
         let text = fault.clone().unwrap_or_else(|| summary(&daemon));
         if fault.is_none() && interval.is_some() {

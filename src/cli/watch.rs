@@ -9,7 +9,7 @@ use super::print;
 use super::remote::{Remote, list, or_else, word};
 use crate::config::Config;
 use crate::name::Name;
-use crate::search::answer::Moment;
+use crate::search::Moment;
 use crate::watches::Event;
 
 #[derive(clap::Args)]

@@ -23,7 +23,6 @@ pub use values::{BrokerUrl, Decoder, FrameRate, Precision, Provider, Scope};
 pub use watch::{MOST_WATCHES, Watch};
 pub use zone::{Crop, MOST_ZONES};
 
-use crate::archive::store::Retention;
 use crate::name::Name;
 use crate::time::{Nanos, SECOND};
 use values::{Length, Size};
@@ -193,6 +192,14 @@ impl Camera {
     }
 }
 
+/// How long footage is kept, and how much of it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Retention {
+    pub index: crate::time::Nanos,
+    pub pictures: crate::time::Nanos,
+    pub max_bytes: u64,
+}
+
 impl Config {
     /// Keeps only what says how models run, and puts all that is stored in `folder`.
     pub fn isolate(&mut self, folder: &Path) {
@@ -216,6 +223,11 @@ impl Config {
             format!("{:?}", Self { cameras, watches, retention, ..config.building(Builds::First) })
         };
         fixed(self) != fixed(other)
+    }
+
+    /// These settings with all that a reload takes from `new`.
+    pub fn reloaded(&self, new: Self) -> Self {
+        Self { cameras: new.cameras, watches: new.watches, retention: new.retention, ..self.clone() }
     }
 
     /// Where `ground` and `eval` keep embeddings.

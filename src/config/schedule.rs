@@ -1,6 +1,7 @@
 //! When in the week a watch is armed.
 
 use jiff::civil::DateTime;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::name::excerpt;
@@ -9,15 +10,17 @@ const DAYS: [&str; 7] = ["monday", "tuesday", "wednesday", "thursday", "friday",
 const DAY: i32 = 24 * 60;
 const MOST_PERIODS: usize = 32;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(untagged, expecting = "expected a period such as \"mon-fri 22:00-06:00\", or a list of them")]
+#[schemars(inline)]
 enum Written {
     One(String),
     Many(Vec<String>),
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "Written", into = "Written")]
+#[schemars(inline)]
 pub struct Schedule {
     written: Written,
     /// Each one's start in minutes from Monday's, and its length.

@@ -1,6 +1,7 @@
 //! A watch's definition, from the settings or from a client.
 
 use jiff::tz::TimeZone;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::schedule::Schedule;
@@ -11,15 +12,17 @@ use crate::time::{self, Nanos, Time, Wall};
 pub const MOST_WATCHES: usize = 256;
 const DEFAULT_CONFIDENCE: f64 = 0.5;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(untagged, expecting = "expected a span such as \"30s\", or a number of seconds")]
+#[schemars(inline)]
 enum Written {
     Seconds(f64),
     Span(String),
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "Written", into = "Written")]
+#[schemars(inline)]
 struct Cooldown(Written, Nanos);
 
 impl TryFrom<Written> for Cooldown {
@@ -41,20 +44,27 @@ impl From<Cooldown> for Written {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Watch {
+    /// What to look for.
     pub text: String,
+    /// Take `text` as it is, with no time or question words read from it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub verbatim: Option<bool>,
+    /// All, if absent or empty.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cameras: Option<Vec<Name>>,
+    /// The whole picture and every zone, if absent or empty.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub zones: Option<Vec<Name>>,
+    /// From 0.05 to 1. The default is 0.5.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub min_confidence: Option<f64>,
+    /// When it is armed: periods in the device's time zone, such as `mon-fri 22:00-06:00`. Always, if absent.
     #[serde(skip_serializing_if = "Option::is_none")]
     schedule: Option<Schedule>,
+    /// How long it stays quiet on a camera after an occurrence: a span such as `1m`, or seconds.
     #[serde(skip_serializing_if = "Option::is_none")]
     cooldown: Option<Cooldown>,
 }

@@ -1,239 +1,133 @@
-//! The running device: its threads, its settings and its answers.
+//! The running device. It wires the capabilities together, and starts, reloads and stops them.
 
-pub mod calls;
-pub mod device;
+mod dispatcher;
+pub mod offline;
+mod operations;
 pub mod problems;
-pub mod status;
+mod status;
+mod threads;
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, OnceLock};
-use std::thread::{self, JoinHandle};
+use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, Mutex};
+use std::thread;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 
-use crate::api::{Code, Problem};
-use crate::archive::cameras::Survey;
-use crate::archive::layout::Layout;
-use crate::archive::pictures::Clips;
+pub use dispatcher::{Dispatcher, Incoming};
+pub use operations::{OPERATIONS, Reply};
+pub use status::DeviceStatus;
+
 use crate::archive::store::Reserve;
-use crate::archive::upkeep::{Holds, Keeper};
-use crate::bundles::Report;
-use crate::bundles::orders::{OpenChunks, Orders};
+use crate::archive::{Archive, Derived, Layout, Reindexer, Upkeep};
+use crate::bundles::Bundles;
 use crate::config::Config;
-use crate::describe::Jobs;
-use crate::evidence::Links;
-use crate::feedback::{RefreshRequest, Store, sampling};
-use crate::inference::{Slot, Vision};
-use crate::ingest::recorders::Recorders;
-use crate::name::{Name, excerpt};
-use crate::search::answer::Answer;
-use crate::search::engine::{Engine, Method};
-use crate::search::request::Request;
-use crate::sync::{Current, Stop, lock};
-use crate::time::{BootTime, Time, Wall};
-use crate::watchdog::Task;
-use crate::watches::{Watcher, Watches};
-use device::{Change, Device};
+use crate::describe::Descriptions;
+use crate::evidence::Evidence;
+use crate::feedback::{Feedback, Store};
+use crate::ingest::Recorders;
+use crate::search::Search;
+use crate::sync::{Stop, lock};
+use crate::time::SystemClock;
+use crate::watches::{Journal, Watches};
+use threads::Threads;
 
-const HOUSEKEEPING: Duration = Duration::from_secs(5);
-const OBSERVE_EVERY: Duration = Duration::from_millis(250);
-const WATCH_EVERY: Duration = Duration::from_millis(100);
-const REINDEX_EVERY: Duration = Duration::from_secs(1);
-const REINDEX_AFTER_FAILURE: Duration = Duration::from_secs(60);
 const SHUTDOWN: Duration = Duration::from_secs(3);
 
 pub struct Daemon {
-    pub device: Device,
     pub recorders: Recorders,
-    pub holds: Holds,
-    /// What the last round of expiry found.
-    pub keeper: Current<Keeper>,
-    pub clips: Clips,
-    pub jobs: Jobs,
+    pub archive: Arc<Archive>,
+    pub upkeep: Upkeep,
+    pub bundles: Bundles,
+    pub evidence: Arc<Evidence>,
+    pub search: Search,
     pub watches: Watches,
-    /// Set once HTTP is served.
-    pub links: OnceLock<Links>,
+    pub descriptions: Descriptions,
+    pub feedback: Feedback,
+
     pub broker_connected: AtomicBool,
     /// Why the broker is away, or what it refuses.
     pub broker_fault: Mutex<Option<String>>,
-    pub config_error: Mutex<Option<String>>,
-    /// Held while footage is erased.
-    pub erasing: Mutex<()>,
-    orders: Orders,
-    reindexing: AtomicUsize,
-    pub started: BootTime,
+    /// Why the latest reload was refused.
+    config_error: Mutex<Option<String>>,
     pub stop: Stop,
-    threads: Mutex<Vec<JoinHandle<()>>>,
-}
-
-/// Turns a panic into an error, so that one request's fault stays its own.
-pub fn guarded<T>(work: impl FnOnce() -> Result<T, Problem>) -> Result<T, Problem> {
-    catch_unwind(AssertUnwindSafe(work))
-        .unwrap_or_else(|_| Err(Problem::new(Code::Failed, "internal error; see the daemon's log")))
+    pub threads: Threads,
 }
 
 impl Daemon {
-    /// Starts a thread for each camera, and one each to watch, to keep the history, to expire footage, and to bring
-    /// it to a new encoder.
-    pub fn start(config: &Config) -> Result<Arc<Self>> {
-        let open = || -> Result<_> {
-            let device = Device::open(config, true)?;
-            if let Err(error) = device.samples.examine() {
-                tracing::error!("verdicts cannot be stored: {error:#}");
-            }
-            Ok((Watches::open(&device)?, device))
+    fn open(config: &Config) -> Result<Self> {
+        let archive = Arc::new(Archive::open(config, Arc::new(SystemClock))?);
+        let store = Arc::new(Store::new(config));
+        let journal = Arc::new(Journal::new(&config.data_dir));
+        let bundles = Bundles::open(config, Reindexer::new(archive.clone(), store.clone()), true)?;
+        let models = bundles.models.clone();
+        let evidence = Arc::new(Evidence::new(archive.clone(), vec![store.clone(), journal.clone()]));
+        if let Err(error) = store.examine() {
+            tracing::error!("verdicts cannot be stored: {error:#}");
+        }
+        let cached = (evidence.clone(), models.clone());
+        let derived = Derived {
+            samples: store.clone(),
+            answers: store.clone(),
+            events: journal.clone(),
+            clear_caches: Box::new(move || {
+                cached.0.forget_clips();
+                cached.1.captions.forget();
+            }),
         };
-        let (watches, device) =
-            Reserve::new(&config.data_dir, config.retention(None).max_bytes).lend(open)?;
-        let daemon = Arc::new(Self {
-            started: device.clock_log.mapping().current(),
-            holds: Holds::new(&config.data_dir),
-            keeper: Current::new(Arc::default()),
-            watches,
-            device,
-            recorders: Recorders::default(),
-            clips: Clips::default(),
-            jobs: Jobs::default(),
-            links: OnceLock::new(),
+        Ok(Self {
+            recorders: Recorders::new(archive.clone(), models.vision.clone()),
+            upkeep: Upkeep::new(archive.clone(), derived),
+            search: Search {
+                archive: archive.clone(),
+                models: models.clone(),
+                evidence: evidence.clone(),
+                log: store.clone(),
+            },
+            watches: Watches::open(archive.clone(), models.clone(), evidence.clone(), journal)?,
+            descriptions: Descriptions::new(archive.clone(), models.clone(), evidence.clone()),
+            feedback: Feedback { archive: archive.clone(), models, evidence: evidence.clone(), store },
+            archive,
+            bundles,
+            evidence,
             broker_connected: AtomicBool::new(false),
             broker_fault: Mutex::default(),
             config_error: Mutex::default(),
-            erasing: Mutex::default(),
-            orders: Orders::default(),
-            reindexing: AtomicUsize::new(0),
             stop: Stop::default(),
-            threads: Mutex::default(),
-        });
+            threads: Threads::default(),
+        })
+    }
+
+    pub fn start(config: &Config) -> Result<Arc<Self>> {
+        let reserve = Reserve::new(&config.data_dir, config.retention(None).max_bytes);
+        let daemon = Arc::new(reserve.lend(|| Self::open(config))?);
         // Before a camera's file can be indexed again over what is held.
-        daemon.holds.protect(&daemon.device);
-        daemon.observe();
-        daemon.recorders.arrange(&daemon.device)?;
-        daemon.repeat("history", Self::observe)?;
-        daemon.spawn("watches", |daemon| {
-            let mut watcher = Watcher::default();
-            while daemon.stop.sleep(WATCH_EVERY) {
-                let _task = Task::long("running the watches");
-                watcher.turn(&daemon.device, &daemon.watches);
-            }
-            watcher.finish(&daemon.device, &daemon.watches);
-        })?;
-        // Before anything is served that should have expired.
-        daemon.tidy();
-        daemon.spawn("retention", |daemon| {
-            while daemon.stop.sleep(HOUSEKEEPING) {
-                daemon.tidy();
-            }
-        })?;
-        daemon.repeat("reindex", |daemon| {
-            let left = |count| daemon.reindexing.store(count, Ordering::Relaxed);
-            let outcome = daemon.device.holdings().reindex(&daemon.device.models.vision, &daemon.stop, left);
-            outcome
-                .inspect_err(|error| tracing::warn!("{error:#}"))
-                .map_or(REINDEX_AFTER_FAILURE, |()| REINDEX_EVERY)
-        })?;
+        drop(daemon.archive.holds.settle(&daemon.archive));
+        daemon.archive.observe();
+        daemon.recorders.arrange()?;
+        threads::start(&daemon)?;
         Ok(daemon)
     }
 
-    fn observe(&self) -> Duration {
-        self.device.cameras.observe(self.device.clock_log.mapping().current());
-        if let Err(error) = self.device.cameras.history.save() {
-            tracing::debug!("cannot write the history: {error:#}");
-        }
-        OBSERVE_EVERY
-    }
-
-    fn pulse(&self) {
-        let history = &self.device.cameras.history;
-        if let Err(error) = history.save().and(history.pulse(self.device.clock_log.mapping().current())) {
-            tracing::debug!("cannot write the history: {error:#}");
-        }
-    }
-
-    /// A file that could not be used is tried again, as its disk may have room by now.
-    fn recover(&self) {
-        if self.samples().fault().is_some() && self.samples().examine().is_ok() {
-            tracing::info!("feedback.sqlite can be used again");
-        }
-        if self.watches.journal.check_loaded().is_err() && self.watches.load(&self.device).is_ok() {
-            match self.watches.configure(&self.device, &self.device.cameras.layout.get()) {
-                Ok(()) => tracing::info!("the watches run again"),
-                Err(error) => tracing::error!("{error:#}"),
-            }
-        }
-    }
-
-    fn tidy(&self) {
-        let _task = Task::long("expiring footage");
-        let (before, mut keeper) = (self.keeper.get(), (*self.keeper.get()).clone());
-        self.archive().expire(&mut keeper);
-        for (camera, kept) in &keeper.days {
-            if kept.is_cut() && !before.days.get(camera).is_some_and(|before| before.is_cut()) {
-                tracing::warn!(%camera, "footage goes before its time, for want of room or of retention.max_bytes");
-            }
-        }
-        self.keeper.set(Arc::new(keeper));
-        self.pulse();
-        self.recover();
-        self.device.models.watch_trial();
-        crate::memory::release_free_memory();
-    }
-
-    /// `work` says how long to wait before its next turn.
-    fn repeat(self: &Arc<Self>, name: &str, work: fn(&Self) -> Duration) -> Result<()> {
-        self.spawn(name, move |daemon| while daemon.stop.sleep(work(daemon)) {})
-    }
-
-    fn spawn(self: &Arc<Self>, name: &str, work: impl FnOnce(&Self) + Send + 'static) -> Result<()> {
-        let daemon = self.clone();
-        lock(&self.threads).push(thread::Builder::new().name(name.into()).spawn(move || work(&daemon))?);
-        Ok(())
-    }
-
-    /// One of those that must run for as long as the daemon does.
-    pub fn dead_thread(&self) -> Option<String> {
-        let threads = lock(&self.threads);
-        let dead = threads.iter().find(|thread| thread.is_finished() && !self.stop.requested());
-        dead.map(|dead| dead.thread().name().unwrap_or_default().into())
-    }
-
-    pub fn stop_recording(&self) {
-        self.recorders.stop_all();
-    }
-
-    /// Stops recording and flushes the rings. A camera that hangs while closing is not waited for.
-    pub fn shut_down(&self) {
-        self.stop_recording();
-        self.stop.request();
-        self.jobs.cancel(None);
-        self.device.models.stop_serving();
-        let (asked, has_stopped) = (Instant::now(), || {
-            self.recorders.have_stopped() && lock(&self.threads).iter().all(JoinHandle::is_finished)
-        });
-        while asked.elapsed() < SHUTDOWN && !has_stopped() {
-            thread::sleep(Duration::from_millis(20));
-        }
-        self.device.cameras.close(self.device.clock_log.mapping().current());
-        self.pulse();
+    /// The settings that apply now.
+    pub fn config(&self) -> Arc<Config> {
+        self.archive.config()
     }
 
     /// Takes the cameras, watches and retention from settings that have been read again, or nothing if any is bad.
     pub fn reload(&self, config: Result<Config>) {
-        let apply = |config: Config| {
-            let (running, current) = (&self.device.models.config, &self.device.cameras.layout);
-            if running.needs_restart_for(&config) {
+        let apply = |new: Config| {
+            let current = self.archive.cameras.layout.get();
+            if current.config.needs_restart_for(&new) {
                 tracing::warn!(
                     "only cameras, watches and retention are reloaded: the other changes need a restart"
                 );
             }
-            let mut config = config;
-            (config.data_dir, config.pictures_dir) = (running.data_dir.clone(), running.pictures_dir.clone());
-            let layout = Layout::open(&config, Some(&current.get()))?;
-            self.watches.configure(&self.device, &layout)?;
-            current.set(Arc::new(layout));
-            self.observe();
-            self.recorders.arrange(&self.device)
+            let layout = Layout::open(&current.config.reloaded(new), Some(&current))?;
+            self.watches.configure(&layout)?;
+            self.archive.cameras.layout.set(Arc::new(layout));
+            self.archive.observe();
+            self.recorders.arrange()
         };
         let error = config.and_then(apply).err().map(|error| format!("{error:#}"));
         match &error {
@@ -243,108 +137,16 @@ impl Daemon {
         *lock(&self.config_error) = error;
     }
 
-    pub fn vision(&self) -> Arc<Vision> {
-        self.device.models.vision.get()
-    }
-
-    pub fn now(&self) -> Time<Wall> {
-        self.device.clock_log.mapping().now()
-    }
-
-    pub fn report(&self) -> Report {
-        let models = &self.device.models;
-        let (state, reindexing) = (models.state(), self.reindexing.load(Ordering::Relaxed));
-        state.report(
-            &models.trust(),
-            models.engine.get().adapter.is_some(),
-            &lock(&self.orders.refused),
-            reindexing,
-        )
-    }
-
-    pub fn change(&self, change: Change) -> Result<()> {
-        self.device.change(change)?;
-        self.reindexing.store(self.device.holdings().waiting_for(&self.vision().space), Ordering::Relaxed);
-        Ok(())
-    }
-
-    /// Takes note of what a slot's topic holds now.
-    pub fn offer(&self, slot: Slot, payload: &[u8]) {
-        self.orders.offer(slot, payload);
-    }
-
-    /// Runs until the daemon stops.
-    pub fn follow_orders(&self, chunks: OpenChunks) {
-        while self.stop.sleep(Duration::from_millis(100)) {
-            if catch_unwind(AssertUnwindSafe(|| self.orders.follow_next(&self.device, chunks))).is_err() {
-                tracing::error!("an order met an internal error");
-            }
+    /// Stops recording and flushes the rings. A camera that hangs while closing is not waited for.
+    pub fn shut_down(&self) {
+        self.recorders.stop_all();
+        self.stop.request();
+        self.descriptions.jobs.cancel(None);
+        self.bundles.models.stop_serving();
+        let asked = Instant::now();
+        while asked.elapsed() < SHUTDOWN && !(self.recorders.have_stopped() && self.threads.have_stopped()) {
+            thread::sleep(Duration::from_millis(20));
         }
-    }
-
-    pub fn samples(&self) -> &Store {
-        &self.device.samples
-    }
-
-    /// What the workstation should be told now.
-    pub fn refresh_request(&self) -> Result<RefreshRequest> {
-        let (models, engine) = (&self.device.models, self.device.models.engine.get());
-        self.samples()
-            .request(&models.config.refresh, &engine.base, &engine.space, self.now())
-            .context("cannot read the samples")
-    }
-
-    pub fn refuse(&self, id: Name, text: &str, problem: Problem) -> Answer {
-        self.device.models.engine.get().blank(id, &excerpt(text)).failed(problem)
-    }
-
-    /// Spans such as `15m` count back from when the request was `received`.
-    pub fn answer(&self, id: Name, request: &Request, received: Time<Wall>, via: &str) -> Answer {
-        if let Err(problem) = request.check_fresh(received, self.now()) {
-            return self.refuse(id, &request.text, problem);
-        }
-        loop {
-            let engine = self.device.models.engine.get();
-            match guarded(|| self.search(&engine, id.clone(), request, received, via)) {
-                Ok(answer) => return answer,
-                Err(problem)
-                    if problem.code == Code::Failed && self.device.models.leave_if_faulty(&engine) => {}
-                Err(problem) => return self.refuse(id, &request.text, problem),
-            }
-        }
-    }
-
-    fn search(
-        &self,
-        engine: &Engine,
-        id: Name,
-        request: &Request,
-        received: Time<Wall>,
-        via: &str,
-    ) -> Result<Answer, Problem> {
-        request.check()?;
-        let mapping = &self.device.clock_log.mapping();
-        let mut draft = match self.appearance(request, &engine.space, mapping)? {
-            Some(appearance) => engine.begin_like(id, request, received, appearance)?,
-            None => {
-                let places =
-                    self.device.cameras.places(request.cameras.as_deref().unwrap_or_default(), mapping);
-                engine.begin(id, request, (Some(received), &places), Method::Head)?
-            }
-        };
-        let request = &request.narrowed(draft.answer.searched.as_ref().map(|searched| &searched.understood));
-        let survey =
-            Survey { request, range: draft.range, space: &engine.space, mapping, started: self.started };
-        let lost = self.device.cameras.survey(&survey, |footage| draft.search(footage))?;
-        draft.miss(lost);
-        let mut answer = draft.finish();
-        // A verdict teaches a text, and a search by likeness has none.
-        if !request.is_like()
-            && let Err(error) = sampling::remember(self.samples(), &answer, via, mapping)
-        {
-            tracing::warn!("the answer {} will take no feedback: {error:#}", answer.answer_id);
-        }
-        answer.moments.iter_mut().for_each(|moment| self.link(moment, 0));
-        Ok(answer)
+        self.archive.close();
     }
 }

@@ -6,8 +6,7 @@ use bytesize::ByteSize;
 use serde::Serialize;
 
 use super::Daemon;
-use crate::archive::status::State;
-use crate::archive::upkeep::{DaysKept, Keeper};
+use crate::archive::{DaysKept, ExpiryReport, State};
 use crate::ingest::cause_and_step;
 use crate::sync::lock;
 use crate::words::words;
@@ -81,120 +80,96 @@ fn cut_short(camera: &str, kept: &DaysKept) -> Option<Fault> {
     )
 }
 
-impl Daemon {
-    fn camera_faults(&self, faults: &mut Vec<Fault>) {
-        for (name, camera) in &self.device.cameras.layout.get().cameras {
-            let status = camera.status.get();
-            let fault = match (status.state, camera.storage_fault()) {
-                (State::Streaming | State::Error, Some(why)) => {
-                    let message = format!("Footage or pictures of {name} are being lost: {why}.");
-                    let next_step = "Check that the disk is mounted, can be written to and has room.";
-                    Fault::new(Part::Disk, "footage or pictures cannot be written", message, next_step)
-                }
-                (State::Stalled | State::Error, _) => {
-                    let error = status.error.unwrap_or_default();
-                    let (cause, step) = cause_and_step(&camera.settings.source, &error);
-                    let message = format!("{name} is not recording: {}.", cause.trim_end_matches('.'));
-                    Fault::new(Part::Camera, "a camera is down", message, &sentence(step))
-                }
-                _ if status.obscured => {
-                    let message = format!(
-                        "The picture from {name} shows nothing, so it cannot be searched or watched."
-                    );
-                    let next_step =
-                        "Check that its lens is clear, that it has light, and that its signal arrives.";
-                    Fault::new(Part::Camera, "a camera's picture shows nothing", message, next_step)
-                }
-                _ => continue,
-            };
-            faults.push(fault.of(name));
-        }
+fn camera_faults(daemon: &Daemon, faults: &mut Vec<Fault>) {
+    for (name, camera) in &daemon.archive.cameras.layout.get().cameras {
+        let status = camera.status.get();
+        let fault = match (status.state, camera.storage_fault()) {
+            (State::Streaming | State::Error, Some(why)) => {
+                let message = format!("Footage or pictures of {name} are being lost: {why}.");
+                let next_step = "Check that the disk is mounted, can be written to and has room.";
+                Fault::new(Part::Disk, "footage or pictures cannot be written", message, next_step)
+            }
+            (State::Stalled | State::Error, _) => {
+                let error = status.error.unwrap_or_default();
+                let (cause, step) = cause_and_step(&camera.settings.source, &error);
+                let message = format!("{name} is not recording: {}.", cause.trim_end_matches('.'));
+                Fault::new(Part::Camera, "a camera is down", message, &sentence(step))
+            }
+            _ if status.obscured => {
+                let message =
+                    format!("The picture from {name} shows nothing, so it cannot be searched or watched.");
+                let next_step =
+                    "Check that its lens is clear, that it has light, and that its signal arrives.";
+                Fault::new(Part::Camera, "a camera's picture shows nothing", message, next_step)
+            }
+            _ => continue,
+        };
+        faults.push(fault.of(name));
     }
+}
 
-    fn storage_faults(&self, keeper: &Keeper, faults: &mut Vec<Fault>) {
-        for (folder, free) in &keeper.full {
-            let message =
-                format!("The disk of {} is full: it has {} free.", folder.display(), ByteSize(*free));
-            faults.push(Fault::new(Part::Disk, "a disk is full", message, FREE_SPACE));
-        }
-        let holds = self.holds.fault();
-        for (file, fault, loss) in [
-            (
-                "feedback.sqlite",
-                self.samples().fault(),
-                "Verdicts cannot be stored, and an erasure cannot finish",
-            ),
-            ("watches.sqlite", self.watches.journal.fault(), "Watches and their events are out of order"),
-            (
-                "holds.json",
-                holds.clone(),
-                "Nothing expires or can be erased, as it is not known what is held",
-            ),
-        ] {
-            let fault = fault.map(|why| {
-                Fault::new(
-                    Part::Database,
-                    &format!("{file} cannot be used"),
-                    format!("{loss}: {why}."),
-                    RESTORE,
-                )
-            });
-            faults.extend(fault.map(|fault| fault.of(file)));
-        }
-        if let Some(why) = keeper.failure.as_ref().filter(|_| holds.is_none()) {
-            let next_step =
-                "Check that the disk can be written to, and that the daemon's user owns those files.";
-            faults.push(Fault::new(
-                Part::Retention,
-                "footage cannot be expired",
-                format!("Some footage outlasts its time: {why}."),
-                next_step,
-            ));
-        }
-        faults.extend(keeper.days.iter().filter_map(|(name, kept)| cut_short(name.as_str(), kept)));
-        if keeper.holds_are_too_large {
-            let message =
-                "Holds take over half of retention.max_bytes, which leaves less for new footage.".into();
-            let next_step = "Export the footage and release a hold, or raise retention.max_bytes.";
-            faults.push(Fault::new(
-                Part::Retention,
-                "holds take over half of the budget",
-                message,
-                next_step,
-            ));
-        }
-        for (name, why) in &keeper.damaged {
-            let next_step = "Check the disk for errors. A recording can be imported again; the rest stays a gap until it expires.";
-            let fault = Fault::new(
-                Part::Footage,
-                "",
-                format!("Some footage of {name} is damaged: {why}."),
-                next_step,
-            );
-            faults.push(Fault { summary: None, ..fault.of(name) });
-        }
+fn storage_faults(daemon: &Daemon, expiry: &ExpiryReport, faults: &mut Vec<Fault>) {
+    for (folder, free) in &expiry.full {
+        let message = format!("The disk of {} is full: it has {} free.", folder.display(), ByteSize(*free));
+        faults.push(Fault::new(Part::Disk, "a disk is full", message, FREE_SPACE));
     }
+    let holds = daemon.archive.holds.fault();
+    for (file, fault, loss) in [
+        (
+            "feedback.sqlite",
+            daemon.feedback.store.fault(),
+            "Verdicts cannot be stored, and an erasure cannot finish",
+        ),
+        ("watches.sqlite", daemon.watches.journal.fault(), "Watches and their events are out of order"),
+        ("holds.json", holds.clone(), "Nothing expires or can be erased, as it is not known what is held"),
+    ] {
+        let fault = fault.map(|why| {
+            Fault::new(Part::Database, &format!("{file} cannot be used"), format!("{loss}: {why}."), RESTORE)
+        });
+        faults.extend(fault.map(|fault| fault.of(file)));
+    }
+    if let Some(why) = expiry.failure.as_ref().filter(|_| holds.is_none()) {
+        let next_step = "Check that the disk can be written to, and that the daemon's user owns those files.";
+        faults.push(Fault::new(
+            Part::Retention,
+            "footage cannot be expired",
+            format!("Some footage outlasts its time: {why}."),
+            next_step,
+        ));
+    }
+    faults.extend(expiry.days.iter().filter_map(|(name, kept)| cut_short(name.as_str(), kept)));
+    if expiry.holds_are_too_large {
+        let message =
+            "Holds take over half of retention.max_bytes, which leaves less for new footage.".into();
+        let next_step = "Export the footage and release a hold, or raise retention.max_bytes.";
+        faults.push(Fault::new(Part::Retention, "holds take over half of the budget", message, next_step));
+    }
+    for (name, why) in &expiry.damaged {
+        let next_step = "Check the disk for errors. A recording can be imported again; the rest stays a gap until it expires.";
+        let fault =
+            Fault::new(Part::Footage, "", format!("Some footage of {name} is damaged: {why}."), next_step);
+        faults.push(Fault { summary: None, ..fault.of(name) });
+    }
+}
 
-    pub fn faults(&self, keeper: &Keeper) -> Vec<Fault> {
-        let mut faults = Vec::new();
-        let (is_connected, why) =
-            (self.broker_connected.load(Ordering::Relaxed), lock(&self.broker_fault).clone());
-        if !is_connected || why.is_some() {
-            let summary = if is_connected { "the broker refuses something" } else { "the broker is away" };
-            let why = why.unwrap_or("it has not answered yet".into());
-            let message =
-                format!("Questions and alerts over MQTT may not get through: {}.", why.trim_end_matches('.'));
-            let next_step =
-                "Check that the broker runs and lets this device in: `momentd doctor` tests that.";
-            faults.push(Fault::new(Part::Broker, summary, message, next_step));
-        }
-        self.camera_faults(&mut faults);
-        self.storage_faults(keeper, &mut faults);
-        if let Some(why) = &*lock(&self.config_error) {
-            let message = format!("The new settings were refused, and the old ones still apply: {why}");
-            let fault = Fault::new(Part::Settings, "", message, "Correct the settings, and reload momentd.");
-            faults.push(Fault { summary: None, ..fault });
-        }
-        faults
+pub fn faults(daemon: &Daemon, expiry: &ExpiryReport) -> Vec<Fault> {
+    let mut faults = Vec::new();
+    let (is_connected, why) =
+        (daemon.broker_connected.load(Ordering::Relaxed), lock(&daemon.broker_fault).clone());
+    if !is_connected || why.is_some() {
+        let summary = if is_connected { "the broker refuses something" } else { "the broker is away" };
+        let why = why.unwrap_or("it has not answered yet".into());
+        let message =
+            format!("Questions and alerts over MQTT may not get through: {}.", why.trim_end_matches('.'));
+        let next_step = "Check that the broker runs and lets this device in: `momentd doctor` tests that.";
+        faults.push(Fault::new(Part::Broker, summary, message, next_step));
     }
+    camera_faults(daemon, &mut faults);
+    storage_faults(daemon, expiry, &mut faults);
+    if let Some(why) = &*lock(&daemon.config_error) {
+        let message = format!("The new settings were refused, and the old ones still apply: {why}");
+        let fault = Fault::new(Part::Settings, "", message, "Correct the settings, and reload momentd.");
+        faults.push(Fault { summary: None, ..fault });
+    }
+    faults
 }

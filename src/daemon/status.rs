@@ -5,10 +5,9 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use super::Daemon;
-use super::problems::Fault;
-use crate::api::in_milliseconds;
-use crate::archive::status::CameraStatus;
-use crate::archive::upkeep::DaysKept;
+use super::problems::{Fault, faults};
+use crate::api::Stamp;
+use crate::archive::{CameraStatus, DaysKept};
 use crate::config::Provider;
 use crate::inference::Placement;
 use crate::name::Name;
@@ -20,8 +19,7 @@ const PROTOCOL: u32 = 1;
 pub struct DeviceStatus {
     protocol: u32,
     pub version: &'static str,
-    #[serde(serialize_with = "in_milliseconds")]
-    updated_at: jiff::Timestamp,
+    updated_at: Stamp,
     clock_synced: bool,
     pub device: Name,
     time_zone: Option<String>,
@@ -36,30 +34,26 @@ pub struct DeviceStatus {
     pub problems: Vec<Fault>,
 }
 
-impl Daemon {
-    pub fn status(&self) -> DeviceStatus {
-        let (mapping, engine, vision) =
-            (self.device.clock_log.mapping(), self.device.models.engine.get(), self.vision());
-        let keeper = self.keeper.get();
-        DeviceStatus {
-            stored: keeper.days.clone(),
-            problems: self.faults(&keeper),
+impl DeviceStatus {
+    pub fn of(daemon: &Daemon) -> Self {
+        let (engine, vision) = (daemon.bundles.models.engine.get(), daemon.bundles.models.vision.get());
+        let (mapping, layout) = (daemon.archive.mapping(), daemon.archive.cameras.layout.get());
+        let expiry = daemon.upkeep.report.get();
+        Self {
+            stored: expiry.days.clone(),
+            problems: faults(daemon, &expiry),
             protocol: PROTOCOL,
             version: env!("CARGO_PKG_VERSION"),
-            updated_at: mapping.now().timestamp(),
+            updated_at: mapping.now().into(),
             clock_synced: mapping.synced(),
-            device: engine.device.clone(),
-            time_zone: engine.time_zone.iana_name().map(Into::into),
-            config_error: lock(&self.config_error).clone(),
+            device: layout.config.device.clone(),
+            time_zone: layout.config.time_zone.iana_name().map(Into::into),
+            config_error: lock(&daemon.config_error).clone(),
             model: engine.base.name.clone(),
             adapter: engine.adapter.as_ref().map(|adapter| adapter.name.clone()),
             provider: vision.placement().chosen.provider,
             inference: [("vision", vision.placement()), ("text", engine.text.placement())].into(),
-            cameras: self
-                .device
-                .cameras
-                .layout
-                .get()
+            cameras: layout
                 .cameras
                 .iter()
                 .map(|(name, camera)| (name.clone(), camera.status.get()))

@@ -5,19 +5,15 @@ use std::time::Instant;
 
 use anyhow::Result;
 
-use super::jobs::{Job, Phase};
+use super::jobs::Found;
 use super::sources::Source;
 use super::{Describe, Described, Description, Order};
-use crate::api::{Code, Problem};
-use crate::archive::coverage::Stretch;
-use crate::archive::footage::Footage;
+use crate::api::{Code, Job, Phase, Problem};
+use crate::archive::{Footage, Stretch};
 use crate::grounding::{Candidate, Frame, Happening, Wanted, extent};
-use crate::inference::Describer;
 use crate::inference::caption::Captions;
-use crate::search::answer::{AnswerStatus, Moment};
-use crate::search::draft::{moment, repeats};
-use crate::search::engine::{Engine, Method};
-use crate::search::request::Request;
+use crate::inference::{Describer, Engine};
+use crate::search::{AnswerStatus, Moment, Request, moment, repeats};
 use crate::sync::lock;
 use crate::time::{Nanos, SECOND, Span, TICK, Time, Wall};
 use crate::watchdog::Task;
@@ -32,12 +28,13 @@ pub struct Chain<'a> {
     pub describer: &'a Arc<Describer>,
     pub captions: &'a Captions,
     pub job: &'a Job,
+    pub found: Found,
 }
 
 /// An event, with the time of its key frame.
 type Keyed = (Moment, Time<Wall>);
 
-fn holds(span: Span<Wall>, time: Time<Wall>) -> bool {
+fn contains(span: Span<Wall>, time: Time<Wall>) -> bool {
     (span.start..span.end).contains(&time)
 }
 
@@ -57,7 +54,7 @@ fn cut_to(
     let found =
         footage.runs.get(own).and_then(|_| moment(footage, Candidate { run: own, span, confidence }))?;
     let middle = |span: Span<Wall>| span.start + span.length() / 2;
-    let key = Some(middle(run[key].span)).filter(|key| holds(part, *key)).unwrap_or(middle(part));
+    let key = Some(middle(run[key].span)).filter(|key| contains(part, *key)).unwrap_or(middle(part));
     Some((found.rounded(), key))
 }
 
@@ -129,7 +126,7 @@ impl Chain<'_> {
         caption: &str,
         all: &[Keyed],
     ) -> Result<Option<Moment>> {
-        let query = match self.engine.query(caption, Method::Head) {
+        let query = match self.engine.query(caption) {
             Err(problem) if problem.code == Code::QueryTooLong => return Ok(None),
             query => query?,
         };
@@ -140,12 +137,12 @@ impl Chain<'_> {
         let is_its_own = |candidate: &Candidate| {
             all.iter()
                 .filter(|(other, _)| in_view(&other.stretch))
-                .all(|(_, at)| holds(candidate.span, *at) == (at == key))
+                .all(|(_, at)| contains(candidate.span, *at) == (at == key))
         };
         let view = (&event.stretch.camera, event.stretch.zone.as_ref());
         source.around(view, near.within(source.range()).unwrap_or(near), &mut |footage| {
             let _task = Task::long("grounding a caption");
-            let Some(run) = footage.runs.iter().position(|run| holds(extent(run), *key)) else {
+            let Some(run) = footage.runs.iter().position(|run| contains(extent(run), *key)) else {
                 return Ok(());
             };
             let frames = Vec::from_iter(
@@ -186,7 +183,7 @@ impl Chain<'_> {
                 None
             };
             let moment = source.linked(grounded.unwrap_or_else(|| event.clone()));
-            lock(&self.job.events)[index] = Described { moment, caption: Some(caption) };
+            lock(&self.found)[index] = Described { moment, caption: Some(caption) };
         }
         outcome
     }
@@ -202,7 +199,7 @@ impl Chain<'_> {
         self.job.check()?;
         let found = self.find(source, &request, &mut description)?;
         let bare = |(event, _): &Keyed| Described { moment: source.linked(event.clone()), caption: None };
-        *lock(&self.job.events) = found.iter().map(bare).collect();
+        *lock(&self.found) = found.iter().map(bare).collect();
         if describe.wants_captions() && !found.is_empty() {
             let author = self.captions.author(self.describer);
             let author = author.map_err(|error| Problem::new(Code::NoCaptioner, format!("{error:#}")));
@@ -210,7 +207,7 @@ impl Chain<'_> {
             let order = describe.order.unwrap_or(Order::TimesFirst);
             description.caption_error = author.and_then(|_| self.caption(source, &found, order)).err();
         }
-        description.events = lock(&self.job.events).clone();
+        description.events = lock(&self.found).clone();
         description.events.sort_by_key(|event| event.moment.stretch.start);
         description.status = AnswerStatus::of(!found.is_empty(), &description.coverage);
         description.complete = description.gaps.is_empty() && !description.coverage.is_empty();

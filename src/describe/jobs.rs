@@ -1,92 +1,110 @@
-//! How far each description has come, and the means to cancel it.
+//! The descriptions that wait or run, and the operations that list and cancel them.
 
 use std::sync::{Arc, Mutex, Weak};
-use std::time::{Duration, Instant};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
 
-use super::Described;
-use crate::api::{Code, Problem};
+use super::{Described, Descriptions};
+use crate::api::{Call, Job, Lane, Operation, Problem, Step};
 use crate::name::Name;
-use crate::sync::{Stop, lock};
-use crate::words::words;
+use crate::sync::lock;
 
-const REPORT_EVERY: Duration = Duration::from_secs(1);
+/// A job's events so far.
+pub type Found = Arc<Mutex<Vec<Described>>>;
 
-words! {
-    Phase { Waiting = "waiting", Finding = "finding", Captioning = "captioning" }
-}
-
-/// It counts seconds of one view's footage while finding, and events while captioning.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub struct Step {
-    pub phase: Phase,
-    pub done: usize,
-    pub total: usize,
-}
-
-pub struct Job {
-    pub id: Name,
-    pub stop: Stop,
-    /// With when a step was last reported.
-    step: Mutex<(Step, Instant)>,
-    pub events: Mutex<Vec<Described>>,
-    report: Box<dyn Fn(Step) + Send + Sync>,
-}
-
-impl Job {
-    /// `report` is told of each phase and each caption, and otherwise at most once a second.
-    pub fn new(id: Name, report: impl Fn(Step) + Send + Sync + 'static) -> Arc<Self> {
-        let step = Mutex::new((Step { phase: Phase::Waiting, done: 0, total: 0 }, Instant::now()));
-        Arc::new(Self { id, stop: Stop::default(), step, events: Mutex::default(), report: Box::new(report) })
-    }
-
-    pub fn check(&self) -> Result<(), Problem> {
-        if self.stop.requested() { Err(Problem::new(Code::Cancelled, "it was cancelled")) } else { Ok(()) }
-    }
-
-    pub fn advance(&self, phase: Phase, done: usize, total: usize) {
-        let (step, mut known) = (Step { phase, done, total }, lock(&self.step));
-        let is_due =
-            phase == Phase::Captioning || phase != known.0.phase || known.1.elapsed() >= REPORT_EVERY;
-        *known = (step, if is_due { Instant::now() } else { known.1 });
-        drop(known);
-        if is_due {
-            (self.report)(step);
-        }
-    }
-}
-
-/// Those that wait or run, the oldest first. One leaves the list when its request is dropped.
+/// The oldest first. One leaves the list when its call is dropped.
 #[derive(Default)]
-pub struct Jobs(Mutex<Vec<Weak<Job>>>);
+pub struct Jobs(Mutex<Vec<(Weak<Job>, Found)>>);
 
 impl Jobs {
-    fn all(&self) -> Vec<Arc<Job>> {
-        lock(&self.0).iter().filter_map(Weak::upgrade).collect()
+    fn all(&self) -> Vec<(Arc<Job>, Found)> {
+        lock(&self.0).iter().filter_map(|(job, found)| Some((job.upgrade()?, found.clone()))).collect()
     }
 
-    pub fn add(&self, job: &Arc<Job>) {
+    /// Lists a job, unless it is listed already.
+    pub fn enter(&self, job: &Arc<Job>) -> Found {
         let mut jobs = lock(&self.0);
-        jobs.retain(|job| job.strong_count() > 0);
-        jobs.push(Arc::downgrade(job));
-    }
-
-    pub fn list(&self) -> Vec<Value> {
-        let describe = |job: Arc<Job>| {
-            let mut value = json!(lock(&job.step).0);
-            (value["id"], value["events"]) = (json!(job.id), json!(*lock(&job.events)));
-            value
-        };
-        self.all().into_iter().map(describe).collect()
+        jobs.retain(|(job, _)| job.strong_count() > 0);
+        match jobs.iter().find(|(other, _)| other.as_ptr() == Arc::as_ptr(job)) {
+            Some((_, found)) => found.clone(),
+            None => {
+                let found = Found::default();
+                jobs.push((Arc::downgrade(job), found.clone()));
+                found
+            }
+        }
     }
 
     /// Cancels those with this id, or all. Says whether there were any.
     pub fn cancel(&self, id: Option<&Name>) -> bool {
         let mut jobs = self.all();
-        jobs.retain(|job| id.is_none_or(|id| job.id == *id));
-        jobs.iter().for_each(|job| job.stop.request());
+        jobs.retain(|(job, _)| id.is_none_or(|id| job.id == *id));
+        jobs.iter().for_each(|(job, _)| job.stop.request());
         !jobs.is_empty()
+    }
+}
+
+/// List the descriptions that wait or run.
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ListJobs {}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct JobList {
+    /// The oldest first.
+    jobs: Vec<ListedJob>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "Job")]
+struct ListedJob {
+    /// That of its `describe` request.
+    id: Name,
+    #[serde(flatten)]
+    step: Step,
+    /// Those so far. There are none until `captioning`.
+    events: Vec<Described>,
+}
+
+impl Operation for ListJobs {
+    type Owner = Descriptions;
+    type Reply = JobList;
+    const TOPIC: &str = "jobs";
+    const LANE: Lane = Lane::Quick;
+    const LISTS: bool = true;
+
+    fn serve(&self, descriptions: &Descriptions, _: &Call) -> Result<JobList, Problem> {
+        let listed = |(job, found): (Arc<Job>, Found)| ListedJob {
+            id: job.id.clone(),
+            step: job.step(),
+            events: lock(&found).clone(),
+        };
+        Ok(JobList { jobs: descriptions.jobs.all().into_iter().map(listed).collect() })
+    }
+}
+
+/// Stop a description, which then replies with what it has.
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Cancel {
+    /// The `id` of a `describe` request.
+    pub job: Name,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Cancelled {
+    /// False if no such job waits or runs.
+    cancelled: bool,
+}
+
+impl Operation for Cancel {
+    type Owner = Descriptions;
+    type Reply = Cancelled;
+    const TOPIC: &str = "cancel";
+    const LANE: Lane = Lane::Quick;
+
+    fn serve(&self, descriptions: &Descriptions, _: &Call) -> Result<Cancelled, Problem> {
+        Ok(Cancelled { cancelled: descriptions.jobs.cancel(Some(&self.job)) })
     }
 }

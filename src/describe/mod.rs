@@ -4,36 +4,66 @@ mod chain;
 mod jobs;
 mod sources;
 
+use std::sync::Arc;
+
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::api::Problem;
-use crate::archive::coverage::{Gap, Stretch};
+use crate::api::{Call, Lane, Operation, Problem, When};
+use crate::archive::{Archive, Gap, Stretch};
+use crate::bundles::Models;
+use crate::evidence::Evidence;
 use crate::name::Name;
-use crate::search::answer::{AnswerStatus, Moment};
-use crate::search::request::Request;
+use crate::search::{AnswerStatus, MOST_MOMENTS, Moment, Request};
 use crate::words::words;
 pub use chain::Chain;
-pub use jobs::Jobs;
-pub use jobs::{Job, Phase, Step};
+use jobs::Jobs;
+pub use jobs::{Cancel, ListJobs};
+use sources::Rings;
 
 const DEFAULT_EVENTS: usize = 100;
 
 words! {
-    /// Which step of the chain follows the count.
+    /// With `captions-first`, each caption is grounded to refine its times.
     Order { TimesFirst = "times-first", CaptionsFirst = "captions-first" }
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Descriptions {
+    archive: Arc<Archive>,
+    models: Arc<Models>,
+    evidence: Arc<Evidence>,
+    pub jobs: Jobs,
+}
+
+impl Descriptions {
+    pub fn new(archive: Arc<Archive>, models: Arc<Models>, evidence: Arc<Evidence>) -> Self {
+        Self { archive, models, evidence, jobs: Jobs::default() }
+    }
+}
+
+/// List a range's events, with captions. It replies when the job ends. Give an `id` to follow it with `jobs`.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Describe {
+    /// All, if absent or empty.
     pub cameras: Option<Vec<String>>,
+    /// The whole picture and every zone, if absent or empty.
     pub zones: Option<Vec<String>>,
+    #[schemars(with = "Option<When>")]
     pub since: Option<String>,
+    #[schemars(with = "Option<When>")]
     pub until: Option<String>,
+    /// The latest so many events are kept. The default is 100.
+    #[schemars(range(min = 1, max = MOST_MOMENTS))]
     pub limit: Option<usize>,
+    /// The default is 0.
+    #[schemars(range(min = 0, max = 1))]
     pub min_confidence: Option<f64>,
+    /// An RFC 3339 time after which the request is not run, or the span for which it may wait.
     pub expires_at: Option<String>,
+    /// The default is `times-first`.
     pub order: Option<Order>,
+    /// With false, only the intervals are given.
     pub captions: Option<bool>,
 }
 
@@ -52,25 +82,62 @@ impl Describe {
     }
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+impl Operation for Describe {
+    type Owner = Descriptions;
+    type Reply = Description;
+    const TOPIC: &str = "describe";
+    const LANE: Lane = Lane::Intervals;
+    const HAS_OWN_ENVELOPE: bool = true;
+
+    fn admit(&self, owner: &Descriptions, call: &Call) -> Lane {
+        owner.jobs.enter(&call.job);
+        if self.wants_captions() { Lane::Captions } else { Lane::Intervals }
+    }
+
+    fn serve(&self, owner: &Descriptions, call: &Call) -> Result<Description, Problem> {
+        let request = self.request()?;
+        request.check_fresh(call.received, owner.archive.now())?;
+        let (engine, mapping) = (owner.models.engine.get(), owner.archive.mapping());
+        let survey = request.survey(request.range(call.received)?, &engine.space, &mapping);
+        let chain = Chain {
+            engine: &engine,
+            describer: &owner.models.describer.get(),
+            captions: &owner.models.captions,
+            job: &call.job,
+            found: owner.jobs.enter(&call.job),
+        };
+        chain.run(&Rings { owner, survey }, self)
+    }
+
+    fn refuse(_: Option<&Self>, owner: &Descriptions, call: &Call, why: &Problem) -> Option<Description> {
+        let device = Some(owner.archive.config().device.clone());
+        Some(Description { id: call.id.clone(), device, ..Description::failed(why.clone()) })
+    }
+}
+
+/// An event that was found with no query.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Described {
     #[serde(flatten)]
     pub moment: Moment,
+    /// A model wrote it. It may be wrong, and is to be shown as plain text.
     pub caption: Option<String>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Description {
     pub id: Name,
     pub device: Option<Name>,
+    /// It is `no_match` if there is footage and it has no events.
     pub status: AnswerStatus,
     /// The captioner bundle, whose head found the events.
     pub model: Option<Name>,
     /// The model that wrote the captions.
     pub captioner: Option<String>,
     pub took_ms: u64,
+    /// There is coverage, and there are no gaps.
     pub complete: bool,
+    /// Earlier events are left out.
     pub truncated: bool,
     /// In time order.
     pub events: Vec<Described>,

@@ -5,18 +5,13 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use super::{Chain, Describe, Description, Job};
+use super::{Chain, Describe, Description, Descriptions};
 use crate::api::Problem;
-use crate::archive::cameras::Survey;
-use crate::archive::coverage::{Gap, Stretch};
-use crate::archive::footage::Footage;
-use crate::archive::pictures::nearest;
+use crate::archive::{Footage, Gap, Stretch, Survey, nearest};
 use crate::config::Crop;
-use crate::daemon::Daemon;
-use crate::ingest::Stills;
+use crate::ingest::{Stills, Video};
 use crate::name::Name;
-use crate::search::answer::Moment;
-use crate::search::video::Video;
+use crate::search::Moment;
 use crate::time::{Span, Time, Wall};
 
 type Visit<'a> = &'a mut dyn FnMut(&Footage) -> Result<()>;
@@ -32,14 +27,14 @@ pub trait Source {
     fn linked(&self, event: Moment) -> Moment;
 }
 
-struct Rings<'a> {
-    daemon: &'a Daemon,
-    survey: Survey<'a>,
+pub struct Rings<'a> {
+    pub owner: &'a Descriptions,
+    pub survey: Survey<'a>,
 }
 
 impl Source for Rings<'_> {
     fn survey(&self, visit: Visit) -> Result<Vec<Gap>, Problem> {
-        self.daemon.device.cameras.survey(&self.survey, |footage| visit(footage))
+        self.owner.archive.survey(&self.survey, |footage| visit(footage))
     }
 
     fn range(&self) -> Span<Wall> {
@@ -48,39 +43,17 @@ impl Source for Rings<'_> {
 
     fn around(&self, view: (&Name, Option<&Name>), near: Span<Wall>, visit: Visit) -> Result<()> {
         let Survey { space, mapping, .. } = self.survey;
-        self.daemon.device.cameras.with_footage(view, near, space, mapping, |footage, _| visit(footage))
+        self.owner.archive.cameras.with_footage(view, near, space, mapping, |footage, _| visit(footage))
     }
 
     fn pictures(&self, event: &Stretch, times: &[Time<Wall>]) -> Result<Vec<Vec<u8>>> {
-        let mut pictures = self.daemon.device.cameras.pictures(&event.place(), self.survey.mapping)?;
+        let mut pictures = self.owner.archive.cameras.pictures(&event.place(), self.survey.mapping)?;
         Ok(times.iter().filter_map(|time| nearest(&mut pictures, *time)).collect())
     }
 
     fn linked(&self, mut event: Moment) -> Moment {
-        self.daemon.link(&mut event, 0);
+        event.link(&self.owner.evidence, 0);
         event
-    }
-}
-
-impl Daemon {
-    pub fn describe(
-        &self,
-        describe: &Describe,
-        received: Time<Wall>,
-        job: &Job,
-    ) -> Result<Description, Problem> {
-        let (request, models) = (&describe.request()?, &self.device.models);
-        request.check_fresh(received, self.now())?;
-        let (engine, mapping) = (&models.engine.get(), &self.device.clock_log.mapping());
-        let survey = Survey {
-            request,
-            range: request.range(received)?,
-            space: &engine.space,
-            mapping,
-            started: self.started,
-        };
-        let chain = Chain { engine, describer: &models.describer.get(), captions: &models.captions, job };
-        chain.run(&Rings { daemon: self, survey }, describe)
     }
 }
 

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
 use super::clip;
-use crate::archive::coverage::Place;
+use crate::archive::Place;
 use crate::files;
 use crate::name::Name;
 use crate::time::{self, Nanos, SECOND, Span, Wall};

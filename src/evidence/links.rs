@@ -10,7 +10,7 @@ use anyhow::{Result, anyhow};
 use aws_lc_rs::hmac;
 
 use super::Mark;
-use crate::archive::coverage::Place;
+use crate::archive::Place;
 use crate::time::{Nanos, SECOND, Span, Time, Wall};
 use crate::words::words;
 

@@ -13,7 +13,7 @@ use crate::archive::store::Space;
 use crate::config::Refresh;
 use crate::inference::Identity;
 use crate::name::Name;
-use crate::state::database::{json, texts};
+use crate::state::{json, texts};
 use crate::time::{Time, Wall};
 use crate::words::words;
 

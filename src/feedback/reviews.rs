@@ -9,7 +9,7 @@ use super::sample::Sample;
 use super::samples::{Claim, Dated, name};
 use super::store::Store;
 use crate::name::Name;
-use crate::state::database::texts;
+use crate::state::texts;
 use crate::time::{Span, Wall};
 
 /// So many are remembered, so that none is raised twice.
@@ -20,6 +20,12 @@ pub struct Label {
     pub text: String,
     pub start: Timestamp,
     pub end: Timestamp,
+}
+
+impl Label {
+    pub fn new(text: &str, span: Span<Wall>) -> Self {
+        Self { text: text.into(), start: span.start.timestamp(), end: span.end.timestamp() }
+    }
 }
 
 /// What the teachers say.

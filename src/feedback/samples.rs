@@ -1,17 +1,16 @@
 //! Adds, lists, deletes and re-encodes samples.
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use jiff::Timestamp;
 use rusqlite::Connection;
 use serde::{Deserialize, Serialize};
 
 use super::reviews::Cut;
-use super::sample::{LabelledBy, Rows, Sample, Verdict};
+use super::sample::{LabelledBy, Sample, Verdict};
 use super::store::Store;
 use crate::archive::store::Space;
-use crate::grounding::quantise;
 use crate::name::Name;
-use crate::state::database::{json, texts};
+use crate::state::{json, texts};
 use crate::time::{Span, Time, Wall};
 
 pub const MOST_SAMPLES: i64 = 2000;
@@ -180,37 +179,6 @@ impl Store {
         self.file.read(|tables| {
             let mut query = tables.prepare("SELECT jpeg FROM pictures WHERE sample = ? ORDER BY row")?;
             Ok(query.query_map([id.as_str()], |row| row.get(0))?.collect::<Result<_, _>>()?)
-        })
-    }
-
-    /// The samples that are not in `space`, and can be brought there.
-    pub fn to_recode(&self, space: &Space) -> Result<Vec<Name>> {
-        let query = "SELECT id FROM samples WHERE pictures AND space != ? ORDER BY rowid";
-        self.file.read(|tables| {
-            texts(tables, query, [serde_json::to_string(space)?])?.into_iter().map(name).collect()
-        })
-    }
-
-    pub fn without_pictures(&self, space: &Space) -> Result<usize> {
-        Ok(self.list()?.iter().filter(|entry| entry.space == *space && !entry.pictures).count())
-    }
-
-    /// The sample gets a new id, as what an id names never changes.
-    pub fn recode(&self, id: &Name, space: &Space, encode: impl Fn(&[u8]) -> Result<Vec<f32>>) -> Result<()> {
-        let (pictures, Some(old)) = (self.pictures(id)?, self.sample(id)?) else { return Ok(()) };
-        pictures
-            .get(old.frames.iter().copied().max().unwrap_or(0))
-            .context("it lacks some of its pictures")?;
-        let rows: Vec<_> = pictures.iter().map(|jpeg| Ok(quantise(&encode(jpeg)?))).collect::<Result<_>>()?;
-        let rows = Rows::new(rows.iter().map(|(codes, scale)| (&codes[..], *scale)));
-        let new = Sample { id: Name::unique(), space: space.clone(), rows, ..old };
-        self.file.write(true, |tables| {
-            tables.execute(
-                "UPDATE samples SET id = ?1, space = ?2, delivered = FALSE, payload = ?3,
-                 bytes = bytes - length(payload) + length(?3) WHERE id = ?4",
-                (new.id.as_str(), serde_json::to_string(space)?, serde_json::to_string(&new)?, id.as_str()),
-            )?;
-            Ok(())
         })
     }
 }

@@ -1,66 +1,16 @@
 //! Cuts a sample out of the footage that a verdict is about.
 
-mod verdicts;
-
-use std::collections::BTreeMap;
-
-pub use verdicts::{list, replaced, store, withdraw};
-
-use super::verdict::{Finding, Given};
-use super::{Claim, Cut, Full, Rows, Sample, Store, Verdict};
+use super::finding::Finding;
+use super::{Claim, Cut, Feedback, Full, Rows, Sample, Verdict};
 use crate::api::{Code, Problem};
-use crate::daemon::Daemon;
-use crate::daemon::device::Device;
 use crate::grounding::{Frame, extent};
-use crate::name::{Name, excerpt};
-use crate::search::answer::{Answer, Moment};
-use crate::time::{Mapping, Nanos, SECOND, Span, TICK, Wall, seconds};
+use crate::name::Name;
+use crate::time::{Nanos, SECOND, Span, TICK, Wall, seconds};
 
 const LEAST_MARGIN: Nanos = 15 * SECOND;
 const MOST_MARGIN: Nanos = 120 * SECOND;
 /// How far an event may reach past the footage, as people round their times.
 const OVERHANG: Nanos = SECOND;
-
-pub fn remember(store: &Store, answer: &Answer, via: &str, mapping: &Mapping) -> anyhow::Result<()> {
-    let last = BTreeMap::from_iter(
-        answer.coverage.iter().map(|stretch| ((&stretch.camera, &stretch.zone), stretch)),
-    );
-    let given = Given {
-        text: answer.searched.as_ref().map_or(&answer.text, |searched| &searched.text).clone(),
-        moments: answer.moments.iter().map(|moment| moment.stretch.clone()).collect(),
-        marks: answer.moments.iter().map(Moment::mark).collect(),
-        searched: last.into_values().cloned().collect(),
-        at: mapping.current(),
-        wall_ns: mapping.now(),
-    };
-    let question = serde_json::json!({
-        "answer_id": answer.answer_id,
-        "asked_at": format!("{:.3}", mapping.now().timestamp()),
-        "text": answer.text,
-        "via": via,
-        "status": answer.status,
-        "moments": answer.moments.len(),
-    });
-    store.remember(&answer.answer_id, mapping.now(), &question, &given)
-}
-
-/// An event counts as an answer with one moment.
-pub fn recall(
-    daemon: &Daemon,
-    answer_id: &Option<String>,
-    event_id: &Option<String>,
-) -> Result<Given, Problem> {
-    let ((Some(id), None) | (None, Some(id))) = (answer_id, event_id) else {
-        return Err(Problem::invalid("give either answer_id or event_id"));
-    };
-    let given = daemon.samples().recall(id.trim())?.or_else(|| daemon.watches.journal.recall(id.trim()));
-    given.ok_or_else(|| {
-        Problem::new(
-            Code::UnknownAnswer,
-            format!("this device has given no answer or event {:?}, or has forgotten it", excerpt(id)),
-        )
-    })
-}
 
 /// The distinct frames at even steps through `run`, and for each step which one it is.
 fn thinned<'a>(run: &[Frame<'a>]) -> (Vec<Frame<'a>>, Vec<usize>) {
@@ -98,15 +48,19 @@ pub fn labels(verdict: Verdict, finding: &Finding, extent: Span<Wall>) -> [Vec<[
         .map(|spans| spans.into_iter().filter_map(|span| span.within(extent)).map(offsets).collect())
 }
 
-/// The caller must hold `erasing` until it has stored the sample.
-pub fn cut(device: &Device, claim: Claim, finding: &Finding) -> Result<Cut, Problem> {
+/// The caller must block erasing until it has stored the sample.
+pub fn cut(feedback: &Feedback, claim: Claim, finding: &Finding) -> Result<Cut, Problem> {
     let (Finding { camera, zone, span, moment, .. }, verdict) = (finding, claim.verdict);
     let is_range = verdict == Verdict::Absent && moment.is_none_or(|moment| moment != *span);
     let margin = if is_range { 0 } else { span.length().clamp(LEAST_MARGIN, MOST_MARGIN) };
     let range = Span { start: span.start - margin, end: span.end + margin };
-    let (space, mapping) = (device.models.engine.get().space.clone(), device.clock_log.mapping());
-    let cut =
-        device.cameras.with_footage((camera, zone.as_ref()), range, &space, &mapping, |footage, picture| {
+    let (space, mapping) = (feedback.models.engine.get().space.clone(), feedback.archive.mapping());
+    let cut = feedback.archive.cameras.with_footage(
+        (camera, zone.as_ref()),
+        range,
+        &space,
+        &mapping,
+        |footage, picture| {
             let shared = |run: &&Vec<Frame>| extent(run).within(*span).map_or(0, Span::length);
             let needed = if is_range { TICK / 10 } else { (span.length() - OVERHANG).max(span.length() / 2) };
             let run = footage.runs.iter().max_by_key(shared).filter(|run| shared(run) >= needed)?;
@@ -129,7 +83,8 @@ pub fn cut(device: &Device, claim: Claim, finding: &Finding) -> Result<Cut, Prob
                 unsure,
             };
             Some((sample, rows.iter().map(|row| picture(row.codes)).collect::<Option<Vec<_>>>()))
-        });
+        },
+    );
     let (sample, pictures) = cut.ok_or_else(|| {
         let message = format!("{camera} has no unbroken footage from {} to {}", claim.start, claim.end);
         Problem::new(Code::NoFootage, message)

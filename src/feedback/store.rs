@@ -1,9 +1,7 @@
 //! The file that holds answers, samples and the review queue.
 
-mod traces;
-
 use crate::config::Config;
-use crate::state::database::Database;
+use crate::state::Database;
 
 /// A sample's payload is its last column, so that a list need not read past it.
 const TABLES: &str = "

@@ -1,13 +1,17 @@
 use std::fs;
 
+use super::answers::{MOST_ANSWERS, Question};
 use super::refresh::Reason;
 use super::*;
 use crate::archive::store::Space;
+use crate::archive::{Answers, Samples};
 use crate::config::{Config, Refresh};
 use crate::digest::Digest;
+use crate::evidence::{Given, Recall};
 use crate::inference::Identity;
 use crate::name::Name;
-use crate::time::{SECOND, Time};
+use crate::search::AnswerStatus;
+use crate::time::{Mapping, SECOND, Time};
 
 const JPEG: &[u8] = b"a picture of the till";
 
@@ -100,12 +104,28 @@ fn a_deleted_sample_leaves_no_trace_in_the_files() {
 fn only_the_latest_answers_are_remembered() {
     let (_folder, config) = device();
     let store = Store::new(&config);
-    (0..=MOST_ANSWERS).for_each(|n| {
-        store.remember(&Name::resembling(&n.to_string()), Time::at(n.into()), &n.into(), &n).unwrap()
-    });
-    assert_eq!(["0", "1"].map(|id| Store::new(&config).recall(id).unwrap()), [None, Some(1)]);
+    for n in 0..=MOST_ANSWERS {
+        let (text, asked) = (n.to_string(), Time::at(n.into()));
+        let question = Question {
+            answer_id: Name::resembling(&text),
+            asked_at: asked.into(),
+            text: text.clone(),
+            via: "mqtt".into(),
+            status: AnswerStatus::NoMatch,
+            moments: 0,
+        };
+        let (moments, marks, searched) = Default::default();
+        let given =
+            Given { text, moments, marks, searched, at: Mapping::default().current(), wall_ns: asked };
+        store.add_answer(asked, &question, &given).unwrap();
+    }
+    let recalled = |id| Store::new(&config).recall(id).unwrap().map(|given| given.text);
+    assert_eq!(["0", "1"].map(recalled), [None, Some("1".into())]);
     store.forget_answers(Time::at(1999)).unwrap();
-    assert_eq!(store.questions(9).unwrap(), [2000, 1999]);
+    assert_eq!(
+        Vec::from_iter(store.questions(9).unwrap().into_iter().map(|question| question.text)),
+        ["2000", "1999"]
+    );
 }
 
 #[test]
@@ -142,7 +162,7 @@ fn a_new_encoder_is_asked_about_once_the_samples_have_followed_it() {
     assert_eq!((&before.undelivered[..], store.without_pictures(&space("old")).unwrap()), (&ids[2..], 1));
     for id in store.to_recode(&space("new")).unwrap() {
         assert_eq!(ask(&store, "two", "new", 0).asked.id, before.asked.id);
-        store.recode(&id, &space("new"), |_| Ok(vec![0.0, 1.0])).unwrap();
+        store.recode(&id, &space("new"), &|_| Ok(vec![0.0, 1.0])).unwrap();
     }
     let after = ask(&store, "two", "new", 0);
     assert_eq!(

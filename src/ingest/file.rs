@@ -14,7 +14,7 @@ use super::pipeline::{Plan, Seen};
 use super::sampler::coverage;
 use super::subjects::{Followed, Origin};
 use super::{bare, decoders};
-use crate::archive::status::State;
+use crate::archive::State;
 use crate::archive::store::{Reason, Segment, Tick, Timebase, Writer};
 use crate::config::{Decoder, FrameRate, Source};
 use crate::files;

@@ -7,13 +7,12 @@ use anyhow::{Result, anyhow, bail};
 use bytesize::ByteSize;
 
 use super::Indexing;
-use crate::archive::footage::Snapshot;
+use super::video::{Progress, VideoIndexer};
 use crate::archive::store::{self, Disk, ImportFolder, Quota, Ring, SegmentLimits, Writer};
-use crate::archive::upkeep::hold_on;
+use crate::archive::{Snapshot, hold_on};
 use crate::config::Config;
 use crate::files;
 use crate::name::Name;
-use crate::search::video::{Progress, VideoIndexer};
 use crate::time::{Mapping, Nanos, SECOND, Span, Time, Wall};
 
 /// A segment's table of ticks is allocated whole, and most recordings are a few minutes long.

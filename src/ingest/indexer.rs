@@ -6,9 +6,9 @@ use anyhow::Result;
 
 use super::frame::{Frame, Scaler, View};
 use super::subjects::{Followed, Origin, Studio};
-use crate::archive::status::Status;
-use crate::archive::store::{Entry, Reason, Retention, Timebase, Writer, Zone};
-use crate::config::{Camera, Crop};
+use crate::archive::Status;
+use crate::archive::store::{Entry, Reason, Timebase, Writer, Zone};
+use crate::config::{Camera, Crop, Retention};
 use crate::inference::Vision;
 use crate::sync::Current;
 use crate::time::{Span, Stream};

@@ -6,13 +6,13 @@ use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
 
 use anyhow::{Context, Result};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
 use super::{Indexer, Indexing};
-use crate::api::{Code, Problem};
-use crate::archive::layout::{Camera, Layout, check_known, pause_mark};
-use crate::archive::status::State;
+use crate::api::{Call, Code, Lane, Operation, Problem};
 use crate::archive::store::{Album, Reason, Writer};
-use crate::daemon::device::Device;
+use crate::archive::{Archive, Camera, Layout, State, check_known, pause_mark};
 use crate::files;
 use crate::inference::Vision;
 use crate::name::Name;
@@ -27,8 +27,9 @@ struct Recorder {
     was_paused: bool,
 }
 
-#[derive(Default)]
 pub struct Recorders {
+    archive: Arc<Archive>,
+    vision: Current<Vision>,
     all: Mutex<BTreeMap<Name, Recorder>>,
     closed: Stop,
 }
@@ -51,11 +52,11 @@ fn indexers(layout: &Layout, name: &Name, vision: &Current<Vision>, after: Reaso
 }
 
 impl Recorder {
-    fn start(&mut self, device: &Device, layout: &Arc<Layout>, name: &Name) -> Result<()> {
+    fn start(&mut self, recorders: &Recorders, layout: &Arc<Layout>, name: &Name) -> Result<()> {
         (self.camera, self.stop) = (Some(layout.cameras[name].clone()), Stop::default());
         let (layout, name, stop, earlier) =
             (layout.clone(), name.clone(), self.stop.clone(), self.thread.take());
-        let (vision, boot) = (device.models.vision.clone(), device.clock_log.mapping().current().boot);
+        let (vision, boot) = (recorders.vision.clone(), recorders.archive.mapping().current().boot);
         let after = if std::mem::take(&mut self.was_paused) { Reason::Paused } else { Reason::DaemonStopped };
         let thread = thread::Builder::new().name(name.to_string()).spawn(move || {
             // A ring has one writer at a time.
@@ -77,9 +78,13 @@ impl Recorder {
 }
 
 impl Recorders {
+    pub fn new(archive: Arc<Archive>, vision: Current<Vision>) -> Self {
+        Self { archive, vision, all: Mutex::default(), closed: Stop::default() }
+    }
+
     /// Stops and starts threads until they match the device's cameras.
-    pub fn arrange(&self, device: &Device) -> Result<()> {
-        let (mut all, layout) = (lock(&self.all), device.cameras.layout.get());
+    pub fn arrange(&self) -> Result<()> {
+        let (mut all, layout) = (lock(&self.all), self.archive.cameras.layout.get());
         for name in layout.cameras.keys() {
             all.entry(name.clone()).or_default();
         }
@@ -91,14 +96,14 @@ impl Recorders {
             if recorder.camera.as_ref().map(Arc::as_ptr) != wanted.map(Arc::as_ptr) {
                 recorder.stop.request();
                 recorder.camera = None;
-                wanted.into_iter().try_for_each(|_| recorder.start(device, &layout, name))?;
+                wanted.into_iter().try_for_each(|_| recorder.start(self, &layout, name))?;
             }
         }
         Ok(())
     }
 
-    pub fn pause(&self, device: &Device, name: &Name, paused: bool) -> Result<(), Problem> {
-        let layout = device.cameras.layout.get();
+    fn pause(&self, name: &Name, paused: bool) -> Result<(), Problem> {
+        let layout = self.archive.cameras.layout.get();
         check_known(&[name.to_string()], layout.cameras.keys(), Code::UnknownCamera)?;
         let mark = pause_mark(&layout.config, name);
         let recorded = match paused {
@@ -107,9 +112,9 @@ impl Recorders {
             false => files::remove_if_there(&mark).map_err(Into::into),
         };
         layout.cameras[name].status.pause(paused);
-        device.cameras.observe(device.clock_log.mapping().current());
+        self.archive.cameras.observe(self.archive.mapping().current());
         tracing::info!(camera = %name, "{}", if paused { "paused" } else { "resumed" });
-        self.arrange(device)?;
+        self.arrange()?;
         Ok(recorded.context("that is done, but a restart would undo it")?)
     }
 
@@ -120,5 +125,31 @@ impl Recorders {
 
     pub fn have_stopped(&self) -> bool {
         lock(&self.all).values().all(|recorder| recorder.thread.as_ref().is_none_or(JoinHandle::is_finished))
+    }
+}
+
+/// Pause or resume a camera. A paused camera stores nothing, and stays paused after a restart.
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct SetCamera {
+    pub paused: bool,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct CameraSet {
+    pub camera: Name,
+    pub paused: bool,
+}
+
+impl Operation for SetCamera {
+    type Owner = Recorders;
+    type Reply = CameraSet;
+    const TOPIC: &str = "camera/+/set";
+    const LANE: Lane = Lane::Quick;
+
+    fn serve(&self, recorders: &Recorders, call: &Call) -> Result<CameraSet, Problem> {
+        let camera = call.name()?;
+        recorders.pause(&camera, self.paused)?;
+        Ok(CameraSet { camera, paused: self.paused })
     }
 }

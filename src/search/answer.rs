@@ -1,17 +1,20 @@
 //! The one answer type that every transport gives.
 
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize, Serializer};
+use jiff::tz::TimeZone;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
-use crate::api::{Problem, in_milliseconds};
-use crate::archive::coverage::{Gap, Stretch};
+use crate::api::{Problem, Stamp, in_milliseconds};
 use crate::archive::store::SubjectId;
-use crate::evidence::Mark;
+use crate::archive::{Gap, Stretch};
+use crate::evidence::{Evidence, Mark, Urls};
 use crate::grounding::subjects::{Asked, Kind};
+use crate::inference::Engine;
 use crate::name::Name;
-use crate::time::Time;
+use crate::time::{Nanos, Span, Time, Wall};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum AnswerStatus {
     Ok,
@@ -30,21 +33,13 @@ impl AnswerStatus {
     }
 }
 
-fn bound<S: Serializer>(time: &Option<Timestamp>, serializer: S) -> Result<S::Ok, S::Error> {
-    match time {
-        Some(time) => in_milliseconds(time, serializer),
-        None => serializer.serialize_none(),
-    }
-}
-
 /// How the question was understood.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Searched {
+    /// What the model was given.
     pub text: String,
-    #[serde(serialize_with = "bound")]
-    pub since: Option<Timestamp>,
-    #[serde(serialize_with = "bound")]
-    pub until: Option<Timestamp>,
+    pub since: Option<Stamp>,
+    pub until: Option<Stamp>,
     pub time_zone: Option<String>,
     #[serde(default)]
     pub understood: Understood,
@@ -53,12 +48,28 @@ pub struct Searched {
     pub unchecked: Vec<String>,
 }
 
-/// What was checked of subjects, and the places that the question named.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+impl Searched {
+    /// A file has no date, and so no time zone.
+    pub(super) fn new(text: String, range: Span<Wall>, zone: Option<&TimeZone>) -> Self {
+        let bound = |time: Time<Wall>| (Time::MIN < time && time < Time::MAX).then(|| time.into());
+        Self {
+            text,
+            since: bound(range.start),
+            until: bound(range.end),
+            time_zone: zone.and_then(TimeZone::iana_name).map(Into::into),
+            understood: Understood::default(),
+            unchecked: Vec::new(),
+        }
+    }
+}
+
+/// What was checked of subjects, and the places that the question named. What does not apply is absent.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Understood {
     #[serde(flatten)]
     pub asked: Asked,
+    /// What crops of subjects were compared with.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub look: Option<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -67,10 +78,12 @@ pub struct Understood {
     pub zones: Vec<Name>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Point {
     #[serde(serialize_with = "in_milliseconds")]
+    #[schemars(with = "Stamp")]
     pub time: Timestamp,
+    /// The offset into the file, if the footage is from one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub time_s: Option<f64>,
     /// Left, top, right and bottom, as shares of the whole picture.
@@ -78,7 +91,7 @@ pub struct Point {
     pub rect: [f64; 4],
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum SubjectKind {
     Unknown,
@@ -92,44 +105,36 @@ impl From<Option<Kind>> for SubjectKind {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Subject {
     pub id: SubjectId,
     pub kind: SubjectKind,
-    /// During the moment. It is never empty.
+    /// During the moment: a point for each tick, or fewer in a large answer. It is never empty.
     pub path: Vec<Point>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Moment {
     #[serde(flatten)]
     pub stretch: Stretch,
+    /// The probability that the moment is right.
     pub confidence: f64,
     /// The moment was already under way where the footage searched begins.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub open_start: bool,
+    /// It was still under way where the footage searched ends.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub open_end: bool,
-    /// None if only the whole picture speaks for it.
+    /// Who is meant. It is empty if only the whole picture speaks for the moment.
     #[serde(default)]
     pub subjects: Vec<Subject>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub thumbnail_url: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub clip_url: Option<String>,
+    #[serde(flatten)]
+    pub urls: Urls,
 }
 
 impl Moment {
     pub fn new(stretch: Stretch, confidence: f64, [open_start, open_end]: [bool; 2]) -> Self {
-        Self {
-            stretch,
-            confidence,
-            open_start,
-            open_end,
-            subjects: Vec::new(),
-            thumbnail_url: None,
-            clip_url: None,
-        }
+        Self { stretch, confidence, open_start, open_end, subjects: Vec::new(), urls: Urls::default() }
     }
 
     /// Its subjects when the first of them shows best: large, and clear of the picture's edge.
@@ -147,30 +152,44 @@ impl Moment {
         Some(Mark { time: Time::from_timestamp(time), boxes })
     }
 
+    /// Its clip runs on for `further` past its end.
+    pub fn link(&mut self, evidence: &Evidence, further: Nanos) {
+        self.urls = evidence.urls(self.stretch.place(), self.mark().as_ref(), further);
+    }
+
     /// Rounded up, so that no moment shows less than the confidence asked for.
     pub fn rounded(self) -> Self {
         Self { confidence: (self.confidence * 1000.0).ceil() / 1000.0, ..self }
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Answer {
     pub id: Name,
+    /// Unique, unlike `id`. Feedback and evidence name the answer by it.
     pub answer_id: Name,
     pub device: Option<Name>,
+    /// The question as it came.
     pub text: String,
+    /// Null with an error.
     pub searched: Option<Searched>,
     pub status: AnswerStatus,
+    /// The base bundle.
     pub model: Option<Name>,
+    /// The site's bundle, if one is active.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub adapter: Option<Name>,
     pub took_ms: u64,
+    /// There is coverage, there are no gaps, and the search was not cut short. Only then does `no_match` speak for the whole range.
     pub complete: bool,
+    /// There may be more moments.
     pub truncated: bool,
     /// How many subjects match, if the question asks.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub count: Option<usize>,
+    /// The best first.
     pub moments: Vec<Moment>,
+    /// The footage that was searched.
     pub coverage: Vec<Stretch>,
     pub gaps: Vec<Gap>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -197,6 +216,17 @@ impl Answer {
             coverage: Vec::new(),
             gaps: Vec::new(),
             error: None,
+        }
+    }
+
+    /// As [`Self::blank`], with the device and the models that are to answer.
+    pub(super) fn by(engine: &Engine, id: Name, text: &str) -> Self {
+        Self {
+            device: Some(engine.device.clone()),
+            model: Some(engine.base.name.clone()),
+            adapter: engine.adapter.as_ref().map(|adapter| adapter.name.clone()),
+            text: text.trim().into(),
+            ..Self::blank(id)
         }
     }
 

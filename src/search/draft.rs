@@ -5,38 +5,66 @@ use std::time::Instant;
 
 use anyhow::Result;
 
-use super::answer::{Answer, Moment};
-use super::engine::{Engine, Method};
+use super::answer::{Answer, Moment, Searched, Understood};
+use super::question::{Description, Places};
+use super::request::Request;
 use super::subjects::{Sought, Spotted, thin_paths};
-use crate::archive::coverage::{Gap, Stretch};
-use crate::archive::footage::Footage;
+use crate::api::{Call, Problem};
 use crate::archive::store::SubjectId;
+use crate::archive::{Footage, Gap, Stretch};
+use crate::grounding::subjects::{Appearance, Asked, Movement};
 use crate::grounding::{self, Candidate, Found, Query, Wanted};
-use crate::time::{Span, TICK, Wall};
+use crate::inference::Engine;
+use crate::name::Name;
+use crate::time::{Span, TICK, Time, Wall};
 
 const MOST_POINTED_TO: usize = 3;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Method {
+    /// The TimePLE heads, on subjects and the whole picture, with calibrated confidence
+    Head,
+    /// The head that reads the whole picture, alone
+    Picture,
+    /// That head with its learned part zeroed, and no calibration
+    Zeroed,
+    /// A threshold on the similarity to the query
+    Baseline,
+}
+
+impl Method {
+    fn is_calibrated(self) -> bool {
+        matches!(self, Self::Head | Self::Picture)
+    }
+
+    /// The confidence that a moment needs unless a request says otherwise.
+    pub fn min_confidence(self, engine: &Engine) -> f64 {
+        // The other methods pass one half exactly at their threshold.
+        if self.is_calibrated() { engine.min_confidence } else { 0.5 }
+    }
+}
 
 pub enum Target {
     /// With what to seek among subjects, unless the picture alone is to answer.
     Text(Method, Query, Option<Sought>),
-    Like(grounding::subjects::Appearance),
+    Like(Appearance),
 }
 
 pub struct Draft<'a> {
-    pub engine: &'a Engine,
+    engine: &'a Engine,
     pub target: Target,
     pub range: Span<Wall>,
-    pub wanted: Wanted,
+    wanted: Wanted,
     /// Also gives the moments under the confidence asked for, without searching any further for them.
     pub keeps_all: bool,
     /// Only zones are searched, and not the whole pictures that they are parts of.
-    pub in_zones: bool,
+    in_zones: bool,
     /// The subjects that match so far, if they are to be counted.
-    pub counted: Option<BTreeSet<SubjectId>>,
+    counted: Option<BTreeSet<SubjectId>>,
     /// What would match in a shorter range.
-    pub outshone: Vec<Moment>,
-    pub started: Instant,
-    pub answer: Answer,
+    outshone: Vec<Moment>,
+    started: Instant,
+    answer: Answer,
 }
 
 pub fn moment(footage: &Footage, candidate: Candidate) -> Option<Moment> {
@@ -58,7 +86,138 @@ pub fn repeats(weaker: &Stretch, stronger: &Stretch) -> bool {
         && shared >= weaker.end.duration_since(weaker.start) / 2
 }
 
-impl Draft<'_> {
+/// What a count of such subjects leaves out.
+fn uncounted(asked: &Asked) -> Option<&'static str> {
+    if asked.kind.is_none() {
+        Some("the count: only people, vehicles, animals and bags are counted")
+    } else if asked.movements.iter().all(|movement| *movement == Movement::StaysStill) {
+        Some(
+            "the count is of all who came and went, and not of those there at one time: what never moves is left out",
+        )
+    } else {
+        None
+    }
+}
+
+/// What to seek among subjects, unless the whole picture is to answer alone. That is then noted in `searched`.
+fn sought(
+    engine: &Engine,
+    description: Description,
+    query: &Query,
+    counts: bool,
+    searched: &mut Searched,
+) -> Result<Option<Sought>, Problem> {
+    let Description { asked, look, unchecked } = description;
+    // What a site has taught is about the whole picture, and its operators' word stands.
+    let is_taught =
+        query.motion.is_some() || query.look.iter().zip(&query.text).any(|(a, b)| (a - b).abs() > 1e-4);
+    if is_taught && !counts && asked.longer_than_s.is_none() {
+        return Ok(None);
+    }
+    searched.unchecked.extend(unchecked);
+    if engine.subject_head.is_none() {
+        let lost = counts || asked.needs_paths() || asked.longer_than_s.is_some();
+        let why =
+            "paths, counts and lengths: this model's encoder is not the one that subjects are named with";
+        searched.unchecked.extend(lost.then(|| why.into()));
+        return Ok(None);
+    }
+    let look = Some(look).filter(|look| !look.is_empty()).unwrap_or_else(|| searched.text.clone());
+    let embedding = engine.encode(&look)?;
+    (searched.understood.asked, searched.understood.look) = (asked.clone(), Some(look.clone()));
+    Ok(Some(Sought { asked, words: look, look: embedding }))
+}
+
+impl<'a> Draft<'a> {
+    fn new(
+        engine: &'a Engine,
+        id: Name,
+        request: &Request,
+        target: Target,
+        searched: Searched,
+        range: Span<Wall>,
+    ) -> Self {
+        let method = if let Target::Text(method, ..) = target { method } else { Method::Head };
+        let min_confidence = request.min_confidence.unwrap_or(method.min_confidence(engine));
+        Self {
+            engine,
+            target,
+            range,
+            wanted: Wanted { limit: request.limit(), min_confidence },
+            keeps_all: false,
+            in_zones: request.has_zones() || !searched.understood.zones.is_empty(),
+            counted: None,
+            outshone: Vec::new(),
+            started: Instant::now(),
+            answer: Answer { searched: Some(searched), ..Answer::by(engine, id, &request.text) },
+        }
+    }
+
+    /// For a device's footage. The question may name any of `places`.
+    pub fn dated(
+        engine: &'a Engine,
+        call: &Call,
+        request: &Request,
+        places: &Places,
+    ) -> Result<Self, Problem> {
+        Self::in_words(engine, call.id.clone(), request, Some(call.received), places, Method::Head)
+    }
+
+    /// For a file, which has no date and no places.
+    pub fn undated(engine: &'a Engine, request: &Request, method: Method) -> Result<Self, Problem> {
+        Self::in_words(engine, Name::unique(), request, None, &Places::default(), method)
+    }
+
+    fn in_words(
+        engine: &'a Engine,
+        id: Name,
+        request: &Request,
+        now: Option<Time<Wall>>,
+        places: &Places,
+        method: Method,
+    ) -> Result<Self, Problem> {
+        let started = Instant::now();
+        let reading = request.reading(now, &engine.time_zone)?;
+        let query = match method.is_calibrated() {
+            true => engine.query(&reading.subject)?,
+            false => Query::plain(engine.encode(&reading.subject)?),
+        };
+        let mut searched =
+            Searched::new(reading.subject.clone(), reading.range, now.map(|_| &engine.time_zone));
+        let (description, named, unchecked) = request.understand(&reading, places);
+        searched.understood.cameras = named.cameras;
+        searched.understood.zones = named.zones;
+        searched.unchecked = unchecked;
+        let counts = reading.how_many && description.asked.kind.is_some();
+        if reading.how_many {
+            searched.unchecked.extend(uncounted(&description.asked).map(Into::into));
+        }
+        let sought = match method {
+            Method::Head => sought(engine, description, &query, counts, &mut searched)?,
+            _ => None,
+        };
+        let counted = (counts && sought.is_some()).then(BTreeSet::new);
+        let target = Target::Text(method, query, sought);
+        Ok(Self { counted, started, ..Self::new(engine, id, request, target, searched, reading.range) })
+    }
+
+    /// For the subjects that look like `appearance`.
+    pub fn like(
+        engine: &'a Engine,
+        call: &Call,
+        request: &Request,
+        appearance: Appearance,
+    ) -> Result<Self, Problem> {
+        let like = request.like.map_or("the picture".into(), |id| format!("subject {id}"));
+        let range = request.range(call.received)?;
+        let searched = Searched::new(format!("like {like}"), range, Some(&engine.time_zone));
+        Ok(Self::new(engine, call.id.clone(), request, Target::Like(appearance), searched, range))
+    }
+
+    pub fn understood(&self) -> Option<&Understood> {
+        self.answer.searched.as_ref().map(|searched| &searched.understood)
+    }
+
     pub fn in_pictures(&self, footage: &Footage, method: Method, query: &Query) -> Result<Found> {
         match method {
             Method::Baseline => Ok(grounding::baseline(&footage.runs, &query.text)),
@@ -125,7 +284,7 @@ impl Draft<'_> {
         Ok(())
     }
 
-    pub fn unchecked(&mut self, what: String) {
+    fn unchecked(&mut self, what: String) {
         let lists = self.answer.searched.iter_mut().map(|searched| &mut searched.unchecked);
         lists.filter(|list| !list.contains(&what)).for_each(|list| list.push(what.clone()));
     }

@@ -3,49 +3,50 @@
 use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
 
+use super::Search;
 use super::request::Request;
 use crate::api::{Code, Problem};
-use crate::archive::footage::{Footage, Snapshot};
 use crate::archive::store::{Space, SubjectId};
-use crate::daemon::Daemon;
+use crate::archive::{Archive, Footage, Snapshot};
 use crate::grounding::subjects::{Appearance, Asked};
 use crate::time::{Mapping, Span};
 
-impl Daemon {
-    /// `None` for a question in words.
-    pub fn appearance(
-        &self,
-        request: &Request,
-        space: &Space,
-        mapping: &Mapping,
-    ) -> Result<Option<Appearance>, Problem> {
-        if let Some(picture) = &request.like_picture {
-            let unusable = |error: anyhow::Error| Problem::invalid(format!("like_picture: {error:#}"));
-            let jpeg = BASE64_STANDARD.decode(picture).map_err(|error| unusable(error.into()))?;
-            let picture = crate::jpeg::Rgba::decode(&jpeg).map_err(unusable)?;
-            return Ok(Some(Appearance {
-                embedding: self.vision().encode_picture(&picture)?,
-                palette: None,
-            }));
-        }
-        let unknown = |id| {
-            let message =
-                format!("this device has no picture of a subject {id}: it may have expired or been erased");
-            Problem::new(Code::NotFound, message)
-        };
-        request.like.map(|id| self.appearance_of(id, space, mapping).ok_or_else(|| unknown(id))).transpose()
+/// `None` for a question in words.
+pub fn appearance(
+    search: &Search,
+    request: &Request,
+    space: &Space,
+    mapping: &Mapping,
+) -> Result<Option<Appearance>, Problem> {
+    if let Some(picture) = &request.like_picture {
+        let unusable = |error: anyhow::Error| Problem::invalid(format!("like_picture: {error:#}"));
+        let jpeg = BASE64_STANDARD.decode(picture).map_err(|error| unusable(error.into()))?;
+        let picture = crate::jpeg::Rgba::decode(&jpeg).map_err(unusable)?;
+        return Ok(Some(Appearance {
+            embedding: search.models.vision.get().encode_picture(&picture)?,
+            palette: None,
+        }));
     }
+    let unknown = |id| {
+        let message =
+            format!("this device has no picture of a subject {id}: it may have expired or been erased");
+        Problem::new(Code::NotFound, message)
+    };
+    request
+        .like
+        .map(|id| appearance_of(&search.archive, id, space, mapping).ok_or_else(|| unknown(id)))
+        .transpose()
+}
 
-    fn appearance_of(&self, id: SubjectId, space: &Space, mapping: &Mapping) -> Option<Appearance> {
-        self.device.cameras.all_rings(mapping).iter().find_map(|stored| {
-            let segment = stored.ring.segment_portraying(id)?;
-            let (snapshot, zero) = (Snapshot::of(&stored.ring), segment.header.timebase.zero(mapping));
-            let span: Span<_> = segment.span()?.placed(zero);
-            let stays = Footage::gather(&stored.camera, None, &snapshot, space, mapping, span)
-                .subjects(space, &Asked::default())
-                .stays;
-            let own = stays.into_iter().filter(|stay| stay.id == id && !stay.portraits.is_empty());
-            own.max_by_key(|stay| stay.trail.rects.len()).map(|stay| stay.appearance())
-        })
-    }
+fn appearance_of(archive: &Archive, id: SubjectId, space: &Space, mapping: &Mapping) -> Option<Appearance> {
+    archive.cameras.all_rings(mapping).iter().find_map(|stored| {
+        let segment = stored.ring.segment_portraying(id)?;
+        let (snapshot, zero) = (Snapshot::of(&stored.ring), segment.header.timebase.zero(mapping));
+        let span: Span<_> = segment.span()?.placed(zero);
+        let stays = Footage::gather(&stored.camera, None, &snapshot, space, mapping, span)
+            .subjects(space, &Asked::default())
+            .stays;
+        let own = stays.into_iter().filter(|stay| stay.id == id && !stay.portraits.is_empty());
+        own.max_by_key(|stay| stay.trail.rects.len()).map(|stay| stay.appearance())
+    })
 }

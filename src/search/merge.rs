@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::answer::{Answer, AnswerStatus, Searched};
 use super::request::Request;
 use crate::api::{Code, Problem};
-use crate::archive::coverage::Stretch;
+use crate::archive::Stretch;
 use crate::name::Name;
 
 /// What each device that is known to the broker said, or why it said nothing.

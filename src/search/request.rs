@@ -1,47 +1,60 @@
-//! The one request type, and how it is read from a payload.
+//! A question as a client asks it, and the checks that need no footage.
 
 use std::collections::BTreeSet;
 
 use jiff::tz::TimeZone;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
 use super::answer::Understood;
 use super::question::{self, Description, Places, Reading};
-use crate::api::{Code, Problem, from_object, payload_text, time, unwrapped};
-use crate::archive::store::SubjectId;
+use crate::api::{Body, Code, Problem, When, from_object, time};
+use crate::archive::Survey;
+use crate::archive::store::{Space, SubjectId};
+use crate::inference::Engine;
 use crate::name::{Name, excerpt};
-use crate::time::{self, Span, Time, Wall};
+use crate::time::{self, Mapping, Span, Time, Wall};
 
 const MOST_CHARACTERS: usize = 512;
 pub const MOST_MOMENTS: usize = 500;
 const DEFAULT_MOMENTS: usize = 20;
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+/// Ask when something happened. A payload of plain text is taken as `text`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
+#[schemars(rename = "Query")]
 pub struct Request {
-    /// Any JSON, since an id that is of no use is replaced and not refused.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub id: Option<Value>,
+    /// What to look for, and perhaps when and where.
     #[serde(default)]
+    #[schemars(length(max = MOST_CHARACTERS))]
     pub text: String,
-    /// In place of `text`: finds the subjects that look like this one, or like the one in this JPEG, in Base64.
+    /// In place of `text`: finds the subjects that look like this one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub like: Option<SubjectId>,
+    /// As `like`, for a square JPEG of one subject, in Base64.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub like_picture: Option<String>,
+    /// All, if absent or empty.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cameras: Option<Vec<String>>,
+    /// The whole picture and every zone, if absent or empty.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub zones: Option<Vec<String>>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<When>")]
     pub since: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<When>")]
     pub until: Option<String>,
+    /// The most moments to give. The default is 20.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 1, max = MOST_MOMENTS))]
     pub limit: Option<usize>,
+    /// The default is the model's.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 0, max = 1))]
     pub min_confidence: Option<f64>,
+    /// An RFC 3339 time after which the request is not run, or the span for which it may wait.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub expires_at: Option<String>,
     /// Takes the text as it is, with no time or question words read from it.
@@ -50,44 +63,35 @@ pub struct Request {
 }
 
 impl Request {
-    /// The id to answer a payload under, even if the rest of it is wrong.
-    pub fn stated_id(payload: &[u8]) -> Option<Name> {
-        #[derive(Deserialize)]
-        struct Envelope<'a> {
-            #[serde(borrow)]
-            id: &'a serde_json::value::RawValue,
-        }
-        let payload = Some(unwrapped(payload)).filter(|payload| payload.starts_with(b"{"));
-        let id = payload
-            .and_then(|payload| serde_json::from_slice::<Envelope>(payload).ok())
-            .map(|envelope| envelope.id.get());
-        let number = || id.filter(|id| id.parse::<i64>().is_ok())?.parse().ok();
-        id.and_then(|id| serde_json::from_str(id).ok()).or_else(number)
-    }
-
-    /// Reads a JSON object, or plain text that is the query itself.
-    pub fn parse(payload: &[u8]) -> Result<Self, Problem> {
-        let text = payload_text(payload)?;
-        let plain = |text: &str| Ok(Self { text: text.into(), ..Self::default() });
-        match serde_json::from_str::<Value>(text) {
-            Ok(Value::String(text)) => plain(&text),
-            Ok(object @ Value::Object(_)) => {
-                let has_text = object.get("text").is_some();
-                let request: Self = from_object(object)?;
+    pub(super) fn from_body(body: Body) -> Result<Self, Problem> {
+        match body {
+            Body::Empty => Ok(Self::default()),
+            Body::Text(text, _) => Ok(Self { text, ..Self::default() }),
+            Body::Fields(fields) => {
+                let has_text = fields.contains_key("text");
+                let request: Self = from_object(fields)?;
                 if has_text || request.is_like() {
                     Ok(request)
                 } else {
                     Err(Problem::invalid("missing field `text`"))
                 }
             }
-            Ok(Value::Array(_) | Value::Null) => {
-                Err(Problem::new(Code::InvalidRequest, "the request must be a JSON object or plain text"))
-            }
-            Err(error) if text.starts_with(['{', '[']) => {
-                Err(Problem::new(Code::InvalidJson, format!("malformed JSON: {error}")))
-            }
-            _ => plain(text),
         }
+    }
+
+    /// What the model is given of a question about a file. It fails as answering would, but needs no footage.
+    pub fn subject(&self, engine: &Engine) -> Result<String, Problem> {
+        let Reading { subject, .. } = self.reading(None, &engine.time_zone)?;
+        engine.check(&subject).map(|()| subject)
+    }
+
+    pub fn survey<'a>(&'a self, range: Span<Wall>, space: &'a Space, mapping: &'a Mapping) -> Survey<'a> {
+        let [cameras, zones] = [&self.cameras, &self.zones].map(|names| names.as_deref().unwrap_or_default());
+        Survey { cameras, zones, range, space, mapping }
+    }
+
+    pub(super) fn has_zones(&self) -> bool {
+        self.zones.as_ref().is_some_and(|zones| !zones.is_empty())
     }
 
     /// Checks all that can be checked without footage or a model.
@@ -157,7 +161,7 @@ impl Request {
     }
 
     /// What to look for, and when. With no `now`, the footage has no date, and all of it is searched.
-    pub fn read(&self, now: Option<Time<Wall>>, zone: &TimeZone) -> Result<Reading, Problem> {
+    pub fn reading(&self, now: Option<Time<Wall>>, zone: &TimeZone) -> Result<Reading, Problem> {
         self.check()?;
         let mut reading = match self.verbatim {
             Some(true) => Reading {
@@ -192,7 +196,7 @@ impl Request {
             return Default::default();
         }
         let ((mut named, text), mut notes) = (places.named_in(&reading.subject), reading.unchecked.clone());
-        let in_zone = !named.zones.is_empty() || self.zones.iter().flatten().next().is_some();
+        let in_zone = !named.zones.is_empty() || self.has_zones();
         for (named, given) in [(&mut named.cameras, &self.cameras), (&mut named.zones, &self.zones)] {
             // The request's own lists stand.
             let Some(given) = given.as_ref().filter(|given| !given.is_empty()) else { continue };
@@ -236,13 +240,15 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::api::MOST_PAYLOAD_BYTES;
+    use crate::api::{MOST_PAYLOAD_BYTES, Payload};
     use crate::time::SECOND;
 
+    fn parse(payload: &[u8]) -> Result<Request, Problem> {
+        Request::from_body(Payload::read(payload).body?)
+    }
+
     fn refusal(payload: &[u8]) -> Problem {
-        Request::parse(payload)
-            .and_then(|request| request.read(Some(Time::ZERO), &TimeZone::UTC))
-            .unwrap_err()
+        parse(payload).and_then(|request| request.reading(Some(Time::ZERO), &TimeZone::UTC)).unwrap_err()
     }
 
     #[test]
@@ -250,7 +256,7 @@ mod tests {
         for payload in
             ["a red car", " a red car\r\n", "\"a red car\"", "\u{feff}\r\n{\"text\": \"a red car\"}\r\n"]
         {
-            assert_eq!(Request::parse(payload.as_bytes()).unwrap().text, "a red car");
+            assert_eq!(parse(payload.as_bytes()).unwrap().text, "a red car");
         }
     }
 
@@ -287,7 +293,7 @@ mod tests {
         let read = |verbatim| {
             let (text, since) = ("a car in the last minute".into(), Some("1h".into()));
             let request = Request { text, since, verbatim, ..Request::default() };
-            let Reading { subject, range, .. } = request.read(Some(Time::ZERO), &TimeZone::UTC).unwrap();
+            let Reading { subject, range, .. } = request.reading(Some(Time::ZERO), &TimeZone::UTC).unwrap();
             (subject, range.start.nanos() / SECOND)
         };
         assert_eq!(
@@ -302,7 +308,7 @@ mod tests {
         let notes = |text: &str, camera: Option<&str>, now| {
             let cameras = camera.map(|camera| vec![camera.into()]);
             let request = Request { text: text.into(), cameras, ..Request::default() };
-            request.understand(&request.read(now, &TimeZone::UTC).unwrap(), &places).2.join("; ")
+            request.understand(&request.reading(now, &TimeZone::UTC).unwrap(), &places).2.join("; ")
         };
         let now = Some(Time::ZERO);
         assert!(notes("a dog yesterday", None, None).contains("a file has no date"));
@@ -311,15 +317,6 @@ mod tests {
         assert_eq!(notes("a dog in the lobby yesterday", None, now), "");
         assert_eq!(notes("a dog in the lobby", Some("lobby"), now), "");
         assert_eq!(notes("someone opens the gate", Some("gate"), now), "");
-    }
-
-    #[test]
-    fn a_usable_id_survives_a_bad_request_and_no_other_reaches_a_topic() {
-        assert_eq!(Request::stated_id(br#"{"id": "q1", "bogus": 1}"#).unwrap().as_str(), "q1");
-        assert_eq!(Request::stated_id(br#"{"id": 7}"#).unwrap().as_str(), "7");
-        for payload in [r#"{"id": "a/#"}"#, r#"{"id": ""}"#, r#"{"id": null}"#, r#"["q1"]"#, "text"] {
-            assert_eq!(Request::stated_id(payload.as_bytes()), None, "{payload}");
-        }
     }
 
     #[test]
@@ -340,7 +337,7 @@ mod tests {
         #[test]
         fn any_text_survives_as_json(text in "\\PC{0,200}", limit in prop::option::of(1_usize..500)) {
             let request = Request { text, limit, ..Request::default() };
-            prop_assert_eq!(Request::parse(&serde_json::to_vec(&request).unwrap()), Ok(request));
+            prop_assert_eq!(parse(&serde_json::to_vec(&request).unwrap()), Ok(request));
         }
 
         #[test]

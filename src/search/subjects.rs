@@ -2,13 +2,11 @@
 
 use super::answer::{Moment, Point, Subject};
 use super::draft::moment;
-use super::engine::Engine;
-use crate::archive::coverage::offset_in;
-use crate::archive::footage::{Footage, Stay, Subjects};
 use crate::archive::store::SubjectId;
+use crate::archive::{Footage, Stay, Subjects, offset_in};
 use crate::grounding::subjects::{self, Appearance, Asked, Evidence, Look, Proposal, Trail};
 use crate::grounding::{self, Candidate, Found, Frame, Interval, Wanted};
-use crate::inference::SubjectHead;
+use crate::inference::{Engine, SubjectHead};
 use crate::time::{Span, TICK, Time, Wall, seconds};
 
 /// An answer's paths have about this many points in all, and each at least a few, so that brokers can carry it.

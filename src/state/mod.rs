@@ -2,3 +2,5 @@
 
 pub mod database;
 pub mod logfile;
+
+pub use database::{Database, json, texts};

@@ -22,12 +22,10 @@ use serde::{Deserialize, Serialize};
 
 pub use users::Users;
 
-use crate::archive::coverage::Place;
-use crate::archive::pictures::{Keep, stored_pictures};
-use crate::bundles::Report;
+use crate::archive::{Keep, Place};
+use crate::bundles::{Change, Report};
 use crate::config::Config;
-use crate::daemon::Daemon;
-use crate::daemon::device::{Change, change_stored};
+use crate::daemon::{Daemon, DeviceStatus, offline};
 use crate::files;
 use crate::inference::{MOST_BUNDLE_BYTES, Package, Slot};
 use crate::time::{Span, Wall};
@@ -65,6 +63,7 @@ fn at_socket<T>(data_dir: &Path, open: impl FnOnce(PathBuf) -> std::io::Result<T
 fn send_pictures(daemon: &Daemon, place: &Place, mut stream: &UnixStream) -> Result<()> {
     let mut send = |part: Part| Ok(stream.write_all(&serde_json::to_vec(&part)?)?);
     let outcome = daemon
+        .archive
         .keep_pictures(place, &mut |span, jpeg| send(Part::Picture(span, BASE64_STANDARD.encode(jpeg))));
     send(Part::End(outcome.map_err(|error| format!("{error:#}"))))
 }
@@ -77,14 +76,14 @@ fn obey(daemon: &Daemon, stream: &UnixStream) -> Result<Report> {
     request.read_to_end(&mut zip)?;
     match serde_json::from_str(&line).context("the daemon does not know this command: restart it")? {
         Command::List => {}
-        Command::Status => serde_json::to_writer(stream, &daemon.status())?,
+        Command::Status => serde_json::to_writer(stream, &DeviceStatus::of(daemon))?,
         Command::Pictures(place) => send_pictures(daemon, &place, stream)?,
         Command::Install { force } => {
-            daemon.change(Change::Install { package: Package::unzip(&zip)?, force })?
+            daemon.bundles.change(Change::Install { package: Package::unzip(&zip)?, force })?
         }
-        Command::Rollback { slot, force } => daemon.change(Change::Rollback { slot, force })?,
+        Command::Rollback { slot, force } => daemon.bundles.change(Change::Rollback { slot, force })?,
     }
-    Ok(daemon.report())
+    Ok(daemon.bundles.report())
 }
 
 /// Serves until the process ends.
@@ -135,7 +134,7 @@ pub fn status(config: &Config) -> Result<Option<serde_json::Value>> {
 
 /// Gives `keep` the stored pictures, through the daemon or else without it. Says whether the clock is synced.
 pub fn pictures(config: &Config, place: &Place, keep: Keep) -> Result<bool> {
-    let Some(stream) = connect(config)? else { return stored_pictures(config, place, keep) };
+    let Some(stream) = connect(config)? else { return offline::archive(config)?.keep_pictures(place, keep) };
     send(&stream, &Command::Pictures(place.clone()), &[])?;
     for part in
         serde_json::Deserializer::from_reader(BufReader::new(&stream)).into_iter().map_while(Result::ok)
@@ -150,7 +149,7 @@ pub fn pictures(config: &Config, place: &Place, keep: Keep) -> Result<bool> {
 
 /// Makes a change, if one is given, through the daemon or else without it. Gives the state after that.
 pub fn request(config: &Config, change: Option<Change>) -> Result<Report> {
-    let Some(stream) = connect(config)? else { return change_stored(config, change) };
+    let Some(stream) = connect(config)? else { return offline::change_models(config, change) };
     let (command, zip) = match change {
         None => (Command::List, Vec::new()),
         Some(Change::Install { package, force }) => (Command::Install { force }, package.zip()?),

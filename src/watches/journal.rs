@@ -6,20 +6,19 @@ use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow};
-use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::occurrences::Phase;
 use super::{Defined, View};
-use crate::api::in_milliseconds;
-use crate::archive::coverage::Stretch;
-use crate::daemon::Daemon;
-use crate::feedback::verdict::Given;
+use crate::api::Stamp;
+use crate::archive::{Events, Stretch, Touched};
+use crate::evidence::{Given, Recall};
 use crate::name::Name;
-use crate::search::answer::Moment;
-use crate::state::database::{Database, json, texts};
+use crate::search::Moment;
+use crate::state::{Database, json, texts};
 use crate::sync::lock;
-use crate::time::{BootTime, Mapping, Nanos, SECOND, Span, Time, Wall};
+use crate::time::{BootTime, Mapping, Nanos, Span, Time, Wall};
 
 const TABLES: &str = "
     CREATE TABLE watches (name TEXT UNIQUE NOT NULL, json TEXT NOT NULL);
@@ -29,18 +28,18 @@ const TABLES: &str = "
 const MOST_EVENTS: usize = 10_000;
 const RECENT_OCCURRENCES: usize = 16;
 const RETRY: Duration = Duration::from_secs(10);
-/// The clip of an occurrence that has only started shows this much of what follows.
-const RUN_ON: Nanos = 20 * SECOND;
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "StoredEvent")]
 pub struct Event {
     pub watch: Name,
     pub text: String,
+    /// Counts the device's events. Drop one whose `seq` you have seen.
     pub seq: u32,
+    /// Shared by an occurrence's two phases.
     pub event_id: Name,
     pub phase: Phase,
-    #[serde(serialize_with = "in_milliseconds")]
-    sent_at: Timestamp,
+    sent_at: Stamp,
     #[serde(flatten)]
     pub moment: Moment,
 }
@@ -172,7 +171,7 @@ impl Journal {
     pub fn add(&self, watch: &Name, text: &str, id: &Name, phase: Phase, moment: Moment, mapping: &Mapping) {
         let mut log = lock(&self.log);
         log.progress.last_seq += 1;
-        let (seq, sent_at) = (log.progress.last_seq, mapping.now().timestamp());
+        let (seq, sent_at) = (log.progress.last_seq, mapping.now().into());
         let event = Event {
             watch: watch.clone(),
             text: text.into(),
@@ -226,19 +225,6 @@ impl Journal {
             .collect()
     }
 
-    pub fn recall(&self, id: &str) -> Option<Given> {
-        let Record { event, at, wall_ns } =
-            lock(&self.log).records.iter().rfind(|record| record.event.event_id.as_str() == id)?.clone();
-        Some(Given {
-            marks: Vec::new(),
-            text: event.text,
-            moments: vec![event.moment.stretch.clone()],
-            searched: vec![event.moment.stretch],
-            at,
-            wall_ns,
-        })
-    }
-
     /// Each watch's latest event.
     pub fn latest(&self) -> BTreeMap<Name, Event> {
         let log = lock(&self.log);
@@ -249,6 +235,11 @@ impl Journal {
 
     pub fn progress(&self) -> Progress {
         lock(&self.log).progress
+    }
+
+    /// At most `limit` of those that the broker has not taken yet.
+    pub fn undelivered(&self, limit: usize) -> Vec<Event> {
+        self.after(Some(self.progress().delivered), limit)
     }
 
     /// At most `limit` of those after `seq`, or else the latest.
@@ -266,27 +257,6 @@ impl Journal {
         self.flush(&mut log);
     }
 
-    /// Deletes both phases of each occurrence that is `touched`, which is told how far the clock has moved since.
-    /// Gives how many events that was.
-    pub fn erase(&self, mapping: &Mapping, touched: impl Fn(&Stretch, Nanos) -> bool) -> Result<usize> {
-        self.check_loaded()?;
-        let touched = |record: &&Record| touched(&record.event.moment.stretch, record.moved(mapping));
-        let ids = BTreeSet::from_iter(
-            lock(&self.log).records.iter().filter(touched).map(|record| record.event.event_id.clone()),
-        );
-        let count = self.delete(|record, _| ids.contains(&record.event.event_id))?;
-        self.file.scrub().map(|()| count)
-    }
-
-    /// Deletes the delivered events that are `due`, which is also told their age.
-    pub fn expire(&self, mapping: &Mapping, due: impl Fn(&Stretch, Nanos, Nanos) -> bool) -> Result<()> {
-        let count = self.delete(|record, progress| {
-            record.event.seq <= progress.delivered
-                && due(&record.event.moment.stretch, record.moved(mapping), mapping.age(record.at))
-        })?;
-        if count > 0 { self.file.scrub() } else { Ok(()) }
-    }
-
     fn delete(&self, goes: impl Fn(&Record, Progress) -> bool) -> Result<usize> {
         let mut log = lock(&self.log);
         let going = log.records.iter().filter(|record| goes(record, log.progress));
@@ -300,12 +270,37 @@ impl Journal {
     }
 }
 
-impl Daemon {
-    /// The payload for an event, with fresh links.
-    pub fn announce(&self, mut event: Event) -> serde_json::Value {
-        self.link(&mut event.moment, if event.phase == Phase::Start { RUN_ON } else { 0 });
-        let mut payload = serde_json::json!(event);
-        payload["device"] = self.device.models.config.device.as_str().into();
-        payload
+impl Events for Journal {
+    fn erase(&self, mapping: &Mapping, touched: Touched) -> Result<usize> {
+        self.check_loaded()?;
+        let touched = |record: &&Record| touched(&record.event.moment.stretch, record.moved(mapping));
+        let ids = BTreeSet::from_iter(
+            lock(&self.log).records.iter().filter(touched).map(|record| record.event.event_id.clone()),
+        );
+        let count = self.delete(|record, _| ids.contains(&record.event.event_id))?;
+        self.file.scrub().map(|()| count)
+    }
+
+    fn expire(&self, mapping: &Mapping, due: &dyn Fn(&Stretch, Nanos, Nanos) -> bool) -> Result<()> {
+        let count = self.delete(|record, progress| {
+            record.event.seq <= progress.delivered
+                && due(&record.event.moment.stretch, record.moved(mapping), mapping.age(record.at))
+        })?;
+        if count > 0 { self.file.scrub() } else { Ok(()) }
+    }
+}
+
+impl Recall for Journal {
+    fn recall(&self, id: &str) -> Result<Option<Given>> {
+        let log = lock(&self.log);
+        let record = log.records.iter().rfind(|record| record.event.event_id.as_str() == id);
+        Ok(record.cloned().map(|Record { event, at, wall_ns }| Given {
+            marks: Vec::new(),
+            text: event.text,
+            moments: vec![event.moment.stretch.clone()],
+            searched: vec![event.moment.stretch],
+            at,
+            wall_ns,
+        }))
     }
 }

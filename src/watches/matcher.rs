@@ -8,14 +8,12 @@ use anyhow::{Result, ensure};
 
 use super::occurrences::{Change, Lens, Occurrence, Tracker};
 use crate::api::{Code, Problem};
-use crate::archive::coverage::Stretch;
-use crate::archive::footage::Footage;
+use crate::archive::{Footage, Stretch};
 use crate::config::Watch;
 use crate::grounding::{Frame, Query, Wanted};
+use crate::inference::Engine;
 use crate::name::Name;
-use crate::search::answer::Moment;
-use crate::search::engine::{Engine, Method};
-use crate::search::request::Request;
+use crate::search::{Moment, Request};
 use crate::time::{self, Span, Time, Wall};
 pub use scope::Scope;
 
@@ -35,8 +33,8 @@ pub fn subject(engine: &Engine, watch: &Watch) -> Result<String, Problem> {
         return Err(Problem::invalid(format!("min_confidence must be from {LEAST_CONFIDENCE} to 1")));
     }
     let request = Request { text: watch.text.clone(), verbatim: watch.verbatim, ..Request::default() };
-    engine.check(&request)?;
-    let reading = request.read(Some(time::now()), &engine.time_zone)?;
+    request.subject(engine)?;
+    let reading = request.reading(Some(time::now()), &engine.time_zone)?;
     let message = "a watch's text may not name a time: give it a schedule, or set verbatim";
     if reading.range == Span::ALWAYS {
         Ok(reading.subject)
@@ -58,7 +56,7 @@ pub fn moment(
 impl Matcher {
     pub fn new(engine: &Engine, watch: &Watch) -> Result<Self, Problem> {
         let subject = subject(engine, watch)?;
-        Ok(Self { query: engine.query(&subject, Method::Head)?, subject, watch: watch.clone() })
+        Ok(Self { query: engine.query(&subject)?, subject, watch: watch.clone() })
     }
 
     /// `before_search` may stop it, with an error.

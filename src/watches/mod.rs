@@ -2,7 +2,8 @@
 
 mod journal;
 mod matcher;
-pub mod occurrences;
+mod occurrences;
+mod requests;
 mod state;
 mod trial;
 mod watcher;
@@ -14,15 +15,18 @@ use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
 pub use journal::{Event, Journal};
-pub use matcher::Matcher;
+#[cfg(test)]
+pub use occurrences::Phase;
+pub use requests::{Announcement, ListEvents, ListWatches, SetWatch};
 pub use state::WatchState;
+pub use trial::{TryWatch, try_on_file};
 pub use watcher::Watcher;
 
 use crate::api::{Code, Problem};
-use crate::archive::footage::Snapshot;
-use crate::archive::layout::{Layout, check_known};
+use crate::archive::{Archive, Layout, Snapshot, check_known};
+use crate::bundles::Models;
 use crate::config::{MOST_WATCHES, Watch};
-use crate::daemon::device::Device;
+use crate::evidence::Evidence;
 use crate::name::Name;
 use crate::sync::lock;
 use crate::time::{Mapping, Nanos, SECOND, Time, Wall};
@@ -33,6 +37,8 @@ use state::News;
 const LOOK_BACK: Nanos = 30 * SECOND;
 
 words! {
+    /// Where a watch was set.
+    #[schemars(rename = "WatchSource")]
     Source { Api = "api", Config = "config" }
 }
 
@@ -56,7 +62,10 @@ struct Posted {
 }
 
 pub struct Watches {
-    pub journal: Journal,
+    archive: Arc<Archive>,
+    models: Arc<Models>,
+    evidence: Arc<Evidence>,
+    pub journal: Arc<Journal>,
     posted: Mutex<BTreeMap<Name, Arc<Posted>>>,
     /// Why each watch's latest change was refused.
     refusals: Mutex<BTreeMap<Name, Problem>>,
@@ -78,8 +87,8 @@ fn texts(names: &Option<Vec<Name>>) -> Vec<String> {
     names.iter().flatten().map(Name::to_string).collect()
 }
 
-fn check(device: &Device, layout: &Layout, watch: &Watch) -> Result<(), Problem> {
-    matcher::subject(&device.models.engine.get(), watch)?;
+fn check(models: &Models, layout: &Layout, watch: &Watch) -> Result<(), Problem> {
+    matcher::subject(&models.engine.get(), watch)?;
     let cameras = texts(&watch.cameras);
     check_known(&cameras, layout.cameras.keys(), Code::UnknownCamera)?;
     let chosen =
@@ -89,45 +98,57 @@ fn check(device: &Device, layout: &Layout, watch: &Watch) -> Result<(), Problem>
 }
 
 impl Posted {
-    fn new(device: &Device, defined: Defined, look_back: Nanos) -> Arc<Self> {
-        let mapping = device.clock_log.mapping();
-        let mut from = ends(&device.cameras.layout.get(), &mapping);
+    fn new(archive: &Archive, defined: Defined, look_back: Nanos) -> Arc<Self> {
+        let mapping = archive.mapping();
+        let mut from = ends(&archive.cameras.layout.get(), &mapping);
         from.values_mut().for_each(|end| *end = defined.set_ns.clamp(*end - look_back, *end));
         Arc::new(Self { defined, from, otherwise: mapping.now() - SECOND, news: Mutex::default() })
     }
 }
 
 impl Watches {
-    /// Before any camera records. If their file cannot be read, no watch runs until [`Self::load`] succeeds.
-    pub fn open(device: &Device) -> Result<Self> {
-        let layout = device.cameras.layout.get();
-        let watches = Self {
-            journal: Journal::new(&layout.config.data_dir),
-            posted: Mutex::default(),
-            refusals: Mutex::default(),
-        };
-        if let Err(error) = watches.load(device) {
+    /// Before any camera records. If their file cannot be read, no watch runs until [`Self::recover`] succeeds.
+    pub fn open(
+        archive: Arc<Archive>,
+        models: Arc<Models>,
+        evidence: Arc<Evidence>,
+        journal: Arc<Journal>,
+    ) -> Result<Self> {
+        let layout = archive.cameras.layout.get();
+        let watches =
+            Self { archive, models, evidence, journal, posted: Mutex::default(), refusals: Mutex::default() };
+        if let Err(error) = watches.load() {
             tracing::error!("no watch runs: {error:#}");
         }
-        watches.configure(device, &layout).map(|()| watches)
+        watches.configure(&layout).map(|()| watches)
+    }
+
+    /// Tries their file again if it could not be read, as its disk may have room by now.
+    pub fn recover(&self) {
+        if self.journal.check_loaded().is_err() && self.load().is_ok() {
+            match self.configure(&self.archive.cameras.layout.get()) {
+                Ok(()) => tracing::info!("the watches run again"),
+                Err(error) => tracing::error!("{error:#}"),
+            }
+        }
     }
 
     /// Takes up the stored watches. [`Self::configure`] must follow.
-    pub fn load(&self, device: &Device) -> Result<()> {
-        let (stored, mapping) = (self.journal.load()?, device.clock_log.mapping());
-        self.journal.end_the_unfinished(&ends(&device.cameras.layout.get(), &mapping), &mapping);
+    fn load(&self) -> Result<()> {
+        let (stored, mapping) = (self.journal.load()?, self.archive.mapping());
+        self.journal.end_the_unfinished(&ends(&self.archive.cameras.layout.get(), &mapping), &mapping);
         lock(&self.refusals).clear();
         let posted =
-            stored.into_iter().map(|(name, defined)| (name, Posted::new(device, defined, LOOK_BACK)));
+            stored.into_iter().map(|(name, defined)| (name, Posted::new(&self.archive, defined, LOOK_BACK)));
         *lock(&self.posted) = posted.collect();
         Ok(())
     }
 
     /// Takes the watches in the settings, or none of them if one is bad.
-    pub fn configure(&self, device: &Device, layout: &Layout) -> Result<()> {
+    pub fn configure(&self, layout: &Layout) -> Result<()> {
         let (mut posted, wanted) = (lock(&self.posted), &layout.config.watches);
         for (name, watch) in wanted {
-            check(device, layout, watch).with_context(|| format!("bad setting in watches.{name}"))?;
+            check(&self.models, layout, watch).with_context(|| format!("bad setting in watches.{name}"))?;
         }
         if let Err(error) = self.journal.check_loaded() {
             let problem = Problem::from(error);
@@ -144,15 +165,15 @@ impl Watches {
                 self.journal.define(&name, defined).unwrap_or_else(|error| tracing::warn!("{error:#}"));
                 Ok(())
             };
-            put(&mut posted, device, &name, wanted.get(&name), Source::Config, save)?;
+            put(&mut posted, &self.archive, &name, wanted.get(&name), Source::Config, save)?;
         }
         Ok(())
     }
 
     /// With `None`, removes the watch.
-    pub fn set(&self, device: &Device, name: &Name, watch: Option<Watch>) -> Result<(), Problem> {
+    fn set(&self, name: &Name, watch: Option<&Watch>) -> Result<(), Problem> {
         self.journal.check_loaded()?;
-        watch.iter().try_for_each(|watch| check(device, &device.cameras.layout.get(), watch))?;
+        watch.iter().try_for_each(|watch| check(&self.models, &self.archive.cameras.layout.get(), watch))?;
         let mut posted = lock(&self.posted);
         match posted.get(name) {
             Some(old) if old.defined.source == Source::Config => {
@@ -163,7 +184,7 @@ impl Watches {
             None if watch.is_some() && posted.len() >= MOST_WATCHES => {
                 return Err(Problem::new(Code::Full, format!("a device has at most {MOST_WATCHES} watches")));
             }
-            _ => put(&mut posted, device, name, watch.as_ref(), Source::Api, |defined| {
+            _ => put(&mut posted, &self.archive, name, watch, Source::Api, |defined| {
                 self.journal.define(name, defined)
             })?,
         }
@@ -172,7 +193,7 @@ impl Watches {
     }
 
     /// Shows why a change was refused, in the watch's state.
-    pub fn refuse(&self, name: &Name, problem: &Problem) {
+    fn refuse(&self, name: &Name, problem: &Problem) {
         let mut refusals = lock(&self.refusals);
         if refusals.len() >= MOST_WATCHES {
             refusals.pop_first();
@@ -184,7 +205,7 @@ impl Watches {
 /// A watch that is set again as it was goes on undisturbed.
 fn put(
     posted: &mut BTreeMap<Name, Arc<Posted>>,
-    device: &Device,
+    archive: &Archive,
     name: &Name,
     watch: Option<&Watch>,
     source: Source,
@@ -196,9 +217,9 @@ fn put(
         return Ok(());
     }
     let defined =
-        watch.map(|watch| Defined { watch: watch.clone(), source, set_ns: device.clock_log.mapping().now() });
+        watch.map(|watch| Defined { watch: watch.clone(), source, set_ns: archive.mapping().now() });
     save(defined.as_ref())?;
     posted.remove(name);
-    posted.extend(defined.map(|defined| (name.clone(), Posted::new(device, defined, 0))));
+    posted.extend(defined.map(|defined| (name.clone(), Posted::new(archive, defined, 0))));
     Ok(())
 }

@@ -4,18 +4,18 @@ use std::collections::BTreeSet;
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
-use serde::Serialize;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
 use super::matcher::Scope;
 use super::occurrences::Phase;
-use super::{Posted, Source};
+use super::{Posted, Source, Watches};
 use crate::api::Problem;
-use crate::archive::layout::Layout;
-use crate::archive::status::State;
+use crate::archive::{Layout, State};
 use crate::config::Watch;
-use crate::daemon::Daemon;
 use crate::name::Name;
 use crate::sync::lock;
+use crate::words::words;
 
 const BEHIND: Duration = Duration::from_secs(30);
 /// An occurrence that is found only once it is over still shows as active for this long.
@@ -54,36 +54,53 @@ impl News {
     }
 }
 
-#[derive(Serialize)]
-struct Blind {
-    camera: Name,
-    reason: &'static str,
+words! {
+    /// A watch is `idle` outside its schedule, and `blind` while it cannot see one of its cameras.
+    Readiness { Armed = "armed", Idle = "idle", Blind = "blind" }
 }
 
-#[derive(Serialize)]
+words! {
+    Blindness {
+        Connecting = "connecting", CameraDown = "camera_down", Stalled = "stalled", Paused = "paused",
+        Finished = "finished", Obscured = "obscured", Overload = "overload", Behind = "behind", Unknown = "unknown",
+        Failed = "failed"
+    }
+}
+
+/// A camera that a watch cannot see.
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct BlindSpot {
+    pub camera: Name,
+    pub reason: Blindness,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct WatchState {
     pub name: Name,
+    /// `None` for a watch that has only ever been refused.
     #[serde(flatten)]
     pub watch: Option<Watch>,
-    source: Source,
-    state: &'static str,
-    blind: Vec<Blind>,
+    pub source: Source,
+    pub state: Readiness,
+    pub blind: Vec<BlindSpot>,
     /// What of its text a watch cannot check, in words.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    unchecked: Vec<String>,
-    active: bool,
-    suppressed: u64,
-    error: Option<Problem>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unchecked: Vec<String>,
+    /// An occurrence has started and not ended.
+    pub active: bool,
+    /// How many occurrences the cool-down has hidden since the daemon started.
+    pub suppressed: u64,
+    pub error: Option<Problem>,
 }
 
 impl WatchState {
     pub fn is_blind(&self) -> bool {
-        self.state == "blind"
+        self.state == Readiness::Blind
     }
 }
 
 /// Each camera that the watch is for, and why it cannot see it, if it cannot.
-fn cameras(watch: &Watch, news: &News, layout: &Layout) -> Vec<(Name, Option<&'static str>)> {
+fn cameras(watch: &Watch, news: &News, layout: &Layout) -> Vec<(Name, Option<Blindness>)> {
     let named = BTreeSet::from_iter(watch.cameras.iter().flatten());
     let is_watched = |name: &&Name| {
         layout
@@ -94,32 +111,32 @@ fn cameras(watch: &Watch, news: &News, layout: &Layout) -> Vec<(Name, Option<&'s
     let chosen = if named.is_empty() { layout.cameras.keys().filter(is_watched).collect() } else { named };
     let reason = |name: &Name| {
         let Some(camera) = layout.cameras.get(name).filter(|_| is_watched(&name)) else {
-            return Some("unknown");
+            return Some(Blindness::Unknown);
         };
         let status = camera.status.get();
         match status.state {
-            State::Connecting => Some("connecting"),
-            State::Error => Some("camera_down"),
-            State::Stalled => Some("stalled"),
-            State::Paused => Some("paused"),
-            State::Finished => Some("finished"),
-            State::Streaming if status.obscured => Some("obscured"),
-            State::Streaming if news.error.is_some() => Some("failed"),
-            State::Streaming if news.looked.elapsed() > BEHIND => Some("behind"),
+            State::Connecting => Some(Blindness::Connecting),
+            State::Error => Some(Blindness::CameraDown),
+            State::Stalled => Some(Blindness::Stalled),
+            State::Paused => Some(Blindness::Paused),
+            State::Finished => Some(Blindness::Finished),
+            State::Streaming if status.obscured => Some(Blindness::Obscured),
+            State::Streaming if news.error.is_some() => Some(Blindness::Failed),
+            State::Streaming if news.looked.elapsed() > BEHIND => Some(Blindness::Behind),
             State::Streaming => {
-                (status.fps < LEAST_FPS && status.counts.unexamined > 0).then_some("overload")
+                (status.fps < LEAST_FPS && status.counts.unexamined > 0).then_some(Blindness::Overload)
             }
         }
     };
     chosen.into_iter().map(|name| (name.clone(), reason(name))).collect()
 }
 
-impl Daemon {
+impl Watches {
     /// With those that have only ever been refused.
-    pub fn watch_states(&self) -> Vec<WatchState> {
+    pub fn states(&self) -> Vec<WatchState> {
         let (layout, now, engine) =
-            (self.device.cameras.layout.get(), self.now(), self.device.models.engine.get());
-        let (posted, refusals) = (lock(&self.watches.posted).clone(), lock(&self.watches.refusals).clone());
+            (self.archive.cameras.layout.get(), self.archive.now(), self.models.engine.get());
+        let (posted, refusals) = (lock(&self.posted).clone(), lock(&self.refusals).clone());
         let state = |name: &Name| {
             let (name, error) = (name.clone(), refusals.get(name).cloned());
             let Some(Posted { defined, news, .. }) = posted.get(&name).map(AsRef::as_ref) else {
@@ -127,7 +144,7 @@ impl Daemon {
                     name,
                     watch: None,
                     source: Source::Api,
-                    state: "idle",
+                    state: Readiness::Idle,
                     blind: Vec::new(),
                     unchecked: Vec::new(),
                     active: false,
@@ -144,13 +161,13 @@ impl Daemon {
                 watch: Some(defined.watch.clone()),
                 source: defined.source,
                 state: match (defined.watch.is_armed(now, &engine.time_zone), sees_all) {
-                    (false, _) => "idle",
-                    (true, true) => "armed",
-                    (true, false) => "blind",
+                    (false, _) => Readiness::Idle,
+                    (true, true) => Readiness::Armed,
+                    (true, false) => Readiness::Blind,
                 },
                 blind: cameras
                     .into_iter()
-                    .filter_map(|(camera, reason)| Some(Blind { camera, reason: reason? }))
+                    .filter_map(|(camera, reason)| Some(BlindSpot { camera, reason: reason? }))
                     .collect(),
                 unchecked: scope.unchecked.clone(),
                 active: news.open > 0

@@ -3,17 +3,21 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use serde_json::{Map, Value, json};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
 use super::matcher::{Matcher, Scope, moment};
-use super::occurrences::{Gate, Passage, Phase};
-use super::texts;
-use crate::api::{Problem, from_object};
-use crate::archive::cameras::Survey;
+use super::occurrences::{Change, Gate, Passage, Phase};
+use super::{Watches, texts};
+use crate::api::{Body, Call, Lane, Operation, Problem, Stamp, When, from_object};
+use crate::archive::{Gap, Stretch};
 use crate::config::Watch;
-use crate::daemon::Daemon;
+use crate::grounding::Interval;
+use crate::inference::Engine;
+use crate::ingest::Video;
 use crate::name::Name;
-use crate::search::request::{MOST_MOMENTS, Request};
+use crate::search::question::Places;
+use crate::search::{MOST_MOMENTS, Moment, Request};
 use crate::time::{Nanos, SECOND, Span, TICK, Time, Wall, seconds};
 
 const DEFAULT_LENGTH: Nanos = 6 * 3600 * SECOND;
@@ -34,25 +38,97 @@ fn default_start(
     earlier.find(|time| !is_armed(*time)).unwrap_or(start)
 }
 
-impl Daemon {
-    pub fn try_watch(&self, mut fields: Map<String, Value>, received: Time<Wall>) -> Result<Value, Problem> {
-        let [since, until] = ["since", "until"].map(|key| fields.remove(key));
-        let (engine, mapping, began) =
-            (self.device.models.engine.get(), &self.device.clock_log.mapping(), Instant::now());
-        let watch: Watch = from_object(fields.into())?;
-        let matcher = Matcher::new(&engine, &watch)?;
-        let places = self.device.cameras.places(&texts(&watch.cameras), mapping);
-        let Scope { watch, unchecked } = Scope::among(&watch, &places, &engine.time_zone);
-        let request: Request = from_object(
-            json!({ "text": "", "since": since, "until": until, "cameras": texts(&watch.cameras), "zones": texts(&watch.zones) }),
-        )?;
-        let (range, is_armed) = (request.range(received)?, |time| watch.is_armed(time, &engine.time_zone));
-        let (mut changes, mut coverage, mut gaps, mut truncated) =
-            (Vec::new(), Vec::new(), Vec::new(), false);
-        let mut watched = BTreeMap::<Name, Nanos>::new();
-        let survey =
-            Survey { request: &request, range, space: &engine.space, mapping, started: self.started };
-        let lost = self.device.cameras.survey(&survey, |footage| {
+/// Run a watch over stored footage, to see when it would have fired.
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct TryWatch {
+    #[serde(flatten)]
+    pub watch: Watch,
+    #[serde(flatten)]
+    pub range: TrialRange,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct TrialRange {
+    /// Without it, the latest 6 hours within the schedule are tried, in whole periods.
+    #[schemars(with = "Option<When>")]
+    pub since: Option<String>,
+    #[schemars(with = "Option<When>")]
+    pub until: Option<String>,
+}
+
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
+pub struct Trial {
+    /// How often it would have fired. `moments` has the first 500.
+    pub count: usize,
+    /// The oldest first.
+    pub moments: Vec<Firing>,
+    /// The camera-hours that were gone through, within the schedule.
+    pub hours: f64,
+    /// It ran out of time before the range's end.
+    pub truncated: bool,
+    /// What of the text a watch cannot check, in words.
+    pub unchecked: Vec<String>,
+    pub coverage: Vec<Stretch>,
+    pub gaps: Vec<Gap>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Firing {
+    #[serde(flatten)]
+    pub moment: Moment,
+    pub fired_at: Stamp,
+}
+
+/// The occurrences that each camera's gate lets through, in the order in which they would have fired.
+fn firings(mut changes: Vec<(Moment, Change)>, cooldown: Nanos) -> Vec<Firing> {
+    changes.sort_by_key(|(_, change)| change.at);
+    let mut gates = BTreeMap::<Name, Gate>::new();
+    let (mut started, mut firings) = (BTreeMap::new(), Vec::new());
+    for (moment, change) in changes {
+        let gate = gates.entry(moment.stretch.camera.clone()).or_default();
+        match (gate.pass(&change, moment.stretch.zone.is_some(), cooldown), change.phase) {
+            (Passage::Report, Phase::Start) => drop(started.insert(change.occurrence.id, change.at)),
+            (Passage::Report, Phase::End) => {
+                firings.push(Firing { moment, fired_at: started[&change.occurrence.id].into() })
+            }
+            _ => {}
+        }
+    }
+    firings.sort_by_key(|firing| firing.fired_at.0);
+    firings
+}
+
+impl Operation for TryWatch {
+    type Owner = Watches;
+    type Reply = Trial;
+    const TOPIC: &str = "try";
+    const LANE: Lane = Lane::Slow;
+
+    /// Its two parts are read apart, as `flatten` would neither refuse an unknown field nor name a bad one.
+    fn read(body: Body) -> Result<Self, Problem> {
+        let (range, watch) =
+            body.fields()?.into_iter().partition(|(key, _)| key == "since" || key == "until");
+        Ok(Self { watch: from_object(watch)?, range: from_object(range)? })
+    }
+
+    fn serve(&self, watches: &Watches, call: &Call) -> Result<Trial, Problem> {
+        let began = Instant::now();
+        let (engine, mapping) = (watches.models.engine.get(), watches.archive.mapping());
+        let matcher = Matcher::new(&engine, &self.watch)?;
+        let places = Places::of(&watches.archive, &texts(&self.watch.cameras));
+        let Scope { watch, unchecked } = Scope::among(&self.watch, &places, &engine.time_zone);
+        let request = Request {
+            cameras: Some(texts(&watch.cameras)),
+            zones: Some(texts(&watch.zones)),
+            since: self.range.since.clone(),
+            until: self.range.until.clone(),
+            ..Request::default()
+        };
+        let is_armed = |time| watch.is_armed(time, &engine.time_zone);
+        let mut trial = Trial { unchecked, ..Trial::default() };
+        let (mut changes, mut watched) = (Vec::new(), BTreeMap::<Name, Nanos>::new());
+        let survey = request.survey(request.range(call.received)?, &engine.space, &mapping);
+        let lost = watches.archive.survey(&survey, |footage| {
             let frames = || footage.runs.iter().flatten();
             let ends = frames().map(|frame| frame.span.end);
             let start = if request.since.is_none() { default_start(ends, is_armed) } else { Time::MIN };
@@ -68,39 +144,40 @@ impl Daemon {
                 changes.push((moment(footage.camera, footage.zone, &change.occurrence, file_start), change));
             }
             footage.account_only_for(done);
-            let (own_coverage, own_gaps) = footage.account();
-            coverage.extend(own_coverage);
-            gaps.extend(own_gaps);
-            truncated |= stopped.is_some();
+            let (coverage, gaps) = footage.account();
+            trial.coverage.extend(coverage);
+            trial.gaps.extend(gaps);
+            trial.truncated |= stopped.is_some();
             Ok(())
         })?;
-        gaps.extend(lost);
-
-        changes.sort_by_key(|(_, change)| change.at);
-        let (mut gates, mut fired, mut moments) =
-            (BTreeMap::<Name, Gate>::new(), BTreeMap::new(), Vec::new());
-        for (mut moment, change) in changes {
-            let gate = gates.entry(moment.stretch.camera.clone()).or_default();
-            match (gate.pass(&change, moment.stretch.zone.is_some(), watch.cooldown()), change.phase) {
-                (Passage::Report, Phase::Start) => drop(fired.insert(change.occurrence.id, change.at)),
-                (Passage::Report, Phase::End) => {
-                    self.link(&mut moment, 0);
-                    moments.push((fired[&change.occurrence.id], json!(moment)));
-                }
-                _ => {}
-            }
-        }
-        moments.sort_by_key(|(at, _)| *at);
-        let (count, hours) = (moments.len(), seconds(watched.values().sum()) / 3600.0);
-        let dated = |(at, mut moment): (Time<Wall>, Value)| {
-            moment["fired_at"] = format!("{:.3}", at.timestamp()).into();
-            moment
-        };
-        let moments = Vec::from_iter(moments.into_iter().take(MOST_MOMENTS).map(dated));
-        Ok(
-            json!({ "count": count, "moments": moments, "hours": hours, "truncated": truncated, "unchecked": unchecked, "coverage": coverage, "gaps": gaps }),
-        )
+        trial.gaps.extend(lost);
+        trial.hours = seconds(watched.values().sum()) / 3600.0;
+        trial.moments = firings(changes, watch.cooldown());
+        trial.count = trial.moments.len();
+        trial.moments.truncate(MOST_MOMENTS);
+        trial.moments.iter_mut().for_each(|firing| firing.moment.link(&watches.evidence, 0));
+        Ok(trial)
     }
+}
+
+/// Each occurrence that a watch would report, in seconds, with how far the video had come when it started.
+pub fn try_on_file(video: &Video, engine: &Engine, watch: &Watch) -> Result<Vec<(Interval, f64)>, Problem> {
+    let (matcher, footage) = (Matcher::new(engine, watch)?, video.footage());
+    let (changes, _) = matcher.rehearse(engine, &footage, Time::ZERO, &|| true)?;
+    let offset = |time: Time<Wall>| seconds(time.nanos());
+    let ended = |start: &Change| {
+        changes
+            .iter()
+            .rfind(|change| change.occurrence.id == start.occurrence.id)
+            .map(|end| end.occurrence.span)
+    };
+    let starts = changes.iter().filter(|change| change.phase == Phase::Start);
+    Ok(starts
+        .filter_map(|start| {
+            ended(start)
+                .map(|span| (Interval { start: offset(span.start), end: offset(span.end) }, offset(start.at)))
+        })
+        .collect())
 }
 
 #[cfg(test)]

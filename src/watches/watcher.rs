@@ -9,13 +9,10 @@ use super::journal::Journal;
 use super::matcher::{Matcher, Scope, moment};
 use super::occurrences::{Gate, Passage, Phase, Tracker};
 use super::{Posted, View, Watches};
-use crate::api::Problem;
-use crate::archive::footage::{Footage, Snapshot};
-use crate::archive::status::State;
-use crate::daemon::device::Device;
-use crate::daemon::guarded;
+use crate::api::{Problem, guarded};
+use crate::archive::{Footage, Snapshot, State};
+use crate::inference::Engine;
 use crate::name::Name;
-use crate::search::engine::Engine;
 use crate::sync::lock;
 use crate::time::{BootTime, Mapping, Span, Time, Wall};
 
@@ -108,10 +105,10 @@ impl Running {
 
 impl Watcher {
     /// Brings the running watches into line with those that are set, and with the clock.
-    fn muster(&mut self, device: &Device, watches: &Watches, mapping: &Mapping) {
+    fn muster(&mut self, watches: &Watches, mapping: &Mapping) {
         let booted = mapping.wall(BootTime { uptime: Time::ZERO, ..mapping.current() });
         let step = self.booted.replace(booted).map_or(0, |before| booted - before);
-        let (posted, layout) = (lock(&watches.posted).clone(), device.cameras.layout.get());
+        let (posted, layout) = (lock(&watches.posted).clone(), watches.archive.cameras.layout.get());
         let scope_of = |posted: &Posted| lock(&posted.news).scope(&posted.defined.watch, &layout);
         self.running.retain(|name, running| {
             if step != 0 {
@@ -199,12 +196,12 @@ impl Watcher {
         }
     }
 
-    fn watch(&mut self, device: &Device, watches: &Watches, stopping: bool) {
-        let (engine, mapping) = (device.models.engine.get(), device.clock_log.mapping());
-        self.muster(device, watches, &mapping);
+    fn watch(&mut self, watches: &Watches, stopping: bool) {
+        let (engine, mapping) = (watches.models.engine.get(), watches.archive.mapping());
+        self.muster(watches, &mapping);
         self.running.values_mut().filter(|_| !stopping).for_each(|running| running.follow_model(&engine));
         for (name, camera) in
-            device.cameras.layout.get().cameras.iter().filter(|_| !lock(&watches.posted).is_empty())
+            watches.archive.cameras.layout.get().cameras.iter().filter(|_| !lock(&watches.posted).is_empty())
         {
             // The state first: a camera that has stopped by now has all its ticks in the ring.
             let status = camera.status.get();
@@ -221,16 +218,16 @@ impl Watcher {
             }
         }
         self.running.values().for_each(|running| lock(&running.posted.news).looked = Instant::now());
-        device.models.leave_if_faulty(&engine);
+        watches.models.leave_if_faulty(&engine);
         watches.journal.save();
     }
 
-    pub fn turn(&mut self, device: &Device, watches: &Watches) {
-        self.watch(device, watches, false);
+    pub fn turn(&mut self, watches: &Watches) {
+        self.watch(watches, false);
     }
 
     /// Goes through the last of the footage, and ends what goes on.
-    pub fn finish(mut self, device: &Device, watches: &Watches) {
-        self.watch(device, watches, true);
+    pub fn finish(mut self, watches: &Watches) {
+        self.watch(watches, true);
     }
 }

@@ -2,6 +2,7 @@
 
 use anyhow::{Result, bail, ensure};
 use bytemuck::{Pod, Zeroable};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::name::Name;
@@ -122,9 +123,11 @@ impl Header {
     }
 }
 
-/// Why some time was not searched. Those up to `Obscured` are stored, by number.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+// Those up to `Obscured` are stored, by number.
+/// Why some time was not searched.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
+#[schemars(rename = "GapReason")]
 pub enum Reason {
     NotRecorded = 0,
     DaemonStopped = 1,

@@ -25,7 +25,7 @@ pub use format::{Content, Reason, Space, Tick, Timebase, Zone};
 pub use history::{Cut, Doing, History, Story, When};
 pub use imports::{Import, ImportFolder, Imports, Shelf, Unfinished};
 pub use notes::{Look, Note, Shows, SubjectId};
-pub use retention::{Expiry, Kept, Loss, Retention, Shortage};
+pub use retention::{Expiry, Kept, Loss, Shortage};
 pub use ring::{Ring, claim};
 pub use room::{Disk, Reserve, used};
 pub use segment::{Picture, Segment};

@@ -7,6 +7,7 @@ use std::ops::Range;
 use std::str::FromStr;
 
 use bytemuck::{Pod, Zeroable};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::format::{Place, Space};
@@ -22,8 +23,9 @@ const SIGHTING: u32 = 1;
 const PORTRAIT: u32 = 2;
 const UNSETTLED: u32 = 3;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "String", into = "String")]
+#[schemars(extend("pattern" = "^[0-9a-f]{16}$"))]
 pub struct SubjectId(pub u64);
 
 impl fmt::Display for SubjectId {

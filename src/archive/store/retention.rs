@@ -13,14 +13,8 @@ use super::format::Timebase;
 use super::ring::Ring;
 use super::segment::{INDEX, PICTURES, Segment};
 use super::writer::SegmentLimits;
+use crate::config::Retention;
 use crate::time::{BootTime, Mapping, Nanos, SECOND, Time, Wall};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Retention {
-    pub index: Nanos,
-    pub pictures: Nanos,
-    pub max_bytes: u64,
-}
 
 /// Why footage goes before its time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

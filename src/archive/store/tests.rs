@@ -7,6 +7,7 @@ use proptest::prelude::*;
 use super::format::{HEADER_BYTES, Header, TICK_BYTES};
 use super::segment::{INDEX, PICTURES};
 use super::*;
+use crate::config::Retention;
 use crate::grounding::quantise;
 use crate::time::{BootTime, ClockLog, Mapping, Nanos, SECOND, Span, Stream, SystemClock, TICK, Time};
 

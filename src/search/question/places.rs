@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use super::description::keys;
 use super::vocabulary::phrase_at;
 use super::words;
+use crate::archive::Archive;
 use crate::name::Name;
 
 /// A name counts only after one of these, so that a camera called "van" does not capture "a white van".
@@ -28,6 +29,16 @@ fn spells(keys: &[&str], name: &Name) -> Option<usize> {
 }
 
 impl Places {
+    /// The names that a question may use: the cameras, and the zones of those `chosen`, or of all if none is.
+    pub fn of(archive: &Archive, chosen: &[String]) -> Self {
+        let views = archive.cameras.views(&archive.cameras.all_rings(&archive.mapping()));
+        let among = views.iter().filter(|(name, _)| chosen.is_empty() || chosen.contains(&name.to_string()));
+        Self {
+            zones: among.flat_map(|(_, zones)| zones).cloned().collect(),
+            cameras: views.into_keys().collect(),
+        }
+    }
+
     /// Those that `text` names, and the text without them. A name that a camera and a zone share selects neither.
     pub fn named_in(&self, text: &str) -> (Self, String) {
         let (words, mut named) = (words::split(text), Self::default());

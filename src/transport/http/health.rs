@@ -8,14 +8,13 @@ use axum::response::Response;
 use prometheus::{GaugeVec, IntCounterVec, Opts, Registry, TextEncoder};
 
 use super::response::{json, respond};
-use crate::archive::status::{Counts, State};
-use crate::daemon::Daemon;
-use crate::daemon::calls::Dispatcher;
+use crate::archive::{Counts, State};
 use crate::daemon::problems::Part;
+use crate::daemon::{Daemon, DeviceStatus, Dispatcher};
 
 /// It needs no token, so it names no camera.
 pub fn check(daemon: &Daemon) -> Response {
-    let mut faults = daemon.status().problems;
+    let mut faults = DeviceStatus::of(daemon).problems;
     faults.retain(|fault| fault.summary.is_some());
     for fault in faults.iter_mut().filter(|fault| fault.part == Part::Camera) {
         // A camera's own next step may name its address.
@@ -44,7 +43,7 @@ pub fn metrics(dispatcher: &Dispatcher) -> Result<Response> {
         Ok(registry.register(Box::new(counter.clone())).map(|()| counter)?)
     };
     let (status, progress, unlabelled): (_, _, &[&str]) =
-        (daemon.status(), daemon.watches.journal.progress(), &[]);
+        (DeviceStatus::of(daemon), daemon.watches.journal.progress(), &[]);
     let running = [
         status.version.into(),
         status.model.to_string(),
@@ -61,7 +60,7 @@ pub fn metrics(dispatcher: &Dispatcher) -> Result<Response> {
     counter("events_total", "Events that watches have made", &[])?
         .with_label_values(unlabelled)
         .inc_by(progress.last_seq.into());
-    let undelivered = daemon.watches.journal.after(Some(progress.delivered), usize::MAX).len();
+    let undelivered = daemon.watches.journal.undelivered(usize::MAX).len();
     gauge("events_undelivered", "Events that wait for the broker", &[])?
         .with_label_values(unlabelled)
         .set(undelivered as f64);
@@ -90,7 +89,7 @@ pub fn metrics(dispatcher: &Dispatcher) -> Result<Response> {
         .with_label_values(unlabelled)
         .set(status.problems.len() as f64);
     let blind = gauge("watch_blind", "Whether the watch cannot see one of its cameras", &["watch"])?;
-    for state in daemon.watch_states().iter().filter(|state| state.watch.is_some()) {
+    for state in daemon.watches.states().iter().filter(|state| state.watch.is_some()) {
         blind.with_label_values(&[state.name.as_str()]).set(state.is_blind().into());
     }
     registry.register(Box::new(dispatcher.durations.clone()))?;

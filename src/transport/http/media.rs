@@ -25,14 +25,11 @@ pub async fn serve(site: &Site, request: Parts) -> Result<Response, Problem> {
         .path_and_query()
         .and_then(|link| link.as_str().strip_prefix("/media/"))
         .unwrap_or_default();
-    let (medium, place, mark) = daemon
-        .links
-        .get()
-        .ok_or_else(failed)?
-        .read(link, daemon.now())
-        .map_err(|cause| Problem::new(Code::Forbidden, cause))?;
+    let (medium, place, mark) = daemon.evidence.read_link(link)?;
     let permit = site.media[medium as usize].clone().acquire_owned().await;
-    let made = tokio::task::spawn_blocking(move || (daemon.medium(medium, &place, mark.as_ref()), permit).0);
+    let made = tokio::task::spawn_blocking(move || {
+        (daemon.evidence.medium(medium, &place, mark.as_ref()), permit).0
+    });
     let bytes = made.await.map_err(|_| failed())??;
 
     // The clip of an occurrence that goes on may have grown since the player's last part.

@@ -20,8 +20,7 @@ use tokio::sync::Semaphore;
 use super::control::Users;
 use crate::api::{Code, MOST_PAYLOAD_BYTES, Problem};
 use crate::config::Config;
-use crate::daemon::calls::{Call, Dispatcher};
-use crate::evidence::Links;
+use crate::daemon::{DeviceStatus, Dispatcher, Incoming};
 use crate::sync::Stop;
 use connections::Connection;
 use guard::Guard;
@@ -81,8 +80,7 @@ impl Server {
             address.to_string()
         };
         let base = config.http.public_url.as_ref().map_or(format!("http://{own}"), ToString::to_string);
-        let _ =
-            dispatcher.daemon.links.set(Links::open(&config.data_dir, &base, config.http.link_lifetime.0)?);
+        dispatcher.daemon.evidence.start_linking(&base)?;
         self.listener.set_nonblocking(true)?;
         let site = Arc::new(Site { dispatcher, guard: self.guard, media: media::limits() });
         tokio::spawn(connections::serve(
@@ -125,8 +123,8 @@ async fn call(
     let (daemon, reads, posts) =
         (&site.dispatcher.daemon, request.method() == Method::GET, request.method() == Method::POST);
     match topic {
-        "status" if reads => return Ok(json(StatusCode::OK, &daemon.status())),
-        "model/state" if reads => return Ok(json(StatusCode::OK, &daemon.report())),
+        "status" if reads => return Ok(json(StatusCode::OK, &DeviceStatus::of(daemon))),
+        "model/state" if reads => return Ok(json(StatusCode::OK, &daemon.bundles.report())),
         _ if request.uri().query().is_some() => {
             return Err(Problem::new(
                 Code::InvalidRequest,
@@ -136,16 +134,16 @@ async fn call(
         _ => {}
     }
     let body = connection.read(request.into_body(), MOST_PAYLOAD_BYTES).await?;
-    let call = Call::new(topic, body.as_deref().unwrap_or_default(), daemon.now(), "http");
-    let mut call = call.filter(|call| posts || reads && call.kind.only_lists()).ok_or_else(not_found)?;
-    call.expects_reply = true;
+    let call = Incoming::new(topic, body.as_deref().unwrap_or_default(), daemon.archive.now(), "http");
+    let mut call = call.filter(|call| posts || reads && call.route.lists()).ok_or_else(not_found)?;
+    call.call.expects_reply = true;
     if body.is_none() {
-        call = call.refused(Problem::new(
+        call.body = Err(Problem::new(
             Code::PayloadTooLarge,
             format!("the request is cut short or too large: the limit is {MOST_PAYLOAD_BYTES} bytes"),
         ));
     }
-    let _cancel = call.follow(drop).map(CancelOnDrop);
+    let _cancel = CancelOnDrop(call.follow(drop));
     let (done, reply) = tokio::sync::oneshot::channel();
     site.dispatcher.submit(call, |reply| drop(done.send(reply)));
     let reply =

@@ -10,10 +10,11 @@ use super::discovery::Discovery;
 use super::faults::{Faults, Part};
 use super::session::{Session, persist};
 use super::topics::Topics;
-use crate::archive::coverage::Place;
+use crate::archive::Place;
 use crate::config::Config;
-use crate::daemon::Daemon;
+use crate::daemon::{Daemon, DeviceStatus};
 use crate::evidence::Medium;
+use crate::watches::Announcement;
 
 const LOOK_EVERY: Duration = Duration::from_millis(50);
 const STATES_EVERY: Duration = Duration::from_millis(300);
@@ -30,7 +31,7 @@ enum Content {
 }
 
 fn wanted(config: &Config, daemon: &Daemon, topics: &Topics) -> Result<BTreeMap<String, Content>> {
-    let (mut wanted, mut states) = (BTreeMap::new(), daemon.watch_states());
+    let (mut wanted, mut states) = (BTreeMap::new(), daemon.watches.states());
     for state in &states {
         wanted
             .insert(topics.watch(state.name.as_str(), "state"), Content::Json(serde_json::to_string(state)?));
@@ -38,7 +39,7 @@ fn wanted(config: &Config, daemon: &Daemon, topics: &Topics) -> Result<BTreeMap<
     if config.home_assistant.enabled {
         states.retain(|state| state.watch.is_some());
         let entities = Discovery::new(config)
-            .entities(&daemon.status().cameras.into_keys().collect::<Vec<_>>(), &states);
+            .entities(&DeviceStatus::of(daemon).cameras.into_keys().collect::<Vec<_>>(), &states);
         wanted.extend(entities.into_iter().map(|(topic, entity)| (topic, Content::Json(entity.to_string()))));
         for (watch, event) in daemon
             .watches
@@ -74,9 +75,13 @@ fn connect(config: &Config, daemon: &Daemon, faults: &Faults, healthy: &mut dyn 
                 retained.entry(message.topic).or_insert(Content::Unknown);
             }
         }
-        for event in journal.after(Some(journal.progress().delivered), 100) {
+        for event in journal.undelivered(100) {
             let (seq, topic) = (event.seq, topics.own(&format!("event/{}", event.watch)));
-            session.publish(&topic, daemon.announce(event).to_string().as_bytes(), false)?;
+            session.publish(
+                &topic,
+                &serde_json::to_vec(&Announcement::new(&daemon.watches, event))?,
+                false,
+            )?;
             journal.note_delivered(seq);
             compared = None;
         }
@@ -101,7 +106,7 @@ fn connect(config: &Config, daemon: &Daemon, faults: &Faults, healthy: &mut dyn 
             let payload = match content {
                 Content::Json(json) => json.as_bytes().into(),
                 Content::Thumbnail(place) => {
-                    daemon.medium(Medium::Thumbnail, place, None).unwrap_or_default()
+                    daemon.evidence.medium(Medium::Thumbnail, place, None).unwrap_or_default()
                 }
                 Content::Unknown => Default::default(),
             };

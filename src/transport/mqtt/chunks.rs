@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use super::connect::client_id;
 use super::session::Session;
 use super::topics::Topics;
-use crate::bundles::orders::Chunks;
+use crate::bundles::Chunks;
 use crate::config::Config;
 use crate::digest::Digest;
 use crate::name::Name;

@@ -16,13 +16,10 @@ use super::limits::Limits;
 use super::server::STATUS_EVERY;
 use super::topics::Topics;
 use super::trouble::Trouble;
-use crate::api::{Code, Problem};
+use crate::api::{Code, Problem, Step};
 use crate::config::Mqtt;
-use crate::describe::Step;
 use crate::name::Name;
-use crate::search::answer::Answer;
-use crate::search::merge::{FleetAnswer, Replies};
-use crate::search::request::Request;
+use crate::search::{Answer, FleetAnswer, Replies, Request};
 
 /// Nothing says that a broker has sent all its retained messages, so a client waits until they have paused this long.
 pub const ROLL_CALL: Duration = Duration::from_millis(700);

@@ -124,12 +124,12 @@ impl Mailbox<'_> {
 
 /// Returns when there is nothing more to do. Calls `healthy` whenever the broker holds all that it should.
 fn connect(config: &Config, daemon: &Daemon, healthy: &mut dyn FnMut()) -> Result<()> {
-    if !config.refresh.enabled && daemon.samples().posted()?.is_empty() {
+    if !config.refresh.enabled && daemon.feedback.store.posted()?.is_empty() {
         return Ok(());
     }
     let mut mailbox = Mailbox {
         config,
-        store: daemon.samples(),
+        store: &daemon.feedback.store,
         session: Session::open(&config.mqtt, &format!("{}-refresh", client_id(config)))?,
         topics: Topics::new(&config.mqtt.topic_prefix, &config.device),
         request: None,
@@ -147,7 +147,7 @@ fn connect(config: &Config, daemon: &Daemon, healthy: &mut dyn FnMut()) -> Resul
             latest = Some(later);
         }
         latest.into_iter().try_for_each(|state| mailbox.hear(&state.payload))?;
-        busy = mailbox.update(daemon.refresh_request()?)?;
+        busy = mailbox.update(daemon.feedback.refresh_request()?)?;
         if !busy {
             healthy();
         }

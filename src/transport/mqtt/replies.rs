@@ -15,10 +15,11 @@ use super::connect::client_id;
 use super::limits::Limits;
 use super::session::Session;
 use super::trouble::Trouble;
-use crate::api::{Code, Problem};
+use crate::api::{Call, Code, Operation, Problem};
 use crate::config::{Config, Mqtt};
 use crate::daemon::Daemon;
 use crate::name::Name;
+use crate::search::Request;
 
 /// A broker may hang up at a size that it never named, as AWS IoT does past 128 KB and Mosquitto past its
 /// `message_size_limit`. So larger replies than this have a connection of their own, which is all that they can end.
@@ -85,8 +86,10 @@ impl Replies {
 
     fn refuse(&self, reply: Outgoing, cause: &str) {
         let problem = Problem::new(Code::PayloadTooLarge, format!("{cause}: ask for less, or use HTTP"));
-        let payload =
-            serde_json::to_vec(&self.daemon.refuse(reply.id.clone(), "", problem)).expect("plain data");
+        // An answer's refusal has all the fields of any other's.
+        let call = Call::new(reply.id.clone(), self.daemon.archive.now(), "mqtt");
+        let refusal = Request::refuse(None, &self.daemon.search, &call, &problem);
+        let payload = serde_json::to_vec(&refusal).expect("plain data");
         self.publish(Outgoing { payload, ..reply });
     }
 

@@ -26,8 +26,7 @@ use super::topics::Topics;
 use super::trouble::Trouble;
 use super::{connect, start_broker};
 use crate::config::{Config, Mqtt};
-use crate::daemon::Daemon;
-use crate::daemon::calls::{Call, Dispatcher, Kind, Reply};
+use crate::daemon::{Daemon, DeviceStatus, Dispatcher, Incoming, OPERATIONS, Reply};
 use crate::inference::Slot;
 
 /// Requests come in faster than a broker takes replies, so the refusals of a flood wait here.
@@ -170,7 +169,7 @@ impl Server<'_> {
                 }
                 Packet::Publish(message) => {
                     match Slot::ALL.into_iter().find(|slot| message.topic == link.topics.order(*slot)) {
-                        Some(slot) => link.dispatcher.daemon.offer(slot, &message.payload),
+                        Some(slot) => link.dispatcher.daemon.bundles.orders.offer(slot, &message.payload),
                         None if message.retain => {}
                         None => link.receive(message),
                     }
@@ -227,32 +226,33 @@ impl Server<'_> {
 impl Link {
     fn receive(&self, message: Publish) {
         let topic = String::from_utf8_lossy(&message.topic);
-        let Some(mut call) =
-            Call::new(self.topics.leaf_of(&topic), &message.payload, self.dispatcher.daemon.now(), "mqtt")
-        else {
+        let Some(mut incoming) = Incoming::new(
+            self.topics.leaf_of(&topic),
+            &message.payload,
+            self.dispatcher.daemon.archive.now(),
+            "mqtt",
+        ) else {
             return;
         };
         let PublishProperties { response_topic, correlation_data, .. } =
             message.properties.unwrap_or_default();
-        call.expects_reply |= response_topic.is_some();
-        let (client, progress) = (self.client.clone(), self.topics.progress(&call.id));
+        incoming.call.expects_reply |= response_topic.is_some();
+        let id = incoming.call.id.clone();
+        let (client, progress) = (self.client.clone(), self.topics.progress(&id));
         // The next step will do as well as one that is lost.
-        call.follow(move |step| {
+        incoming.follow(move |step| {
             drop(client.try_publish(&progress, QoS::AtMostOnce, false, json!(step).to_string()))
         });
-        let (call, topic) =
-            match response_topic.map(|topic| self.topics.check_response_topic(&topic).map(|()| topic)) {
-                Some(Ok(topic)) => (call, Some(topic)),
-                Some(Err(problem)) => (call.refused(problem), None),
-                None => (call, None),
-            };
-        let (replies, id, topic) = (
-            self.replies.clone(),
-            call.id.clone(),
-            call.expects_reply.then(|| topic.unwrap_or_else(|| self.topics.answer(&call.id))),
-        );
+        let mut topic = incoming.call.expects_reply.then(|| self.topics.answer(&id));
+        if let Some(wanted) = response_topic {
+            match self.topics.check_response_topic(&wanted) {
+                Ok(()) => topic = Some(wanted),
+                Err(problem) => incoming.body = Err(problem),
+            }
+        }
+        let replies = self.replies.clone();
         let properties = PublishProperties { correlation_data, ..PublishProperties::default() };
-        self.dispatcher.submit(call, move |reply: Reply| {
+        self.dispatcher.submit(incoming, move |reply: Reply| {
             if let Some(topic) = topic {
                 replies.send(Outgoing { id, topic, properties, payload: reply.json });
             }
@@ -281,9 +281,9 @@ impl Link {
                 retain_forward_rule: RetainForwardRule::Never,
                 ..Filter::new(topic, limits.qos)
             };
-            let requests = Kind::TOPICS
-                .map(|(_, leaf)| self.topics.own(leaf))
-                .into_iter()
+            let requests = OPERATIONS
+                .iter()
+                .map(|route| self.topics.own(route.topic()))
                 .chain([self.topics.fleet_query()])
                 .map(filter);
             let orders = Slot::ALL.map(|slot| Filter::new(self.topics.order(slot), limits.qos));
@@ -294,8 +294,8 @@ impl Link {
             let (mut reported, mut unreported) = (None, None);
             loop {
                 // Before the status, so that the status is never behind it.
-                let report = Some(self.dispatcher.daemon.report());
-                let status = self.dispatcher.daemon.status();
+                let report = Some(self.dispatcher.daemon.bundles.report());
+                let status = DeviceStatus::of(&self.dispatcher.daemon);
                 let states = (
                     Vec::from_iter(status.cameras.iter().map(|(name, camera)| (name.clone(), camera.state))),
                     status.config_error.clone(),

@@ -2,10 +2,10 @@
 
 use jiff::tz::TimeZone;
 
-use crate::archive::layout::Layout;
+use crate::archive::Layout;
 use crate::config::Watch;
+use crate::search::Request;
 use crate::search::question::Places;
-use crate::search::request::Request;
 use crate::time;
 use crate::watches::texts;
 
@@ -26,7 +26,7 @@ impl Scope {
         };
         let (mut watch, mut unchecked) = (watch.clone(), Vec::new());
         // A text that cannot be read is the watch's error.
-        if let Ok(reading) = request.read(Some(time::now()), zone) {
+        if let Ok(reading) = request.reading(Some(time::now()), zone) {
             let (description, Places { cameras, zones }, notes) = request.understand(&reading, places);
             watch.cameras = Some(cameras).filter(|named| !named.is_empty()).or(watch.cameras);
             watch.zones = Some(zones).filter(|named| !named.is_empty()).or(watch.zones);

@@ -38,6 +38,7 @@ const SETTLED: Nanos = 5 * SECOND;
 const LEVEL: f32 = 0.4;
 
 words! {
+    #[schemars(rename = "EventPhase")]
     Phase { Start = "start", End = "end" }
 }
 

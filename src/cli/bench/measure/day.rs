@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use crate::archive::footage::Snapshot;
+use crate::archive::Snapshot;
 use crate::archive::store::{Entry, ImportFolder, Ring, SegmentLimits, Timebase, Writer};
 use crate::config::Config;
 use crate::grounding::Frame;

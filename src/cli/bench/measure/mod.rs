@@ -9,17 +9,17 @@ use std::path::PathBuf;
 use std::thread;
 use std::time::Instant;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use rayon::prelude::*;
 
-use crate::archive::footage::Snapshot;
+use crate::api::{Call, Operation};
+use crate::archive::Snapshot;
 use crate::config::{Config, Crop, Precision};
 use crate::daemon::Daemon;
 use crate::inference::{Bundle, Package, Text};
-use crate::ingest::View;
+use crate::ingest::{VideoIndexer, View};
 use crate::name::Name;
-use crate::search::request::Request;
-use crate::search::video::VideoIndexer;
+use crate::search::{Answer, Request};
 use crate::sync::Stop;
 use crate::{files, grounding};
 
@@ -114,6 +114,10 @@ fn scanning(snapshot: &Snapshot, query: &[f32], figures: &mut Figures) -> Result
     Ok(())
 }
 
+fn ask(daemon: &Daemon, request: &Request) -> Result<Answer> {
+    Ok(request.serve(&daemon.search, &Call::new(Name::unique(), daemon.archive.now(), "bench"))?)
+}
+
 /// Every question is new to the daemon. `between` runs before each, so that both meet the same machine.
 fn asking(
     daemon: &Daemon,
@@ -126,9 +130,9 @@ fn asking(
         between(&text)?;
         let request = Request { text, cameras: Some(vec![camera.into()]), ..Request::default() };
         times.push(timed(|| {
-            let answer = daemon.answer(Name::unique(), &request, daemon.now(), "bench");
+            let answer = ask(daemon, &request)?;
             answered += f64::from(!answer.moments.is_empty());
-            answer.error.map_or(Ok(()), |problem| bail!(problem))
+            Ok(())
         })?);
     }
     Ok([percentile(times.clone(), 50), percentile(times, 95), answered])
@@ -156,13 +160,13 @@ pub fn run(mut config: Config, videos: &[PathBuf], say: impl Fn(&str)) -> Result
     config.inference.precision = Precision::Fp32;
     let (yardstick, mut text_times) = (Text::load(&config, &bundle, None)?, Vec::new());
     let first = Request { text: "the first question".into(), ..Request::default() };
-    let cold = timed(|| Ok(daemon.answer(Name::unique(), &first, daemon.now(), "bench")))?;
+    let cold = timed(|| ask(&daemon, &first))?;
     let day = asking(&daemon, "day", ["", "in view"], |text| {
         timed(|| yardstick.encode(text)).map(|time| text_times.push(time))
     })?;
     let tenth = asking(&daemon, "tenth", ["in sight", "on screen"], |_| Ok(()))?;
 
-    let (stop, vision) = (Stop::default(), daemon.vision());
+    let (stop, vision) = (Stop::default(), daemon.bundles.models.vision.get());
     let square = vec![128; 4 * (vision.size() as usize).pow(2)];
     let frame = median(5, || vision.encode(&square))?;
     let busy = thread::scope(|scope| {

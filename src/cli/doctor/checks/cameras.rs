@@ -7,7 +7,7 @@ use gstreamer as gst;
 use serde_json::Value;
 
 use super::Check;
-use crate::archive::layout::pause_mark;
+use crate::archive::pause_mark;
 use crate::config::{Camera, Config};
 use crate::ingest;
 use crate::name::Name;

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::Check;
-use crate::archive::upkeep::check_holds;
+use crate::archive::check_holds;
 use crate::config::Config;
 use crate::daemon::problems::RESTORE;
 use crate::state::database;

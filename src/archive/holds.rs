@@ -8,31 +8,99 @@ use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard};
 
 use anyhow::{Context, Result};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::json;
 
-use crate::api::{Code, Problem, range};
-use crate::archive::cameras::Cameras;
-use crate::archive::store::{Segment, Timebase};
-use crate::archive::stored::Stored;
-use crate::daemon::device::Device;
+use super::Archive;
+use super::cameras::Cameras;
+use super::store::{Segment, Timebase};
+use super::stored::Stored;
+use crate::api::{Body, Call, Code, Lane, Operation, Problem, Stamp, When, range};
 use crate::files;
 use crate::name::Name;
 use crate::sync::lock;
-use crate::time::{ClockLog, Mapping, Span, Stream, Wall};
+use crate::time::{Mapping, Span, Stream, Wall};
 
 const FORMAT: u32 = 1;
 const FILE: &str = "holds.json";
 const MOST_HOLDS: usize = 256;
 const LONGEST_NOTE: usize = 500;
 
-#[derive(Deserialize)]
+/// Keep a range of footage from expiry and erasure. An empty payload releases the hold.
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct SetHold(pub Option<HoldRange>);
+
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Wanted {
+pub struct HoldRange {
+    /// All, if absent or empty.
     pub cameras: Option<Vec<String>>,
+    #[schemars(with = "When")]
     pub start: String,
+    #[schemars(with = "When")]
     pub end: String,
+    #[schemars(length(max = LONGEST_NOTE))]
     pub note: Option<String>,
+}
+
+/// List the holds.
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ListHolds {}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct HoldList {
+    pub holds: Vec<ListedHold>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "Hold")]
+pub struct ListedHold {
+    pub name: Name,
+    pub cameras: BTreeSet<Name>,
+    pub start: Stamp,
+    pub end: Stamp,
+    pub note: String,
+    /// How much of the disk it keeps.
+    pub bytes: u64,
+}
+
+impl Operation for SetHold {
+    type Owner = Archive;
+    type Reply = HoldList;
+    const TOPIC: &str = "hold/+/set";
+    const LANE: Lane = Lane::Quick;
+
+    fn read(body: Body) -> Result<Self, Problem> {
+        body.parse_unless_empty().map(Self)
+    }
+
+    fn serve(&self, archive: &Archive, call: &Call) -> Result<HoldList, Problem> {
+        archive.holds.change(archive, &call.name()?, self.0.as_ref())?;
+        ListHolds {}.serve(archive, call)
+    }
+}
+
+impl Operation for ListHolds {
+    type Owner = Archive;
+    type Reply = HoldList;
+    const TOPIC: &str = "holds";
+    const LANE: Lane = Lane::Quick;
+    const LISTS: bool = true;
+
+    fn serve(&self, archive: &Archive, _: &Call) -> Result<HoldList, Problem> {
+        let Settled { book, rings, .. } = archive.holds.settle(archive)?;
+        let listed = |(name, hold): (&Name, &Hold)| ListedHold {
+            name: name.clone(),
+            cameras: hold.cameras.clone(),
+            start: hold.span_ns.start.into(),
+            end: hold.span_ns.end.into(),
+            note: hold.note.clone(),
+            bytes: bytes([hold], &rings),
+        };
+        Ok(HoldList { holds: book.all.holds.iter().map(listed).collect() })
+    }
 }
 
 /// A boot's number, or a file's hash.
@@ -205,15 +273,16 @@ pub struct Settled<'a> {
 }
 
 impl Holds {
-    pub fn settle(&self, cameras: &Cameras, clock_log: &ClockLog) -> Result<Settled<'_>> {
-        let (mut book, mapping) = (lock(&self.book), clock_log.mapping());
+    /// Tells the rings what is held. A failure also shows as the [`Self::fault`].
+    pub fn settle(&self, archive: &Archive) -> Result<Settled<'_>> {
+        let (mut book, mapping) = (lock(&self.book), archive.mapping());
         if book.saved.is_none() {
             let all = read(&self.path);
             *lock(&self.fault) = all.as_ref().err().map(|error| format!("{error:#}"));
             book.all = all?;
             book.saved = Some(book.all.clone());
         }
-        let rings = cameras.all_rings(&mapping);
+        let rings = archive.cameras.all_rings(&mapping);
         book.all.gather(&rings, &mapping);
         book.all.protect(&rings);
         // On a full disk the holds stand all the same, and the next call tries again.
@@ -225,16 +294,17 @@ impl Holds {
 
     fn resolve(
         cameras: &Cameras,
-        wanted: Wanted,
+        wanted: &HoldRange,
         rings: &[Stored],
         mapping: &Mapping,
     ) -> Result<Hold, Problem> {
-        let (note, named) = (wanted.note.unwrap_or_default(), wanted.cameras.unwrap_or_default());
+        let (note, named) =
+            (wanted.note.clone().unwrap_or_default(), wanted.cameras.as_deref().unwrap_or_default());
         if note.chars().count() > LONGEST_NOTE {
             return Err(Problem::invalid(format!("note has over {LONGEST_NOTE} characters")));
         }
         let span_ns = range(&wanted.start, &wanted.end, mapping.now())?;
-        let (layout, chosen) = (cameras.layout.get(), cameras.chosen(&named, rings)?);
+        let (layout, chosen) = (cameras.layout.get(), cameras.chosen(named, rings)?);
         let will_have = |name: &Name| {
             layout.cameras.get(name).is_some_and(|camera| camera.may_yet_record(span_ns, mapping))
         };
@@ -260,14 +330,9 @@ impl Holds {
     }
 
     /// With `None`, releases the hold.
-    pub fn change(
-        &self,
-        cameras: &Cameras,
-        clock_log: &ClockLog,
-        name: &Name,
-        wanted: Option<Wanted>,
-    ) -> Result<(), Problem> {
-        let Settled { mut book, rings, mapping } = self.settle(cameras, clock_log)?;
+    pub fn change(&self, archive: &Archive, name: &Name, wanted: Option<&HoldRange>) -> Result<(), Problem> {
+        let cameras = &archive.cameras;
+        let Settled { mut book, rings, mapping } = self.settle(archive)?;
         let mut next = book.all.clone();
         match wanted {
             None => drop(
@@ -302,24 +367,5 @@ impl Holds {
         next.protect(&rings);
         *book = Book { all: next.clone(), saved: Some(next) };
         Ok(())
-    }
-
-    pub fn describe(&self, cameras: &Cameras, clock_log: &ClockLog) -> Result<Vec<Value>> {
-        let Settled { book, rings, .. } = self.settle(cameras, clock_log)?;
-        let describe = |(name, hold): (&Name, &Hold)| {
-            let [start, end] =
-                [hold.span_ns.start, hold.span_ns.end].map(|time| format!("{:.3}", time.timestamp()));
-            json!({ "name": name, "cameras": hold.cameras, "start": start, "end": end, "note": hold.note, "bytes": bytes([hold], &rings) })
-        };
-        Ok(book.all.holds.iter().map(describe).collect())
-    }
-
-    /// Tells the rings what is held. A failure shows as the [`Self::fault`].
-    pub fn protect(&self, device: &Device) {
-        drop(self.settle(&device.cameras, &device.clock_log));
-    }
-
-    pub fn set(&self, device: &Device, name: &Name, wanted: Option<Wanted>) -> Result<(), Problem> {
-        self.change(&device.cameras, &device.clock_log, name, wanted)
     }
 }

@@ -9,7 +9,6 @@ use crate::archive::cameras::Survey;
 use crate::archive::coverage::Stretch;
 use crate::archive::footage::Footage;
 use crate::archive::store::Reason;
-use crate::search::request::Request;
 use crate::time::Span;
 
 fn traces(bytes: &[u8]) -> impl Iterator<Item = Trace> {
@@ -28,8 +27,8 @@ impl Site {
     pub fn account(&self, since: Option<i64>) -> BTreeMap<usize, BTreeMap<i64, Option<Reason>>> {
         let (archive, mut all) = (self.archive(), BTreeMap::new());
         let range = since.map_or(Span::ALWAYS, |since| span(self.now() - since, self.now()));
-        let (mapping, started) = (&archive.clock_log.mapping(), self.running.as_ref().unwrap().started);
-        let survey = Survey { request: &Request::default(), range, space: &space(), mapping, started };
+        let mapping = &archive.mapping();
+        let survey = Survey { cameras: &[], zones: &[], range, space: &space(), mapping };
         let visit = |footage: &mut Footage| {
             let ((coverage, gaps), mut told) = (footage.account(), BTreeMap::new());
             let parts = coverage.into_iter().map(|part| (part, None));
@@ -39,7 +38,7 @@ impl Site {
             all.insert(usize::from(*footage.camera == name(1)), told);
             Ok(())
         };
-        assert!(archive.cameras.survey(&survey, visit).unwrap().is_empty());
+        assert!(archive.survey(&survey, visit).unwrap().is_empty());
         all
     }
 
@@ -76,7 +75,7 @@ impl Site {
     /// By camera, wall time and frame.
     pub fn pictures_served(&self) -> BTreeSet<(usize, i64, u32)> {
         let (archive, mut served) = (self.archive(), BTreeSet::new());
-        let mapping = archive.clock_log.mapping();
+        let mapping = archive.mapping();
         for stored in archive.cameras.all_rings(&mapping) {
             for segment in stored.ring.segments() {
                 for (shown, picture) in segment.pictures_in(Span::ALWAYS) {

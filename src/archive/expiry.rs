@@ -2,16 +2,18 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use anyhow::Result;
+use schemars::JsonSchema;
 use serde::Serialize;
 
+use super::cache::forget_files;
 use super::holds::{Holds, Settled};
-use super::{Archive, Failures};
-use crate::archive::store::{Cut, Disk, Expiry, Kept, Loss, Shortage, When};
-use crate::archive::stored::Stored;
+use super::store::{Cut, Disk, Expiry, Kept, Loss, Shortage, When};
+use super::stored::Stored;
+use super::upkeep::{Failures, Upkeep};
 use crate::name::Name;
-use crate::search::video::forget_files;
 use crate::time::{Mapping, Nanos, Span, seconds};
 
 /// In one spell of a full disk, footage shrinks by at most this many times the disk's headroom. Otherwise a program
@@ -19,7 +21,7 @@ use crate::time::{Mapping, Nanos, Span, seconds};
 const MOST_GIVEN: u64 = 4;
 
 /// How far back a camera's footage reaches, beside what the settings ask for.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 pub struct DaysKept {
     pub index_days: f64,
     pub pictures_days: f64,
@@ -38,7 +40,7 @@ impl DaysKept {
 
 /// What one round of expiry leaves for the next, and for the status.
 #[derive(Clone, Default)]
-pub struct Keeper {
+pub struct ExpiryReport {
     /// By each disk that is short of room, the least that footage is cut to.
     floors: BTreeMap<u64, u64>,
     /// The cameras whose samples have no picture that their footage lacks.
@@ -56,22 +58,22 @@ fn days(length: Nanos) -> f64 {
     (seconds(length) / 86_400.0 * 1e5).round() / 1e5
 }
 
-impl Archive<'_> {
+impl Upkeep {
     fn kept(&self, stored: &Stored) -> Kept {
         let imported = stored.import.as_ref().map(|import| (import.first_seen, import.start));
         Kept {
             ring: stored.ring.clone(),
-            retention: self.cameras.layout.get().retention(&stored.camera),
+            retention: self.archive.cameras.layout.get().retention(&stored.camera),
             imported,
         }
     }
 
     /// A sample keeps its pictures for as long as the footage does, whether that ends by age, budget or erasure.
     pub fn expire_sample_pictures(&self, camera: &Name, settled: &Settled) -> Result<()> {
-        if !self.cameras.unreadable_imports(camera, &settled.mapping).is_empty() {
+        if !self.archive.cameras.unreadable_imports(camera, &settled.mapping).is_empty() {
             return Ok(());
         }
-        self.samples.keep_only_pictures(camera, || {
+        self.derived.samples.keep_only_pictures(camera, &|| {
             let own = settled.rings.iter().filter(|stored| stored.camera == *camera);
             own.flat_map(|stored| stored.ring.segments())
                 .flat_map(|segment| segment.picture_checksums())
@@ -79,14 +81,14 @@ impl Archive<'_> {
         })
     }
 
-    fn make_room(&self, keeper: &mut Keeper, expiry: &mut Expiry, rings: &[Kept]) {
-        let (layout, mut floors) = (self.cameras.layout.get(), BTreeMap::new());
-        keeper.full.clear();
+    fn make_room(&self, report: &mut ExpiryReport, expiry: &mut Expiry, rings: &[Kept]) {
+        let (layout, mut floors) = (self.archive.cameras.layout.get(), BTreeMap::new());
+        report.full.clear();
         for folder in [&layout.config.data_dir].into_iter().chain(&layout.config.pictures_dir) {
             let Some(disk) = Disk::of(folder).filter(|disk| disk.free < 2 * disk.headroom) else { continue };
             let (used, most): (u64, _) =
                 (rings.iter().map(|kept| kept.ring.bytes()).sum(), MOST_GIVEN * disk.headroom);
-            let floor = keeper.floors.get(&disk.device).copied().unwrap_or(used.saturating_sub(most));
+            let floor = report.floors.get(&disk.device).copied().unwrap_or(used.saturating_sub(most));
             floors.insert(disk.device, floor);
             // Old footage makes way only for new footage.
             if layout.cameras.values().any(|camera| camera.wants_room()) {
@@ -98,19 +100,19 @@ impl Archive<'_> {
                 );
             }
             let still_short = Disk::of(folder).filter(|disk| disk.lack() > 0);
-            keeper.full.extend(still_short.map(|disk| (folder.clone(), disk.free)));
+            report.full.extend(still_short.map(|disk| (folder.clone(), disk.free)));
         }
-        keeper.floors = floors;
+        report.floors = floors;
     }
 
     /// Gives the hashes of the files whose footage went.
     fn expire_footage(
         &self,
-        keeper: &mut Keeper,
+        report: &mut ExpiryReport,
         settled: &Settled,
         failures: &mut Failures,
     ) -> BTreeSet<String> {
-        let (Settled { rings, mapping, .. }, history) = (settled, &self.cameras.history);
+        let (Settled { rings, mapping, .. }, history) = (settled, &self.archive.cameras.history);
         let (mut cameras, mut sources, mut thinned) =
             (BTreeMap::<_, Vec<Kept>>::new(), BTreeSet::new(), BTreeSet::new());
         rings.iter().for_each(|stored| cameras.entry(&stored.camera).or_default().push(self.kept(stored)));
@@ -128,16 +130,16 @@ impl Archive<'_> {
             }
         };
         let (cameras, mut expiry) = (Vec::from_iter(cameras.into_values()), Expiry::new(mapping, &mut tell));
-        expiry.enforce(&cameras, self.cameras.layout.get().config.retention(None).max_bytes);
-        self.make_room(keeper, &mut expiry, &cameras.concat());
+        expiry.enforce(&cameras, self.archive.cameras.layout.get().config.retention(None).max_bytes);
+        self.make_room(report, &mut expiry, &cameras.concat());
         failures.pass(expiry.finish());
-        keeper.swept.retain(|camera| !thinned.contains(camera));
+        report.swept.retain(|camera| !thinned.contains(camera));
         sources
     }
 
     fn expire_imports(&self, mapping: &Mapping) -> Result<()> {
-        let (layout, history) = (self.cameras.layout.get(), &self.cameras.history);
-        for import in self.cameras.unfinished() {
+        let (layout, history) = (self.archive.cameras.layout.get(), &self.archive.cameras.history);
+        for import in self.archive.cameras.unfinished() {
             // It is of use only to carry on from, and goes whole when its pictures are due.
             let retention = layout.retention(&import.camera);
             let limit = if retention.pictures > 0 {
@@ -147,7 +149,7 @@ impl Archive<'_> {
             };
             import.remove_if(mapping.current(), |seen| mapping.age(seen) > limit)?;
         }
-        self.cameras.sweep_imports(|camera, import| {
+        self.archive.cameras.sweep_imports(|camera, import| {
             let is_due = mapping.age(import.first_seen) > layout.retention(camera).index;
             let span = Span { start: import.start, end: import.start + import.length.unwrap_or(1) };
             if is_due {
@@ -159,7 +161,7 @@ impl Archive<'_> {
     }
 
     fn days_kept(&self, camera: &Name, Settled { rings, mapping, .. }: &Settled) -> DaysKept {
-        let (layout, mut reach) = (self.cameras.layout.get(), [0; 2]);
+        let (layout, mut reach) = (self.archive.cameras.layout.get(), [0; 2]);
         let own =
             Vec::from_iter(rings.iter().filter(|stored| stored.camera == *camera && stored.zone.is_none()));
         // Imports and held footage say nothing of how long a camera's own footage lasts.
@@ -177,7 +179,7 @@ impl Archive<'_> {
             }
         }
         let (wanted, budget) = (layout.retention(camera), layout.config.retention(None).max_bytes);
-        let cut = self.cameras.history.cut(camera).filter(|cut| mapping.age(cut.at) < cut.early_ns);
+        let cut = self.archive.cameras.history.cut(camera).filter(|cut| mapping.age(cut.at) < cut.early_ns);
         let is_tight =
             |folder: &PathBuf| Disk::of(folder).is_some_and(|disk| disk.free < MOST_GIVEN * disk.headroom);
         let mut folders = [&layout.config.data_dir].into_iter().chain(&layout.config.pictures_dir);
@@ -199,47 +201,57 @@ impl Archive<'_> {
         };
         let ring = rings.iter().filter(|stored| stored.camera == *camera).find(is_damaged);
         let ring = ring.map(|stored| format!("part of {} cannot be read", stored.ring.folder().display()));
-        self.cameras.unreadable_imports(camera, mapping).pop().or(ring)
+        self.archive.cameras.unreadable_imports(camera, mapping).pop().or(ring)
     }
 
-    fn expire_all(&self, keeper: &mut Keeper) -> Result<()> {
+    fn expire_all(&self, report: &mut ExpiryReport) -> Result<()> {
         let (settled, layout, mut failures) = (
-            self.holds.settle(self.cameras, self.clock_log)?,
-            self.cameras.layout.get(),
+            self.archive.holds.settle(&self.archive)?,
+            self.archive.cameras.layout.get(),
             Failures::default(),
         );
-        let sources = self.expire_footage(keeper, &settled, &mut failures);
+        let sources = self.expire_footage(report, &settled, &mut failures);
         failures.pass(self.expire_imports(&settled.mapping));
         // Those two files report their own faults, and a full disk is reported as such.
         let pass = |outcome: Result<()>| outcome.inspect_err(|error| tracing::debug!("{error:#}")).is_ok();
-        for camera in self.samples.cameras_with_pictures().unwrap_or_default() {
-            if !keeper.swept.contains(&camera) && pass(self.expire_sample_pictures(&camera, &settled)) {
-                keeper.swept.insert(camera);
+        for camera in self.derived.samples.cameras_with_pictures().unwrap_or_default() {
+            if !report.swept.contains(&camera) && pass(self.expire_sample_pictures(&camera, &settled)) {
+                report.swept.insert(camera);
             }
         }
-        pass(self.samples.forget_answers(settled.mapping.now() - layout.config.retention(None).index));
-        pass(self.events.expire(&settled.mapping, |stretch, moved, age| {
+        pass(
+            self.derived.answers.forget_answers(settled.mapping.now() - layout.config.retention(None).index),
+        );
+        pass(self.derived.events.expire(&settled.mapping, &|stretch, moved, age| {
             age > layout.retention(&stretch.camera).index
                 && [0, moved]
                     .iter()
                     .all(|by| settled.book.all.at(&stretch.camera, stretch.span().shifted(*by)).is_none())
         }));
-        let names = self.cameras.views(&settled.rings).into_keys();
-        keeper.days = names.map(|name| (name.clone(), self.days_kept(&name, &settled))).collect();
+        let names = self.archive.cameras.views(&settled.rings).into_keys();
+        report.days = names.map(|name| (name.clone(), self.days_kept(&name, &settled))).collect();
         let damage = |name: &Name| Some((name.clone(), self.damage(name, &settled)?));
-        keeper.damaged = keeper.days.keys().filter_map(damage).collect();
-        keeper.holds_are_too_large = !Holds::fit(self.cameras, &settled.book.all, &settled.rings);
+        report.damaged = report.days.keys().filter_map(damage).collect();
+        report.holds_are_too_large = !Holds::fit(&self.archive.cameras, &settled.book.all, &settled.rings);
         drop(settled);
-        failures.pass(forget_files(&self.video_cache, &sources));
+        failures.pass(forget_files(&self.archive.config().video_cache(), &sources));
         failures.first()
     }
 
-    pub fn expire(&self, keeper: &mut Keeper) {
-        let failure = self.expire_all(keeper).err().map(|error| format!("{error:#}"));
-        if let Some(new) = failure.as_ref().filter(|_| failure != keeper.failure) {
+    /// Runs one round.
+    pub fn expire(&self) {
+        let before = self.report.get();
+        let mut report = (*before).clone();
+        report.failure = self.expire_all(&mut report).err().map(|error| format!("{error:#}"));
+        if let Some(new) = report.failure.as_ref().filter(|_| report.failure != before.failure) {
             tracing::error!("cannot expire footage: {new}");
         }
-        keeper.failure = failure;
-        self.cameras.reserve.replenish();
+        self.archive.cameras.reserve.replenish();
+        for (camera, kept) in &report.days {
+            if kept.is_cut() && !before.days.get(camera).is_some_and(DaysKept::is_cut) {
+                tracing::warn!(%camera, "footage goes before its time, for want of room or of retention.max_bytes");
+            }
+        }
+        self.report.set(Arc::new(report));
     }
 }

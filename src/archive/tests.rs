@@ -6,13 +6,13 @@ use std::collections::BTreeSet;
 
 use proptest::prelude::*;
 
+use super::coverage::Stretch;
+use super::status::State;
+use super::store::{self, Reason};
 use crate::api::Code;
-use crate::archive::coverage::Stretch;
-use crate::archive::status::State;
-use crate::archive::store::{self, Reason};
 use crate::name::Name;
-use crate::search::answer::Moment;
-use crate::watches::occurrences::Phase;
+use crate::search::Moment;
+use crate::watches::Phase;
 use site::{Harm, Site, Step, Trace, Truth, name, span};
 
 fn step() -> impl Strategy<Value = Step> {
@@ -52,11 +52,11 @@ fn an_unfinished_import_is_erased_or_expires_and_one_under_way_is_waited_for() {
     let left =
         |site: &Site| [1000, 1001, 1002].map(|frame| site.frames_on_disk().contains(&Trace::Picture(frame)));
     let under_way = store::claim(folders[0].path(), false).unwrap();
-    assert_eq!(site.archive().erase(&[], span(5, 6)).unwrap_err().code, Code::Busy);
-    site.archive().erase(&[], span(12, 18)).unwrap();
+    assert_eq!(site.upkeep().erase(&[], span(5, 6)).unwrap_err().code, Code::Busy);
+    site.upkeep().erase(&[], span(12, 18)).unwrap();
     assert_eq!(left(&site), [true, true, false]);
     drop(under_way);
-    site.archive().erase(&[], span(5, 6)).unwrap();
+    site.upkeep().erase(&[], span(5, 6)).unwrap();
     run(&mut site, 1);
     assert_eq!(left(&site), [false, true, false]);
     run(&mut site, 60);
@@ -75,16 +75,15 @@ fn events_go_with_their_footage_even_when_the_clock_has_been_set() {
             1.0,
             [false; 2],
         );
-        site.archive().events.add(&id, "", &id, Phase::End, moment, &site.archive().clock_log.mapping());
+        site.events().add(&id, "", &id, Phase::End, moment, &site.archive().mapping());
     }
-    site.archive().events.note_delivered(3);
+    site.events().note_delivered(3);
     site.take(Step::SetClock(1000));
-    assert_eq!(site.archive().erase(&[], span(starts[0] + 1000, starts[0] + 1001)).unwrap().events, 1);
+    assert_eq!(site.upkeep().erase(&[], span(starts[0] + 1000, starts[0] + 1001)).unwrap().events, 1);
     site.take(Step::Hold { camera: 0, ago: 11, ticks: 2 });
     run(&mut site, 110);
-    let left = Vec::from_iter(
-        site.archive().events.after(None, 9).into_iter().map(|event| event.event_id.to_string()),
-    );
+    let left =
+        Vec::from_iter(site.events().after(None, 9).into_iter().map(|event| event.event_id.to_string()));
     assert_eq!(left, ["held", "undelivered"]);
 }
 

@@ -2,41 +2,62 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow};
-use serde::Deserialize;
-use serde_json::{Value, json};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
+use super::Archive;
+use super::cache::forget_files;
+use super::coverage::Stretch;
+use super::footage::Snapshot;
 use super::holds::{All, Settled};
-use super::{Archive, Failures};
-use crate::api::{Code, Problem, range};
-use crate::archive::coverage::Stretch;
-use crate::archive::footage::Snapshot;
-use crate::archive::layout::IN_FLIGHT;
-use crate::archive::status::State;
-use crate::archive::store::{Content, Segment, Tick};
-use crate::archive::stored::Stored;
-use crate::daemon::Daemon;
-use crate::feedback::verdict::Given;
+use super::layout::IN_FLIGHT;
+use super::status::State;
+use super::store::{Content, Segment, Tick};
+use super::stored::Stored;
+use super::upkeep::{Failures, Upkeep};
+use crate::api::{Call, Code, Lane, Operation, Problem, When, range};
 use crate::name::Name;
-use crate::search::video::forget_files;
-use crate::sync::lock;
 use crate::time::{self, Mapping, Nanos, Span, Stream, Time, Wall, seconds};
 
-#[derive(Deserialize)]
+/// Destroy footage for good, with the samples and events that were made from it.
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Erasure {
-    cameras: Option<Vec<String>>,
-    start: String,
-    end: String,
+pub struct Erase {
+    /// All, if absent or empty.
+    pub cameras: Option<Vec<String>>,
+    #[schemars(with = "When")]
+    pub start: String,
+    #[schemars(with = "When")]
+    pub end: String,
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Erased {
-    pub footage: Nanos,
+    /// How much footage went, summed over the cameras.
+    pub seconds: f64,
     pub samples: usize,
     pub events: usize,
+}
+
+impl Operation for Erase {
+    type Owner = Upkeep;
+    type Reply = Erased;
+    const TOPIC: &str = "erase";
+    const LANE: Lane = Lane::Slow;
+
+    fn serve(&self, upkeep: &Upkeep, call: &Call) -> Result<Erased, Problem> {
+        let span = range(&self.start, &self.end, call.received)?;
+        let named = self.cameras.as_deref().unwrap_or_default();
+        wait_for_frames(&upkeep.archive, named, span.end.min(call.received));
+        let _erasing = upkeep.archive.block_erasing();
+        let outcome = upkeep.archive.cameras.reserve.lend(|| upkeep.erase(named, span));
+        (upkeep.derived.clear_caches)();
+        outcome
+    }
 }
 
 /// A segment that may have something of the time.
@@ -90,7 +111,7 @@ fn plan<'a>(
     Ok(targets)
 }
 
-impl Archive<'_> {
+impl Upkeep {
     /// A sample is known by its time, or by its frames if its footage has another time now.
     fn delete_samples(
         &self,
@@ -116,7 +137,7 @@ impl Archive<'_> {
             }
             rows.iter().all(|row| there.contains(row))
         };
-        self.samples.delete_traces(camera, |extent, rows| {
+        self.derived.samples.delete_traces(camera, &|extent, rows| {
             extent.within(span).is_some()
                 || rows.iter().any(|row| going.contains(row)) && !is_in_place(extent, rows)
         })
@@ -124,9 +145,9 @@ impl Archive<'_> {
 
     /// Of the cameras `named`, or of all if none is.
     pub fn erase(&self, named: &[String], span: Span<Wall>) -> Result<Erased, Problem> {
-        let settled = self.holds.settle(self.cameras, self.clock_log)?;
+        let settled = self.archive.holds.settle(&self.archive)?;
         let (holds, mapping) = (&settled.book.all, &settled.mapping);
-        let (cameras, mut targets) = (self.cameras.chosen(named, &settled.rings)?, Vec::new());
+        let (cameras, mut targets) = (self.archive.cameras.chosen(named, &settled.rings)?, Vec::new());
         if let Some(name) = cameras.iter().find_map(|camera| holds.at(camera, span)) {
             return Err(held(name, "some of that time"));
         }
@@ -139,7 +160,7 @@ impl Archive<'_> {
                 format!("footage of that time is being indexed for {camera}: erase it when that is done"),
             )
         };
-        for import in self.cameras.unfinished() {
+        for import in self.archive.cameras.unfinished() {
             let is_wanted = cameras.contains(&import.camera) && import.span.within(span).is_some();
             if is_wanted && !import.remove_if(mapping.current(), |_| true)? {
                 return Err(busy(&import.camera));
@@ -152,6 +173,7 @@ impl Archive<'_> {
         for camera in &cameras {
             erased.samples += failures.pass(self.delete_samples(camera, span, &targets, &settled));
         }
+        let mut footage = 0;
         for Target { stored, sequence, readable } in &targets {
             let _claim = stored
                 .import
@@ -161,26 +183,24 @@ impl Archive<'_> {
                 .map_err(|_| busy(&stored.camera))?;
             let part = readable.as_ref().map_or(Span::ALWAYS, |(_, part)| *part);
             let length = failures.pass(stored.ring.erase(*sequence, part));
-            erased.footage += if stored.zone.is_none() { length } else { 0 };
+            footage += if stored.zone.is_none() { length } else { 0 };
             sources.extend(stored.source());
         }
+        erased.seconds = (seconds(footage) * 1000.0).round() / 1000.0;
         // Times that were noted before the clock was set have `moved` since.
         let touched = |stretch: &Stretch, moved: Nanos| {
             cameras.contains(&stretch.camera) && stretch.span().shifted(moved).within(span).is_some()
         };
-        erased.events = failures.pass(self.events.erase(mapping, touched));
-        failures.pass(self.samples.revise_answers(|given: &mut Given| {
-            let moved = mapping.wall(given.at) - given.wall_ns;
-            given.erase(|moment| touched(moment, moved))
-        }));
+        erased.events = failures.pass(self.derived.events.erase(mapping, &touched));
+        failures.pass(self.derived.answers.erase_moments(mapping, &touched));
         for camera in &cameras {
             failures.pass(self.expire_sample_pictures(camera, &settled));
-            let unreadable = self.cameras.unreadable_imports(camera, mapping).into_iter().next();
+            let unreadable = self.archive.cameras.unreadable_imports(camera, mapping).into_iter().next();
             failures.pass(unreadable.map_or(Ok(()), |why| Err(anyhow!(why))));
         }
         drop(targets);
         drop(settled);
-        failures.pass(forget_files(&self.video_cache, &sources));
+        failures.pass(forget_files(&self.archive.config().video_cache(), &sources));
         let names = Vec::from_iter(cameras.iter().map(Name::as_str)).join(", ");
         failures.first().map_err(|error| error.context("some of it may be left; the rest is erased"))?;
         tracing::info!("erased {} to {} of {names}", span.start.timestamp(), span.end.timestamp());
@@ -188,39 +208,19 @@ impl Archive<'_> {
     }
 }
 
-impl Daemon {
-    /// Frames from before `until` may still be on their way to the rings.
-    fn wait_for_frames(&self, named: &[String], until: Time<Wall>) {
-        let (layout, began) = (self.device.cameras.layout.get(), Instant::now());
-        let is_behind = || {
-            let chosen = layout
-                .cameras
-                .iter()
-                .filter(|(name, _)| named.is_empty() || named.contains(&name.to_string()));
-            let streaming = chosen.filter(|(_, camera)| camera.status.get().state == State::Streaming);
-            streaming.flat_map(|(_, camera)| camera.rings.values()).any(|ring| {
-                Snapshot::of(ring)
-                    .extent(&self.device.clock_log.mapping())
-                    .is_none_or(|stored| stored.end < until)
-            })
-        };
-        while is_behind()
-            && began.elapsed() < time::duration(IN_FLIGHT)
-            && self.stop.sleep(Duration::from_millis(100))
-        {}
-    }
-
-    pub fn erase(&self, erasure: Erasure, received: Time<Wall>) -> Result<Value, Problem> {
-        let (span, named) =
-            (range(&erasure.start, &erasure.end, received)?, erasure.cameras.unwrap_or_default());
-        self.wait_for_frames(&named, span.end.min(received));
-        let _erasing = lock(&self.erasing);
-        let outcome = self.device.cameras.reserve.lend(|| self.archive().erase(&named, span));
-        self.clips.clear();
-        self.device.models.captions.forget();
-        let Erased { footage, samples, events } = outcome?;
-        Ok(
-            json!({ "seconds": (seconds(footage) * 1000.0).round() / 1000.0, "samples": samples, "events": events }),
-        )
+/// Frames from before `until` may still be on their way to the rings.
+fn wait_for_frames(archive: &Archive, named: &[String], until: Time<Wall>) {
+    let layout = archive.cameras.layout.get();
+    let is_behind = || {
+        let chosen =
+            layout.cameras.iter().filter(|(name, _)| named.is_empty() || named.contains(&name.to_string()));
+        let streaming = chosen.filter(|(_, camera)| camera.status.get().state == State::Streaming);
+        streaming
+            .flat_map(|(_, camera)| camera.rings.values())
+            .any(|ring| Snapshot::of(ring).extent(&archive.mapping()).is_none_or(|stored| stored.end < until))
+    };
+    let began = Instant::now();
+    while is_behind() && began.elapsed() < time::duration(IN_FLIGHT) {
+        thread::sleep(Duration::from_millis(100));
     }
 }

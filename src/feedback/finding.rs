@@ -1,87 +1,14 @@
-//! An operator's feedback, and what it says about the answer that it names.
+//! Works out which time, on which view, a verdict is about.
 
-use serde::{Deserialize, Serialize};
-
-use super::{Claim, LabelledBy, Verdict};
+use super::{Claim, GiveVerdict, LabelledBy, Verdict};
 use crate::api::{Code, Problem, time};
-use crate::archive::coverage::Stretch;
-use crate::evidence::Mark;
+use crate::archive::Stretch;
+use crate::evidence::Given;
 use crate::name::Name;
-use crate::time::{BootTime, Mapping, Nanos, SECOND, Span, TICK, Time, Wall, nanos};
+use crate::time::{Nanos, SECOND, Span, TICK, Time, Wall, nanos};
 
 /// How much of the footage searched stands for all of it, where the event is absent.
 const LAST_SEARCHED: Nanos = 100 * SECOND;
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Feedback {
-    pub answer_id: Option<String>,
-    pub event_id: Option<String>,
-    pub verdict: Verdict,
-    pub moment: Option<usize>,
-    pub camera: Option<Name>,
-    pub zone: Option<Name>,
-    pub start: Option<String>,
-    pub end: Option<String>,
-    pub start_s: Option<f64>,
-    pub end_s: Option<f64>,
-    /// The sample of an earlier verdict, such as a mark that has now been moved.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub replaces: Option<Name>,
-}
-
-/// What is remembered of an answer.
-#[derive(Serialize, Deserialize)]
-pub struct Given {
-    pub text: String,
-    /// One that has been erased keeps its place, by which verdicts name the others, but has no length.
-    pub moments: Vec<Stretch>,
-    /// For each moment, where its subjects are.
-    #[serde(default)]
-    pub marks: Vec<Option<Mark>>,
-    /// The last stretch searched of each view.
-    pub searched: Vec<Stretch>,
-    /// When it was given, on both clocks.
-    pub at: BootTime,
-    pub wall_ns: Time<Wall>,
-}
-
-fn is_erased(moment: &Stretch) -> bool {
-    moment.start == moment.end
-}
-
-impl Given {
-    pub fn moment(&self, index: Option<usize>) -> Result<&Stretch, Problem> {
-        let (index, count) = (index.unwrap_or(0), self.moments.len());
-        match self.moments.get(index) {
-            Some(moment) if is_erased(moment) => {
-                Err(Problem::new(Code::NoFootage, "that moment's footage has been erased"))
-            }
-            Some(moment) => Ok(moment),
-            None => Err(Problem::invalid(format!(
-                "the answer has no moment {index}: it has {count}, counted from 0"
-            ))),
-        }
-    }
-
-    /// Forgets when the `touched` moments were, and who was in them. Says whether there were any.
-    pub fn erase(&mut self, touched: impl Fn(&Stretch) -> bool) -> bool {
-        let mut any = false;
-        for (index, moment) in self.moments.iter_mut().enumerate().filter(|(_, moment)| touched(moment)) {
-            *moment = Stretch::new(&moment.camera, None, Span { start: Time::ZERO, end: Time::ZERO }, None);
-            self.marks.get_mut(index).map(Option::take);
-            any = true;
-        }
-        any
-    }
-
-    /// Fails if its times no longer name the same footage.
-    pub fn check_clock(&self, mapping: &Mapping) -> Result<(), Problem> {
-        let message = "the device's clock has been set since that answer, so its times have moved: ask again";
-        let moved = (mapping.wall(self.at) - self.wall_ns).saturating_abs() > TICK;
-        if moved { Err(Problem::new(Code::NoFootage, message)) } else { Ok(()) }
-    }
-}
 
 /// The time that a verdict is about.
 #[derive(Debug, PartialEq)]
@@ -110,7 +37,22 @@ impl Finding {
     }
 }
 
-impl Feedback {
+/// `known`, with the ends that are given in place of its own.
+pub fn moved(
+    known: Span<Wall>,
+    start: &Option<String>,
+    end: &Option<String>,
+    now: Time<Wall>,
+) -> Result<Span<Wall>, Problem> {
+    let span = Span {
+        start: time("start", start, now)?.unwrap_or(known.start),
+        end: time("end", end, now)?.unwrap_or(known.end),
+    };
+    let is_sound = span.length() >= TICK / 10;
+    is_sound.then_some(span).ok_or(Problem::new(Code::InvalidTime, "start must be before end"))
+}
+
+impl GiveVerdict {
     /// Only the verdicts on a moment need one.
     fn judged<'a>(&self, given: &'a Given) -> Result<Option<&'a Stretch>, Problem> {
         let [start, end] =
@@ -121,7 +63,7 @@ impl Feedback {
         match (self.moment, self.verdict) {
             (None, Verdict::Missed) => Ok(None),
             (None, Verdict::Absent) => {
-                Ok(best.filter(|best| !start && !end && !elsewhere(best) && !is_erased(best)))
+                Ok(best.filter(|best| !start && !end && !elsewhere(best) && given.moment(None).is_ok()))
             }
             (None, Verdict::Corrected) if best.is_none() && start && end => Ok(None),
             (index, _) => given.moment(index).map(Some),
@@ -214,6 +156,8 @@ impl Feedback {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::api::Payload;
+    use crate::time::BootTime;
 
     fn given(moments: &[[i64; 2]], cameras: &[&str]) -> Given {
         let stretch = |camera: &str, [start, end]: [i64; 2]| {
@@ -236,11 +180,9 @@ mod tests {
     }
 
     fn found(fields: &str, given: &Given) -> Result<[i64; 2], Problem> {
-        let Span { start, end } = crate::daemon::calls::parse::<Feedback>(
-            format!("\u{feff}{{\"verdict\": {fields}}}\r\n").as_bytes(),
-        )?
-        .finding(given, Time::ZERO)?
-        .span;
+        let payload = format!("\u{feff}{{\"verdict\": {fields}}}\r\n");
+        let verdict: GiveVerdict = Payload::read(payload.as_bytes()).body?.parse()?;
+        let Span { start, end } = verdict.finding(given, Time::ZERO)?.span;
         Ok([start, end].map(|time| time.nanos() / SECOND))
     }
 

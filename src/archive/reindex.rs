@@ -1,16 +1,17 @@
 //! Brings stored footage and samples to a new encoder, from their pictures.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 
-use crate::archive::cameras::Cameras;
-use crate::archive::store::{Import, Ring, Segment, Space};
-use crate::feedback::Store;
+use super::Archive;
+use super::derived::Samples;
+use super::store::{Import, Ring, Segment, Space};
 use crate::inference::Vision;
 use crate::sync::{Current, Stop};
-use crate::time::{Mapping, Nanos, Time, Wall, seconds};
+use crate::time::{Nanos, Time, Wall, seconds};
 
 const GIVE_WAY: Duration = Duration::from_millis(25);
 
@@ -22,19 +23,24 @@ struct Waiting {
     import: Option<Arc<Import>>,
 }
 
-pub struct Holdings<'a> {
-    pub cameras: &'a Cameras,
-    pub samples: &'a Store,
-    pub mapping: Mapping,
+pub struct Reindexer {
+    archive: Arc<Archive>,
+    samples: Arc<dyn Samples>,
+    left: AtomicUsize,
 }
 
-impl Holdings<'_> {
+impl Reindexer {
+    pub fn new(archive: Arc<Archive>, samples: Arc<dyn Samples>) -> Self {
+        Self { archive, samples, left: AtomicUsize::new(0) }
+    }
+
     /// The oldest first, as its pictures expire first.
     fn segments(&self, space: &Space) -> Vec<Waiting> {
+        let mapping = self.archive.mapping();
         let mut waiting = Vec::new();
-        for stored in self.cameras.all_rings(&self.mapping) {
+        for stored in self.archive.cameras.all_rings(&mapping) {
             for segment in stored.ring.to_recode(space) {
-                let zero = stored.zero(&segment, &self.mapping);
+                let zero = stored.zero(&segment, &mapping);
                 let start = segment.span().map_or(zero, |span| span.placed(zero).start);
                 waiting.push(Waiting {
                     start,
@@ -48,15 +54,25 @@ impl Holdings<'_> {
         waiting
     }
 
-    /// How many segments and samples are yet to be brought to `space`.
-    pub fn waiting_for(&self, space: &Space) -> usize {
-        self.segments(space).len() + self.samples.to_recode(space).map_or(0, |ids| ids.len())
+    /// How many segments and samples still wait.
+    pub fn left(&self) -> usize {
+        self.left.load(Ordering::Relaxed)
+    }
+
+    /// Counts those that are yet to be brought to `space`.
+    pub fn recount(&self, space: &Space) {
+        let samples = self.samples.to_recode(space).map_or(0, |ids| ids.len());
+        self.left.store(self.segments(space).len() + samples, Ordering::Relaxed);
     }
 
     /// Fails if any footage or sample in `space` has no pictures.
     pub fn check_can_leave(&self, space: &Space) -> Result<()> {
-        let segments =
-            self.cameras.all_rings(&self.mapping).into_iter().flat_map(|stored| stored.ring.segments());
+        let segments = self
+            .archive
+            .cameras
+            .all_rings(&self.archive.mapping())
+            .into_iter()
+            .flat_map(|stored| stored.ring.segments());
         let footage: Nanos = segments
             .filter(|segment| segment.header.space == *space)
             .map(|segment| segment.without_pictures())
@@ -71,8 +87,8 @@ impl Holdings<'_> {
         Ok(())
     }
 
-    /// Goes through all that waits, and tells `left` how much remains. One that fails does not hold up the rest.
-    pub fn reindex(&self, current: &Current<Vision>, stop: &Stop, left: impl Fn(usize)) -> Result<()> {
+    /// Goes through all that waits. One that fails does not hold up the rest.
+    pub fn reindex(&self, current: &Current<Vision>, stop: &Stop) -> Result<()> {
         let vision = current.get();
         let carry_on = || !stop.requested() && Arc::ptr_eq(&vision, &current.get());
         let encode = |jpeg: &[u8]| {
@@ -83,10 +99,10 @@ impl Holdings<'_> {
         let (samples, segments) =
             (self.samples.to_recode(&vision.space).unwrap_or_default(), self.segments(&vision.space));
         let (mut remaining, mut failure) = (samples.len() + segments.len(), None);
-        left(remaining);
+        self.left.store(remaining, Ordering::Relaxed);
         let samples = samples.iter().take_while(|_| carry_on()).map(|id| {
             self.samples
-                .recode(id, &vision.space, encode)
+                .recode(id, &vision.space, &encode)
                 .with_context(|| format!("cannot encode the sample {id} again"))
         });
         let segments = segments.into_iter().take_while(|_| carry_on()).map(
@@ -101,7 +117,7 @@ impl Holdings<'_> {
                 Ok(()) => remaining -= 1,
                 Err(error) => failure = failure.or(Some(error)),
             }
-            left(remaining);
+            self.left.store(remaining, Ordering::Relaxed);
         }
         failure.filter(|_| carry_on()).map_or(Ok(()), Err)
     }

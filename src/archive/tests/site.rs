@@ -9,16 +9,17 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use crate::api::Code;
-use crate::archive::cameras::Cameras;
+use crate::archive::Archive;
+use crate::archive::derived::Derived;
+use crate::archive::holds::HoldRange;
 use crate::archive::status::State;
 use crate::archive::store::{Entry, ImportFolder, Reason, Ring, SegmentLimits, Space, Timebase, Writer};
-use crate::archive::upkeep::holds::Wanted;
-use crate::archive::upkeep::{Archive, Holds, Keeper};
+use crate::archive::upkeep::Upkeep;
 use crate::config::Config;
 use crate::feedback::{Claim, Cut, LabelledBy, Rows, Sample, Store, Verdict};
 use crate::name::Name;
 use crate::testing::FakeClock;
-use crate::time::{BootTime, ClockLog, SECOND, Span, TICK, Time, Wall};
+use crate::time::{BootTime, SECOND, Span, TICK, Time, Wall};
 use crate::watches::Journal;
 
 const CAMERAS: [&str; 2] = ["gate", "yard"];
@@ -82,11 +83,10 @@ struct Fact {
 }
 
 struct Running {
-    cameras: Cameras,
-    holds: Holds,
-    samples: Store,
-    events: Journal,
-    clock_log: ClockLog,
+    archive: Arc<Archive>,
+    upkeep: Upkeep,
+    samples: Arc<Store>,
+    events: Arc<Journal>,
     writers: BTreeMap<usize, Writer>,
     started: BootTime,
 }
@@ -180,23 +180,42 @@ impl Site {
             .map(|name| format!("[cameras.{name}]\nsource = 'rtsp://camera'\n"));
         let [index, pictures] = [INDEX, PICTURES].map(|ticks| ticks * TICK / SECOND);
         let retention = format!("[retention]\nindex = '{index}s'\npictures = '{pictures}s'\n");
-        fs::write(&file, format!("data_dir = 'data'\n{retention}{}", String::from_iter(cameras))).unwrap();
+        fs::write(
+            &file,
+            format!("data_dir = 'data'\ncache_dir = 'cache'\n{retention}{}", String::from_iter(cameras)),
+        )
+        .unwrap();
         let config = Config::load(Some(&file)).unwrap();
-        let (cameras, folder) = (Cameras::open(&config).unwrap(), &config.data_dir);
-        let clock_log =
-            ClockLog::open(&folder.join("clock.log"), self.clock.clone(), &cameras.recorded()).unwrap();
-        let (events, started) = (Journal::new(folder), clock_log.mapping().current());
+        let archive = Arc::new(Archive::open(&config, self.clock.clone()).unwrap());
+        let (samples, events) = (Arc::new(Store::new(&config)), Arc::new(Journal::new(&config.data_dir)));
         events.load().unwrap();
-        cameras.observe(started);
-        let (holds, samples) = (Holds::new(folder), Store::new(&config));
-        self.running =
-            Some(Running { cameras, holds, samples, events, clock_log, writers: BTreeMap::new(), started });
+        let started = archive.mapping().current();
+        archive.cameras.observe(started);
+        let derived = Derived {
+            samples: samples.clone(),
+            answers: samples.clone(),
+            events: events.clone(),
+            clear_caches: Box::new(|| {}),
+        };
+        let upkeep = Upkeep::new(archive.clone(), derived);
+        self.running = Some(Running { archive, upkeep, samples, events, writers: BTreeMap::new(), started });
         self.run(1);
     }
 
-    pub fn archive(&self) -> Archive<'_> {
-        let Running { cameras, holds, samples, events, clock_log, .. } = self.running.as_ref().unwrap();
-        Archive { cameras, holds, samples, events, clock_log, video_cache: self.folder.path().join("cache") }
+    fn running(&self) -> &Running {
+        self.running.as_ref().unwrap()
+    }
+
+    pub fn archive(&self) -> &Archive {
+        &self.running().archive
+    }
+
+    pub fn upkeep(&self) -> &Upkeep {
+        &self.running().upkeep
+    }
+
+    pub fn events(&self) -> &Journal {
+        &self.running().events
     }
 
     pub fn now(&self) -> i64 {
@@ -238,8 +257,8 @@ impl Site {
     /// As a camera's thread does.
     fn film(&mut self, camera: usize) {
         let (state, new) = (self.states[camera], self.facts.len() as u32);
-        let Running { cameras, writers, started, .. } = self.running.as_mut().unwrap();
-        let set = cameras.layout.get().cameras[&name(camera)].clone();
+        let Running { archive, writers, started, .. } = self.running.as_mut().unwrap();
+        let set = archive.cameras.layout.get().cameras[&name(camera)].clone();
         set.status.pause(state == State::Paused);
         let reason = match state {
             State::Streaming => None,
@@ -418,14 +437,13 @@ impl Site {
 
     fn change_hold(&mut self, hold: Option<(usize, i64, i64)>) {
         let text = |tick: i64| Time::<Wall>::at(tick * TICK).timestamp().to_string();
-        let wanted = hold.map(|(camera, start, end)| Wanted {
+        let wanted = hold.map(|(camera, start, end)| HoldRange {
             cameras: Some(vec![CAMERAS[camera].into()]),
             start: text(start),
             end: text(end),
             note: None,
         });
-        let Archive { cameras, holds, clock_log, .. } = self.archive();
-        match holds.change(cameras, clock_log, &Name::resembling("case"), wanted) {
+        match self.archive().holds.change(self.archive(), &Name::resembling("case"), wanted.as_ref()) {
             Err(problem) => assert!(matches!(problem.code, Code::NoFootage | Code::NotFound), "{problem}"),
             Ok(()) => {
                 self.facts.iter_mut().for_each(|fact| fact.is_held = false);
@@ -437,7 +455,7 @@ impl Site {
 
     fn erase(&mut self, camera: usize, start: i64, end: i64) {
         self.gather();
-        if let Err(problem) = self.archive().erase(&[CAMERAS[camera].into()], span(start, end)) {
+        if let Err(problem) = self.upkeep().erase(&[CAMERAS[camera].into()], span(start, end)) {
             return assert!(
                 problem.code == Code::Held && self.hold.is_some_and(|hold| hold.0 == camera),
                 "{problem}"
@@ -459,9 +477,9 @@ impl Site {
     fn expire(&mut self) {
         self.gather();
         let before = self.segments();
-        let mut keeper = Keeper::default();
-        self.archive().expire(&mut keeper);
-        assert_eq!(keeper.failure, None);
+        self.upkeep().report.set(Arc::default());
+        self.upkeep().expire();
+        assert_eq!(self.upkeep().report.get().failure, None);
         // Where a clock went back, the time switched off on either side counts for that much less.
         let (elapsed, slack, hold) = (self.elapsed, 2 * (self.slack.1 + SEGMENT), self.hold);
         for (path, camera, times) in before {
@@ -526,7 +544,7 @@ impl Site {
             unsure: Vec::new(),
         };
         let claim = Claim { text, verdict, labelled_by, camera: name(camera), zone: None, start, end };
-        self.archive()
+        self.running()
             .samples
             .add(Cut { claim, judged: None, sample, pictures: vec![picture(frame)] }, &[])
             .unwrap();

@@ -1,0 +1,62 @@
+//! How far a long call has come, and the means to cancel it.
+
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::problem::{Code, Problem};
+use crate::name::Name;
+use crate::sync::{Stop, lock};
+use crate::words::words;
+
+const REPORT_EVERY: Duration = Duration::from_secs(1);
+
+words! {
+    #[schemars(rename = "JobPhase")]
+    Phase { Waiting = "waiting", Finding = "finding", Captioning = "captioning" }
+}
+
+/// How far a description has come: in seconds of one view's footage while `finding`, and in events while `captioning`.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Step {
+    pub phase: Phase,
+    pub done: usize,
+    pub total: usize,
+}
+
+pub struct Job {
+    pub id: Name,
+    pub stop: Stop,
+    /// With when a step was last reported.
+    step: Mutex<(Step, Instant)>,
+    report: Box<dyn Fn(Step) + Send + Sync>,
+}
+
+impl Job {
+    /// `report` is told of each phase and each caption, and otherwise at most once a second.
+    pub fn new(id: Name, report: impl Fn(Step) + Send + Sync + 'static) -> Arc<Self> {
+        let step = Mutex::new((Step { phase: Phase::Waiting, done: 0, total: 0 }, Instant::now()));
+        Arc::new(Self { id, stop: Stop::default(), step, report: Box::new(report) })
+    }
+
+    pub fn step(&self) -> Step {
+        lock(&self.step).0
+    }
+
+    pub fn check(&self) -> Result<(), Problem> {
+        if self.stop.requested() { Err(Problem::new(Code::Cancelled, "it was cancelled")) } else { Ok(()) }
+    }
+
+    pub fn advance(&self, phase: Phase, done: usize, total: usize) {
+        let (step, mut known) = (Step { phase, done, total }, lock(&self.step));
+        let is_due =
+            phase == Phase::Captioning || phase != known.0.phase || known.1.elapsed() >= REPORT_EVERY;
+        *known = (step, if is_due { Instant::now() } else { known.1 });
+        drop(known);
+        if is_due {
+            (self.report)(step);
+        }
+    }
+}

@@ -1,0 +1,72 @@
+//! Answers about a video file, with no daemon.
+
+use super::answer::{Answer, Moment};
+use super::draft::{Draft, Method, Target};
+use super::request::Request;
+use crate::api::Problem;
+use crate::grounding::subjects::Evidence;
+use crate::grounding::{Interval, extent};
+use crate::inference::Engine;
+use crate::ingest::Video;
+use crate::time::seconds;
+
+/// What the subject head reads of a video, to train it on.
+#[derive(serde::Serialize)]
+pub struct Example {
+    evidence: Evidence,
+    /// For each run, where its ticks begin and end, in seconds.
+    edges: Vec<Vec<f64>>,
+}
+
+pub fn answer(video: &Video, engine: &Engine, request: &Request) -> Result<Answer, Problem> {
+    let mut draft = Draft::undated(engine, request, Method::Head)?;
+    draft.search(&video.footage())?;
+    Ok(draft.finish())
+}
+
+/// The answer's moments in seconds with their confidences, and after them those that the same search found too
+/// doubtful. With `reversed`, the model sees the video backwards, and its moments are mirrored back.
+pub fn candidates(
+    video: &Video,
+    engine: &Engine,
+    request: &Request,
+    method: Method,
+    reversed: bool,
+) -> Result<Vec<(Interval, f64)>, Problem> {
+    let (mut draft, mut footage) = (Draft::undated(engine, request, method)?, video.footage());
+    draft.keeps_all = true;
+    let length = reversed.then(|| seconds(footage.reverse()));
+    draft.search(&footage)?;
+    let candidate = |moment: Moment| {
+        let (start, end) = moment.stretch.start_s.zip(moment.stretch.end_s)?;
+        let mirrored = length.map(|length| Interval { start: length - end, end: length - start });
+        Some((mirrored.unwrap_or(Interval { start, end }), moment.confidence))
+    };
+    Ok(draft.finish().moments.into_iter().filter_map(candidate).collect())
+}
+
+/// `None` if the subject head would not be asked.
+pub fn evidence(
+    video: &Video,
+    engine: &Engine,
+    request: &Request,
+    reversed: bool,
+) -> Result<Option<Example>, Problem> {
+    let draft = Draft::undated(engine, request, Method::Head)?;
+    let (Target::Text(method, query, Some(sought)), Some(head)) = (&draft.target, &engine.subject_head)
+    else {
+        return Ok(None);
+    };
+    let mut footage = video.footage();
+    reversed.then(|| footage.reverse());
+    let (found, subjects) =
+        (draft.in_pictures(&footage, *method, query)?, footage.subjects(&engine.space, &sought.asked));
+    let edges = footage.runs.iter().map(|run| {
+        run.iter()
+            .map(|frame| frame.span.start)
+            .chain([extent(run).end])
+            .map(|time| seconds(time.nanos()))
+            .collect()
+    });
+    Ok(Some(Example { evidence: sought.evidence(head, &footage, &subjects, found), edges: edges.collect() }))
+}
