@@ -92,6 +92,7 @@ impl Config {
             &mut mqtt.key_file,
             &mut self.http.token_file,
             &mut self.inference.runtime,
+            &mut self.inference.base_bundle,
             &mut self.captioner.api_key_file,
             &mut self.pictures_dir,
         ];

@@ -103,6 +103,8 @@ pub struct HomeAssistant {
 pub struct Inference {
     /// The ONNX Runtime library, in place of the one that `momentd setup` fetches.
     pub runtime: Option<PathBuf>,
+    /// The base bundle, a folder or a zip file, that runs until another is installed, in place of the built-in one.
+    pub base_bundle: Option<PathBuf>,
     #[serde(deserialize_with = "values::list")]
     pub providers: Vec<Provider>,
     pub precision: Precision,
@@ -314,6 +316,7 @@ impl Default for Inference {
         let providers = vec![Provider::TensorRt, Provider::Cuda, Provider::Cpu];
         Self {
             runtime: None,
+            base_bundle: None,
             providers,
             precision: Precision::Auto,
             threads: 0,
