@@ -8,6 +8,7 @@ use anyhow::Result;
 use super::coverage::{Gap, Stretch};
 use super::footage::{Footage, Snapshot};
 use super::layout::{Camera, Layout, check_known};
+use super::pauses::Pauses;
 use super::store::{History, Import, Imports, Reason, Reserve, Ring, Shelf, Space, Timebase, Unfinished};
 use super::stored::Stored;
 use crate::api::{Code, Problem};
@@ -20,6 +21,7 @@ use crate::tracking::Rect;
 pub struct Cameras {
     pub layout: Current<Layout>,
     pub history: History,
+    pub pauses: Pauses,
     pub reserve: Reserve,
     imports: Mutex<Imports>,
 }
@@ -53,8 +55,10 @@ fn stored_crop(snapshots: &[Snapshot]) -> Option<Rect> {
 
 impl Cameras {
     pub fn open(config: &Config) -> Result<Self> {
+        let pauses = Pauses::open(&config.data_dir);
         Ok(Self {
-            layout: Current::new(Arc::new(Layout::open(config, None)?)),
+            layout: Current::new(Arc::new(Layout::open(config, &pauses, None)?)),
+            pauses,
             history: History::open(&config.data_dir)?,
             reserve: Reserve::new(&config.data_dir, config.retention(None).max_bytes),
             imports: Mutex::new(Imports::new(&config.data_dir)),

@@ -3,14 +3,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
-use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
+use rusqlite::Connection;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::json;
 
 use super::Archive;
 use super::cameras::Cameras;
@@ -19,11 +18,14 @@ use super::stored::Stored;
 use crate::api::{Body, Call, Code, Lane, Operation, Problem, Stamp, When, range};
 use crate::files;
 use crate::name::Name;
+use crate::state::{Migration, StateFile, json};
 use crate::sync::lock;
 use crate::time::{Mapping, Span, Stream, Wall};
 
-const FORMAT: u32 = 1;
-const FILE: &str = "holds.json";
+const MIGRATIONS: &[Migration] = &[
+    Migration::Sql("CREATE TABLE holds (name TEXT UNIQUE NOT NULL, json TEXT NOT NULL)"),
+    Migration::Import { from: "holds.json", import },
+];
 const MOST_HOLDS: usize = 256;
 const LONGEST_NOTE: usize = 500;
 
@@ -219,22 +221,35 @@ fn bytes<'a>(holds: impl IntoIterator<Item = &'a Hold> + Clone, rings: &[Stored]
     rings.iter().map(of).sum()
 }
 
-fn read(path: &Path) -> Result<All> {
-    match fs::read(path) {
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(All::default()),
-        bytes => bytes.map_err(Into::into).and_then(|bytes| files::parse_format(&bytes, FORMAT)),
+fn file(data_dir: &Path) -> StateFile {
+    StateFile::new(data_dir.join("holds.sqlite"), MIGRATIONS)
+}
+
+fn import(tables: &Connection, path: &Path) -> Result<()> {
+    replace(tables, &files::parse_format(&fs::read(path)?, 1)?)
+}
+
+fn replace(tables: &Connection, all: &All) -> Result<()> {
+    tables.execute("DELETE FROM holds", [])?;
+    for (name, hold) in &all.holds {
+        tables.execute("INSERT INTO holds VALUES (?, ?)", (name.as_str(), serde_json::to_string(hold)?))?;
     }
-    .with_context(|| format!("cannot read {}", path.display()))
+    Ok(())
+}
+
+fn read(tables: &Connection) -> Result<All> {
+    let holds = json(tables, "SELECT json_group_object(name, json(json)) FROM holds", [])?;
+    Ok(All { holds: holds.unwrap_or_default() })
 }
 
 pub fn check_holds(data_dir: &Path) -> Result<()> {
-    read(&data_dir.join(FILE)).map(drop)
+    file(data_dir).read(read).map(drop)
 }
 
 /// For a command that runs beside the daemon: a hold on the ring in this folder, if there is one.
 pub fn hold_on(data_dir: &Path, ring: &Path) -> Result<Option<Name>> {
     let key = ring.strip_prefix(data_dir).unwrap_or(ring);
-    Ok(read(&data_dir.join(FILE))?.first(|hold| hold.segments.contains_key(key)).cloned())
+    Ok(file(data_dir).read(read)?.first(|hold| hold.segments.contains_key(key)).cloned())
 }
 
 #[derive(Default)]
@@ -245,14 +260,16 @@ pub struct Book {
 }
 
 pub struct Holds {
-    path: PathBuf,
+    file: StateFile,
     book: Mutex<Book>,
     fault: Mutex<Option<String>>,
 }
 
 impl Holds {
-    pub fn new(data_dir: &Path) -> Self {
-        Self { path: data_dir.join(FILE), book: Mutex::default(), fault: Mutex::default() }
+    pub fn open(data_dir: &Path) -> Self {
+        let file = file(data_dir);
+        file.upgrade();
+        Self { file, book: Mutex::default(), fault: Mutex::default() }
     }
 
     /// Why the file cannot be read, if it cannot. Nothing is then erased or expired, as any of it may be held.
@@ -261,7 +278,7 @@ impl Holds {
     }
 
     fn save(&self, all: &All) -> Result<()> {
-        files::write_whole(&self.path, json!({ "format": FORMAT, "holds": all.holds }).to_string().as_bytes())
+        self.file.write(|tables| replace(tables, all))
     }
 }
 
@@ -277,7 +294,7 @@ impl Holds {
     pub fn settle(&self, archive: &Archive) -> Result<Settled<'_>> {
         let (mut book, mapping) = (lock(&self.book), archive.mapping());
         if book.saved.is_none() {
-            let all = read(&self.path);
+            let all = self.file.read(read);
             *lock(&self.fault) = all.as_ref().err().map(|error| format!("{error:#}"));
             book.all = all?;
             book.saved = Some(book.all.clone());

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use anyhow::Result;
 
 use super::footage::Tail;
+use super::pauses::Pauses;
 use super::status::{State, Status};
 use super::store::{Doing, Reason, Ring};
 use crate::api::{Code, Problem};
@@ -34,11 +35,6 @@ pub struct Layout {
     retired: Vec<(Name, Option<Name>, Arc<Ring>)>,
 }
 
-/// A camera is paused for as long as this file is there.
-pub fn pause_mark(config: &Config, camera: &Name) -> PathBuf {
-    config.data_dir.join("paused").join(camera.as_str())
-}
-
 /// Fails on the first of `wanted` that is not `known`.
 pub fn check_known<'a>(
     wanted: &[String],
@@ -54,7 +50,7 @@ pub fn check_known<'a>(
 
 impl Layout {
     /// No ring is opened twice, as a camera may still be writing to it.
-    pub fn open(config: &Config, before: Option<&Self>) -> Result<Self> {
+    pub fn open(config: &Config, pauses: &Pauses, before: Option<&Self>) -> Result<Self> {
         let folder = config.data_dir.join("rings");
         let mut unused: BTreeSet<_> = files::entries(&folder).map(|entry| entry.path()).collect();
         let open = |path: &PathBuf| match before
@@ -78,10 +74,7 @@ impl Layout {
             let same = old.filter(|old| old.settings.records_like(settings) && old.pictures == pictures);
             let camera = same.cloned().unwrap_or_else(|| {
                 let status = Status::default();
-                status.pause(old.map_or_else(
-                    || pause_mark(config, name).exists(),
-                    |old| old.status.get().state == State::Paused,
-                ));
+                status.pause(pauses.contains(name));
                 Arc::new(Camera { settings: settings.clone(), pictures, rings, status })
             });
             cameras.insert(name.clone(), camera);

@@ -12,6 +12,7 @@ mod expiry;
 mod footage;
 mod holds;
 mod layout;
+mod pauses;
 mod pictures;
 mod reindex;
 mod status;
@@ -34,7 +35,8 @@ pub use erase::Erase;
 pub use expiry::{DaysKept, ExpiryReport};
 pub use footage::{Footage, Snapshot, Stay, Subjects};
 pub use holds::{ListHolds, SetHold, check_holds, hold_on};
-pub use layout::{Camera, Layout, check_known, pause_mark};
+pub use layout::{Camera, Layout, check_known};
+pub use pauses::paused_cameras;
 pub use pictures::{Keep, nearest};
 pub use reindex::Reindexer;
 pub use status::{CameraStatus, Counts, State, Status};
@@ -65,7 +67,7 @@ impl Archive {
         let clock_log = ClockLog::open(&config.data_dir.join("clock.log"), clock, &cameras.recorded())?;
         Ok(Self {
             cameras,
-            holds: Holds::new(&config.data_dir),
+            holds: Holds::open(&config.data_dir),
             opened: clock_log.mapping().current(),
             clock_log,
             erasing: Mutex::default(),

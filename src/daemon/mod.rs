@@ -123,7 +123,8 @@ impl Daemon {
                     "only cameras, watches and retention are reloaded: the other changes need a restart"
                 );
             }
-            let layout = Layout::open(&current.config.reloaded(new), Some(&current))?;
+            let layout =
+                Layout::open(&current.config.reloaded(new), &self.archive.cameras.pauses, Some(&current))?;
             self.watches.configure(&layout)?;
             self.archive.cameras.layout.set(Arc::new(layout));
             self.archive.observe();

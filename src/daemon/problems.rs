@@ -121,7 +121,12 @@ fn storage_faults(daemon: &Daemon, expiry: &ExpiryReport, faults: &mut Vec<Fault
             "Verdicts cannot be stored, and an erasure cannot finish",
         ),
         ("watches.sqlite", daemon.watches.journal.fault(), "Watches and their events are out of order"),
-        ("holds.json", holds.clone(), "Nothing expires or can be erased, as it is not known what is held"),
+        (
+            "pauses.sqlite",
+            daemon.archive.cameras.pauses.fault(),
+            "Every camera starts paused, as it is not known which were",
+        ),
+        ("holds.sqlite", holds.clone(), "Nothing expires or can be erased, as it is not known what is held"),
     ] {
         let fault = fault.map(|why| {
             Fault::new(Part::Database, &format!("{file} cannot be used"), format!("{loss}: {why}."), RESTORE)

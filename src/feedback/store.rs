@@ -1,7 +1,9 @@
 //! The file that holds answers, samples and the review queue.
 
 use crate::config::Config;
-use crate::state::Database;
+use crate::state::{Database, Migration};
+
+const MIGRATIONS: &[Migration] = &[Migration::Sql(TABLES)];
 
 /// A sample's payload is its last column, so that a list need not read past it.
 const TABLES: &str = "
@@ -29,7 +31,7 @@ pub struct Store {
 impl Store {
     pub fn new(config: &Config) -> Self {
         Self {
-            file: Database::new(config.data_dir.join("feedback.sqlite"), TABLES),
+            file: Database::new(config.data_dir.join("feedback.sqlite"), MIGRATIONS),
             most_bytes: config.feedback.max_bytes.0,
         }
     }

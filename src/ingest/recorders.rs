@@ -12,8 +12,7 @@ use serde::{Deserialize, Serialize};
 use super::{Indexer, Indexing};
 use crate::api::{Call, Code, Lane, Operation, Problem};
 use crate::archive::store::{Album, Reason, Writer};
-use crate::archive::{Archive, Camera, Layout, State, check_known, pause_mark};
-use crate::files;
+use crate::archive::{Archive, Camera, Layout, State, check_known};
 use crate::inference::Vision;
 use crate::name::Name;
 use crate::sync::{Current, Stop, lock};
@@ -105,12 +104,8 @@ impl Recorders {
     fn pause(&self, name: &Name, paused: bool) -> Result<(), Problem> {
         let layout = self.archive.cameras.layout.get();
         check_known(&[name.to_string()], layout.cameras.keys(), Code::UnknownCamera)?;
-        let mark = pause_mark(&layout.config, name);
-        let recorded = match paused {
-            true => files::create_dir(mark.parent().unwrap_or(&mark))
-                .and_then(|()| files::write_whole(&mark, b"")),
-            false => files::remove_if_there(&mark).map_err(Into::into),
-        };
+        let cameras = &self.archive.cameras;
+        let recorded = cameras.reserve.lend(|| cameras.pauses.set(name, paused));
         layout.cameras[name].status.pause(paused);
         self.archive.cameras.observe(self.archive.mapping().current());
         tracing::info!(camera = %name, "{}", if paused { "paused" } else { "resumed" });

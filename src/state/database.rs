@@ -1,43 +1,21 @@
-//! An SQLite file with a format version. A command may use it while the daemon does.
+//! An SQLite file that stays open, with a write-ahead log. A command may use it while the daemon does.
 
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
-use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
-use rusqlite::{Connection, ErrorCode, Params, Transaction, TransactionBehavior};
-use serde::de::DeserializeOwned;
+use anyhow::{Context, Result};
+use rusqlite::{Connection, ErrorCode, Transaction, TransactionBehavior};
 
+use super::migration::{self, Migration};
+use super::{BUSY_TIMEOUT, verify};
 use crate::sync::lock;
-
-const FORMAT: u32 = 1;
 
 pub struct Database {
     path: PathBuf,
-    tables: &'static str,
+    migrations: &'static [Migration],
     /// Opened at its first use, so that a damaged file stops only what needs it.
     connection: Mutex<Option<Connection>>,
     fault: Mutex<Option<String>>,
-}
-
-/// The first column of each row, as text.
-pub fn texts(connection: &Connection, query: &str, values: impl Params) -> Result<Vec<String>> {
-    Ok(connection.prepare(query)?.query_map(values, |row| row.get(0))?.collect::<Result<_, _>>()?)
-}
-
-/// The JSON in the first row, if there is one.
-pub fn json<T: DeserializeOwned>(
-    connection: &Connection,
-    query: &str,
-    values: impl Params,
-) -> Result<Option<T>> {
-    Ok(texts(connection, query, values)?.first().map(|text| serde_json::from_str(text)).transpose()?)
-}
-
-fn verify(connection: &Connection) -> Result<()> {
-    let verdict = texts(connection, "PRAGMA quick_check(1)", [])?.concat();
-    ensure!(verdict == "ok", "it is damaged ({})", verdict.replace('\n', " "));
-    Ok(())
 }
 
 /// Reads all of a file, if it is there.
@@ -47,28 +25,17 @@ pub fn check(path: &Path) -> Result<()> {
 }
 
 impl Database {
-    /// `tables` makes those of a new file.
-    pub fn new(path: PathBuf, tables: &'static str) -> Self {
-        Self { path, tables, connection: Mutex::default(), fault: Mutex::default() }
+    pub fn new(path: PathBuf, migrations: &'static [Migration]) -> Self {
+        Self { path, migrations, connection: Mutex::default(), fault: Mutex::default() }
     }
 
     fn open(&self) -> Result<Connection> {
         let mut connection = Connection::open(&self.path)?;
-        connection.busy_timeout(Duration::from_secs(10))?;
-        let format = |connection: &Connection| {
-            connection.pragma_query_value(None, "user_version", |row| row.get::<_, u32>(0))
-        };
-        let found = format(&connection)?;
-        ensure!(found <= FORMAT, "it has format {found}, and this momentd reads format {FORMAT}");
-        if found == 0 {
+        connection.busy_timeout(BUSY_TIMEOUT)?;
+        if migration::version(&connection, self.migrations)? == 0 {
             connection.execute_batch("PRAGMA auto_vacuum = FULL; PRAGMA journal_mode = WAL;")?;
-            let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-            if format(&transaction)? == 0 {
-                transaction.execute_batch(self.tables)?;
-                transaction.pragma_update(None, "user_version", FORMAT)?;
-            }
-            transaction.commit()?;
         }
+        migration::migrate(&mut connection, self.migrations, &self.path)?;
         connection.execute_batch(
             "PRAGMA foreign_keys = ON; PRAGMA secure_delete = ON; PRAGMA journal_size_limit = 4194304;",
         )?;

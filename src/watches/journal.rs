@@ -16,10 +16,11 @@ use crate::archive::{Events, Stretch, Touched};
 use crate::evidence::{Given, Recall};
 use crate::name::Name;
 use crate::search::Moment;
-use crate::state::{Database, json, texts};
+use crate::state::{Database, Migration, json, texts};
 use crate::sync::lock;
 use crate::time::{BootTime, Mapping, Nanos, Span, Time, Wall};
 
+const MIGRATIONS: &[Migration] = &[Migration::Sql(TABLES)];
 const TABLES: &str = "
     CREATE TABLE watches (name TEXT UNIQUE NOT NULL, json TEXT NOT NULL);
     CREATE TABLE events (seq INTEGER PRIMARY KEY, json TEXT NOT NULL);
@@ -83,7 +84,7 @@ pub struct Journal {
 
 impl Journal {
     pub fn new(data_dir: &Path) -> Self {
-        Self { file: Database::new(data_dir.join("watches.sqlite"), TABLES), log: Mutex::default() }
+        Self { file: Database::new(data_dir.join("watches.sqlite"), MIGRATIONS), log: Mutex::default() }
     }
 
     /// Reads the events, and gives the watches.

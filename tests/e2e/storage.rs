@@ -123,7 +123,7 @@ fn damaged_files_and_a_spent_budget_stop_only_themselves() {
     );
     assert_eq!(fs::read_dir(site.path("data/imports/dock")).unwrap().count(), 0);
 
-    let files = ["feedback.sqlite", "watches.sqlite", "holds.json"];
+    let files = ["feedback.sqlite", "watches.sqlite", "holds.sqlite"];
     files.iter().for_each(|file| fs::write(site.path("data").join(file), [7; 4096]).unwrap());
     let _daemon = site.serve();
     client.wait_for_camera("gate", "streaming");
@@ -140,7 +140,7 @@ fn damaged_files_and_a_spent_budget_stop_only_themselves() {
         assert!(code == 503 && body.contains(file) && report.contains(file), "{file}: {body} {report}");
     }
     assert_error(&client.call("watch/other/set", json!({ "text": BALL })), "failed", "watches.sqlite");
-    assert_error(&client.call("erase", imported()), "failed", "holds.json");
+    assert_error(&client.call("erase", imported()), "failed", "holds.sqlite");
     assert!(pictures.exists(), "something that may be held has expired");
 
     files.iter().for_each(|file| fs::remove_file(site.path("data").join(file)).unwrap());
@@ -153,4 +153,21 @@ fn damaged_files_and_a_spent_budget_stop_only_themselves() {
     );
     assert!(health().1.contains("max_bytes"));
     client.wait_on("shop", "watch/ball/state", |watch| watch["state"] == "armed");
+}
+
+#[test]
+fn if_the_pauses_cannot_be_read_no_camera_records_until_it_is_resumed() {
+    let site = Site::new();
+    let (_broker, client, _) = open_broker(&site, STILL);
+    fs::create_dir_all(site.path("data")).unwrap();
+    fs::write(site.path("data/pauses.sqlite"), [7; 4096]).unwrap();
+    let _daemon = site.serve();
+    client.wait_for_camera("gate", "paused");
+    wait_for_problem(&client, "database", Some("pauses.sqlite"));
+    assert_error(
+        &client.call("camera/gate/set", json!({ "paused": false })),
+        "failed",
+        "a restart would undo",
+    );
+    client.wait_for_camera("gate", "streaming");
 }

@@ -95,7 +95,7 @@ impl<C> Account<C> {
 
 /// Large, whole and clear of others is best.
 fn quality(seen: &Seen) -> f32 {
-    let whole = seen.rect.share_in(Rect::WHOLE.grown(-0.015)) >= 1.0;
+    let whole = seen.rect.is_clear_of_edge(0.015);
     seen.rect.size() * if whole { 1.0 } else { 0.6 } * if seen.alone { 1.0 } else { 0.7 }
 }
 

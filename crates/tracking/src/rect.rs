@@ -80,6 +80,11 @@ impl Rect {
         self.clipped(other).area() / self.area().max(1e-9)
     }
 
+    /// Whether all of it is at least `margin` from the picture's edge.
+    pub fn is_clear_of_edge(self, margin: f32) -> bool {
+        self.share_in(Self::WHOLE.grown(-margin)) >= 1.0
+    }
+
     pub fn iou(self, other: Self) -> f32 {
         let shared = self.clipped(other).area();
         shared / (self.area() + other.area() - shared).max(1e-9)

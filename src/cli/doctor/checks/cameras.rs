@@ -7,7 +7,7 @@ use gstreamer as gst;
 use serde_json::Value;
 
 use super::Check;
-use crate::archive::pause_mark;
+use crate::archive::paused_cameras;
 use crate::config::{Camera, Config};
 use crate::ingest;
 use crate::name::Name;
@@ -58,7 +58,7 @@ fn examine(config: &Config, name: &Name, camera: &Camera, status: Option<&Value>
         Check::fail(&title, cause, step)
     };
     match (known["state"].as_str(), known["error"].as_str(), known["fps"].as_f64()) {
-        _ if pause_mark(config, name).exists() => {
+        _ if paused_cameras(&config.data_dir).is_ok_and(|paused| paused.contains(name)) => {
             Check::warn(&title, "is paused, so it was not tried", &format!("momentd resume {name}"))
         }
         (_, Some(error), _) => fail(error),

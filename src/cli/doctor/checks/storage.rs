@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::Check;
-use crate::archive::check_holds;
+use crate::archive::{check_holds, paused_cameras};
 use crate::config::Config;
 use crate::daemon::problems::RESTORE;
 use crate::state::database;
@@ -26,7 +26,8 @@ pub fn check(config: &Config, status: Option<&Value>) -> Vec<Check> {
     for (file, outcome) in [
         ("feedback.sqlite", database::check(&folder.join("feedback.sqlite"))),
         ("watches.sqlite", database::check(&folder.join("watches.sqlite"))),
-        ("holds.json", check_holds(folder)),
+        ("holds.sqlite", check_holds(folder)),
+        ("pauses.sqlite", paused_cameras(folder).map(drop)),
     ] {
         let known = problems().find(|problem| problem["part"] == "database" && problem["name"] == file);
         let known = known.and_then(|problem| problem["message"].as_str()).map(String::from);
