@@ -1,7 +1,7 @@
 """The daemon's search.
 
 `embeddings` are (ticks, width), for one unbroken run. They are rounded to bytes, as the daemon stores them,
-and a row that equals the one before it is a held frame.
+and a row that equals the one before it is a repeated frame.
 """
 
 from collections.abc import Callable, Sequence

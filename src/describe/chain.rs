@@ -10,7 +10,7 @@ use super::sources::Source;
 use super::{Describe, Described, Description, Order};
 use crate::api::{Code, Job, Phase, Problem};
 use crate::archive::{Footage, Stretch};
-use crate::grounding::{Candidate, Frame, Happening, Wanted, extent};
+use crate::grounding::{Candidate, DetectedEvent, Frame, Wanted, extent};
 use crate::inference::caption::Captions;
 use crate::inference::{Describer, Engine};
 use crate::search::{AnswerStatus, Moment, Request, moment, repeats};
@@ -42,7 +42,7 @@ fn contains(span: Span<Wall>, time: Time<Wall>) -> bool {
 fn cut_to(
     footage: &Footage,
     run: &[Frame],
-    &Happening { ref ticks, key, confidence }: &Happening,
+    &DetectedEvent { ref ticks, key, confidence }: &DetectedEvent,
 ) -> Option<Keyed> {
     let span = extent(&run[ticks.clone()]);
     let part = span.within(footage.range)?;

@@ -19,7 +19,7 @@ fn thinned<'a>(run: &[Frame<'a>]) -> (Vec<Frame<'a>>, Vec<usize>) {
     let row_at = |step: i64| {
         let middle = extent.start + extent.length() / (2 * count) * (2 * step + 1);
         let frame = run[run.partition_point(|frame| frame.span.end <= middle).min(run.len() - 1)];
-        if rows.last().is_none_or(|last| !last.is_held_in(&frame)) {
+        if rows.last().is_none_or(|last| !last.is_repeated_in(&frame)) {
             rows.push(frame);
         }
         rows.len() - 1

@@ -11,7 +11,7 @@ use super::package::{Package, Slot};
 use super::provider;
 use super::runner::Runner;
 use crate::config::Config;
-use crate::grounding::{self, Frame, Grid, Happening, Scene, Settings, frames_of};
+use crate::grounding::{self, DetectedEvent, EventWindow, Frame, Grid, Settings, frames_of};
 
 /// A count has been made, so each mode is read as if its event were certain to occur.
 const PRESENT: f32 = 20.0;
@@ -57,7 +57,7 @@ impl Describer {
         ensure!(is_sound, "events.json holds no window");
         let rows = Vec::from_iter(codes.into_iter().map(|row| (row, 1.0)));
         let found = self.events(&frames_of(rows.iter()), (usize::MAX, 0.0), |_| Ok(()))?;
-        let near = |(got, [start, end]): (&Happening, &[usize; 2])| {
+        let near = |(got, [start, end]): (&DetectedEvent, &[usize; 2])| {
             got.ticks.start.abs_diff(*start).max(got.ticks.end.abs_diff(*end)) <= 1
         };
         ensure!(found.len() == events.len() && found.iter().zip(&events).all(near), "it finds other events");
@@ -72,11 +72,11 @@ impl Describer {
         run: &[Frame],
         wanted: (usize, f64),
         advance: impl FnMut(usize) -> Result<()>,
-    ) -> Result<Vec<Happening>> {
+    ) -> Result<Vec<DetectedEvent>> {
         grounding::events(run, self.settings, wanted, |scene| self.read(scene), advance)
     }
 
-    fn read(&self, scene: &Scene) -> Result<(Grid, usize)> {
+    fn read(&self, scene: &EventWindow) -> Result<(Grid, usize)> {
         let batch = |rows: &Array2<f32>| rows.clone().insert_axis(Axis(0)).into_dyn();
         let inputs = vec![
             ("embeddings", batch(&scene.embeddings)),

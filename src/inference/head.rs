@@ -10,7 +10,8 @@ use super::runner::Runner;
 use super::site::{Choice, Site};
 use crate::config::Config;
 use crate::grounding::{
-    self, Case, Found, Frame, Grid, Interval, Motion, Query, Settings, Wanted, Window, frames_of, quantise,
+    self, Found, Frame, Grid, Interval, JudgeInput, Motion, Query, Settings, Wanted, Window, frames_of,
+    quantise,
 };
 use crate::time::{TICK, Time};
 
@@ -58,9 +59,9 @@ impl Head {
             Some(site) => head.check_site(base, site).context("the adapter fails its reference")?,
             None => {
                 let reference = &base.reference.window;
-                head.check(base, &reference.modes, |case| Ok(case.unjudged()))
+                head.check(base, &reference.modes, |input| Ok(input.unjudged()))
                     .context("the head does not reproduce the bundle's reference")?;
-                head.check(base, &reference.moments, |case| head.judge(case))
+                head.check(base, &reference.moments, |input| head.judge(input))
                     .context("the judge does not reproduce the bundle's reference")?;
             }
         }
@@ -71,7 +72,7 @@ impl Head {
         &self,
         bundle: &Bundle,
         expected: &[[f64; 3]],
-        judge: impl Fn(&Case) -> Result<Vec<f32>>,
+        judge: impl Fn(&JudgeInput) -> Result<Vec<f32>>,
     ) -> Result<()> {
         let window = bundle.reference_window()?;
         let rows: Vec<_> = window.rows().into_iter().map(|row| quantise(&row.to_vec())).collect();
@@ -112,7 +113,8 @@ impl Head {
 
         let looks = embeddings.slice(s![..2, ..]).insert_axis(Axis(0)).to_owned();
         let (facts, context) = (vec![reference.facts].into(), [low, high, frames as f32]);
-        let confidence = self.judge(&Case { query: &text, looks, facts, scene: embeddings, context })?;
+        let confidence =
+            self.judge(&JudgeInput { query: &text, looks, facts, scene: embeddings, context })?;
         check_values("confidence", &confidence, &[reference.confidence])
     }
 
@@ -130,7 +132,7 @@ impl Head {
     /// With `learned` false, only the untrained prior speaks, and there is no judge.
     pub fn search(&self, runs: &[Vec<Frame>], query: &Query, wanted: Wanted, learned: bool) -> Result<Found> {
         let head = |window: &Window| self.run(window, learned);
-        let judge = |case: &Case| if learned { self.judge(case) } else { Ok(case.unjudged()) };
+        let judge = |input: &JudgeInput| if learned { self.judge(input) } else { Ok(input.unjudged()) };
         grounding::search(runs, query, self.settings, wanted, head, judge)
     }
 
@@ -156,18 +158,18 @@ impl Head {
     }
 
     /// The probability that each candidate is right.
-    fn judge(&self, case: &Case) -> Result<Vec<f32>> {
+    fn judge(&self, input: &JudgeInput) -> Result<Vec<f32>> {
         let inputs = vec![
-            ("query", aview1(case.query).to_owned().into_dyn()),
-            ("looks", case.looks.clone().into_dyn()),
-            ("facts", case.facts.clone().into_dyn()),
-            ("scene", case.scene.clone().into_dyn()),
-            ("context", aview1(&case.context).to_owned().into_dyn()),
+            ("query", aview1(input.query).to_owned().into_dyn()),
+            ("looks", input.looks.clone().into_dyn()),
+            ("facts", input.facts.clone().into_dyn()),
+            ("scene", input.scene.clone().into_dyn()),
+            ("context", aview1(&input.context).to_owned().into_dyn()),
         ];
         let [confidences] = self.judge.run(inputs, ["confidence"])?;
         ensure!(confidences.iter().all(|p| p.is_finite()), "the judge gave NaN or infinity");
         let sound =
-            confidences.len() == case.facts.nrows() && confidences.iter().all(|p| (0.0..=1.0).contains(p));
+            confidences.len() == input.facts.nrows() && confidences.iter().all(|p| (0.0..=1.0).contains(p));
         ensure!(sound, "the judge did not give a probability for each moment");
         Ok(confidences)
     }

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 
 use crate::archive::store::Space;
-use crate::grounding::subjects::{CELL_FEATURES, PICK_FEATURES, Probe, Probes, Weights};
+use crate::grounding::subjects::{CELL_FEATURES, CONFIDENCE_FEATURES, Probe, Probes, Weights};
 
 const WEIGHTS: &str = include_str!("../../models/subjects/weights.json");
 const PROBES: &str = include_str!("../../models/subjects/probes.json");
@@ -48,7 +48,7 @@ impl SubjectHead {
         Ok(Some(Self {
             weights: Weights {
                 cells: in_order(CELL_FEATURES, &cells)?,
-                picks: in_order(PICK_FEATURES, &picks)?,
+                confidence: in_order(CONFIDENCE_FEATURES, &picks)?,
             },
             probes: Probes::new(
                 probes.into_iter().zip(VECTORS.chunks_exact(space.dimensions * 4).map(vector)),

@@ -51,13 +51,13 @@ fn proposal(footage: &Footage, &Candidate { run, span, confidence }: &Candidate)
 }
 
 /// The trail with what its crops say to `sought`.
-fn glimpsed(head: &SubjectHead, look: &Look, footage: &Footage, stay: &Stay) -> Trail {
+fn with_crops(head: &SubjectHead, look: &Look, footage: &Footage, stay: &Stay) -> Trail {
     let Frame { span, codes, scale } = footage.runs[stay.trail.run][stay.trail.first];
-    let glimpses = stay.portraits.iter().map(|portrait| {
-        let glimpse = head.probes.glimpse(&portrait.look.codes, portrait.look.scale, look);
-        glimpse.placed((portrait.time - span.start) as f32 / TICK as f32, portrait.rect)
+    let crops = stay.portraits.iter().map(|portrait| {
+        let crop = head.probes.score(&portrait.look.codes, portrait.look.scale, look);
+        crop.placed((portrait.time - span.start) as f32 / TICK as f32, portrait.rect)
     });
-    Trail { glimpses: glimpses.collect(), indoors: head.probes.indoors(codes, scale), ..stay.trail.clone() }
+    Trail { crops: crops.collect(), indoors: head.probes.indoors(codes, scale), ..stay.trail.clone() }
 }
 
 /// The moment at `ticks` of a run, with the paths then of those that it is about.
@@ -103,7 +103,7 @@ impl Sought {
             asked: self.asked.clone(),
             specificity: head.probes.specificity(&self.look, self.asked.kind),
             unsettled: subjects.unsettled.clone(),
-            trails: subjects.stays.iter().map(|stay| glimpsed(head, &look, footage, stay)).collect(),
+            trails: subjects.stays.iter().map(|stay| with_crops(head, &look, footage, stay)).collect(),
             proposals: found.candidates.iter().map(|found| proposal(footage, found)).collect(),
             curves: found.curves,
         }
@@ -169,7 +169,7 @@ impl Spotted {
         let found = |stay: &Stay| {
             let confidence =
                 Some(subjects::likeness(appearance, &stay.appearance())).filter(|p| *p >= 0.01)?;
-            let named = namer.as_ref().map(|(head, look)| glimpsed(head, look, footage, stay));
+            let named = namer.as_ref().map(|(head, look)| with_crops(head, look, footage, stay));
             let trail = named.as_ref().unwrap_or(&stay.trail);
             with_subjects(
                 footage,

@@ -17,14 +17,14 @@ const SCENE_SAMPLES: usize = 64;
 const KEY_SAMPLES: usize = 200;
 
 /// What the event head reads at once.
-pub struct Scene {
+pub struct EventWindow {
     pub embeddings: Array2<f32>,
     pub anchors: Vec<Interval>,
     pub surroundings: Array2<f32>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Happening {
+pub struct DetectedEvent {
     pub ticks: Range<usize>,
     /// The tick that stands for it best.
     pub key: usize,
@@ -33,21 +33,21 @@ pub struct Happening {
 
 type Reading = (Range<usize>, f64);
 
-fn scene(run: &[Frame], window: &Range<usize>) -> Scene {
+fn event_window(run: &[Frame], window: &Range<usize>) -> EventWindow {
     let around = &run[window.start.saturating_sub(SURROUNDINGS)..run.len().min(window.end + SURROUNDINGS)];
     let sample = |index: usize| around[(2 * index + 1) * around.len() / (2 * SCENE_SAMPLES)];
     let (embeddings, anchors) = rows(&run[window.clone()], window.len());
     let (surroundings, _) = rows(&Vec::from_iter((0..SCENE_SAMPLES).map(sample)), SCENE_SAMPLES);
-    Scene { embeddings, anchors, surroundings }
+    EventWindow { embeddings, anchors, surroundings }
 }
 
 fn interval(ticks: &Range<usize>) -> Interval {
     Interval { start: ticks.start as f64, end: ticks.end as f64 }
 }
 
-/// Nothing changes while a frame is held, so an edge that misses a change by one tick moves to it.
+/// Nothing changes while a frame is repeated, so an edge that misses a change by one tick moves to it.
 fn sharpen(run: &[Frame], ticks: Range<usize>) -> Range<usize> {
-    let changes = |at: &usize| !(1..run.len()).contains(at) || !run[at - 1].is_held_in(&run[*at]);
+    let changes = |at: &usize| !(1..run.len()).contains(at) || !run[at - 1].is_repeated_in(&run[*at]);
     let edge = |at: usize| [at, at + 1, at.saturating_sub(1)].into_iter().find(changes).unwrap_or(at);
     Some(edge(ticks.start)..edge(ticks.end)).filter(|sharp| !sharp.is_empty()).unwrap_or(ticks)
 }
@@ -89,23 +89,23 @@ pub fn events(
     run: &[Frame],
     settings: Settings,
     (most, min_confidence): (usize, f64),
-    head: impl Fn(&Scene) -> Result<(Grid, usize)>,
+    head: impl Fn(&EventWindow) -> Result<(Grid, usize)>,
     mut advance: impl FnMut(usize) -> Result<()>,
-) -> Result<Vec<Happening>> {
+) -> Result<Vec<DetectedEvent>> {
     let (mut windows, mut found) = (Vec::new(), Vec::new());
     for [window, core] in layout(run.len(), settings.max_frames).rev() {
         advance(core.len())?;
-        if run[window.clone()].iter().all(|frame| run[window.start].is_held_in(frame)) {
+        if run[window.clone()].iter().all(|frame| run[window.start].is_repeated_in(frame)) {
             continue;
         }
-        let scene = scene(run, &window);
-        let (grid, count) = head(&scene)?;
+        let input = event_window(run, &window);
+        let (grid, count) = head(&input)?;
         let placed = |share: Interval| {
             let length = window.len() as f64;
             let ticks = Interval { start: share.start * length, end: share.end * length }.ticks(window.len());
             sharpen(run, window.start + ticks.start..window.start + ticks.end)
         };
-        let counted = modes(&grid, &scene.anchors, settings.alpha).into_iter().take(count);
+        let counted = modes(&grid, &input.anchors, settings.alpha).into_iter().take(count);
         let mut readings = Vec::from_iter(counted.map(|mode| (placed(mode.interval), mode.confidence)));
         readings.retain(|(ticks, _)| ticks.start < core.end && core.start < ticks.end);
         readings.sort_by_key(|(ticks, _)| ticks.start);
@@ -118,12 +118,12 @@ pub fn events(
             break;
         }
     }
-    let happening = |(ticks, confidence): Reading| Happening {
+    let event = |(ticks, confidence): Reading| DetectedEvent {
         key: ticks.start + key(&run[ticks.clone()]),
         ticks,
         confidence,
     };
-    Ok(found.into_iter().map(happening).collect())
+    Ok(found.into_iter().map(event).collect())
 }
 
 #[cfg(test)]
@@ -138,8 +138,8 @@ mod tests {
     static LOOKS: [[i8; 2]; 2] = [[1, 0], [0, 1]];
 
     /// Sees each visit in its window, as far as the window holds it.
-    fn perfect_head(scene: &Scene) -> Result<(Grid, usize)> {
-        let marked = Vec::from_iter(scene.embeddings.column(1).into_iter().zip(&scene.anchors));
+    fn perfect_head(input: &EventWindow) -> Result<(Grid, usize)> {
+        let marked = Vec::from_iter(input.embeddings.column(1).into_iter().zip(&input.anchors));
         let visits = marked.chunk_by(|a, b| a.0 == b.0).filter(|visit| *visit[0].0 > 0.5);
         let visits = Vec::from_iter(
             visits.map(|visit| Interval { start: visit[0].1.start, end: visit[visit.len() - 1].1.end }),
@@ -156,7 +156,7 @@ mod tests {
             visits.push(run.len()..run.len() + stay);
             run.extend(frames(1, stay));
         }
-        // Whoever is there moves a little, so no frame of theirs is held.
+        // Whoever is there moves a little, so no frame of theirs is repeated.
         (1..)
             .zip(&mut run)
             .filter(|(_, frame)| frame.codes[1] > 0)
@@ -166,7 +166,7 @@ mod tests {
     }
 
     #[test]
-    fn held_footage_costs_no_pass_and_the_latest_events_come_first() {
+    fn still_footage_costs_no_pass_and_the_latest_events_come_first() {
         let (still, _) = story(&[(5000, 0)]);
         assert_eq!(
             events(&still, SETTINGS, (9, 0.0), |_| panic!("it ran the head"), |_| Ok(())).unwrap(),
@@ -182,7 +182,7 @@ mod tests {
     }
 
     #[test]
-    fn an_edge_in_held_footage_moves_to_a_change_beside_it() {
+    fn an_edge_in_still_footage_moves_to_a_change_beside_it() {
         let (run, _) = story(&[(10, 5)]);
         let sharp = [9..16, 11..14, 5..20, 9..10, 10..24].map(|ticks| sharpen(&run, ticks));
         assert_eq!(sharp, [10..15, 11..14, 5..20, 9..10, 10..25]);

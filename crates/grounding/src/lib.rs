@@ -1,30 +1,30 @@
 //! From embeddings and a query to intervals. Pure maths: the head and the judge are passed in as functions.
 
 mod baseline;
-mod case;
 mod dot;
+mod duplicates;
 mod events;
 mod geometry;
+mod judge_input;
 mod merge;
 mod modes;
-mod repeats;
-mod rest;
 mod scan;
 mod search;
 pub mod subjects;
+mod sweep;
 #[cfg(test)]
 mod testing;
 mod tiles;
 mod window;
 
 pub use baseline::{BASELINE_LEVEL, BASELINE_PEAK, baseline};
-pub use case::Case;
 pub use dot::instructions;
-pub use events::{Happening, Scene, events};
+pub use events::{DetectedEvent, EventWindow, events};
 pub use geometry::{COLLIDING_SHARE, GRID, Interval};
+pub use judge_input::JudgeInput;
 pub use modes::{Grid, MARGIN, MOST_MODES, Mode, NEIGHBOUR_IOU, modes};
 pub use scan::{curve, extremes};
-pub use search::{Found, Wanted, search, shortlist, skim, span_of};
+pub use search::{Depth, Found, Wanted, search, search_to, shortlist, span_of};
 pub use window::Window;
 
 use momentd_time::{Span, TICK, Time, Wall};
@@ -68,7 +68,7 @@ pub struct Frame<'a> {
 
 impl Frame<'_> {
     /// Whether `next` shares this frame's embedding.
-    pub fn is_held_in(&self, next: &Self) -> bool {
+    pub fn is_repeated_in(&self, next: &Self) -> bool {
         std::ptr::eq(self.codes, next.codes) && self.scale == next.scale
     }
 }

@@ -16,13 +16,13 @@ const BRIDGE_REACH: usize = 50;
 
 /// A mode in a run, with its interval in ticks.
 #[derive(Clone, Copy)]
-pub struct Sighting {
+pub struct Detection {
     pub run: usize,
     pub mode: Mode,
     pub followed: bool,
 }
 
-impl Sighting {
+impl Detection {
     /// Keeps its interval, and takes the better of the two readings.
     fn absorb(&mut self, other: Mode) {
         if other.confidence > self.mode.confidence {
@@ -31,12 +31,12 @@ impl Sighting {
     }
 }
 
-/// Keeps one of the sightings that overlap.
-fn suppress(mut sightings: Vec<Sighting>) -> Vec<Sighting> {
-    let rank = |s: &Sighting| s.mode.confidence + if s.followed { WHOLE_BONUS } else { 0.0 };
-    sightings.sort_by(|a, b| rank(b).total_cmp(&rank(a)));
-    let mut kept: Vec<Sighting> = Vec::new();
-    for next in sightings {
+/// Keeps one of the detections that overlap.
+fn suppress(mut detections: Vec<Detection>) -> Vec<Detection> {
+    let rank = |found: &Detection| found.mode.confidence + if found.followed { WHOLE_BONUS } else { 0.0 };
+    detections.sort_by(|a, b| rank(b).total_cmp(&rank(a)));
+    let mut kept: Vec<Detection> = Vec::new();
+    for next in detections {
         match kept.iter_mut().find(|k| k.run == next.run && k.mode.interval.collides(next.mode.interval)) {
             Some(same) => same.absorb(next.mode),
             None => kept.push(next),
@@ -45,17 +45,17 @@ fn suppress(mut sightings: Vec<Sighting>) -> Vec<Sighting> {
     kept
 }
 
-/// Nothing changes while a frame is held, so no moment starts or ends there: it takes all of the hold, or none.
+/// Nothing changes while a frame is repeated, so no moment starts or ends there: it takes all of the repeats, or none.
 fn snap(interval: Interval, frames: &[Frame]) -> Interval {
     let end = |side: usize| {
         let at = [interval.start, interval.end][side];
         let tick = (at as usize).min(frames.len() - 1);
-        let same = |frame: &&Frame| frames[tick].is_held_in(frame);
+        let same = |frame: &&Frame| frames[tick].is_repeated_in(frame);
         let (before, after) =
             (frames[..tick].iter().rev().take_while(same), frames[tick..].iter().take_while(same));
-        let hold = Interval { start: (tick - before.count()) as f64, end: (tick + after.count()) as f64 };
-        let taken = 2.0 * hold.overlap(interval) >= hold.length().min(interval.length());
-        if hold.length() > 1.0 { [hold.start, hold.end][if taken { side } else { 1 - side }] } else { at }
+        let still = Interval { start: (tick - before.count()) as f64, end: (tick + after.count()) as f64 };
+        let taken = 2.0 * still.overlap(interval) >= still.length().min(interval.length());
+        if still.length() > 1.0 { [still.start, still.end][if taken { side } else { 1 - side }] } else { at }
     };
     Some(Interval { start: end(0), end: end(1) }).filter(|snapped| snapped.length() > 0.0).unwrap_or(interval)
 }
@@ -84,27 +84,34 @@ fn one_visit(frames: &[Frame], curve: &[f32], low: f32, modes: [Mode; 2]) -> boo
 }
 
 /// Joins the parts of a visit during which the visitor fits the query less well for a while.
-fn bridge(mut sightings: Vec<Sighting>, runs: &[Vec<Frame>], curves: &[Vec<f32>], low: f32) -> Vec<Sighting> {
-    let least = BRIDGE_SHARE * sightings.iter().map(|s| s.mode.confidence).fold(0.0, f64::max);
-    sightings.sort_by(|a, b| a.run.cmp(&b.run).then(a.mode.interval.start.total_cmp(&b.mode.interval.start)));
-    let (strong, weak): (Vec<_>, Vec<_>) = sightings.into_iter().partition(|s| s.mode.confidence >= least);
-    let mut kept: Vec<Sighting> = Vec::new();
-    for Sighting { run, mode, followed } in strong {
+fn bridge(
+    mut detections: Vec<Detection>,
+    runs: &[Vec<Frame>],
+    curves: &[Vec<f32>],
+    low: f32,
+) -> Vec<Detection> {
+    let least = BRIDGE_SHARE * detections.iter().map(|found| found.mode.confidence).fold(0.0, f64::max);
+    detections
+        .sort_by(|a, b| a.run.cmp(&b.run).then(a.mode.interval.start.total_cmp(&b.mode.interval.start)));
+    let (strong, weak): (Vec<_>, Vec<_>) =
+        detections.into_iter().partition(|found| found.mode.confidence >= least);
+    let mut kept: Vec<Detection> = Vec::new();
+    for Detection { run, mode, followed } in strong {
         match kept.last_mut() {
             Some(last) if last.run == run && one_visit(&runs[run], &curves[run], low, [last.mode, mode]) => {
                 last.mode.interval.end = mode.interval.end;
                 last.followed |= followed;
                 last.absorb(mode);
             }
-            _ => kept.push(Sighting { run, mode, followed }),
+            _ => kept.push(Detection { run, mode, followed }),
         }
     }
     [kept, weak].concat()
 }
 
-pub fn merge(sightings: &[Sighting], runs: &[Vec<Frame>], curves: &[Vec<f32>], low: f32) -> Vec<Sighting> {
-    let mut moments = suppress(sightings.to_vec());
-    moments.iter_mut().for_each(|s| s.mode.interval = snap(s.mode.interval, &runs[s.run]));
+pub fn merge(detections: &[Detection], runs: &[Vec<Frame>], curves: &[Vec<f32>], low: f32) -> Vec<Detection> {
+    let mut moments = suppress(detections.to_vec());
+    moments.iter_mut().for_each(|found| found.mode.interval = snap(found.mode.interval, &runs[found.run]));
     // The last pass drops the faint readings of what lies between two joined moments.
     suppress(bridge(suppress(moments), runs, curves, low))
 }

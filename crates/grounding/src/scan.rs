@@ -30,12 +30,12 @@ impl Direction {
     }
 }
 
-/// Each frame's similarity, averaged with its two neighbours'. A held frame costs nothing.
+/// Each frame's similarity, averaged with its two neighbours'. A repeated frame costs nothing.
 pub fn curve(frames: &[Frame], query: &[f32]) -> Vec<f32> {
     let query = Direction::new(query);
     let mut curve = vec![0.0; frames.len()];
     curve.par_chunks_mut(SHARE).zip(frames.par_chunks(SHARE)).for_each(|(mut rest, frames)| {
-        for same in frames.chunk_by(Frame::is_held_in) {
+        for same in frames.chunk_by(Frame::is_repeated_in) {
             let own = rest.split_off_mut(..same.len()).expect("as long as its frames");
             own.fill(query.along(same[0].codes, same[0].scale));
         }

@@ -7,11 +7,11 @@ use std::ops::Range;
 use anyhow::Result;
 use rayon::prelude::*;
 
-use super::merge::{Sighting, merge};
+use super::merge::{Detection, merge};
 use super::modes::{Grid, Mode, modes};
-use super::rest::{Rest, rest};
+use super::sweep::{Sweep, sweep};
 use super::tiles::{Tile, tiles};
-use super::{Candidate, Case, Frame, Interval, Motion, Query, Settings, Window, scan};
+use super::{Candidate, Frame, Interval, JudgeInput, Query, Settings, Window, scan};
 use momentd_time::{Span, Time, Wall};
 
 /// The first stage ends once this many windows in a row, best first, have added no match.
@@ -61,8 +61,8 @@ pub(crate) struct Searcher<'a, H> {
     context: [f32; 2],
     settings: Settings,
     head: H,
-    case: Case<'a>,
-    sightings: Vec<Sighting>,
+    input: JudgeInput<'a>,
+    detections: Vec<Detection>,
 }
 
 fn time_at(frames: &[Frame], position: f64) -> Time<Wall> {
@@ -85,8 +85,8 @@ impl<'a, H: Fn(&Window) -> Result<Grid> + Sync> Searcher<'a, H> {
         head: H,
     ) -> Self {
         let context = scan::extremes(curves.iter().flatten());
-        let case = Case::new(runs, query, context);
-        Self { runs, curves, query, context, settings, head, case, sightings: Vec::new() }
+        let input = JudgeInput::new(runs, query, context);
+        Self { runs, curves, query, context, settings, head, input, detections: Vec::new() }
     }
 
     /// How many ticks go into each frame of a window this long.
@@ -168,10 +168,10 @@ impl<'a, H: Fn(&Window) -> Result<Grid> + Sync> Searcher<'a, H> {
     }
 
     /// Notes those of a window's `modes` that lie in the core of its `tile`.
-    fn sight(&mut self, tile: &Tile, window: &Range<usize>, modes: Vec<Mode>) -> Result<()> {
+    fn detect(&mut self, tile: &Tile, window: &Range<usize>, modes: Vec<Mode>) -> Result<()> {
         for (place, mut mode) in modes.into_iter().enumerate() {
             // The very best reading counts wherever it lies, so that there is always a candidate.
-            let leads = self.sightings.is_empty();
+            let leads = self.detections.is_empty();
             let elsewhere = mode.interval.overlap(tile.core()) <= 0.0 || self.knows(tile, mode.interval);
             if !leads && (elsewhere || (place >= FEW_MODES && mode.confidence < FAINT)) {
                 continue;
@@ -181,15 +181,15 @@ impl<'a, H: Fn(&Window) -> Result<Grid> + Sync> Searcher<'a, H> {
             if followed {
                 mode.interval = self.follow(tile.run, mode.interval)?;
             }
-            self.sightings.push(Sighting { run: tile.run, mode, followed });
+            self.detections.push(Detection { run: tile.run, mode, followed });
         }
         Ok(())
     }
 
     /// Whether `part` of the tile's run lies in a moment that was followed already.
     fn knows(&self, tile: &Tile, part: Interval) -> bool {
-        let mut followed = self.sightings.iter().filter(|s| s.followed && s.run == tile.run);
-        followed.any(|s| s.mode.interval.overlap(part) >= 0.9 * part.length())
+        let mut followed = self.detections.iter().filter(|found| found.followed && found.run == tile.run);
+        followed.any(|found| found.mode.interval.overlap(part) >= 0.9 * part.length())
     }
 
     /// Grounds a `window` of each tile, side by side on the cores.
@@ -197,46 +197,67 @@ impl<'a, H: Fn(&Window) -> Result<Grid> + Sync> Searcher<'a, H> {
         let windows = Vec::from_iter(tiles.iter().map(|tile| (*tile, window(tile))));
         let each = windows.par_iter().map(|(tile, window)| self.ground(tile.run, window));
         let modes = each.collect::<Result<Vec<_>>>()?;
-        windows.iter().zip(modes).try_for_each(|((tile, window), modes)| self.sight(tile, window, modes))
+        windows.iter().zip(modes).try_for_each(|((tile, window), modes)| self.detect(tile, window, modes))
     }
 
     /// The moments in what it has read, best first.
-    pub fn judged(&mut self, judge: impl Fn(&Case) -> Result<Vec<f32>>) -> Result<Vec<Candidate>> {
+    pub fn judged(&mut self, judge: impl Fn(&JudgeInput) -> Result<Vec<f32>>) -> Result<Vec<Candidate>> {
         let Self { runs, curves, .. } = *self;
-        let merged = merge(&self.sightings, runs, curves, self.context[0]);
+        let merged = merge(&self.detections, runs, curves, self.context[0]);
         if merged.is_empty() {
             return Ok(Vec::new());
         }
-        self.case.set(&Vec::from_iter(merged.iter().map(|s| (s.mode, &runs[s.run][..], &curves[s.run][..]))));
-        let candidate = |(Sighting { run, mode, .. }, confidence): (Sighting, f32)| Candidate {
+        self.input.set(&Vec::from_iter(
+            merged.iter().map(|found| (found.mode, &runs[found.run][..], &curves[found.run][..])),
+        ));
+        let candidate = |(Detection { run, mode, .. }, confidence): (Detection, f32)| Candidate {
             run,
             span: span_of(&runs[run], mode.interval),
             confidence: confidence.into(),
         };
-        let mut candidates = Vec::from_iter(merged.into_iter().zip(judge(&self.case)?).map(candidate));
+        let mut candidates = Vec::from_iter(merged.into_iter().zip(judge(&self.input)?).map(candidate));
         candidates.sort_by(|a, b| b.confidence.total_cmp(&a.confidence));
         Ok(candidates)
     }
 }
 
-fn with_motion(runs: &[Vec<Frame>], curves: &[Vec<f32>], motion: Option<&Motion>) -> Option<Vec<Vec<f32>>> {
-    motion.map(|motion| {
-        runs.iter().zip(curves).map(|(frames, curve)| scan::with_motion(curve, frames, motion)).collect()
-    })
+/// What the scan says of each tick of each run.
+struct Scan {
+    /// Its similarity to the look.
+    curves: Vec<Vec<f32>>,
+    /// The same, raised where the footage moves as the query says, if it has a motion.
+    with_motion: Option<Vec<Vec<f32>>>,
 }
 
-/// The tiles of every run, the highest peak first.
-fn by_promise(curves: &[Vec<f32>], width: usize) -> Vec<Tile> {
-    let mut all = Vec::from_iter(curves.iter().enumerate().flat_map(|(run, curve)| tiles(run, curve, width)));
-    all.sort_by(|a, b| b.peak.total_cmp(&a.peak));
-    all
+impl Scan {
+    fn new(runs: &[Vec<Frame>], query: &Query) -> Self {
+        let curves = Vec::from_iter(runs.iter().map(|frames| scan::curve(frames, &query.look)));
+        let with_motion = query.motion.as_ref().map(|motion| {
+            runs.iter().zip(&curves).map(|(frames, curve)| scan::with_motion(curve, frames, motion)).collect()
+        });
+        Self { curves, with_motion }
+    }
+
+    /// The curves that decide what is read first.
+    fn promise(&self) -> &[Vec<f32>] {
+        self.with_motion.as_ref().unwrap_or(&self.curves)
+    }
+
+    /// The tiles of every run, the highest peak first.
+    fn tiles(&self, width: usize) -> Vec<Tile> {
+        let mut all = Vec::new();
+        for (run, curve) in self.promise().iter().enumerate() {
+            all.extend(tiles(run, curve, width));
+        }
+        all.sort_by(|a, b| b.peak.total_cmp(&a.peak));
+        all
+    }
 }
 
 /// The run and the core of each window that [`search`] reads first.
 pub fn shortlist(runs: &[Vec<Frame>], query: &Query, max_frames: usize) -> Vec<(usize, Interval)> {
-    let curves: Vec<Vec<f32>> = runs.iter().map(|frames| scan::curve(frames, &query.look)).collect();
-    let promise = with_motion(runs, &curves, query.motion.as_ref()).unwrap_or(curves);
-    by_promise(&promise, max_frames).iter().take(PATIENCE).map(|tile| (tile.run, tile.core())).collect()
+    let tiles = Scan::new(runs, query).tiles(max_frames);
+    tiles.iter().take(PATIENCE).map(|tile| (tile.run, tile.core())).collect()
 }
 
 /// Reads `tiles` in order, for as long as they add matches and there are no more of those than the limit.
@@ -244,7 +265,7 @@ fn best_first<H: Fn(&Window) -> Result<Grid> + Sync>(
     searcher: &mut Searcher<H>,
     (tiles, promise): (&[Tile], &[Vec<f32>]),
     wanted: Wanted,
-    judge: impl Fn(&Case) -> Result<Vec<f32>>,
+    judge: impl Fn(&JudgeInput) -> Result<Vec<f32>>,
 ) -> Result<Vec<Candidate>> {
     let (long, mut queue) = (tiles.len() > MANY_TILES, tiles.iter());
     let (mut round, mut grounded, mut barren, mut matches) = (PATIENCE, 0, 0, 0);
@@ -286,23 +307,14 @@ fn admit(candidates: &mut Vec<Candidate>, later: Vec<Candidate>, leads: &[(Tile,
     candidates.sort_by(|a, b| b.confidence.total_cmp(&a.confidence));
 }
 
-/// The first stage of [`search`], which is all that the trainer needs to fit the judge. It may leave matches unread.
-pub fn skim(
-    runs: &[Vec<Frame>],
-    query: &Query,
-    settings: Settings,
-    wanted: Wanted,
-    head: impl Fn(&Window) -> Result<Grid> + Sync,
-    judge: impl Fn(&Case) -> Result<Vec<f32>>,
-) -> Result<Found> {
-    let curves: Vec<Vec<f32>> = runs.iter().map(|frames| scan::curve(frames, &query.look)).collect();
-    let moving = with_motion(runs, &curves, query.motion.as_ref());
-    let promise = moving.as_ref().unwrap_or(&curves);
-    let mut searcher = Searcher::new(runs, &curves, &query.text, settings, head);
-    let tiles = by_promise(promise, settings.max_frames);
-    let candidates = best_first(&mut searcher, (&tiles, promise), wanted, judge)?;
-    let cut_short = wanted.matches(&candidates).count() > wanted.limit;
-    Ok(Found { candidates, cut_short, outshone: Vec::new(), curves })
+/// How far a search goes.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Depth {
+    /// The most promising windows, for as long as they add matches. That is all that the trainer needs to fit the
+    /// judge, and it may leave matches unread.
+    FirstStage,
+    /// Then also every other window that shows something new.
+    Full,
 }
 
 /// Finds the moments in `runs`, none of which may be empty.
@@ -312,19 +324,33 @@ pub fn search(
     settings: Settings,
     wanted: Wanted,
     head: impl Fn(&Window) -> Result<Grid> + Sync,
-    judge: impl Fn(&Case) -> Result<Vec<f32>>,
+    judge: impl Fn(&JudgeInput) -> Result<Vec<f32>>,
 ) -> Result<Found> {
-    let curves: Vec<Vec<f32>> = runs.iter().map(|frames| scan::curve(frames, &query.look)).collect();
-    let moving = with_motion(runs, &curves, query.motion.as_ref());
-    let promise = moving.as_ref().unwrap_or(&curves);
-    let mut searcher = Searcher::new(runs, &curves, &query.text, settings, &head);
-    let mut tiles = by_promise(promise, settings.max_frames);
+    search_to(Depth::Full, runs, query, settings, wanted, head, judge)
+}
+
+/// As [`search`], but no further than `depth`.
+pub fn search_to(
+    depth: Depth,
+    runs: &[Vec<Frame>],
+    query: &Query,
+    settings: Settings,
+    wanted: Wanted,
+    head: impl Fn(&Window) -> Result<Grid> + Sync,
+    judge: impl Fn(&JudgeInput) -> Result<Vec<f32>>,
+) -> Result<Found> {
+    let scan = Scan::new(runs, query);
+    let promise = scan.promise();
+    let mut searcher = Searcher::new(runs, &scan.curves, &query.text, settings, &head);
+    let mut tiles = scan.tiles(settings.max_frames);
     let mut candidates = best_first(&mut searcher, (&tiles, promise), wanted, &judge)?;
 
     let is_full = |candidates: &[Candidate]| wanted.matches(candidates).count() > wanted.limit;
     // So few tiles were all read in the first round, and the judge was fitted on ranges of that length.
-    if tiles.len() <= PATIENCE || is_full(&candidates) {
-        return Ok(Found { cut_short: is_full(&candidates), candidates, outshone: Vec::new(), curves });
+    let is_all_read = tiles.len() <= PATIENCE;
+    if depth == Depth::FirstStage || is_all_read || is_full(&candidates) {
+        let cut_short = is_full(&candidates);
+        return Ok(Found { cut_short, candidates, outshone: Vec::new(), curves: scan.curves });
     }
     let is_listed = |candidates: &[Candidate], found: &Candidate| {
         wanted.matches(candidates).any(|listed| meet(listed, found))
@@ -335,7 +361,8 @@ pub fn search(
             .matches(&candidates)
             .any(|listed| listed.run == tile.run && listed.span.within(core) == Some(core))
     });
-    let Rest { leads, has_unread } = rest((runs, promise), tiles, query, (settings, wanted), &head, &judge)?;
+    let Sweep { leads, has_unread } =
+        sweep((runs, promise), tiles, query, (settings, wanted), &head, &judge)?;
     let is_new =
         |(_, found): &&(Tile, Vec<Candidate>)| found.iter().any(|found| !is_listed(&candidates, found));
     let new = Vec::from_iter(
@@ -348,7 +375,7 @@ pub fn search(
     let mut outshone = Vec::from_iter(leads.into_iter().flat_map(|(_, found)| found));
     outshone.retain(|found| found.confidence >= wanted.min_confidence && !is_listed(&candidates, found));
     outshone.sort_by(|a, b| b.confidence.total_cmp(&a.confidence));
-    Ok(Found { cut_short: has_unread || is_full(&candidates), candidates, outshone, curves })
+    Ok(Found { cut_short: has_unread || is_full(&candidates), candidates, outshone, curves: scan.curves })
 }
 
 #[cfg(test)]

@@ -15,7 +15,7 @@ pub struct Footage {
 }
 
 impl Footage {
-    /// An embedding that equals the one before it is a held frame. `width` is the query's.
+    /// An embedding that equals the one before it is a repeated frame. `width` is the query's.
     pub fn new(embeddings: &Floats, width: usize) -> PyResult<Self> {
         let embeddings = owned::<Ix2>("embeddings", embeddings)?;
         require(!embeddings.is_empty(), "there are no embeddings")?;

@@ -2,7 +2,7 @@
 
 use std::cell::RefCell;
 
-use momentd_grounding::{self as grounding, Motion, Settings, Wanted};
+use momentd_grounding::{self as grounding, Depth, Motion, Settings, Wanted};
 use numpy::ndarray::{Array2, Array3, Axis};
 use numpy::{Ix1, PyArray1, PyArray2, PyArray3, ToPyArray};
 use pyo3::prelude::*;
@@ -69,7 +69,7 @@ pub struct Case {
 }
 
 impl Case {
-    fn new(py: Python, case: &grounding::Case) -> Self {
+    fn new(py: Python, case: &grounding::JudgeInput) -> Self {
         Self {
             query: case.query.to_pyarray(py).unbind(),
             looks: case.looks.to_pyarray(py).unbind(),
@@ -88,14 +88,18 @@ pub struct Found {
 }
 
 /// A copy of `case` with its candidates in the order in which the search returns them.
-fn ranked<'a>(case: &grounding::Case, query: &'a [f32], confidences: &[f32]) -> grounding::Case<'a> {
+fn ranked<'a>(
+    case: &grounding::JudgeInput,
+    query: &'a [f32],
+    confidences: &[f32],
+) -> grounding::JudgeInput<'a> {
     let mut order = Vec::from_iter(0..confidences.len());
     order.sort_by(|a, b| confidences[*b].total_cmp(&confidences[*a]));
     let (looks, facts) = (case.looks.select(Axis(0), &order), case.facts.select(Axis(0), &order));
-    grounding::Case { query, looks, facts, scene: case.scene.clone(), context: case.context }
+    grounding::JudgeInput { query, looks, facts, scene: case.scene.clone(), context: case.context }
 }
 
-fn ask_judge(judge: &Py<PyAny>, case: &grounding::Case) -> PyResult<Vec<f32>> {
+fn ask_judge(judge: &Py<PyAny>, case: &grounding::JudgeInput) -> PyResult<Vec<f32>> {
     let confidences = Python::attach(|py| {
         PyResult::Ok(flat(&judge.bind(py).call1((Case::new(py, case),))?.extract::<Floats>()?))
     })?;
@@ -133,20 +137,21 @@ pub fn search(
                 |py: Python| grid(&head.bind(py).call1((Window::new(py, window),))?, window.anchors.len());
             Ok(Python::attach(ask)?)
         };
-        let last = RefCell::new(grounding::Case {
+        let last = RefCell::new(grounding::JudgeInput {
             query: &query.text,
             looks: Array3::default((0, 2, query.text.len())),
             facts: Array2::default((0, 5)),
             scene: Array2::default((0, query.text.len())),
             context: [0.0; 3],
         });
-        let judge = |case: &grounding::Case| {
+        let judge = |case: &grounding::JudgeInput| {
             let confidences =
                 judge.as_ref().map_or_else(|| Ok(case.unjudged()), |judge| ask_judge(judge, case))?;
             last.replace(ranked(case, &query.text, &confidences));
             Ok(confidences)
         };
-        let found = grounding::skim(&footage.runs(), query, settings, wanted, head, judge)?;
+        let found =
+            grounding::search_to(Depth::FirstStage, &footage.runs(), query, settings, wanted, head, judge)?;
         anyhow::Ok((found, last.into_inner()))
     })?;
     Ok(Found {

@@ -1,6 +1,8 @@
 //! The subject head, on what `momentd eval --evidence` wrote.
 
-use momentd_grounding::subjects::{self, CELL_FEATURES, FIRST_LANES, Grounds, Lane, PICK_FEATURES, Weights};
+use momentd_grounding::subjects::{
+    self, Assessment, CELL_FEATURES, CONFIDENCE_FEATURES, FIRST_LANES, Lane, Weights,
+};
 use momentd_grounding::{Interval, Wanted};
 use numpy::ndarray::Array2;
 use numpy::{IntoPyArray, PyArray2};
@@ -24,7 +26,7 @@ fn rows<'py, const N: usize>(
 
 #[pyfunction]
 pub fn feature_names() -> (Vec<&'static str>, Vec<&'static str>) {
-    (CELL_FEATURES.into(), PICK_FEATURES.into())
+    (CELL_FEATURES.into(), CONFIDENCE_FEATURES.into())
 }
 
 #[pyclass(module = "momentd_core", frozen)]
@@ -61,16 +63,19 @@ impl Evidence {
     }
 
     fn picks<'py>(&self, py: Python<'py>, cells: [f32; CELL_FEATURES.len()]) -> Rows<'py> {
-        let row = |grounds: Grounds| -> [f32; PICK_FEATURES.len() + 1] {
-            std::array::from_fn(|index| grounds.features.get(index).copied().unwrap_or(grounds.verified))
+        let row = |assessment: Assessment| -> [f32; CONFIDENCE_FEATURES.len() + 1] {
+            std::array::from_fn(|index| {
+                assessment.features.get(index).copied().unwrap_or(assessment.verified)
+            })
         };
-        let picks = subjects::picks(&self.evidence, &self.lanes, &Weights { cells, picks: [0.0; _] });
+        let candidates =
+            subjects::candidates(&self.evidence, &self.lanes, &Weights { cells, confidence: [0.0; _] });
         rows(
             py,
-            picks
+            candidates
                 .into_iter()
-                .filter(|pick| pick.grounds.verified > 0.0)
-                .map(|pick| (pick.run, pick.interval, row(pick.grounds))),
+                .filter(|found| found.assessment.verified > 0.0)
+                .map(|found| (found.run, found.interval, row(found.assessment))),
         )
     }
 
@@ -78,14 +83,14 @@ impl Evidence {
         &self,
         py: Python<'py>,
         cells: [f32; CELL_FEATURES.len()],
-        picks: [f32; PICK_FEATURES.len()],
+        picks: [f32; CONFIDENCE_FEATURES.len()],
         min_confidence: f64,
     ) -> Rows<'py> {
         let answered = subjects::answer(
             &self.evidence,
-            &Weights { cells, picks },
+            &Weights { cells, confidence: picks },
             Wanted { limit: usize::MAX, min_confidence },
         );
-        rows(py, answered.moments.into_iter().map(|pick| (pick.run, pick.interval, [pick.confidence])))
+        rows(py, answered.moments.into_iter().map(|found| (found.run, found.interval, [found.confidence])))
     }
 }

@@ -32,7 +32,7 @@ pub struct Portrait {
     pub look: Look,
 }
 
-/// One stay of a subject. Its trail has no glimpses, as those depend on the look that is sought.
+/// One stay of a subject. Its trail has no crops, as those depend on the look that is sought.
 pub struct Stay {
     pub id: SubjectId,
     pub trail: Trail,
@@ -99,7 +99,7 @@ fn trail(seen: &[Seen]) -> Trail {
         rects,
         colour: colours,
         open: [false; 2],
-        glimpses: Vec::new(),
+        crops: Vec::new(),
         indoors: 0.0,
     }
 }

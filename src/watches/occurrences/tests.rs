@@ -40,7 +40,7 @@ fn follow_with(
     let (mut tracker, searches) = (Tracker::new(Time::ZERO, Vec::new()), Cell::new(0));
     let search = |frames: &[Frame]| {
         searches.set(searches.get() + 1);
-        let visits = frames.chunk_by(Frame::is_held_in).filter(|same| same[0].codes != EMPTY);
+        let visits = frames.chunk_by(Frame::is_repeated_in).filter(|same| same[0].codes != EMPTY);
         let confidence = |codes| {
             if codes == THERE {
                 0.9

@@ -219,8 +219,9 @@ impl Tracker {
             return Ok(());
         }
         self.cursor = now;
-        let held =
-            self.similarity.filter(|_| frames.len() > 1 && frames[frames.len() - 2].is_held_in(&newest[0]));
+        let held = self
+            .similarity
+            .filter(|_| frames.len() > 1 && frames[frames.len() - 2].is_repeated_in(&newest[0]));
         let similarity = *self.similarity.insert(held.unwrap_or_else(|| curve(newest, lens.look)[0]));
         let is_hopeless = now < self.hopeless.0 && similarity <= self.hopeless.1;
         self.changed_at = if held.is_some() { self.changed_at } else { now };

@@ -3,9 +3,9 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use proptest::prelude::*;
 
 use super::*;
-use crate::baseline;
 use crate::modes::tests::grid_of;
-use crate::rest::MOST_READ;
+use crate::sweep::MOST_READ;
+use crate::{Motion, baseline};
 use momentd_time::{TICK, seconds};
 
 const SETTINGS: Settings = Settings { alpha: 0.09, max_frames: 200 };
@@ -37,7 +37,8 @@ fn marking(window: &Window, least: f32) -> Result<Grid> {
 
 fn find(runs: &[Vec<Frame>], limit: usize) -> Found {
     let wanted = Wanted { limit, min_confidence: 0.5 };
-    search(runs, &Query::plain(QUERY.into()), SETTINGS, wanted, perfect, |case| Ok(case.unjudged())).unwrap()
+    search(runs, &Query::plain(QUERY.into()), SETTINGS, wanted, perfect, |input| Ok(input.unjudged()))
+        .unwrap()
 }
 
 fn in_ticks(found: &Found) -> Vec<[f64; 2]> {
@@ -70,20 +71,20 @@ fn a_visitor_who_fits_less_well_for_a_while_is_one_moment_and_another_visitor_is
             *frame = Frame { codes, scale: 0.01, ..*frame };
         }
         let wanted = Wanted { limit: 20, min_confidence: 0.5 };
-        let found = search(&runs, &Query::plain(vec![1.0, 0.0, 0.0]), SETTINGS, wanted, perfect, |case| {
-            Ok(case.unjudged())
+        let found = search(&runs, &Query::plain(vec![1.0, 0.0, 0.0]), SETTINGS, wanted, perfect, |input| {
+            Ok(input.unjudged())
         });
         assert_eq!(in_ticks(&found.unwrap()).len(), moments);
     }
 }
 
 #[test]
-fn a_moment_takes_all_of_a_held_frame_or_none() {
+fn a_moment_takes_all_of_a_repeated_frame_or_none() {
     let sloppy = |_: &Window| Ok(grid_of(&[Interval { start: 0.17, end: 0.4 }], 100));
     let wanted = Wanted { limit: 20, min_confidence: 0.5 };
     let runs = footage(100, &[20..80, 90..91]);
     let found =
-        search(&runs, &Query::plain(QUERY.into()), SETTINGS, wanted, sloppy, |case| Ok(case.unjudged()));
+        search(&runs, &Query::plain(QUERY.into()), SETTINGS, wanted, sloppy, |input| Ok(input.unjudged()));
     assert_eq!(in_ticks(&found.unwrap()), [[20.0, 80.0]]);
 }
 
@@ -107,7 +108,12 @@ fn motion_puts_first_the_one_event_that_runs_the_right_way() {
     let found = |motion| {
         let query = Query { motion, ..Query::plain(vec![1.0, 0.0, 0.0]) };
         let wanted = Wanted { limit: 20, min_confidence: 0.5 };
-        in_ticks(&skim(&runs, &query, SETTINGS, wanted, rising, |case| Ok(case.unjudged())).unwrap())
+        in_ticks(
+            &search_to(Depth::FirstStage, &runs, &query, SETTINGS, wanted, rising, |input| {
+                Ok(input.unjudged())
+            })
+            .unwrap(),
+        )
     };
     assert!(found(None).is_empty());
     assert_eq!(found(Some(Motion { vector: vec![0.0, 0.0, 1.0], reach: 4 })), [[7700.0, 7720.0]]);
@@ -116,7 +122,7 @@ fn motion_puts_first_the_one_event_that_runs_the_right_way() {
 #[test]
 fn the_judge_has_the_last_word() {
     let (runs, wanted) = (footage(60, &[5..15, 40..55]), Wanted { limit: 20, min_confidence: 0.5 });
-    let by_length = |case: &Case| Ok(case.facts.column(3).iter().map(|ticks| ticks / 25.0).collect());
+    let by_length = |input: &JudgeInput| Ok(input.facts.column(3).iter().map(|ticks| ticks / 25.0).collect());
     let found =
         in_ticks(&search(&runs, &Query::plain(QUERY.into()), SETTINGS, wanted, perfect, by_length).unwrap());
     assert_eq!(found.iter().map(|span| span.map(f64::round)).collect::<Vec<_>>(), [[40.0, 55.0]]);
@@ -155,10 +161,10 @@ fn among_others(frames: &[Frame], swayed: bool) -> (Found, usize) {
         read.fetch_add(1, Ordering::Relaxed);
         marking(window, 0.2)
     };
-    let judge = |case: &Case| {
-        let looks = Vec::from_iter(case.looks.outer_iter().map(|look| (look[[0, 0]], look[[0, 1]] > 0.05)));
+    let judge = |input: &JudgeInput| {
+        let looks = Vec::from_iter(input.looks.outer_iter().map(|look| (look[[0, 0]], look[[0, 1]] > 0.05)));
         let occurs = !swayed || looks.iter().max_by(|a, b| a.0.total_cmp(&b.0)).is_some_and(|best| best.1);
-        Ok(looks.iter().zip(case.unjudged()).map(|(look, own)| own * f32::from(occurs && look.1)).collect())
+        Ok(looks.iter().zip(input.unjudged()).map(|(look, own)| own * f32::from(occurs && look.1)).collect())
     };
     let query = Query::plain(Vec::from_iter((0..64).map(|index| f32::from(index == 0))));
     let wanted = Wanted { limit: 20, min_confidence: 0.5 };
@@ -181,9 +187,9 @@ fn a_match_that_is_found_late_lifts_no_near_miss() {
         |index: usize| (index * 300..index * 300 + 12, look(if index == 9 { 40 } else { 60 }, index == 9, 0));
     let (scene, visits) = (look(0, false, 99), Vec::from_iter((1..10).map(visit)));
     // It believes every moment of a range that holds the thing.
-    let judge = |case: &Case| {
-        let occurs = case.looks.outer_iter().any(|look| look[[0, 1]] > 0.05);
-        Ok(case.unjudged().iter().map(|own| own * f32::from(occurs)).collect())
+    let judge = |input: &JudgeInput| {
+        let occurs = input.looks.outer_iter().any(|look| look[[0, 1]] > 0.05);
+        Ok(input.unjudged().iter().map(|own| own * f32::from(occurs)).collect())
     };
     let query = Query::plain(Vec::from_iter((0..64).map(|index| f32::from(index == 0))));
     let (runs, wanted) = ([visited(3000, &scene, &visits)], Wanted { limit: 20, min_confidence: 0.5 });

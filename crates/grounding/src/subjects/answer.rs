@@ -1,9 +1,9 @@
-//! From picks to the moments of an answer, reading as many subjects as that takes.
+//! From candidates to the moments of an answer, reading as many subjects as that takes.
 
+use super::candidates::{Candidate, Weights, candidates};
 use super::evidence::Evidence;
 use super::judge::ceiling;
 use super::lanes::{lanes_of, ranked};
-use super::picks::{Pick, Weights, picks};
 use crate::Wanted;
 
 /// The search reads this many subjects first, and four times as many for as long as there are more.
@@ -12,7 +12,7 @@ const MOST_LANES: usize = 12_288;
 
 pub struct Answered {
     /// The likeliest first. Some are under the confidence asked for.
-    pub moments: Vec<Pick>,
+    pub moments: Vec<Candidate>,
     /// Each subject that matches, as its place in the evidence.
     pub matching: Vec<usize>,
     /// Subjects were left unread that may match too.
@@ -20,27 +20,30 @@ pub struct Answered {
 }
 
 /// Makes one moment of two readings of an event, and of what one subject does within another's moment.
-fn fold(picks: Vec<Pick>, least: f32) -> Vec<Pick> {
-    let mut moments = Vec::<Pick>::new();
-    for pick in picks {
-        let repeats = |kept: &&mut Pick| {
-            let is_another =
-                !pick.by_picture && pick.confidence >= least && kept.trails.first() != pick.trails.first();
+fn fold(candidates: Vec<Candidate>, least: f32) -> Vec<Candidate> {
+    let mut moments = Vec::<Candidate>::new();
+    for candidate in candidates {
+        let repeats = |kept: &&mut Candidate| {
+            let is_another = !candidate.by_picture
+                && candidate.confidence >= least
+                && kept.trails.first() != candidate.trails.first();
             let length = if is_another {
-                pick.interval.length()
+                candidate.interval.length()
             } else {
-                pick.interval.length().min(kept.interval.length())
+                candidate.interval.length().min(kept.interval.length())
             };
-            kept.run == pick.run && kept.interval.overlap(pick.interval) > length / 2.0
+            kept.run == candidate.run && kept.interval.overlap(candidate.interval) > length / 2.0
         };
         match moments.iter_mut().find(repeats) {
-            Some(kept) if !pick.by_picture && pick.confidence >= least.max(kept.confidence / 2.0) => {
+            Some(kept)
+                if !candidate.by_picture && candidate.confidence >= least.max(kept.confidence / 2.0) =>
+            {
                 let new =
-                    Vec::from_iter(pick.trails.into_iter().filter(|trail| !kept.trails.contains(trail)));
+                    Vec::from_iter(candidate.trails.into_iter().filter(|trail| !kept.trails.contains(trail)));
                 kept.trails.extend(new);
             }
             Some(_) => {}
-            None => moments.push(pick),
+            None => moments.push(candidate),
         }
     }
     moments
@@ -55,13 +58,17 @@ pub fn answer(evidence: &Evidence, weights: &Weights, wanted: Wanted) -> Answere
         |index: &usize| ceiling(evidence, &evidence.trails[*index], traits[*index].kind) >= least;
     order.extend(others.into_iter().filter(could_match));
     loop {
-        let picks = picks(evidence, &lanes_of(evidence, &traits, &order[..most.min(order.len())]), weights);
+        let candidates =
+            candidates(evidence, &lanes_of(evidence, &traits, &order[..most.min(order.len())]), weights);
         let mut matching = Vec::from_iter(
-            picks.iter().filter(|pick| pick.confidence >= least).flat_map(|pick| pick.trails.clone()),
+            candidates
+                .iter()
+                .filter(|candidate| candidate.confidence >= least)
+                .flat_map(|candidate| candidate.trails.clone()),
         );
         matching.sort_unstable();
         matching.dedup();
-        let (moments, more) = (fold(picks, least), most < order.len());
+        let (moments, more) = (fold(candidates, least), most < order.len());
         let is_full = moments.iter().filter(|moment| moment.confidence >= least).count() > wanted.limit;
         if !more || is_full || most >= MOST_LANES {
             return Answered { moments, matching, cut_short: more };

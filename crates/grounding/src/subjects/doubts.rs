@@ -2,8 +2,6 @@
 
 use std::ops::Range;
 
-use momentd_tracking::Rect;
-
 use super::asked::Kind;
 use super::evidence::{Evidence, Trail};
 use super::neighbours::Neighbours;
@@ -15,6 +13,8 @@ const MARK_LASTS: usize = 8;
 /// A minute in which the scene is unknown for more than this share is from a camera that moves, or is edited.
 const MINUTE: usize = 120;
 const RESTLESS: f32 = 0.35;
+/// A box that is nearer than this to the picture's edge may be cut off by it.
+const EDGE: f32 = 0.015;
 
 impl Evidence {
     /// The share of `ticks` in which the tracker did not know the empty scene.
@@ -24,9 +24,9 @@ impl Evidence {
 
     fn was_learned_with_the_scene(&self, trail: &Trail) -> bool {
         self.unsettled[trail.run][trail.first]
-            && trail.rects[0].share_in(Rect::WHOLE.grown(-0.015)) >= 1.0
+            && trail.rects[0].is_clear_of_edge(EDGE)
             && trail.rects.iter().any(|rect| rect.area() > LARGE)
-            && trail.glimpses.iter().any(|glimpse| glimpse.kinds[Kind::Person as usize] > 0.4)
+            && trail.crops.iter().any(|crop| crop.kinds[Kind::Person as usize] > 0.4)
     }
 
     /// A trail's end is no coming or going if the footage ends there, or if it parts from or joins one of its kind.
@@ -38,7 +38,7 @@ impl Evidence {
             others.map(|other| &self.trails[other]).any(|other| {
                 let is_there_throughout =
                     other.first < tick.saturating_sub(1) && tick + 2 < other.ticks().end;
-                let is_in_the_open = rect.share_in(Rect::WHOLE.grown(-0.015)) >= 1.0;
+                let is_in_the_open = rect.is_clear_of_edge(EDGE);
                 is_there_throughout
                     && is_in_the_open
                     && other.kind() == trail.kind()

@@ -10,7 +10,7 @@ use crate::Interval;
 
 /// What one crop of a subject says.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
-pub struct Glimpse {
+pub struct CropScores {
     /// From its trail's first tick. It may lie outside the trail.
     pub tick: f32,
     /// Its similarity to the look asked for, to the plain name of the kind, and to the probe that fits it best.
@@ -27,7 +27,7 @@ pub struct Glimpse {
     pub size: f32,
 }
 
-impl Glimpse {
+impl CropScores {
     /// For a crop around `rect`. That of a narrow, upright subject is mostly background, which may be a parked car.
     pub fn placed(mut self, tick: f32, rect: Rect) -> Self {
         if rect.width() < 0.05 && rect.height() > 1.9 * rect.width() {
@@ -48,7 +48,8 @@ pub struct Trail {
     pub colour: Vec<f32>,
     /// Whether it may have been there before its first tick, and after its last.
     pub open: [bool; 2],
-    pub glimpses: Vec<Glimpse>,
+    #[serde(rename = "glimpses")]
+    pub crops: Vec<CropScores>,
     /// The probability that the camera is inside a room, and not looking at a way in.
     pub indoors: f32,
 }
@@ -65,18 +66,17 @@ impl Trail {
             / weights().sum::<f32>()
     }
 
-    /// The mean over its glimpses, by their size; `None` if it has none.
-    pub fn mean(&self, of: impl Fn(&Glimpse) -> f32) -> Option<f32> {
-        let total: f32 = self.glimpses.iter().map(|glimpse| glimpse.size).sum();
-        (total > 0.0)
-            .then(|| self.glimpses.iter().map(|glimpse| glimpse.size * of(glimpse)).sum::<f32>() / total)
+    /// The mean over its crops, by their size; `None` if it has none.
+    pub fn mean(&self, of: impl Fn(&CropScores) -> f32) -> Option<f32> {
+        let total: f32 = self.crops.iter().map(|crop| crop.size).sum();
+        (total > 0.0).then(|| self.crops.iter().map(|crop| crop.size * of(crop)).sum::<f32>() / total)
     }
 
-    /// The probability that it is of `kind`, or with `None`, of any. It is not known without a glimpse.
+    /// The probability that it is of `kind`, or with `None`, of any. It is not known without a crop.
     pub fn is(&self, kind: Option<Kind>) -> Option<f32> {
         let of =
             |kinds: [f32; 4]| kind.map_or(kinds.iter().sum::<f32>().min(1.0), |kind| kinds[kind as usize]);
-        self.mean(|glimpse| of(glimpse.kinds))
+        self.mean(|crop| of(crop.kinds))
     }
 
     /// `None` if it looks more like none of them.

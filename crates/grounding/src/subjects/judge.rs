@@ -14,7 +14,7 @@ use super::neighbours::meet;
 use super::{dot, highest, ramp};
 use crate::scan;
 
-pub const PICK_FEATURES: [&str; 10] = [
+pub const CONFIDENCE_FEATURES: [&str; 10] = [
     "bias",
     "agreement",
     "behind",
@@ -53,10 +53,10 @@ pub struct Support {
 }
 
 #[derive(Clone, Debug)]
-pub struct Grounds {
+pub struct Assessment {
     /// How far its subject has what can be verified, from 0 to 1.
     pub verified: f32,
-    pub features: [f32; PICK_FEATURES.len()],
+    pub features: [f32; CONFIDENCE_FEATURES.len()],
     /// The confidence that it has whatever the features say.
     pub floor: f32,
 }
@@ -80,7 +80,7 @@ fn verified(
     (kind, colour): (f32, f32),
     shows: impl Fn(Movement) -> f32,
 ) -> f32 {
-    let sort = trail.glimpses.iter().filter_map(|glimpse| glimpse.sort).reduce(f32::max);
+    let sort = trail.crops.iter().filter_map(|crop| crop.sort).reduce(f32::max);
     ramp(kind, 0.1, 0.55)
         * sort.map_or(1.0, |sort| ramp(sort.sqrt(), 0.05, 0.35))
         * evidence.asked.movements.iter().copied().map(shows).fold(1.0, f32::min)
@@ -104,10 +104,10 @@ pub fn believed(evidence: &Evidence, found: &Proposal) -> f32 {
     let there = Vec::from_iter(evidence.trails.iter().filter(is_there));
     let explained =
         ticks.clone().filter(|tick| there.iter().any(|trail| trail.ticks().contains(tick))).count();
-    Grounds::of_picture(evidence, found, &ticks, explained as f32 / ticks.len() as f32).floor
+    Assessment::of_picture(evidence, found, &ticks, explained as f32 / ticks.len() as f32).floor
 }
 
-impl Grounds {
+impl Assessment {
     fn fixed(floor: f32) -> Self {
         Self { verified: 0.0, features: [0.0; _], floor }
     }
@@ -162,7 +162,7 @@ impl Grounds {
             return Self::fixed(PLAIN * verified * ramp(support.cover, 0.4, 1.0));
         }
         let (specific, behind) = (evidence.specific(), support.behind.min(6.0) / 3.0);
-        // In the order of `PICK_FEATURES`.
+        // In the order of `CONFIDENCE_FEATURES`.
         let features = [
             1.0,
             support.agreement * 2.0 - 1.0,
@@ -180,7 +180,7 @@ impl Grounds {
         Self { verified: verified * if is_doubtful { DOUBTFUL } else { 1.0 }, features, floor: 0.0 }
     }
 
-    pub fn confidence(&self, weights: &[f32; PICK_FEATURES.len()]) -> f32 {
+    pub fn confidence(&self, weights: &[f32; CONFIDENCE_FEATURES.len()]) -> f32 {
         let logit = dot(&self.features, weights);
         (self.verified / (1.0 + (-logit).exp())).max(self.floor)
     }

@@ -59,14 +59,14 @@ pub struct Lane {
 fn traits(evidence: &Evidence, trail: &Trail, usual: f32) -> Traits {
     let roams = Motion::new(trail).roams();
     // Between its usual look and its best, as one crop may be hidden or blurred.
-    let blend = |of: fn(&super::Glimpse) -> f32, unseen: f32| {
-        trail.mean(of).map_or(unseen, |mean| (mean + highest(trail.glimpses.iter().map(of))) / 2.0)
+    let blend = |of: fn(&super::CropScores) -> f32, unseen: f32| {
+        trail.mean(of).map_or(unseen, |mean| (mean + highest(trail.crops.iter().map(of))) / 2.0)
     };
     Traits {
         kind: trail.is(evidence.asked.kind).unwrap_or(0.6 * usual * roams),
-        look: blend(|glimpse| glimpse.look, 0.04),
-        detail: blend(|glimpse| glimpse.look - glimpse.plain, 0.0),
-        margin: blend(|glimpse| glimpse.look - glimpse.rival, -0.04),
+        look: blend(|crop| crop.look, 0.04),
+        detail: blend(|crop| crop.look - crop.plain, 0.0),
+        margin: blend(|crop| crop.look - crop.rival, -0.04),
         colour: trail.colour_in(0..trail.rects.len()),
         size: highest(trail.rects.iter().map(|rect| rect.size())),
         roams,
@@ -94,7 +94,7 @@ struct Layout<'a> {
 impl Layout<'_> {
     /// How many of `kind` a trail holds: people who walk close together are followed as one.
     fn heads(&self, trail: &Trail, kind: Option<Kind>) -> f32 {
-        let people = trail.mean(|glimpse| glimpse.people).filter(|_| kind == Some(Kind::Person));
+        let people = trail.mean(|crop| crop.people).filter(|_| kind == Some(Kind::Person));
         ramp(trail.is(kind).unwrap_or(0.3), 0.15, 0.6) * people.unwrap_or(1.0).max(1.0)
     }
 
@@ -160,11 +160,10 @@ impl Layout<'_> {
         );
         let shown =
             fit.iter().zip(&trail.rects).map(|(fit, rect)| fit * ramp(rect.size() / traits.size, 0.15, 0.5));
-        let best = highest(trail.glimpses.iter().map(|glimpse| glimpse.look - glimpse.plain));
+        let best = highest(trail.crops.iter().map(|crop| crop.look - crop.plain));
         let look = |tick: usize| {
-            let nearest =
-                trail.glimpses.iter().min_by_key(|glimpse| (glimpse.tick - tick as f32).abs() as usize);
-            nearest.map_or(0.0, |glimpse| best - (glimpse.look - glimpse.plain))
+            let nearest = trail.crops.iter().min_by_key(|crop| (crop.tick - tick as f32).abs() as usize);
+            nearest.map_or(0.0, |crop| best - (crop.look - crop.plain))
         };
         Lane {
             run: trail.run,

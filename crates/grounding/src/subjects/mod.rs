@@ -4,30 +4,30 @@
 //! Here each subject has its own cells, and so has the scene around it. Positions count the ticks of a run.
 mod answer;
 mod asked;
+mod candidates;
 mod cells;
 mod doubts;
 mod evidence;
-mod field;
 mod handling;
+mod index;
 mod judge;
 mod lanes;
 mod like;
 mod motion;
 mod neighbours;
-mod picks;
 mod probes;
 #[cfg(test)]
 mod tests;
 
 pub use answer::{Answered, FIRST_LANES, answer};
 pub use asked::{Asked, Colour, Handling, Kind, Movement, Part, Shade};
+pub use candidates::{Candidate, Weights, candidates};
 pub use cells::{CELL_FEATURES, Cell, cells, interval};
-pub use evidence::{Evidence, Glimpse, Proposal, Trail};
-pub use judge::{Grounds, PICK_FEATURES, believed};
+pub use evidence::{CropScores, Evidence, Proposal, Trail};
+pub use judge::{Assessment, CONFIDENCE_FEATURES, believed};
 pub use lanes::{Lane, lanes};
 pub use like::{Appearance, likeness};
 pub use motion::roams;
-pub use picks::{Pick, Weights, picks};
 pub use probes::{Look, Probe, Probes};
 
 /// 0 up to `from`, 1 from `to` on, and straight between. `from` may be the greater.

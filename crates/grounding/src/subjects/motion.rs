@@ -74,8 +74,7 @@ impl<'a> Motion<'a> {
     /// A camera looks down, so what comes nearer moves down its picture, and grows. `sign` is -1 for going away.
     fn nearing(&self, tick: isize, sign: f32) -> f32 {
         let [across, down] = self.velocity(tick - 2, tick + 2);
-        let is_whole =
-            [tick - 2, tick + 2].iter().all(|tick| self.at(*tick).share_in(Rect::WHOLE.grown(-EDGE)) >= 1.0);
+        let is_whole = [tick - 2, tick + 2].iter().all(|tick| self.at(*tick).is_clear_of_edge(EDGE));
         let growth = if is_whole { self.rate(tick - 2, tick + 2, Rect::height) } else { 0.0 };
         let nearer = sign * down + (sign * growth / 2.0).min(sign * down);
         ramp(nearer, 0.02, 0.12) * ramp(nearer / across.abs().max(1e-6), 0.05, 0.3)
@@ -93,8 +92,7 @@ impl<'a> Motion<'a> {
 
     /// As [`Self::threshold`], where that is in the middle of the picture: something hides it.
     fn hidden(&self, tick: isize, side: usize) -> f32 {
-        f32::from(self.at([0, isize::MAX][side]).share_in(Rect::WHOLE.grown(-0.06)) >= 1.0)
-            * self.threshold(tick, side)
+        f32::from(self.at([0, isize::MAX][side]).is_clear_of_edge(0.06)) * self.threshold(tick, side)
     }
 
     /// Seen from outside, going in is the near part of a walk away from the camera, or else vanishing.

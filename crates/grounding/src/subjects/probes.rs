@@ -3,7 +3,7 @@
 use serde::Deserialize;
 
 use super::asked::Kind;
-use super::evidence::Glimpse;
+use super::evidence::CropScores;
 use crate::scan::Direction;
 
 /// The encoder's own scale from similarities to logits.
@@ -77,14 +77,14 @@ impl Probes {
     }
 
     /// What the embedding of a crop says. It has no tick or size yet.
-    pub fn glimpse(&self, codes: &[i8], scale: f32, Look { kind, sort, direction: look }: &Look) -> Glimpse {
+    pub fn score(&self, codes: &[i8], scale: f32, Look { kind, sort, direction: look }: &Look) -> CropScores {
         let of_crops = self.0.iter().filter(|(probe, ..)| probe.indoors.is_none());
         let rows =
             Vec::from_iter(of_crops.map(|(probe, _, direction)| (probe, direction.along(codes, scale))));
         let is = |kind: Kind| {
             expected(rows.iter().map(|(probe, similarity)| (*similarity, probe.kinds.contains(&kind).into())))
         };
-        Glimpse {
+        CropScores {
             look: look.along(codes, scale),
             plain: self.plain(*kind).map_or(0.0, |(.., direction)| direction.along(codes, scale)),
             rival: super::highest(rows.iter().map(|row| row.1)),
@@ -96,7 +96,7 @@ impl Probes {
             people: expected(
                 rows.iter().filter_map(|(probe, similarity)| Some((*similarity, probe.people?))),
             ),
-            ..Glimpse::default()
+            ..CropScores::default()
         }
     }
 

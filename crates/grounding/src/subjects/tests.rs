@@ -13,7 +13,7 @@ fn shipped() -> Weights {
         serde_json::from_str(include_str!("../../../../models/subjects/weights.json")).unwrap();
     Weights {
         cells: CELL_FEATURES.map(|name| named["cells"][name]),
-        picks: PICK_FEATURES.map(|name| named["picks"][name]),
+        confidence: CONFIDENCE_FEATURES.map(|name| named["picks"][name]),
     }
 }
 
@@ -26,15 +26,22 @@ fn trail(kind: Kind, first: usize, start: [f32; 2], legs: &[([f32; 2], usize)]) 
         rects.extend((1..=*ticks).map(|tick| from.towards(at(*to), tick as f32 / *ticks as f32)));
     }
     let kinds = Kind::ALL.map(|one| f32::from(one == kind));
-    let glimpse =
-        Glimpse { look: 0.1, plain: 0.1, rival: 0.11, kinds, people: 1.0, size: 0.1, ..Glimpse::default() };
+    let crop = CropScores {
+        look: 0.1,
+        plain: 0.1,
+        rival: 0.11,
+        kinds,
+        people: 1.0,
+        size: 0.1,
+        ..CropScores::default()
+    };
     Trail {
         run: 0,
         first,
         colour: vec![1.0; rects.len()],
         rects,
         open: [false; 2],
-        glimpses: vec![glimpse],
+        crops: vec![crop],
         indoors: 0.0,
     }
 }
@@ -100,8 +107,8 @@ fn each_movement_is_found_where_it_happens_and_nowhere_else() {
 fn the_wrong_kind_colour_or_sort_is_no_match_however_well_it_moves() {
     let (mut other_colour, mut other_sort, mut vehicle) = (rightwards(50), rightwards(100), rightwards(150));
     other_colour.colour.fill(0.0);
-    other_sort.glimpses[0].sort = Some(0.0);
-    vehicle.glimpses[0].kinds = [0.0, 1.0, 0.0, 0.0];
+    other_sort.crops[0].sort = Some(0.0);
+    vehicle.crops[0].kinds = [0.0, 1.0, 0.0, 0.0];
     assert_finds(
         &evidence(person(&[Movement::Right]), vec![other_colour, other_sort, vehicle, rightwards(200)]),
         &[[200.0, 220.0]],
@@ -111,7 +118,7 @@ fn the_wrong_kind_colour_or_sort_is_no_match_however_well_it_moves() {
 #[test]
 fn a_narrow_upright_subject_is_not_the_van_that_it_passes() {
     let vehicle = |rect: [f32; 4]| {
-        Glimpse { kinds: [0.1, 0.9, 0.0, 0.0], ..Glimpse::default() }.placed(0.0, rect.into()).kinds[1]
+        CropScores { kinds: [0.1, 0.9, 0.0, 0.0], ..CropScores::default() }.placed(0.0, rect.into()).kinds[1]
     };
     assert!(
         vehicle([0.5, 0.5, 0.53, 0.57]) < 0.2
@@ -190,8 +197,8 @@ proptest! {
         // Those who walk alone are more like the words, and so are read first.
         let pair = (before * alone as f64) as usize;
         let mut trails = Vec::from_iter((0..=alone).map(|index| rightwards(10 + 40 * index)));
-        trails.iter_mut().for_each(|trail| trail.glimpses[0].look = 0.11);
-        trails[pair].glimpses[0].look = 0.1;
+        trails.iter_mut().for_each(|trail| trail.crops[0].look = 0.11);
+        trails[pair].crops[0].look = 0.1;
         trails.push(trail(Kind::Person, trails[pair].first, [0.03, 0.6], &[([0.97, 0.6], 19)]));
         let evidence = evidence(Asked { together: Some(2), ..person(&[]) }, trails);
         let answered = answer(&evidence, &shipped(), Wanted { limit: 20, min_confidence: 0.3 });

@@ -18,7 +18,7 @@ struct Shot<'a> {
     codes: &'a [i8],
     length: f32,
     similarity: f32,
-    /// Its height on the smoothed curve, which is lower for a glimpse than for a stay.
+    /// Its height on the smoothed curve, which is lower for a flash than for a stay.
     level: f32,
 }
 
@@ -30,7 +30,7 @@ struct Original<'a> {
     shots: Vec<Shot<'a>>,
 }
 
-pub struct Repeats<'a> {
+pub struct Duplicates<'a> {
     runs: &'a [Vec<Frame<'a>>],
     curves: &'a [Vec<f32>],
     look: Direction,
@@ -51,7 +51,7 @@ fn stands_for(own: Shot) -> impl Fn(&Shot) -> bool {
     }
 }
 
-impl<'a> Repeats<'a> {
+impl<'a> Duplicates<'a> {
     pub fn new(runs: &'a [Vec<Frame<'a>>], curves: &'a [Vec<f32>], look: &[f32]) -> Self {
         Self { runs, curves, look: Direction::new(look), originals: Vec::new() }
     }
@@ -95,10 +95,10 @@ impl<'a> Repeats<'a> {
         let shown = self.shown_by(tile, peak);
         if shown.is_none() {
             let (mut shots, mut first) = (Vec::new(), tile.core.start);
-            for held in self.runs[tile.run][tile.core.clone()].chunk_by(Frame::is_held_in) {
-                let levels = &self.curves[tile.run][first..first + held.len()];
+            for same in self.runs[tile.run][tile.core.clone()].chunk_by(Frame::is_repeated_in) {
+                let levels = &self.curves[tile.run][first..first + same.len()];
                 shots.push(Shot { level: super::extremes(levels)[1], ..self.shot(tile.run, first) });
-                first += held.len();
+                first += same.len();
             }
             self.originals.push(Original { place, peak, shots });
         }

@@ -24,14 +24,14 @@ struct Bin {
     mass: f64,
 }
 
-pub struct Field {
+pub struct CellIndex {
     /// The best first.
     pub cells: Vec<Scored>,
     first: usize,
     bins: Vec<Bin>,
 }
 
-impl Field {
+impl CellIndex {
     /// `cells` are of one run, and there is at least one.
     pub fn new(mut cells: Vec<Scored>) -> Self {
         cells.sort_by(|a, b| b.score.total_cmp(&a.score));

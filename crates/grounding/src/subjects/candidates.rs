@@ -8,9 +8,9 @@ use super::asked::Handling;
 use super::cells::{CELL_FEATURES, cells, cover, interval};
 use super::dot;
 use super::evidence::{Evidence, Proposal, Trail};
-use super::field::{Field, Scored};
 use super::handling::{handled, is_among};
-use super::judge::{Grounds, PICK_FEATURES, Support};
+use super::index::{CellIndex, Scored};
+use super::judge::{Assessment, CONFIDENCE_FEATURES, Support};
 use super::lanes::{Lane, SURROUNDINGS, Traits};
 use super::neighbours::meet;
 use crate::Interval;
@@ -30,18 +30,18 @@ const MOST_SLIVERS: usize = 3;
 #[derive(Clone, Debug)]
 pub struct Weights {
     pub cells: [f32; CELL_FEATURES.len()],
-    pub picks: [f32; PICK_FEATURES.len()],
+    pub confidence: [f32; CONFIDENCE_FEATURES.len()],
 }
 
 #[derive(Clone, Debug)]
-pub struct Pick {
+pub struct Candidate {
     pub run: usize,
     pub interval: Interval,
     /// The picture head found it.
     pub by_picture: bool,
     /// Who is meant, as places in the evidence. The first is the one that was judged.
     pub trails: Vec<usize>,
-    pub grounds: Grounds,
+    pub assessment: Assessment,
     pub confidence: f32,
 }
 
@@ -95,30 +95,30 @@ fn without_slivers(trail: &Trail, ticks: Range<usize>) -> Range<usize> {
 }
 
 /// A moment of the picture head's. It is given a subject only if that one suits it.
-fn proposed(evidence: &Evidence, lanes: &[Lane], found: &Proposal) -> Pick {
+fn proposed(evidence: &Evidence, lanes: &[Lane], found: &Proposal) -> Candidate {
     let ticks = found.interval.ticks(evidence.curves[found.run].len());
     let likely = Vec::from_iter(present(lanes, found.run, &ticks).filter(|lane| lane.traits.kind > 0.3));
     let explained = ticks.clone().filter(|tick| likely.iter().any(|lane| lane.ticks.contains(tick))).count();
-    let grounds = Grounds::of_picture(evidence, found, &ticks, explained as f32 / ticks.len() as f32);
+    let assessment = Assessment::of_picture(evidence, found, &ticks, explained as f32 / ticks.len() as f32);
     let suits = |lane: &&Lane| {
         let Traits { kind, colour, margin, .. } = lane.traits;
         if evidence.asked.kind.is_some() { kind > 0.5 && colour > 0.5 } else { margin > 0.0 }
     };
     let trails = Vec::from_iter(backer(lanes, found.run, &ticks).filter(suits).and_then(|lane| lane.trail));
-    Pick {
+    Candidate {
         run: found.run,
         interval: found.interval,
         trails,
         by_picture: true,
-        confidence: grounds.floor,
-        grounds,
+        confidence: assessment.floor,
+        assessment,
     }
 }
 
 /// Reads the cells of lanes that are near each other. The best cell that is left leads each moment, and the moment
 /// is the interval that the cells around it agree with most.
-fn read(evidence: &Evidence, lanes: &[Lane], mut field: Field, weights: &Weights) -> Vec<Pick> {
-    let mut picks = Vec::new();
+fn read(evidence: &Evidence, lanes: &[Lane], mut field: CellIndex, weights: &Weights) -> Vec<Candidate> {
+    let mut candidates = Vec::new();
     for index in 0..field.cells.len() {
         let Scored { lane: leading, ticks: ref lead, score, taken: false } = field.cells[index] else {
             continue;
@@ -166,33 +166,33 @@ fn read(evidence: &Evidence, lanes: &[Lane], mut field: Field, weights: &Weights
                 same && [&ticks, &lead].iter().any(|ticks| interval(&cell.ticks).collides(interval(ticks)));
         }
         if let Some((own, trail)) = own.zip(trail) {
-            let grounds = Grounds::of(evidence, &ticks, own, &evidence.trails[trail], support);
-            let confidence = grounds.confidence(&weights.picks);
-            picks.push(Pick {
+            let assessment = Assessment::of(evidence, &ticks, own, &evidence.trails[trail], support);
+            let confidence = assessment.confidence(&weights.confidence);
+            candidates.push(Candidate {
                 run: own.run,
                 interval: interval(&without_slivers(&evidence.trails[trail], ticks)),
                 by_picture: false,
                 trails: vec![trail],
-                grounds,
+                assessment,
                 confidence,
             });
         }
     }
-    picks
+    candidates
 }
 
 /// For how many ticks of a moment anyone is there. A moment that the picture marks out may outlast its subjects.
-fn stay(evidence: &Evidence, lanes: &[Lane], pick: &Pick) -> f32 {
-    if pick.trails.is_empty() {
-        return pick.interval.length() as f32;
+fn dwell(evidence: &Evidence, lanes: &[Lane], candidate: &Candidate) -> f32 {
+    if candidate.trails.is_empty() {
+        return candidate.interval.length() as f32;
     }
-    let ticks = pick.interval.ticks(evidence.curves[pick.run].len());
-    let there = Vec::from_iter(present(lanes, pick.run, &ticks).filter(|lane| lane.trail.is_some()));
+    let ticks = candidate.interval.ticks(evidence.curves[candidate.run].len());
+    let there = Vec::from_iter(present(lanes, candidate.run, &ticks).filter(|lane| lane.trail.is_some()));
     ticks.filter(|tick| there.iter().any(|lane| lane.ticks.contains(tick))).count() as f32
 }
 
 /// One for each subject and event, the likeliest first. Those of two subjects may overlap.
-pub fn picks(evidence: &Evidence, lanes: &[Lane], weights: &Weights) -> Vec<Pick> {
+pub fn candidates(evidence: &Evidence, lanes: &[Lane], weights: &Weights) -> Vec<Candidate> {
     let mut all: Vec<Scored> = (0..lanes.len())
         .into_par_iter()
         .flat_map_iter(|lane| scored(evidence, lanes, lane, weights))
@@ -207,26 +207,28 @@ pub fn picks(evidence: &Evidence, lanes: &[Lane], weights: &Weights) -> Vec<Pick
         reach = reach.max(Some((lanes[cell.lane].run, cell.ticks.end + SURROUNDINGS)));
         groups.last_mut().expect("one was pushed").push(cell);
     }
-    let mut picks: Vec<Pick> = groups
+    let mut candidates: Vec<Candidate> = groups
         .into_par_iter()
-        .flat_map_iter(|cells| read(evidence, lanes, Field::new(cells), weights))
+        .flat_map_iter(|cells| read(evidence, lanes, CellIndex::new(cells), weights))
         .collect();
-    picks.extend(evidence.proposals.iter().map(|found| proposed(evidence, lanes, found)));
+    candidates.extend(evidence.proposals.iter().map(|found| proposed(evidence, lanes, found)));
     if let Some(handling) = evidence.asked.handling {
         let opposite = if handling == Handling::Puts { Handling::Takes } else { Handling::Puts };
         let [own, opposite] = [handling, opposite].map(|handling| handled(evidence, handling));
-        for pick in &mut picks {
-            if is_among(&opposite, pick.run, pick.interval) && !is_among(&own, pick.run, pick.interval) {
-                (pick.confidence, pick.grounds.verified) =
-                    (CONTRADICTED * pick.confidence, CONTRADICTED * pick.grounds.verified);
+        for candidate in &mut candidates {
+            if is_among(&opposite, candidate.run, candidate.interval)
+                && !is_among(&own, candidate.run, candidate.interval)
+            {
+                (candidate.confidence, candidate.assessment.verified) =
+                    (CONTRADICTED * candidate.confidence, CONTRADICTED * candidate.assessment.verified);
             }
         }
     }
     if let Some(least) = evidence.asked.longer_than_s {
-        picks.retain(|pick| stay(evidence, lanes, pick) / 2.0 > least);
+        candidates.retain(|candidate| dwell(evidence, lanes, candidate) / 2.0 > least);
     }
-    picks.sort_by(|a, b| b.confidence.total_cmp(&a.confidence));
-    picks
+    candidates.sort_by(|a, b| b.confidence.total_cmp(&a.confidence));
+    candidates
 }
 
 #[cfg(test)]
@@ -239,8 +241,8 @@ mod tests {
     fn a_moment_loses_its_slivers_but_not_a_walk_into_the_distance() {
         let kept = |sides: &[f32]| {
             let rects = sides.iter().map(|&side| Rect { left: 0.0, top: 0.0, right: side, bottom: side });
-            let (rects, colour, glimpses) = (rects.collect(), Vec::new(), Vec::new());
-            let trail = Trail { run: 0, first: 10, rects, colour, open: [false; 2], glimpses, indoors: 0.0 };
+            let (rects, colour, crops) = (rects.collect(), Vec::new(), Vec::new());
+            let trail = Trail { run: 0, first: 10, rects, colour, open: [false; 2], crops, indoors: 0.0 };
             without_slivers(&trail, trail.ticks())
         };
         assert_eq!(kept(&[0.1, 0.4, 0.5, 0.5, 0.5, 0.4, 0.1, 0.1]), 11..16);

@@ -1,4 +1,4 @@
-//! What a search does once its most promising windows have stopped adding matches.
+//! The second stage: what a search does once its most promising windows have stopped adding matches.
 //!
 //! That they are barren says little about the others, as near misses can be more like the query than the event is.
 //! The judge also weighs each moment against the best in the range, so a near miss can hide an event far from it.
@@ -7,21 +7,21 @@
 use anyhow::Result;
 use rayon::prelude::*;
 
+use super::duplicates::Duplicates;
 use super::modes::Grid;
-use super::repeats::Repeats;
 use super::search::{Searcher, span_of};
 use super::tiles::Tile;
-use super::{Candidate, Case, Frame, Query, Settings, Wanted, Window, scan};
+use super::{Candidate, Frame, JudgeInput, Query, Settings, Wanted, Window, scan};
 
 /// No more tiles of one view than this are searched by themselves. That is about four hours of footage in which
 /// something new keeps happening, and a second or two of a core.
 pub const MOST_READ: usize = 300;
-/// A tile with this share of the confidence needed is a lead: it is read as part of the range, and its repeats are read.
+/// A tile with this share of the confidence needed is a lead: it is read as part of the range, and so are its duplicates.
 const LEAD: f64 = 0.5;
 /// Tiles that are in memory together.
 const AT_ONCE: usize = 12;
 
-pub struct Rest {
+pub struct Sweep {
     /// What each tile that is a lead holds, judged by itself. Tiles and moments come best first.
     pub leads: Vec<(Tile, Vec<Candidate>)>,
     /// There were too many tiles.
@@ -34,7 +34,7 @@ fn alone(
     tiles: &[&Tile],
     (query, settings): (&Query, Settings),
     head: &(impl Fn(&Window) -> Result<Grid> + Sync),
-    judge: &impl Fn(&Case) -> Result<Vec<f32>>,
+    judge: &impl Fn(&JudgeInput) -> Result<Vec<f32>>,
 ) -> Result<Vec<Vec<Candidate>>> {
     let parts = Vec::from_iter(tiles.iter().map(|tile| {
         let frames = &runs[tile.run][tile.surroundings()];
@@ -54,18 +54,18 @@ fn alone(
 }
 
 /// `tiles` come in order of `promise`, which is the curve that they were ranked by.
-pub fn rest(
+pub fn sweep(
     (runs, promise): (&[Vec<Frame>], &[Vec<f32>]),
     tiles: Vec<Tile>,
     query: &Query,
     (settings, wanted): (Settings, Wanted),
     head: &(impl Fn(&Window) -> Result<Grid> + Sync),
-    judge: &impl Fn(&Case) -> Result<Vec<f32>>,
-) -> Result<Rest> {
-    let (mut repeats, mut has_unread) = (Repeats::new(runs, promise, &query.look), false);
+    judge: &impl Fn(&JudgeInput) -> Result<Vec<f32>>,
+) -> Result<Sweep> {
+    let (mut duplicates, mut has_unread) = (Duplicates::new(runs, promise, &query.look), false);
     let (mut originals, mut copies) = (Vec::new(), Vec::new());
     for (place, tile) in tiles.iter().enumerate() {
-        match repeats.add(place, tile) {
+        match duplicates.add(place, tile) {
             Some(shown_by) => copies.push((place, shown_by)),
             None if originals.len() < MOST_READ => originals.push(place),
             None => {
@@ -98,5 +98,5 @@ pub fn rest(
     has_unread |= read(&places[..spare.min(places.len())], &mut leads)? || places.len() > spare;
     leads.sort_by(|a, b| b.1[0].confidence.total_cmp(&a.1[0].confidence));
     let leads = leads.into_iter().map(|(place, found)| (tiles[place].clone(), found)).collect();
-    Ok(Rest { leads, has_unread })
+    Ok(Sweep { leads, has_unread })
 }

@@ -12,7 +12,7 @@ const SCENE_SAMPLES: usize = 256;
 /// The drop in similarity that the edge of a run counts as.
 const DROP_AT_EDGE: f32 = 0.03;
 
-pub struct Case<'a> {
+pub struct JudgeInput<'a> {
     pub query: &'a [f32],
     /// For each candidate, its mean embedding, and the mean around its peak.
     pub looks: Array3<f32>,
@@ -25,7 +25,7 @@ pub struct Case<'a> {
     pub context: [f32; 3],
 }
 
-impl<'a> Case<'a> {
+impl<'a> JudgeInput<'a> {
     /// With no candidates yet.
     pub(super) fn new(runs: &[Vec<Frame>], query: &'a [f32], [low, high]: [f32; 2]) -> Self {
         let ticks = scan::evenly(runs.iter().map(Vec::len).sum(), SCENE_SAMPLES);
@@ -37,7 +37,7 @@ impl<'a> Case<'a> {
             }
             scan::add_mean(row.as_slice_mut().expect("a whole row"), &runs[run][tick - first..][..1], 1);
         }
-        let distinct: usize = runs.iter().map(|run| run.chunk_by(Frame::is_held_in).count()).sum();
+        let distinct: usize = runs.iter().map(|run| run.chunk_by(Frame::is_repeated_in).count()).sum();
         let context = [low, high, distinct as f32];
         Self { query, looks: Array3::zeros((0, 0, 0)), facts: Array2::zeros((0, 0)), scene, context }
     }
