@@ -107,6 +107,10 @@ pub struct KeyChanges {
 }
 
 impl KeyChanges {
+    pub fn adding(name: Name, key: Key) -> Self {
+        Self { add: [(name, key)].into(), ..Self::default() }
+    }
+
     /// These changes and then `later`, as one. Only revoking takes trust away, so a name keeps its key until then.
     pub fn then(mut self, later: &Self) -> Result<Self> {
         self.revoke.extend(later.revoke.iter().cloned());

@@ -37,7 +37,7 @@ impl Archive {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Order {
-    format: u32,
+    pub format: u32,
     pub slot: Slot,
     pub generation: u64,
     pub targets: Vec<Name>,

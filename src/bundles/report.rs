@@ -67,6 +67,13 @@ pub struct Installed {
     pub built_in: bool,
 }
 
+impl Installed {
+    /// An order names no bundle for the built-in one.
+    pub fn as_ordered(&self) -> Option<Identity> {
+        (!self.built_in).then(|| self.identity.clone())
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct SlotReport {
     pub active: Option<Installed>,

@@ -12,7 +12,7 @@ use tokio::runtime::Runtime;
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::ground::ModelOptions;
-use super::signing::span;
+use super::times::span;
 use super::{TROUBLE, print, progress};
 use crate::api::{Code, Job, Phase, Step};
 use crate::config::Config;

@@ -9,8 +9,8 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::print;
+use super::print::names;
 use super::remote::{Remote, list, or_else};
-use super::signing::names;
 use super::times::Range;
 use crate::config::Config;
 use crate::name::Name;

@@ -44,6 +44,10 @@ pub fn either(wanted: bool, json: &impl Serialize, lines: impl IntoIterator<Item
     }
 }
 
+pub fn names<'a>(names: impl IntoIterator<Item = &'a Name>) -> String {
+    Vec::from_iter(names.into_iter().map(Name::as_str)).join(", ")
+}
+
 pub fn local(time: Timestamp, zone: &TimeZone, format: &str) -> String {
     time.to_zoned_datetime(zone.clone()).strftime(format).to_string()
 }

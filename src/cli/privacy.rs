@@ -53,7 +53,7 @@ pub fn erase(config: &Config, Erase { camera, range, yes, remote }: Erase, json:
     let (start, end) = (span.start.timestamp(), span.end.timestamp());
     if !yes {
         ensure!(std::io::stdin().is_terminal(), "erasing cannot be undone: give --yes");
-        let cameras = if camera.is_empty() { "every camera".into() } else { super::signing::names(&camera) };
+        let cameras = if camera.is_empty() { "every camera".into() } else { print::names(&camera) };
         eprint!(
             "Erase {} of {cameras} on {}, for good? [y/N] ",
             print::local_span(start, end, &config.time_zone),

@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::signing::span;
+use super::times::span;
 use super::{TROUBLE, print};
 use crate::config::Config;
 use crate::name::Name;

@@ -50,3 +50,8 @@ pub fn stated(flag: &str, text: &str, zone: &TimeZone) -> Result<Time<Wall>> {
         _ => Err(anyhow!("{flag} {:?} is not a time such as \"2026-03-01 09:30:00\"", excerpt(text))),
     }
 }
+
+/// Reads an option such as `--timeout 30m`.
+pub fn span(text: &str) -> Result<std::time::Duration, String> {
+    crate::time::parse_span(text).map(crate::time::duration)
+}

@@ -1,15 +1,26 @@
-//! Takes a bundle back from the devices that got it.
-
-use std::time::Duration;
+//! `momentd fleet rollback`: takes a bundle back from the devices that got it.
 
 use anyhow::{Result, ensure};
 
-use super::campaign::{Campaign, Summary};
+use super::OrderOptions;
+use super::campaign::{Campaign, Stage, Summary};
 use super::roster::Roster;
-use crate::bundles::{Installed, Order, Phase, Signer, SlotReport};
+use crate::bundles::{Installed, Order, Phase, SlotReport};
 use crate::config::Config;
 use crate::inference::{Identity, Slot};
 use crate::name::Name;
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// base, site or captioner
+    #[arg(long, value_name = "S", default_value = "base")]
+    slot: Slot,
+    /// Allow another encoder to leave behind footage and samples that have no pictures
+    #[arg(long)]
+    force: bool,
+    #[command(flatten)]
+    orders: OrderOptions,
+}
 
 /// Where one device stands in a slot.
 struct Standing {
@@ -31,9 +42,8 @@ fn identity(bundle: &Option<Installed>) -> Option<&Identity> {
     bundle.as_ref().map(|bundle| &bundle.identity)
 }
 
-/// As an order names it.
 fn ordered(bundle: &Option<Installed>) -> Option<Identity> {
-    bundle.clone().filter(|bundle| !bundle.built_in).map(|bundle| bundle.identity)
+    bundle.as_ref()?.as_ordered()
 }
 
 impl Standing {
@@ -118,23 +128,17 @@ fn latest(standings: &[(Name, Standing)], slot: Slot) -> Vec<(&Name, &Standing, 
     standings.iter().filter_map(|(device, standing)| Some((device, standing, step(standing)?))).collect()
 }
 
-pub fn roll_back(
-    config: &Config,
-    slot: Slot,
-    named: &[Name],
-    force: bool,
-    signer: &Signer,
-    timeout: Duration,
-) -> Result<Summary> {
+pub fn run(config: &Config, &Options { slot, force, ref orders }: &Options) -> Result<Summary> {
+    let signer = orders.secret.open()?;
     ensure!(slot != Slot::Keys, "only bundles can be rolled back: see `momentd fleet keys`");
     let roster = Roster::call(&config.mqtt, Some(slot))?;
-    let mut devices = roster.chosen(named)?;
-    let unheard = |device: &&Name| named.is_empty() && !roster.devices.contains_key(*device);
-    devices.extend(roster.orders.keys().filter(unheard).cloned());
-    let standings = Vec::from_iter(
-        devices.into_iter().map(|device| (device.clone(), Standing::of(&roster, slot, &device))),
-    );
-    let steps = match named {
+    let mut devices = roster.chosen(&orders.devices)?;
+    if orders.devices.is_empty() {
+        devices.extend(roster.orders.keys().filter(|device| !roster.devices.contains_key(device)).cloned());
+    }
+    let standings: Vec<_> =
+        devices.into_iter().map(|device| (device.clone(), Standing::of(&roster, slot, &device))).collect();
+    let steps = match orders.devices[..] {
         [] => latest(&standings, slot),
         _ => standings.iter().map(|(device, standing)| (device, standing, standing.step(slot))).collect(),
     };
@@ -142,27 +146,27 @@ pub fn roll_back(
         !steps.is_empty(),
         "no device runs a bundle from the latest {slot} order: name some with --devices"
     );
-    let (generation, devices) =
-        (roster.next_generation(slot), Vec::from_iter(steps.iter().map(|(device, ..)| (*device).clone())));
-    let mut campaign = Campaign::new(roster, signer, slot, generation, &devices);
+    let generation = roster.next_generation(slot);
+    let mut campaign = Campaign::new(roster, &signer, slot, generation);
     for (device, standing, step) in steps {
         match step {
             Step::Give(bundle) => {
-                let mut order = campaign.blank_order();
-                (order.bundle, order.undoes, order.force) = (bundle, standing.leaves().cloned(), force);
-                campaign.give(device, order)?;
+                let undoes = standing.leaves().cloned();
+                campaign.give(device, Order { bundle, undoes, force, ..campaign.blank_order() })?;
             }
-            Step::Withdraw => campaign.withdraw(device)?,
+            Step::Withdraw => {
+                campaign.withdraw(device)?;
+                campaign.mark(device, Stage::Untouched);
+            }
             Step::IsBack => {
                 // After `momentd model rollback`, the broker still has the order that brought the bundle.
                 if standing.order.as_ref().is_some_and(|order| order.archive.is_some()) {
                     campaign.withdraw(device)?;
                 }
-                campaign.summary.untouched.remove(device);
-                campaign.summary.done.insert(device.clone());
+                campaign.mark(device, Stage::Done);
             }
-            Step::Fail(cause) => campaign.summary.fail(device, cause),
+            Step::Fail(cause) => campaign.mark(device, Stage::Failed(cause)),
         }
     }
-    campaign.see_through(timeout)
+    campaign.see_through(orders.timeout)
 }

@@ -1,4 +1,4 @@
-//! What the broker holds about each device, kept current.
+//! What the broker retains about each device, kept current.
 
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
@@ -12,19 +12,19 @@ use crate::name::Name;
 use crate::transport::mqtt::{Message, ROLL_CALL, Session, Topics};
 
 #[derive(Default)]
-pub struct Known {
+pub struct Device {
     pub online: bool,
     pub state: Option<Report>,
     /// How often it has been seen to go offline.
-    pub(super) drops: u32,
+    pub drops: u32,
 }
 
 pub struct Roster {
-    pub(super) session: Session,
+    pub session: Session,
     prefix: String,
-    pub devices: BTreeMap<Name, Known>,
+    pub devices: BTreeMap<Name, Device>,
     /// The payloads on the topics of the slot that is followed.
-    pub(super) orders: BTreeMap<Name, Vec<u8>>,
+    pub orders: BTreeMap<Name, Vec<u8>>,
 }
 
 impl Roster {
@@ -50,7 +50,7 @@ impl Roster {
         Ok(roster)
     }
 
-    pub(super) fn topics(&self, device: &Name) -> Topics {
+    pub fn topics(&self, device: &Name) -> Topics {
         Topics::new(&self.prefix, device)
     }
 
@@ -77,7 +77,7 @@ impl Roster {
     }
 
     /// Takes in all that has come, or waits a moment for something.
-    pub(super) fn listen(&mut self) -> Result<()> {
+    pub fn listen(&mut self) -> Result<()> {
         let mut wait = Duration::from_millis(100);
         while let Some(message) = self.session.next(std::mem::take(&mut wait))? {
             self.take(message);
@@ -86,41 +86,45 @@ impl Roster {
     }
 
     /// Those `named`, each once, or else all that the broker knows.
-    pub(super) fn chosen(&self, named: &[Name]) -> Result<Vec<Name>> {
-        let mut chosen =
-            if named.is_empty() { Vec::from_iter(self.devices.keys().cloned()) } else { Vec::new() };
+    pub fn chosen(&self, named: &[Name]) -> Result<Vec<Name>> {
+        if named.is_empty() {
+            ensure!(!self.devices.is_empty(), "the broker knows no devices");
+            return Ok(self.devices.keys().cloned().collect());
+        }
+        let mut chosen = Vec::new();
         for device in named {
             ensure!(device.as_str() != "all", "the device name \"all\" is reserved: leave --devices out");
             if !self.devices.contains_key(device) {
                 tracing::warn!("the broker knows no device {device}, so it counts as offline");
             }
-            chosen.extend(Some(device.clone()).filter(|device| !chosen.contains(device)));
+            if !chosen.contains(device) {
+                chosen.push(device.clone());
+            }
         }
-        ensure!(!chosen.is_empty(), "the broker knows no devices");
         Ok(chosen)
     }
 
-    pub(super) fn is_online(&self, device: &Name) -> bool {
+    pub fn is_online(&self, device: &Name) -> bool {
         self.devices.get(device).is_some_and(|known| known.online)
     }
 
-    pub(super) fn state(&self, device: &Name) -> Option<&Report> {
+    pub fn state(&self, device: &Name) -> Option<&Report> {
         self.devices.get(device)?.state.as_ref()
     }
 
-    /// The order that waits for a device which has not taken it.
-    pub(super) fn pending(&self, device: &Name) -> Option<(Order, &[u8])> {
+    /// The payload of the order that waits for a device which has not taken it.
+    pub fn pending(&self, device: &Name) -> Option<&[u8]> {
         let payload = self.orders.get(device)?;
         let order = Order::unverified(payload)?;
         let progress = self.state(device).map(|state| state.progress(order.slot));
         let dealt_with = progress.is_some_and(|progress| {
             progress.has_refused(payload).is_some() || progress.has_finished(order.generation)
         });
-        (!dealt_with).then_some((order, payload))
+        (!dealt_with).then_some(payload)
     }
 
     /// One that every device will take. Anyone may have published what it rests on, so far-off numbers are ignored.
-    pub(super) fn next_generation(&self, slot: Slot) -> u64 {
+    pub fn next_generation(&self, slot: Slot) -> u64 {
         let now = jiff::Timestamp::now().as_second().unsigned_abs();
         let reported =
             self.devices.values().filter_map(|known| Some(known.state.as_ref()?.progress(slot).generation));
