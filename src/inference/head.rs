@@ -4,10 +4,8 @@
 use anyhow::{Context, Result, ensure};
 use ndarray::{Array2, ArrayD, Axis, arr0, aview1, s};
 
-use super::bundle::Bundle;
-use super::provider;
-use super::runner::Runner;
-use super::site::{Choice, Site};
+use super::runtime::Runner;
+use super::{Bundle, Choice, Site};
 use crate::config::Config;
 use crate::grounding::{
     self, Found, Frame, Grid, Interval, JudgeInput, Motion, Query, Settings, Wanted, Window, frames_of,
@@ -28,7 +26,7 @@ pub struct Head {
     settings: Settings,
 }
 
-pub(super) fn anchor_rows(anchors: &[Interval]) -> ArrayD<f32> {
+pub fn anchor_rows(anchors: &[Interval]) -> ArrayD<f32> {
     Array2::from(Vec::from_iter(anchors.iter().map(|anchor| [anchor.start as f32, anchor.end as f32])))
         .into_dyn()
 }
@@ -43,11 +41,7 @@ fn check_values(what: &str, got: &[f32], expected: &[f32]) -> Result<()> {
 impl Head {
     pub fn load(config: &Config, Choice { base, site }: &Choice) -> Result<Self> {
         let package = site.as_ref().map_or(&base.package, |site| &site.package);
-        let load = |name: &str| {
-            let file = format!("{name}.onnx");
-            let session = provider::builder(config, 1)?.commit_from_memory(package.file(&file)?);
-            Runner::spawn(name, session.context(file)?, 1)
-        };
+        let load = |name| Runner::on_cpu(config, package, name);
         let heads = (0..rayon::current_num_threads().min(MOST_HEADS)).map(|_| load("head"));
         let head = Self {
             heads: heads.collect::<Result<_>>()?,

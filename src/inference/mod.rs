@@ -1,49 +1,34 @@
 //! The models, on ONNX Runtime: the image encoder, the text encoder, the TimePLE head and its judge, and
-//! those that describe footage.
+//! those that describe footage. Each is known only through its bundle's manifest.
 
-mod bundle;
-pub mod caption;
-mod captioner;
-mod derived;
-mod describer;
+mod caption;
 mod engine;
 mod head;
-mod nodes;
-mod package;
+mod manifest;
 mod picture;
-mod placement;
 mod probe;
-mod provider;
-mod runner;
 mod runtime;
-mod site;
 mod subjects;
-mod tensorrt;
 mod text;
-mod trial;
 mod vision;
-mod weights;
 
 use anyhow::{Result, ensure};
 
-pub use bundle::Bundle;
-pub use captioner::{Captioner, Halt};
-pub use derived::derive_weights;
-pub use describer::Describer;
+pub use caption::{Captions, Describer};
 pub use engine::Engine;
 pub use head::Head;
-pub use package::{Identity, MOST_BUNDLE_BYTES, Package, Slot, check_bundle_size};
+pub use manifest::{
+    Bundle, Choice, Download, Identity, MOST_BUNDLE_BYTES, Package, Published, Site, Slot, check_bundle_size,
+};
 pub use picture::resizing;
-pub use placement::Placement;
 pub use probe::probe;
-pub use provider::has_gpu;
-pub use runtime::{installed_runtime, load_runtime, runtime_path};
-pub use site::{Choice, Site};
+pub use runtime::{
+    CORES_FIX, Placement, derive_weights, has_gpu, installed_runtime, load_runtime, runtime_path,
+    runtime_risk, try_runtime_if_asked,
+};
 pub use subjects::SubjectHead;
 pub use text::{Text, TooManyTokens};
-pub use trial::{CORES_FIX, runtime_risk, try_runtime_if_asked};
 pub use vision::Vision;
-pub use weights::{Download, Published};
 
 /// Checks an encoder's output against the bundle's reference.
 fn check_embedding(got: &[f32], expected: &[f32], least_cosine: f32) -> Result<()> {

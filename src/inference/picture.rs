@@ -14,7 +14,7 @@ const RESIZE: &str = "squash-bilinear";
 #[derive(Clone, Debug, Deserialize)]
 pub struct ImageInput {
     pub size: u32,
-    pub(super) resize: String,
+    pub resize: String,
     pub mean: f32,
     pub std: f32,
 }
@@ -25,14 +25,14 @@ pub fn resizing() -> ResizeOptions {
 }
 
 impl ImageInput {
-    pub(super) fn check(&self) -> Result<()> {
+    pub fn check(&self) -> Result<()> {
         ensure!(self.resize == RESIZE, "this momentd cannot resize by {:?}", self.resize);
         ensure!((1..=2048).contains(&self.size), "its pictures are not from 1 to 2048 pixels a side");
         Ok(())
     }
 
     /// `pixels` is a square of the right size, with `step` bytes a pixel of which the first three are RGB.
-    pub(super) fn of_square(&self, pixels: &[u8], step: usize) -> Result<Array4<f32>> {
+    pub fn of_square(&self, pixels: &[u8], step: usize) -> Result<Array4<f32>> {
         let size = self.size as usize;
         ensure!(pixels.len() == size * size * step, "the picture is not {size} x {size}");
         Ok(Array4::from_shape_fn((1, 3, size, size), |(_, channel, y, x)| {
@@ -40,7 +40,7 @@ impl ImageInput {
         }))
     }
 
-    pub(super) fn of_rgba(&self, rgba: &[u8], width: u32, height: u32) -> Result<Array4<f32>> {
+    pub fn of_rgba(&self, rgba: &[u8], width: u32, height: u32) -> Result<Array4<f32>> {
         if [width, height] == [self.size; 2] {
             return self.of_square(rgba, 4);
         }
@@ -53,7 +53,7 @@ impl ImageInput {
         self.of_square(square.buffer(), 4)
     }
 
-    pub(super) fn of_jpeg(&self, jpeg: &[u8]) -> Result<Array4<f32>> {
+    pub fn of_jpeg(&self, jpeg: &[u8]) -> Result<Array4<f32>> {
         let Rgba { pixels, width, height } = Rgba::decode(jpeg)?;
         self.of_rgba(&pixels, width, height)
     }

@@ -1,25 +1,24 @@
 //! The text encoder, with its tokenizer and token table.
 
-use std::collections::VecDeque;
 use std::fs::File;
+use std::num::NonZeroUsize;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result, anyhow, ensure};
+use lru::LruCache;
 use memmap2::Mmap;
 use momentd_tokenizer::Tokenizer;
 use ndarray::Array3;
 
-use super::bundle::{Bundle, TextInput};
-use super::placement::{Placed, Placement};
-use super::runner::Runner;
-use super::tensorrt::Input;
-use super::{check_embedding, check_unit, provider};
+use super::manifest::{Bundle, TextInput};
+use super::runtime::{self, Input, Placed, Placement, Runner};
+use super::{check_embedding, check_unit};
 use crate::config::Config;
 use crate::digest::Digest;
 use crate::sync::{both, lock};
 
-const REMEMBERED: usize = 64;
+const CACHED: NonZeroUsize = NonZeroUsize::new(64).unwrap();
 
 /// Cutting a query short would answer another question, so it is refused.
 #[derive(Debug, thiserror::Error)]
@@ -59,7 +58,7 @@ impl TokenTable {
     }
 }
 
-pub(super) fn load_tokenizer(path: &Path) -> Result<Tokenizer> {
+pub fn load_tokenizer(path: &Path) -> Result<Tokenizer> {
     let mut tokenizer =
         (std::fs::read_to_string(path).map_err(Into::into).and_then(|json| momentd_tokenizer::parse(&json)))
             .map_err(|error| anyhow!("cannot read {} ({error}): run `momentd setup`", path.display()))?;
@@ -73,8 +72,8 @@ pub struct Text {
     table: Arc<TokenTable>,
     placed: Arc<Placed<Runner>>,
     made_of: Digest,
-    /// The tokens and embeddings of the latest texts.
-    recent: Mutex<VecDeque<(Vec<u32>, Vec<f32>)>>,
+    /// The embeddings of the latest texts, by their tokens.
+    cache: Mutex<LruCache<Vec<u32>, Vec<f32>>>,
 }
 
 impl Text {
@@ -86,23 +85,26 @@ impl Text {
                 .context("the text encoder fails the bundle's reference")?;
             return Ok(text);
         }
-        let (encoder, references) = (&bundle.manifest.encoder, &bundle.reference.texts);
+        let encoder = &bundle.manifest.encoder;
         let tokenizer_path = bundle.installed(&config.assets_dir, &encoder.published.tokenizer)?;
         let file = File::open(bundle.installed(&config.assets_dir, &encoder.published.weights)?)?;
         // SAFETY: `momentd setup` replaces the file by renaming, and never writes to it in place.
         let weights = unsafe { Mmap::map(&file)? };
         let width = encoder.text.width.unwrap_or(encoder.dimensions);
         let table = Arc::new(TokenTable { weights, input: encoder.text.clone(), width });
-        let (own, input) =
-            (table.clone(), Input { name: "tokens", shape: vec![encoder.text.tokens, width], batch: 1 });
-        let check = Box::new(move |runner: &Runner, bundle: &Bundle| own.check(runner, bundle));
-        let (tokenizer, placed) = both(
-            || load_tokenizer(&tokenizer_path),
-            || provider::place(config, bundle, "text", input, check),
-        );
-        let (placed, made_of) = (placed?, bundle.encoder_digest.clone());
-        let text = Self { tokenizer: tokenizer?, table, placed, made_of, recent: Mutex::default() };
-        for reference in references {
+        let input = Input { name: "tokens", shape: vec![encoder.text.tokens, width], batch: 1 };
+        let checked = table.clone();
+        let check = Box::new(move |runner: &Runner, bundle: &Bundle| checked.check(runner, bundle));
+        let (tokenizer, placed) =
+            both(|| load_tokenizer(&tokenizer_path), || runtime::place(config, bundle, "text", input, check));
+        let text = Self {
+            placed: placed?,
+            tokenizer: tokenizer?,
+            table,
+            made_of: bundle.encoder_digest.clone(),
+            cache: Mutex::new(LruCache::new(CACHED)),
+        };
+        for reference in &bundle.reference.texts {
             let same = text.tokens(&reference.text)? == reference.tokens;
             ensure!(same, "the tokenizer does not give the bundle's tokens for {:?}", reference.text);
         }
@@ -128,14 +130,12 @@ impl Text {
     /// The unit embedding of `text`.
     pub fn encode(&self, text: &str) -> Result<Vec<f32>> {
         let tokens = self.tokens(text)?;
-        if let Some((_, embedding)) = lock(&self.recent).iter().find(|(known, _)| *known == tokens) {
+        if let Some(embedding) = lock(&self.cache).get(&tokens) {
             return Ok(embedding.clone());
         }
         let embedding = self.table.encode(&self.placed.model.get(), &tokens)?;
         check_unit(&embedding)?;
-        let mut recent = lock(&self.recent);
-        recent.truncate(REMEMBERED - 1);
-        recent.push_front((tokens, embedding.clone()));
+        lock(&self.cache).put(tokens, embedding.clone());
         Ok(embedding)
     }
 }

@@ -6,12 +6,9 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use anyhow::{Context, Result, ensure};
 use ndarray::Array4;
 
-use super::bundle::Bundle;
 use super::picture::ImageInput;
-use super::placement::{Placed, Placement};
-use super::runner::{Inputs, Runner};
-use super::tensorrt::Input;
-use super::{check_embedding, check_unit, provider};
+use super::runtime::{self, Input, Inputs, Placed, Placement, Runner};
+use super::{Bundle, check_embedding, check_unit};
 use crate::archive::store::Space;
 use crate::config::Config;
 use crate::digest::Digest;
@@ -68,7 +65,7 @@ impl Vision {
             }
             let side = bundle.manifest.encoder.image.size as usize;
             let input = Input { name: "pixels", shape: vec![3, side, side], batch: usize::MAX };
-            provider::place(config, bundle, "vision", input, Box::new(check))
+            runtime::place(config, bundle, "vision", input, Box::new(check))
         };
         Ok(Arc::new(Self {
             placed: both(place, || ()).0?,

@@ -1,16 +1,17 @@
 //! The thread that runs the captioner. It takes only the processor time that all else leaves, and exists only
 //! while captions are wanted.
 
-use std::sync::mpsc::{self, Receiver, Sender, SyncSender};
+use std::sync::mpsc::{self, Receiver, SendError, Sender, SyncSender};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 use std::{fs, thread};
 
 use anyhow::{Context, Result, ensure};
 
-use super::wait_for;
+use super::model::{Cancel, Model};
+use super::{Captioner, Describer, wait_for};
 use crate::config::Config;
-use crate::inference::{Captioner, Describer, Halt, Identity, Package, Slot};
+use crate::inference::{Identity, Package, Slot};
 use crate::memory::release_free_memory;
 use crate::sync::{Stop, lock};
 
@@ -22,12 +23,13 @@ struct Job {
     describer: Arc<Describer>,
     /// With none, the captioner is only checked.
     jpegs: Vec<Vec<u8>>,
-    halt: Arc<Halt>,
+    cancel: Arc<Cancel>,
     reply: SyncSender<Result<String>>,
 }
 
 #[derive(Clone)]
 pub(super) struct Local {
+    config: Arc<Config>,
     /// `None` while no thread runs.
     inbox: Arc<Mutex<Option<Sender<Job>>>>,
     niceness: i32,
@@ -47,31 +49,31 @@ fn check_memory(meminfo: &str, needed: u64) -> Result<()> {
     Ok(())
 }
 
-fn load(config: &Config, Job { describer, jpegs, halt, .. }: &Job) -> Result<Captioner> {
+fn load(config: &Config, Job { describer, jpegs, cancel, .. }: &Job) -> Result<Model> {
     let (package, recipe) = (&describer.package, &describer.recipe);
     let needed = recipe.published.weights.bytes.saturating_add(WORKING_BYTES);
     check_memory(&fs::read_to_string("/proc/meminfo").unwrap_or_default(), needed)?;
-    let mut captioner = Captioner::load(config, package, recipe)?;
+    let mut captioner = Model::load(config, package, recipe)?;
     // `momentd setup` has checked the built-in one.
     if jpegs.is_empty()
         || Package::default_for(Slot::Captioner).is_none_or(|own| own.identity != package.identity)
     {
-        captioner.check(package, halt)?;
+        captioner.check(package, cancel)?;
     }
     Ok(captioner)
 }
 
-fn run(config: &Config, job: &Job, loaded: &mut Option<(Identity, Captioner)>) -> Result<String> {
+fn run(config: &Config, job: &Job, loaded: &mut Option<(Identity, Model)>) -> Result<String> {
     let identity = &job.describer.package.identity;
     loaded.take_if(|(known, _)| known != identity);
     let (_, captioner) = match loaded {
         Some(loaded) => loaded,
         None => loaded.insert((identity.clone(), load(config, job).context("cannot load the captioner")?)),
     };
-    if job.jpegs.is_empty() { Ok(String::new()) } else { captioner.caption(&job.jpegs, &job.halt) }
+    if job.jpegs.is_empty() { Ok(String::new()) } else { captioner.caption(&job.jpegs, &job.cancel) }
 }
 
-fn serve(config: &Config, jobs: &Receiver<Job>, Local { inbox, niceness }: &Local) {
+fn serve(jobs: &Receiver<Job>, Local { config, inbox, niceness }: &Local) {
     // On Linux a priority belongs to one thread, and to those that it starts.
     if let Err(error) = rustix::process::nice(*niceness) {
         tracing::debug!("the captioner keeps its priority: {error}");
@@ -89,31 +91,36 @@ fn serve(config: &Config, jobs: &Receiver<Job>, Local { inbox, niceness }: &Loca
 }
 
 impl Local {
-    pub fn new(niceness: i32) -> Self {
-        Self { inbox: Arc::default(), niceness }
+    pub fn new(config: &Config, niceness: i32) -> Self {
+        Self { config: Arc::new(config.clone()), inbox: Arc::default(), niceness }
     }
 
-    pub fn caption(
-        &self,
-        config: &Config,
-        describer: &Arc<Describer>,
-        jpegs: Vec<Vec<u8>>,
-        stop: &Stop,
-    ) -> Result<String> {
-        let ((reply, result), halt) = (mpsc::sync_channel(1), Arc::new(Halt::new(config)?));
-        let job = Job { describer: describer.clone(), jpegs, halt: halt.clone(), reply };
+    /// Starts the thread if none runs.
+    fn submit(&self, mut job: Job) -> Result<()> {
         let mut inbox = lock(&self.inbox);
-        let unsent = match &*inbox {
-            Some(sender) => sender.send(job).err().map(|refused| refused.0),
-            None => Some(job),
-        };
-        if let Some(job) = unsent {
-            let ((sender, jobs), config, shared) = (mpsc::channel(), config.clone(), self.clone());
-            let _ = inbox.insert(sender).send(job);
-            thread::Builder::new().name("captioner".into()).spawn(move || serve(&config, &jobs, &shared))?;
+        if let Some(sender) = &*inbox {
+            let Err(SendError(unsent)) = sender.send(job) else { return Ok(()) };
+            job = unsent;
         }
-        drop(inbox);
-        wait_for(&result, stop).inspect_err(|_| halt.request())
+        let (sender, jobs) = mpsc::channel();
+        let _ = inbox.insert(sender).send(job);
+        let local = self.clone();
+        thread::Builder::new().name("captioner".into()).spawn(move || serve(&jobs, &local))?;
+        Ok(())
+    }
+}
+
+impl Captioner for Local {
+    fn author(&self, describer: &Describer) -> Result<String> {
+        describer.recipe.check_installed(&self.config.assets_dir)?;
+        Ok(describer.recipe.published.repository.clone().unwrap_or_default())
+    }
+
+    fn caption(&self, describer: &Arc<Describer>, jpegs: Vec<Vec<u8>>, stop: &Stop) -> Result<String> {
+        let (reply, result) = mpsc::sync_channel(1);
+        let cancel = Arc::new(Cancel::new(&self.config)?);
+        self.submit(Job { describer: describer.clone(), jpegs, cancel: cancel.clone(), reply })?;
+        wait_for(&result, stop).inspect_err(|_| cancel.request())
     }
 }
 

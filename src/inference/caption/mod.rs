@@ -1,34 +1,45 @@
 //! Captions for pictures, from a server if one is set and else from the captioner on this machine.
 
+mod bundle;
 mod local;
+mod model;
 mod server;
 
-use std::collections::VecDeque;
+use std::num::NonZeroUsize;
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
+use lru::LruCache;
 
-use super::Describer;
 use crate::config::Config;
-use crate::digest::Digest;
+use crate::files;
 use crate::sync::{Stop, lock};
+pub use bundle::Describer;
 use local::Local;
+use server::Server;
 
 /// So that asking about a range again costs only its new events.
-const REMEMBERED: usize = 2000;
+const CACHED: NonZeroUsize = NonZeroUsize::new(2000).unwrap();
 const MOST_CHARACTERS: usize = 300;
 const POLL: Duration = Duration::from_millis(50);
 
-pub struct Captions {
-    config: Config,
-    local: Local,
-    /// By the hash of the bundle and the pictures. The latest come last.
-    remembered: Mutex<VecDeque<(Digest, String)>>,
+trait Captioner: Send + Sync {
+    /// The name of the model that would write the captions. It fails, with what to do, if that is not installed.
+    fn author(&self, describer: &Describer) -> Result<String>;
+    /// Gives up as soon as `stop` is requested.
+    fn caption(&self, describer: &Arc<Describer>, jpegs: Vec<Vec<u8>>, stop: &Stop) -> Result<String>;
 }
 
-/// Gives up as soon as `stop` is requested.
+pub struct Captions {
+    captioner: Box<dyn Captioner>,
+    /// It checks bundles even while a server writes the captions.
+    local: Local,
+    /// By the hash of the bundle and the pictures.
+    cache: Mutex<LruCache<String, String>>,
+}
+
 fn wait_for(result: &Receiver<Result<String>>, stop: &Stop) -> Result<String> {
     while !stop.requested() {
         match result.recv_timeout(POLL) {
@@ -48,7 +59,12 @@ fn tidied(caption: &str) -> String {
 
 impl Captions {
     fn new(config: &Config, niceness: i32) -> Self {
-        Self { config: config.clone(), local: Local::new(niceness), remembered: Mutex::default() }
+        let local = Local::new(config, niceness);
+        let captioner: Box<dyn Captioner> = match Server::new(&config.captioner) {
+            Some(server) => Box::new(server),
+            None => Box::new(local.clone()),
+        };
+        Self { captioner, local, cache: Mutex::new(LruCache::new(CACHED)) }
     }
 
     pub fn for_daemon(config: &Config) -> Self {
@@ -62,43 +78,30 @@ impl Captions {
 
     /// The name of the model that would write them. It fails, with what to do, if there is none.
     pub fn author(&self, describer: &Describer) -> Result<String> {
-        if self.config.captioner.url.is_some() {
-            return Ok(self.config.captioner.model.clone());
-        }
-        let installed = describer.recipe.check_installed(&self.config.assets_dir);
-        installed.context("captioner.url names no server")?;
-        Ok(describer.recipe.published.repository.clone().unwrap_or_default())
+        self.captioner.author(describer).context("captioner.url names no server")
     }
 
     pub fn write(&self, describer: &Arc<Describer>, jpegs: Vec<Vec<u8>>, stop: &Stop) -> Result<String> {
-        let key =
-            Digest::of(&[describer.package.identity.id.to_string().into_bytes(), jpegs.concat()].concat());
-        if let Some((_, caption)) = lock(&self.remembered).iter().find(|(known, _)| *known == key) {
+        let key = format!("{} {}", describer.package.identity.id, files::sha256(&jpegs.concat()));
+        if let Some(caption) = lock(&self.cache).get(&key) {
             return Ok(caption.clone());
         }
-        let caption = tidied(&match &self.config.captioner.url {
-            Some(url) => server::caption(url, &self.config.captioner, jpegs, stop)?,
-            None => self.local.caption(&self.config, describer, jpegs, stop)?,
-        });
+        let caption = tidied(&self.captioner.caption(describer, jpegs, stop)?);
         ensure!(!caption.is_empty(), "the captioner wrote nothing");
-        let mut remembered = lock(&self.remembered);
-        if remembered.len() == REMEMBERED {
-            remembered.pop_front();
-        }
-        remembered.push_back((key, caption.clone()));
+        lock(&self.cache).put(key, caption.clone());
         Ok(caption)
     }
 
     /// Runs the bundle's own captioner on its reference, if its weights are here.
     pub fn check(&self, describer: &Arc<Describer>) -> Result<()> {
-        if describer.recipe.check_installed(&self.config.assets_dir).is_ok() {
-            self.local.caption(&self.config, describer, Vec::new(), &Stop::default())?;
+        if self.local.author(describer).is_ok() {
+            self.local.caption(describer, Vec::new(), &Stop::default())?;
         }
         Ok(())
     }
 
     pub fn forget(&self) {
-        lock(&self.remembered).clear();
+        lock(&self.cache).clear();
     }
 }
 

@@ -1,6 +1,6 @@
 //! Asks an OpenAI-compatible server for a caption.
 
-use std::sync::mpsc;
+use std::sync::{Arc, mpsc};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -9,9 +9,8 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use serde_json::{Value, json};
 use ureq::tls::{RootCerts, TlsConfig};
-use url::Url;
 
-use super::{tidied, wait_for};
+use super::{Captioner, Describer, tidied, wait_for};
 use crate::config::CaptionServer;
 use crate::sync::Stop;
 use crate::{files, time};
@@ -110,22 +109,37 @@ fn post(address: &str, key: Option<&str>, body: &Value, patience: Duration) -> R
     Ok(reply)
 }
 
-pub(super) fn caption(
-    url: &Url,
-    settings: &CaptionServer,
-    jpegs: Vec<Vec<u8>>,
-    stop: &Stop,
-) -> Result<String> {
-    const ROUTE: &str = "/chat/completions";
-    let address = format!("{}{ROUTE}", url.as_str().trim_end_matches('/').trim_end_matches(ROUTE));
-    let key = settings.api_key_file.as_deref().map(files::read_secret).transpose()?;
-    let key = key.map(|key| key.trim().to_owned()).filter(|key| !key.is_empty());
-    let ((reply, result), settings, target) = (mpsc::sync_channel(1), settings.clone(), address.clone());
-    // A request cannot be broken off, so a job that is cancelled leaves it behind.
-    thread::Builder::new()
-        .name("caption server".into())
-        .spawn(move || reply.send(ask(&target, &settings, key.as_deref(), &jpegs)))?;
-    wait_for(&result, stop).with_context(|| format!("no caption from {address}"))
+pub(super) struct Server {
+    address: String,
+    settings: CaptionServer,
+}
+
+impl Server {
+    /// `None` if the settings name no server.
+    pub fn new(settings: &CaptionServer) -> Option<Self> {
+        const ROUTE: &str = "/chat/completions";
+        let base = settings.url.as_ref()?.as_str().trim_end_matches('/').trim_end_matches(ROUTE);
+        Some(Self { address: format!("{base}{ROUTE}"), settings: settings.clone() })
+    }
+}
+
+impl Captioner for Server {
+    fn author(&self, _: &Describer) -> Result<String> {
+        Ok(self.settings.model.clone())
+    }
+
+    fn caption(&self, _: &Arc<Describer>, jpegs: Vec<Vec<u8>>, stop: &Stop) -> Result<String> {
+        let key = self.settings.api_key_file.as_deref().map(files::read_secret).transpose()?;
+        let key = key.map(|key| key.trim().to_owned()).filter(|key| !key.is_empty());
+        let (reply, result) = mpsc::sync_channel(1);
+        let address = self.address.clone();
+        let settings = self.settings.clone();
+        // A request cannot be broken off, so a job that is cancelled leaves it behind.
+        thread::Builder::new()
+            .name("caption server".into())
+            .spawn(move || reply.send(ask(&address, &settings, key.as_deref(), &jpegs)))?;
+        wait_for(&result, stop).with_context(|| format!("no caption from {}", self.address))
+    }
 }
 
 #[cfg(test)]

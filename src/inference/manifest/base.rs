@@ -7,11 +7,11 @@ use ndarray::Array2;
 use serde::Deserialize;
 
 use super::package::{Package, Slot};
-use super::picture::ImageInput;
 use super::weights::{Download, Published};
 use crate::archive::store::Space;
 use crate::digest::Digest;
 use crate::grounding::{GRID, Settings};
+use crate::inference::picture::ImageInput;
 
 /// The graphs that point into the encoder's weights, and so must lie beside them. The int8 ones are optional.
 const ENCODER_GRAPHS: [&str; 4] = ["vision.onnx", "vision-int8.onnx", "text.onnx", "text-int8.onnx"];
@@ -56,13 +56,13 @@ pub struct Codec {
 }
 
 impl Codec {
-    pub(super) fn check(&self) -> Result<()> {
+    pub fn check(&self) -> Result<()> {
         ensure!(self.grid == GRID, "its grid is {} wide, not {GRID}", self.grid);
         ensure!(self.max_frames >= 16, "its windows have fewer than 16 frames");
         Ok(())
     }
 
-    pub(super) fn settings(&self) -> Settings {
+    pub fn settings(&self) -> Settings {
         Settings { alpha: self.alpha, max_frames: self.max_frames }
     }
 }
@@ -102,7 +102,7 @@ pub struct Bundle {
     pub reference: Reference,
     pub package: Package,
     /// Equal for two bundles whose encoders are the same in every way.
-    pub(super) encoder_digest: Digest,
+    pub encoder_digest: Digest,
 }
 
 impl Bundle {
@@ -133,7 +133,7 @@ impl Bundle {
     }
 
     /// One row a frame.
-    pub(super) fn reference_window(&self) -> Result<Array2<f32>> {
+    pub fn reference_window(&self) -> Result<Array2<f32>> {
         let values =
             self.package.file("reference-window.f32")?.chunks_exact(4).map(bytemuck::pod_read_unaligned);
         let (values, width): (Vec<f32>, _) = (values.collect(), self.manifest.encoder.dimensions);
@@ -166,7 +166,7 @@ impl Bundle {
         self.published().installed(assets_dir, file, "encoder", "momentd setup")
     }
 
-    pub(super) fn placed_graph(&self, assets_dir: &Path, name: &str) -> Result<PathBuf> {
+    pub fn placed_graph(&self, assets_dir: &Path, name: &str) -> Result<PathBuf> {
         self.published().placed_graph(assets_dir, &self.package, name)
     }
 

@@ -1,24 +1,23 @@
-//! A captioner bundle: the event head, which needs no download, and the recipe of a captioner, which does.
+//! A captioner bundle: the event head, which needs no download, and the description of a captioner, which does.
 
 use anyhow::{Context, Result, ensure};
 use ndarray::{Array2, Axis};
 use serde::Deserialize;
 
-use super::bundle::Codec;
-use super::captioner::Recipe;
-use super::head::anchor_rows;
-use super::package::{Package, Slot};
-use super::provider;
-use super::runner::Runner;
+use super::model::Spec;
 use crate::config::Config;
 use crate::grounding::{self, DetectedEvent, EventWindow, Frame, Grid, Settings, frames_of};
+use crate::inference::head::anchor_rows;
+use crate::inference::highest;
+use crate::inference::manifest::{Codec, Package, Slot};
+use crate::inference::runtime::Runner;
 
 /// A count has been made, so each mode is read as if its event were certain to occur.
 const PRESENT: f32 = 20.0;
 
 #[derive(Deserialize)]
 struct Manifest {
-    captioner: Recipe,
+    captioner: Spec,
     codec: Codec,
 }
 
@@ -31,7 +30,7 @@ struct Reference {
 
 pub struct Describer {
     pub package: Package,
-    pub recipe: Recipe,
+    pub recipe: Spec,
     head: Runner,
     settings: Settings,
 }
@@ -43,8 +42,7 @@ impl Describer {
         let Manifest { captioner: recipe, codec } = package.details(Slot::Captioner)?;
         codec.check()?;
         recipe.check(&package)?;
-        let session = provider::builder(config, 1)?.commit_from_memory(package.file("events.onnx")?);
-        let head = Runner::spawn("events", session.context("events.onnx")?, 1)?;
+        let head = Runner::on_cpu(config, &package, "events")?;
         let describer = Self { package, recipe, head, settings: codec.settings() };
         describer.check().context("the event head does not reproduce the bundle's reference")?;
         Ok(describer)
@@ -85,7 +83,7 @@ impl Describer {
         ];
         let [logits, offsets, inside, counts] =
             self.head.run(inputs, ["logits", "offsets", "inside", "count"])?;
-        let (count, _) = super::highest(&counts).context("the event head's count is NaN or missing")?;
+        let (count, _) = highest(&counts).context("the event head's count is NaN or missing")?;
         Ok((Grid::new(logits, offsets, inside, &[PRESENT], scene.anchors.len())?, count))
     }
 }

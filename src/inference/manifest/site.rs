@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 use serde::Deserialize;
 
-use super::bundle::Bundle;
+use super::base::Bundle;
 use super::package::{Identity, Package, Slot};
 
 const LONGEST_REACH: usize = 16;
@@ -23,7 +23,7 @@ struct Scan {
 
 /// What the trainer gets for a taught query, on the base's reference window.
 #[derive(Deserialize)]
-pub(super) struct Reference {
+pub struct Reference {
     pub query: Vec<f32>,
     pub look: Vec<f32>,
     pub motion: Vec<f32>,
@@ -37,8 +37,8 @@ pub(super) struct Reference {
 pub struct Site {
     pub package: Package,
     pub base: Identity,
-    pub(super) reach: usize,
-    pub(super) reference: Reference,
+    pub reach: usize,
+    pub reference: Reference,
 }
 
 impl Site {

@@ -15,7 +15,7 @@ pub const CORES_FIX: &str = "use ONNX Runtime 1.27 or later, which `momentd setu
                              core online (`nvpmodel`)";
 
 /// Says which cores run, if not all do.
-pub(super) fn cores_offline() -> Option<String> {
+pub fn cores_offline() -> Option<String> {
     let list =
         |name| Some(fs::read_to_string(format!("/sys/devices/system/cpu/{name}")).ok()?.trim().to_owned());
     let (present, online) = (list("present")?, list("online")?);
@@ -47,7 +47,7 @@ pub fn try_runtime_if_asked() {
 }
 
 /// Fails only if loading the library kills a process. `fix` is for when the cause is not known.
-pub(super) fn survives(library: &Path, fix: &str) -> Result<()> {
+pub fn survives(library: &Path, fix: &str) -> Result<()> {
     let Ok(child) = Command::new("/proc/self/exe").arg("--version").env(ASKED, library).output() else {
         return Ok(());
     };

@@ -11,6 +11,8 @@ use ndarray::{ArrayD, Axis};
 use ort::session::{Session, SessionInputValue};
 use ort::value::Tensor;
 
+use crate::config::Config;
+use crate::inference::Package;
 use crate::watchdog::Task;
 
 pub type Inputs = Vec<(&'static str, ArrayD<f32>)>;
@@ -30,6 +32,13 @@ pub struct Runner {
 }
 
 impl Runner {
+    /// For a small model whose inputs vary in size, on one thread of the CPU. Its graph is `name`.onnx.
+    pub fn on_cpu(config: &Config, package: &Package, name: &str) -> Result<Self> {
+        let file = format!("{name}.onnx");
+        let session = super::builder(config, 1)?.commit_from_memory(package.file(&file)?);
+        Self::spawn(name, session.context(file)?, 1)
+    }
+
     /// With a `batch` above 1, each input must have a first axis of length 1, and all callers the same outputs.
     pub fn spawn(name: &str, mut session: Session, batch: usize) -> Result<Self> {
         let (jobs, queue) = mpsc::channel::<Job>();

@@ -96,7 +96,8 @@ pub struct Placed<T> {
 
 /// TensorRT says nothing of its progress, so the time is all that there is to report.
 fn build<L: Loader>(loader: &L, attempt: Attempt) -> Result<L::Model> {
-    let ((working, done), began) = (mpsc::channel::<()>(), Instant::now());
+    let (working, done) = mpsc::channel::<()>();
+    let began = Instant::now();
     let what = format!("the {} encoder's {} engine", loader.name(), attempt.precision);
     tracing::info!("building {what}, which can take many minutes");
     let report = move || {
@@ -104,7 +105,11 @@ fn build<L: Loader>(loader: &L, attempt: Attempt) -> Result<L::Model> {
             tracing::info!("still building {what}, after {} min", began.elapsed().as_secs() / 60);
         }
     };
-    both(report, move || (loader.load(attempt), drop(working)).0).1
+    let load = move || {
+        let _working = working;
+        loader.load(attempt)
+    };
+    both(report, load).1
 }
 
 /// Builds each of `waiting` until one works, and swaps that in.
@@ -114,7 +119,8 @@ fn improve<L: Loader>(loader: &L, placed: &Weak<Placed<L::Model>>, waiting: &[At
     for &attempt in waiting {
         let _turn = lock(&BUILDING);
         lock(&placed.upgrade()?.placement).building = Some(Building { attempt, began: Instant::now() });
-        let (built, placed) = (build(loader, attempt), placed.upgrade()?);
+        let built = build(loader, attempt);
+        let placed = placed.upgrade()?;
         let mut placement = lock(&placed.placement);
         let at = placement.rejected.iter().position(|rejection| rejection.attempt == attempt)?;
         placement.building = None;
@@ -127,14 +133,18 @@ fn improve<L: Loader>(loader: &L, placed: &Weak<Placed<L::Model>>, waiting: &[At
             Err(error) => placement.rejected[at].reason = format!("{error:#}"),
         }
         loader.announce(&placement);
-        (placement.chosen != attempt).then_some(())?;
+        if placement.chosen == attempt {
+            break;
+        }
     }
     None
 }
 
 impl<T: Send + Sync + 'static> Placed<T> {
     pub fn new(loader: impl Loader<Model = T>, attempts: &[Attempt], builds: Builds) -> Result<Arc<Self>> {
-        let (mut rejected, mut waiting, mut found) = (Vec::new(), Vec::new(), None);
+        let mut rejected = Vec::new();
+        let mut waiting = Vec::new();
+        let mut found = None;
         for &attempt in attempts {
             // A cached engine that fails to load is dropped, and so has to be built again.
             let mut outcome = (!loader.must_build(attempt)).then(|| loader.load(attempt));
@@ -147,7 +157,10 @@ impl<T: Send + Sync + 'static> Placed<T> {
                     break;
                 }
                 Some(Err(error)) => format!("{error:#}"),
-                None => (waiting.push(attempt), "its engine is not built yet".into()).1,
+                None => {
+                    waiting.push(attempt);
+                    "its engine is not built yet".into()
+                }
             };
             rejected.push(Rejection { attempt, reason });
         }

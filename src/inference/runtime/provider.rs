@@ -8,13 +8,12 @@ use ort::ep::{self, ArbitrarilyConfigurableExecutionProvider, ExecutionProvider}
 use ort::session::Session;
 use ort::session::builder::{GraphOptimizationLevel, SessionBuilder};
 
-use super::bundle::Bundle;
 use super::placement::{Attempt, Loader, Placed, Placement, attempts};
 use super::runner::Runner;
-use super::runtime::load_runtime;
 use super::tensorrt::{self, Engine, Input};
-use super::{derived, nodes};
+use super::{derived, load_runtime, nodes};
 use crate::config::{Config, Provider};
+use crate::inference::Bundle;
 use crate::memory::release_free_memory;
 
 /// On the CPU, a batch is no faster.
@@ -47,7 +46,7 @@ pub fn builder(config: &Config, threads: usize) -> Result<SessionBuilder> {
     Ok(build()?)
 }
 
-pub(super) fn threads(config: &Config) -> usize {
+pub fn threads(config: &Config) -> usize {
     match config.inference.threads {
         0 => std::thread::available_parallelism().map_or(1, usize::from),
         threads => threads,

@@ -6,13 +6,13 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use ort::session::builder::GraphOptimizationLevel;
 
-use super::bundle::Bundle;
 use super::provider::builder;
 use crate::config::Config;
 use crate::files;
+use crate::inference::Bundle;
 
 /// It lies beside `graph`, and its name ends in its own hash.
-pub(super) fn find(graph: &Path) -> Option<PathBuf> {
+pub fn find(graph: &Path) -> Option<PathBuf> {
     let prefix = format!("{}.derived.", graph.file_stem()?.display());
     let found = files::entries(graph.parent()?)
         .find(|entry| entry.file_name().to_string_lossy().starts_with(&prefix));

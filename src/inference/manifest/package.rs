@@ -24,7 +24,7 @@ const MOST_FILES: usize = 64;
 
 macro_rules! built_in {
     ($folder:literal: $($name:literal),+) => {
-        [$(($name, include_bytes!(concat!("../../models/", $folder, "/", $name)).as_slice())),+]
+        [$(($name, include_bytes!(concat!("../../../models/", $folder, "/", $name)).as_slice())),+]
     };
 }
 
@@ -64,7 +64,7 @@ pub struct Package {
     files: BTreeMap<String, (Digest, Bytes)>,
 }
 
-pub(super) fn plain_file_name(name: &str) -> Result<()> {
+pub fn plain_file_name(name: &str) -> Result<()> {
     let plain = Path::new(name).file_name().is_some_and(|file| file == name) && !name.contains('\\');
     ensure!(plain, "{:?} is not a plain file name", excerpt(name));
     Ok(())
@@ -181,25 +181,25 @@ impl Package {
     }
 
     /// The part of the manifest that only `slot` has.
-    pub(super) fn details<T: DeserializeOwned>(&self, slot: Slot) -> Result<T> {
+    pub fn details<T: DeserializeOwned>(&self, slot: Slot) -> Result<T> {
         ensure!(self.slot == slot, "it is a {} bundle, not a {slot} bundle", self.slot);
         crate::files::parse_format(&self.manifest, FORMAT).context(MANIFEST)
     }
 
-    pub(super) fn has(&self, name: &str) -> bool {
+    pub fn has(&self, name: &str) -> bool {
         self.files.contains_key(name)
     }
 
-    pub(super) fn hashed(&self, name: &str) -> Result<(&Digest, &[u8])> {
+    pub fn hashed(&self, name: &str) -> Result<(&Digest, &[u8])> {
         let (hash, bytes) = self.files.get(name).with_context(|| format!("the bundle has no {name}"))?;
         Ok((hash, bytes))
     }
 
-    pub(super) fn file(&self, name: &str) -> Result<&[u8]> {
+    pub fn file(&self, name: &str) -> Result<&[u8]> {
         Ok(self.hashed(name)?.1)
     }
 
-    pub(super) fn reference<T: DeserializeOwned>(&self) -> Result<T> {
+    pub fn reference<T: DeserializeOwned>(&self) -> Result<T> {
         serde_json::from_slice(self.file("reference.json")?).context("reference.json")
     }
 }

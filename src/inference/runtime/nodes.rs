@@ -47,6 +47,9 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+    use crate::config::Config;
+    use crate::inference::runtime::{builder, derived};
+    use crate::inference::{Bundle, Package};
 
     #[test]
     fn a_provider_is_named_only_if_it_does_the_work() {
@@ -71,13 +74,12 @@ mod tests {
 
     #[test]
     fn the_runtimes_own_record_shows_who_ran_the_nodes() {
-        let (config, folder) = (crate::config::Config::default(), tempfile::tempdir().unwrap());
-        let bundle = crate::inference::Bundle::new(crate::inference::Package::built_in()).unwrap();
+        let config = Config::default();
+        let folder = tempfile::tempdir().unwrap();
+        let bundle = Bundle::new(Package::built_in()).unwrap();
         let graph = bundle.placed_graph(&config.assets_dir, "text-int8.onnx").unwrap();
-        let builder = super::super::provider::builder(&config, 1).unwrap();
-        let mut builder = builder.with_profiling(folder.path().join("trace")).unwrap();
-        let mut session =
-            builder.commit_from_file(super::super::derived::find(&graph).unwrap_or(graph)).unwrap();
+        let mut builder = builder(&config, 1).unwrap().with_profiling(folder.path().join("trace")).unwrap();
+        let mut session = builder.commit_from_file(derived::find(&graph).unwrap_or(graph)).unwrap();
         let trace = trace(&mut session, &Input { name: "tokens", shape: vec![64, 768], batch: 1 }).unwrap();
         check(&trace, Provider::Cpu).unwrap();
         assert!(check(&trace, Provider::TensorRt).unwrap_err().to_string().ends_with("left it to cpu"));

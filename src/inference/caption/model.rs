@@ -1,4 +1,4 @@
-//! The captioner: a small vision-language model, decoded greedily. It runs on the CPU, which leaves a GPU to ingest.
+//! The local captioner: a small vision-language model, decoded greedily. It runs on the CPU, which leaves a GPU to ingest.
 
 use std::path::Path;
 
@@ -9,12 +9,10 @@ use ort::session::{RunOptions, Session};
 use ort::value::{Tensor, TensorRef};
 use serde::Deserialize;
 
-use super::package::Package;
-use super::picture::ImageInput;
-use super::text::load_tokenizer;
-use super::weights::Published;
-use super::{highest, load_runtime, provider};
 use crate::config::Config;
+use crate::inference::picture::ImageInput;
+use crate::inference::text::load_tokenizer;
+use crate::inference::{Package, Published, highest, load_runtime, runtime};
 
 const GRAPHS: [&str; 2] = ["vision.onnx", "decoder.onnx"];
 const MOST_PICTURES: usize = 8;
@@ -25,7 +23,7 @@ const LOGIT_TOLERANCE: f32 = 0.05;
 
 /// The `captioner` part of a manifest.
 #[derive(Clone, Deserialize)]
-pub struct Recipe {
+pub struct Spec {
     #[serde(flatten)]
     pub published: Published,
     image: ImageInput,
@@ -55,8 +53,8 @@ struct Squares {
     colours: [[u8; 3]; SQUARES * SQUARES],
 }
 
-impl Recipe {
-    pub(super) fn check(&self, package: &Package) -> Result<()> {
+impl Spec {
+    pub fn check(&self, package: &Package) -> Result<()> {
         ensure!(self.published.repository.is_some(), "it names no repository for its weights");
         self.published.check(package)?;
         self.image.check()?;
@@ -95,9 +93,9 @@ impl Recipe {
 }
 
 /// Stops a caption that is being written, from another thread.
-pub struct Halt(RunOptions);
+pub struct Cancel(RunOptions);
 
-impl Halt {
+impl Cancel {
     pub fn new(config: &Config) -> Result<Self> {
         load_runtime(config)?;
         Ok(Self(RunOptions::new()?))
@@ -109,25 +107,25 @@ impl Halt {
     }
 }
 
-pub struct Captioner {
-    recipe: Recipe,
+pub struct Model {
+    spec: Spec,
     vision: Session,
     decoder: Session,
     tokenizer: Tokenizer,
 }
 
-impl Captioner {
-    pub fn load(config: &Config, package: &Package, recipe: &Recipe) -> Result<Self> {
-        let (assets, published) = (&config.assets_dir, &recipe.published);
-        recipe.check_installed(assets)?;
+impl Model {
+    pub fn load(config: &Config, package: &Package, spec: &Spec) -> Result<Self> {
+        let (assets, published) = (&config.assets_dir, &spec.published);
+        spec.check_installed(assets)?;
         let open = |name: &str| {
             // Packing would copy the weights. As it is, they stay in the page cache, and the kernel can take them back.
-            let unpacked = provider::builder(config, provider::threads(config))?.with_prepacking(false);
+            let unpacked = runtime::builder(config, runtime::threads(config))?.with_prepacking(false);
             let graph = published.placed_graph(assets, package, name)?;
             unpacked.map_err(ort::Error::<()>::from)?.commit_from_file(graph).with_context(|| name.to_owned())
         };
         Ok(Self {
-            recipe: recipe.clone(),
+            spec: spec.clone(),
             vision: open(GRAPHS[0])?,
             decoder: open(GRAPHS[1])?,
             tokenizer: load_tokenizer(&published.folder(assets).join(&published.tokenizer.name))?,
@@ -135,26 +133,26 @@ impl Captioner {
     }
 
     /// It costs nearly as much as a caption.
-    pub fn check(&mut self, package: &Package, halt: &Halt) -> Result<()> {
+    pub fn check(&mut self, package: &Package, cancel: &Cancel) -> Result<()> {
         let Reference { pictures: [Squares { colours }], tokens, logit } = package.reference()?;
-        let size = self.recipe.image.size as usize;
+        let size = self.spec.image.size as usize;
         let colour =
             |pixel: usize| colours[pixel / size * SQUARES / size * SQUARES + pixel % size * SQUARES / size];
-        let picture = self.recipe.image.of_square(&Vec::from_iter((0..size * size).flat_map(colour)), 3)?;
-        let (got, first) = self.write(vec![picture], tokens.len().max(1), halt)?;
+        let picture = self.spec.image.of_square(&Vec::from_iter((0..size * size).flat_map(colour)), 3)?;
+        let (got, first) = self.write(vec![picture], tokens.len().max(1), cancel)?;
         let same = got.starts_with(&tokens) && (first - logit).abs() <= LOGIT_TOLERANCE;
         ensure!(same, "the captioner does not reproduce the bundle's reference");
         Ok(())
     }
 
-    pub fn caption(&mut self, jpegs: &[Vec<u8>], halt: &Halt) -> Result<String> {
-        let pictures = jpegs.iter().map(|jpeg| self.recipe.image.of_jpeg(jpeg)).collect::<Result<_>>()?;
-        let (mut tokens, _) = self.write(pictures, self.recipe.most_tokens, halt)?;
-        if self.recipe.ends(&tokens) {
+    pub fn caption(&mut self, jpegs: &[Vec<u8>], cancel: &Cancel) -> Result<String> {
+        let pictures = jpegs.iter().map(|jpeg| self.spec.image.of_jpeg(jpeg)).collect::<Result<_>>()?;
+        let (mut tokens, _) = self.write(pictures, self.spec.most_tokens, cancel)?;
+        if self.spec.ends(&tokens) {
             tokens.pop();
         }
         let text = self.tokenizer.decode(&Vec::from_iter(tokens.iter().map(|token| *token as u32)), true);
-        Ok(format!("{}{}", self.recipe.lead, text.map_err(|error| anyhow!(error))?))
+        Ok(format!("{}{}", self.spec.lead, text.map_err(|error| anyhow!(error))?))
     }
 
     /// The tokens, up to and with the one that stops them, and the logit of the first.
@@ -162,14 +160,15 @@ impl Captioner {
         &mut self,
         pictures: Vec<Array4<f32>>,
         most: usize,
-        Halt(options): &Halt,
+        Cancel(options): &Cancel,
     ) -> Result<(Vec<i64>, f32)> {
         let prompt = self
-            .recipe
+            .spec
             .prompts
             .get(pictures.len().wrapping_sub(1))
             .context("it has no prompt for so many pictures")?;
-        let (mut features, mut width) = (Vec::<f32>::new(), 0);
+        let mut features = Vec::<f32>::new();
+        let mut width = 0;
         for pixels in pictures {
             let outputs = self
                 .vision
@@ -180,10 +179,12 @@ impl Captioner {
             features.extend(values);
         }
         ensure!(width > 0, "its features are empty");
-        let (mut next, mut past, mut tokens, mut first) =
-            (prompt.clone(), Vec::<f32>::new(), Vec::new(), None);
-        let [layers, heads, depth] = self.recipe.cache;
-        while tokens.len() < most && !self.recipe.ends(&tokens) {
+        let mut next = prompt.clone();
+        let mut past = Vec::<f32>::new();
+        let mut tokens = Vec::new();
+        let mut first = None;
+        let [layers, heads, depth] = self.spec.cache;
+        while tokens.len() < most && !self.spec.ends(&tokens) {
             let inputs = ort::inputs![
                 "tokens" => TensorRef::from_array_view(([next.len()], &next[..]))?,
                 "features" => TensorRef::from_array_view(([features.len() / width, width], &features[..]))?,

@@ -32,7 +32,7 @@ impl Published {
         [&self.tokenizer, &self.weights]
     }
 
-    pub(super) fn check(&self, package: &Package) -> Result<()> {
+    pub fn check(&self, package: &Package) -> Result<()> {
         for file in self.files() {
             plain_file_name(&file.name)?;
             let is_carried = package.hashed(&file.name).is_ok_and(|(hash, _)| *hash == file.sha256);
@@ -50,7 +50,7 @@ impl Published {
     }
 
     /// The path of one of its files. `what` names the model, and `command` is what fetches it.
-    pub(super) fn installed(
+    pub fn installed(
         &self,
         assets_dir: &Path,
         file: &Download,
@@ -86,13 +86,13 @@ impl Published {
     }
 
     /// Puts a graph that points into the weights beside them, named by its hash.
-    pub(super) fn placed_graph(&self, assets_dir: &Path, package: &Package, name: &str) -> Result<PathBuf> {
+    pub fn placed_graph(&self, assets_dir: &Path, package: &Package, name: &str) -> Result<PathBuf> {
         let (hash, graph) = package.hashed(name)?;
         self.place(assets_dir, &format!("{hash:.16}.onnx"), graph)
     }
 
     /// Writes a file to the weights' folder, unless it is there already.
-    pub(super) fn place(&self, assets_dir: &Path, name: &str, content: &[u8]) -> Result<PathBuf> {
+    pub fn place(&self, assets_dir: &Path, name: &str, content: &[u8]) -> Result<PathBuf> {
         let folder = self.folder(assets_dir);
         let path = folder.join(name);
         if !fs::read(&path).is_ok_and(|bytes| bytes == content) {

@@ -1,4 +1,12 @@
-//! Loads the ONNX Runtime library, once for the process.
+//! ONNX Runtime: loads the library, once for the process, and runs each model on the best provider that works.
+
+mod crash_test;
+mod derived;
+mod nodes;
+mod placement;
+mod provider;
+mod runner;
+mod tensorrt;
 
 use std::error::Error;
 use std::path::{Path, PathBuf};
@@ -7,7 +15,13 @@ use std::sync::Mutex;
 use anyhow::{Context, Result, anyhow, ensure};
 use ort::environment::Environment;
 
-use super::trial;
+pub use crash_test::{CORES_FIX, runtime_risk, try_runtime_if_asked};
+pub use derived::derive_weights;
+pub use placement::{Placed, Placement};
+pub use provider::{builder, has_gpu, place, threads};
+pub use runner::{Inputs, Runner};
+pub use tensorrt::Input;
+
 use crate::config::Config;
 use crate::sync::lock;
 
@@ -39,11 +53,11 @@ pub fn load_runtime(config: &Config) -> Result<&'static Environment> {
     ensure!(path.is_file(), "ONNX Runtime is missing: there is no {}; {fix}", path.display());
     let library = std::path::absolute(&path)?;
     // The installed one may be an earlier release's.
-    if path != installed_runtime(&config.assets_dir) || trial::cores_offline().is_some() {
-        trial::survives(&library, fix)?;
+    if path != installed_runtime(&config.assets_dir) || crash_test::cores_offline().is_some() {
+        crash_test::survives(&library, fix)?;
     }
-    if let Some(risk) = trial::runtime_risk(&library) {
-        tracing::warn!("{risk}: {}", trial::CORES_FIX);
+    if let Some(risk) = runtime_risk(&library) {
+        tracing::warn!("{risk}: {CORES_FIX}");
     }
     let builder = ort::init_from(library).map_err(|error| {
         // The loader's own words, such as a missing dependency, are two levels down.

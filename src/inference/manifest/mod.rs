@@ -1,0 +1,11 @@
+//! What a bundle's files and manifest say of its models. Installing bundles is the work of `crate::bundles`.
+
+mod base;
+mod package;
+mod site;
+mod weights;
+
+pub use base::{Bundle, Codec, TextInput};
+pub use package::{Identity, MOST_BUNDLE_BYTES, Package, Slot, check_bundle_size};
+pub use site::{Choice, Site};
+pub use weights::{Download, Published};
