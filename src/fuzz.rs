@@ -14,7 +14,7 @@ use crate::config::Watch;
 use crate::daemon::Incoming;
 use crate::digest::Digest;
 use crate::feedback::GiveVerdict;
-use crate::inference::{Bundle, Download, Package, Site, Slot};
+use crate::inference::{BaseBundle, Download, Package, SiteBundle, Slot};
 use crate::name::Name;
 use crate::search::Request;
 use crate::time::{Mapping, SECOND, Span, Time, Wall};
@@ -85,7 +85,7 @@ fn ring(bytes: &[u8]) {
 
 fn manifest(bytes: &[u8]) {
     let mut package = Package::with_manifest(bytes);
-    if let Ok(bundle) = Bundle::new(package.clone()) {
+    if let Ok(bundle) = BaseBundle::new(package.clone()) {
         let folder = bundle.published().folder("/assets".as_ref());
         assert!(
             folder.join(&bundle.published().weights.name).parent() == Some(&folder)
@@ -93,7 +93,7 @@ fn manifest(bytes: &[u8]) {
         );
     }
     package.slot = Slot::Site;
-    let _ = Site::new(package);
+    let _ = SiteBundle::new(package);
 }
 
 /// As an order, as an archive, and as lines that are each a chunk of one.

@@ -28,15 +28,21 @@ pub struct Bundles {
 
 impl Bundles {
     pub fn open(config: &Config, reindexer: Reindexer, serving: bool) -> Result<Self> {
-        Ledger::new(&config.data_dir)
-            .meet_built_in(&Package::built_in(), |space| reindexer.check_can_leave(space))
+        let ledger = Ledger::open(config)?;
+        ledger
+            .meet_built_in(&ledger.built_in_base, |space| reindexer.check_can_leave(space))
             .unwrap_or_else(|error| tracing::warn!("{error:#}"));
-        Ok(Self { models: Arc::new(Models::open(config, serving)?), reindexer, orders: Orders::default() })
+        Ok(Self {
+            models: Arc::new(Models::open(config, ledger, serving)?),
+            reindexer,
+            orders: Orders::default(),
+        })
     }
 
     pub fn report(&self) -> Report {
         let has_adapter = self.models.engine.get().adapter.is_some();
         self.models.state().report(
+            &self.models.ledger,
             &self.models.trust(),
             has_adapter,
             &lock(&self.orders.refused),

@@ -11,9 +11,10 @@ use serde::{Deserialize, Serialize};
 
 use super::keys::{KeyChanges, KeyId, Trust};
 use super::report::{self, Installed, KeysReport, Phase, Progress, Refused, Report, SlotReport};
+use crate::config::Config;
 use crate::digest::Digest;
 use crate::files;
-use crate::inference::{Choice, Identity, Package, Slot};
+use crate::inference::{BaseBundle, Identity, Package, Selection, Slot};
 
 const FORMAT: u32 = 1;
 const STATE: &str = "state.json";
@@ -116,6 +117,7 @@ impl State {
     /// `adapted` says whether an adapter is in use.
     pub fn report(
         &self,
+        ledger: &Ledger,
         trust: &Trust,
         adapted: bool,
         refused: &BTreeMap<Slot, Refused>,
@@ -130,8 +132,7 @@ impl State {
         let bundles = |slot: Slot| {
             let SlotState { active, previous, undone, .. } = &self[slot];
             let installed = |bundle: &Option<Identity>| {
-                let identity =
-                    bundle.clone().or_else(|| Some(Package::default_for(slot)?.identity.clone()))?;
+                let identity = bundle.clone().or_else(|| Some(ledger.built_in(slot)?.identity.clone()))?;
                 Some(Installed { identity, built_in: bundle.is_none() })
             };
             let previous = installed(previous).filter(|_| active != previous);
@@ -165,11 +166,34 @@ impl State {
 #[derive(Clone)]
 pub struct Ledger {
     folder: PathBuf,
+    /// What runs until another is installed: the one in the binary, unless the settings name one.
+    pub built_in_base: Package,
+    built_in_captioner: Package,
 }
 
 impl Ledger {
-    pub fn new(data_dir: &Path) -> Self {
-        Self { folder: data_dir.join("models") }
+    pub fn open(config: &Config) -> Result<Self> {
+        let built_in_base = match &config.inference.base_bundle {
+            Some(path) => {
+                Package::open(path).and_then(BaseBundle::new).context("inference.base_bundle")?.package
+            }
+            None => Package::built_in(),
+        };
+        Ok(Self {
+            folder: config.data_dir.join("models"),
+            built_in_base,
+            built_in_captioner: Package::built_in_captioner(),
+        })
+    }
+
+    /// What `slot` has until another bundle is installed.
+    pub fn built_in(&self, slot: Slot) -> Option<&Package> {
+        [&self.built_in_base, &self.built_in_captioner].into_iter().find(|package| package.slot == slot)
+    }
+
+    /// `package`, or for `None` the built-in base.
+    pub fn base_or_built_in(&self, package: Option<Package>) -> Package {
+        package.unwrap_or_else(|| self.built_in_base.clone())
     }
 
     pub fn read(&self) -> Result<State> {
@@ -218,9 +242,9 @@ impl Ledger {
         state[slot].active.as_ref().map(|bundle| self.stored(bundle)).transpose()
     }
 
-    pub fn choice(&self, state: &State) -> Result<Choice> {
-        Choice::new(
-            self.active(state, Slot::Base)?.unwrap_or_else(Package::built_in),
+    pub fn selection(&self, state: &State) -> Result<Selection> {
+        Selection::new(
+            self.base_or_built_in(self.active(state, Slot::Base)?),
             self.active(state, Slot::Site)?,
         )
     }
@@ -241,8 +265,8 @@ impl Ledger {
     }
 
     /// The installed models, or with `bundle` in its slot.
-    pub fn installed(&self, bundle: Option<&Path>) -> Result<Choice> {
-        let installed = self.choice(&self.visible()?)?;
+    pub fn installed(&self, bundle: Option<&Path>) -> Result<Selection> {
+        let installed = self.selection(&self.visible()?)?;
         match bundle {
             Some(path) => installed.with(path),
             None => Ok(installed),

@@ -7,10 +7,11 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 
 use super::{Key, Ledger, Phase, State, Trial, Trust, assets};
-use crate::archive::store::Space;
 use crate::config::Config;
-use crate::inference::caption::Captions;
-use crate::inference::{Bundle, Choice, Describer, Engine, Identity, Package, Site, Slot, Vision, probe};
+use crate::inference::{
+    BaseBundle, CaptionerBundle, Captions, Engine, Identity, Package, Selection, SiteBundle, Slot, Space,
+    Vision, probe,
+};
 use crate::name::Name;
 use crate::sync::{Current, lock};
 
@@ -30,11 +31,11 @@ struct Loaded {
 
 impl Loaded {
     /// The encoders that are `running` serve again, if they are the same.
-    fn new(config: &Config, choice: &Choice, running: Option<(&Engine, Arc<Vision>)>) -> Result<Self> {
+    fn new(config: &Config, selection: &Selection, running: Option<(&Engine, Arc<Vision>)>) -> Result<Self> {
         let (engine, vision) = running.unzip();
         Ok(Self {
-            engine: Engine::load(config, choice, engine)?,
-            vision: Vision::load(config, &choice.base, vision)?,
+            engine: Engine::load(config, selection, engine)?,
+            vision: Vision::load(config, &selection.base, vision)?,
         })
     }
 }
@@ -45,7 +46,7 @@ pub struct Models {
     pub pinned: BTreeMap<Name, Key>,
     pub engine: Current<Engine>,
     pub vision: Current<Vision>,
-    pub describer: Current<Describer>,
+    pub captioner: Current<CaptionerBundle>,
     pub captions: Captions,
     /// It is ahead of the ledger while that cannot be written.
     state: Mutex<State>,
@@ -76,8 +77,8 @@ fn save_if_possible(ledger: &Ledger, state: &State) -> bool {
 
 impl Models {
     /// The caller must have claimed the data folder.
-    pub fn open(config: &Config, serving: bool) -> Result<Self> {
-        let (ledger, pinned) = (Ledger::new(&config.data_dir), Key::pinned(config)?);
+    pub fn open(config: &Config, ledger: Ledger, serving: bool) -> Result<Self> {
+        let pinned = Key::pinned(config)?;
         let before = ledger.read()?;
         let mut state = before.clone();
         for slot in Slot::ALL.into_iter().filter(|slot| !before[*slot].phase.is_final()) {
@@ -92,7 +93,7 @@ impl Models {
         }
         // Before the models load, as that may be what kills the daemon.
         let mut saved = state == before || save_if_possible(&ledger, &state);
-        let load = |state: &State| Loaded::new(config, &ledger.choice(state)?, None);
+        let load = |state: &State| Loaded::new(config, &ledger.selection(state)?, None);
         let loaded = load(&state).or_else(|error| {
             let others =
                 retreats(&state, &[Slot::Site, Slot::Base], &format!("it cannot be loaded: {error:#}"));
@@ -108,15 +109,17 @@ impl Models {
             (saved, state) = (save_if_possible(&ledger, &other), other);
             Ok(loaded)
         })?;
-        let describer = loop {
-            match ledger.active(&state, Slot::Captioner).and_then(|package| Describer::load(config, package))
+        let captioner = loop {
+            match ledger
+                .active(&state, Slot::Captioner)
+                .and_then(|package| CaptionerBundle::load(config, package))
             {
                 Err(error) if state[Slot::Captioner].active.is_some() => {
                     tracing::error!("going back to an earlier captioner: {error:#}");
                     state.retreat(Slot::Captioner, &format!("it cannot be loaded: {error:#}"));
                     saved = save_if_possible(&ledger, &state);
                 }
-                describer => break describer?,
+                captioner => break captioner?,
             }
         };
         if saved {
@@ -128,7 +131,7 @@ impl Models {
             pinned,
             engine: Current::new(Arc::new(loaded.engine)),
             vision: Current::new(loaded.vision),
-            describer: Current::new(Arc::new(describer)),
+            captioner: Current::new(Arc::new(captioner)),
             captions: Captions::for_daemon(config),
             state: Mutex::new(state),
             changing: Mutex::default(),
@@ -170,8 +173,8 @@ impl Models {
         Ok(())
     }
 
-    fn load(&self, choice: &Choice) -> Result<Loaded> {
-        Loaded::new(&self.config, choice, Some((&self.engine.get(), self.vision.get())))
+    fn load(&self, selection: &Selection) -> Result<Loaded> {
+        Loaded::new(&self.config, selection, Some((&self.engine.get(), self.vision.get())))
     }
 
     fn run(&self, Loaded { engine, vision }: Loaded) {
@@ -193,18 +196,18 @@ impl Models {
                 .map(|()| loaded)
         };
         if slot == Slot::Site {
-            let base = self.ledger.active(&state, Slot::Base)?.unwrap_or_else(Package::built_in);
+            let base = self.ledger.base_or_built_in(self.ledger.active(&state, Slot::Base)?);
             if back {
-                return probed(self.load(&Choice::new(base, package)?)?);
+                return probed(self.load(&Selection::new(base, package)?)?);
             }
-            let (base, site) = (Bundle::new(base)?, package.map(Site::new).transpose()?);
+            let (base, site) = (BaseBundle::new(base)?, package.map(SiteBundle::new).transpose()?);
             site.iter().try_for_each(|site| site.check_fits(&base))?;
-            return probed(self.load(&Choice { base, site })?);
+            return probed(self.load(&Selection { base, site })?);
         }
-        let base = package.unwrap_or_else(Package::built_in);
-        let alone = probed(self.load(&Choice::new(base.clone(), None)?)?)?;
-        match Choice::new(base, self.ledger.active(&state, Slot::Site)?)? {
-            Choice { site: None, .. } => Ok(alone),
+        let base = self.ledger.base_or_built_in(package);
+        let alone = probed(self.load(&Selection::new(base.clone(), None)?)?)?;
+        match Selection::new(base, self.ledger.active(&state, Slot::Site)?)? {
+            Selection { site: None, .. } => Ok(alone),
             adapted => Loaded::new(&self.config, &adapted, Some((&alone.engine, alone.vision))),
         }
     }
@@ -232,21 +235,20 @@ impl Models {
     ) -> Result<()> {
         if slot == Slot::Base {
             let (bundle, running) =
-                (Bundle::new(package.clone().unwrap_or_else(Package::built_in))?, self.vision.get());
+                (BaseBundle::new(self.ledger.base_or_built_in(package.clone()))?, self.vision.get());
             if bundle.space() != running.space {
                 may_leave(&running.space)?;
             }
-            let (assets, published) = (&self.config.assets_dir, bundle.published());
-            if published.files().iter().any(|file| bundle.installed(assets, file).is_err()) {
-                assets::install(&self.config, published, None, &())
+            if bundle.check_installed(&self.config.assets_dir).is_err() {
+                assets::install(&self.config, bundle.published(), None, &())
                     .map_err(|error| passing_unless_wrong(error, "cannot fetch its encoder"))?;
             }
         } else if slot == Slot::Captioner {
             // Before the lock, as it waits for idle cores.
-            let describer = Arc::new(Describer::load(&self.config, package.clone())?);
-            self.captions.check(&describer)?;
+            let captioner = Arc::new(CaptionerBundle::load(&self.config, package.clone())?);
+            self.captions.check(&captioner)?;
             let _changing = lock(&self.changing);
-            return self.swap_in(slot, package, undoes, || self.describer.set(describer));
+            return self.swap_in(slot, package, undoes, || self.captioner.set(captioner));
         }
         let _changing = lock(&self.changing);
         let loaded = self.try_out(slot, package.clone(), undoes.is_some())?;
@@ -303,7 +305,7 @@ impl Models {
         if !Arc::ptr_eq(failed, &self.engine.get()) {
             return true;
         }
-        let load = |state: State| Some((self.load(&self.ledger.choice(&state).ok()?).ok()?, state));
+        let load = |state: State| Some((self.load(&self.ledger.selection(&state).ok()?).ok()?, state));
         let Some((loaded, back)) = retreats(&self.state(), &[slot], cause).into_iter().find_map(load) else {
             return false;
         };

@@ -12,10 +12,9 @@ use super::assets::{self, Origin};
 use super::device::Bundles;
 use super::models::{MOST_DEATHS, Passing, passing_unless_wrong};
 use super::{Archive, CHUNK_BYTES, Order, Phase, Refused, Trust};
-use crate::archive::store::Space;
 use crate::digest::Digest;
 use crate::files;
-use crate::inference::{Download, Identity, Package, Slot};
+use crate::inference::{Download, Identity, Package, Slot, Space};
 use crate::name::Name;
 use crate::sync::lock;
 
@@ -154,7 +153,7 @@ fn carry_out(device: &Bundles, order: &Order, chunks: OpenChunks, wanted: &dyn F
         (Some(bundle), archive) => match (models.ledger.stored(bundle), archive) {
             (Ok(package), _) => Some(package),
             (_, Some(archive)) => Some(fetch(device, slot, bundle, archive, chunks, wanted)?),
-            _ => match Package::default_for(slot).filter(|own| own.identity == *bundle) {
+            _ => match models.ledger.built_in(slot).filter(|own| own.identity == *bundle) {
                 None => {
                     bail!("this device does not have {}, and the order does not say where it is", bundle.name)
                 }

@@ -4,8 +4,7 @@ use anyhow::Result;
 
 use super::ledger::Ledger;
 use super::report::Phase;
-use crate::archive::store::Space;
-use crate::inference::{Bundle, Package, Slot};
+use crate::inference::{BaseBundle, Package, Slot, Space};
 
 impl Ledger {
     /// If `built_in` has another encoder than the built-in base that last ran, and `may_leave` refuses, that one
@@ -22,7 +21,7 @@ impl Ledger {
         }
         let earlier = state.built_in.replace(built_in.identity.clone());
         if let Some(earlier) = earlier.filter(|_| state[Slot::Base].active.is_none()) {
-            let space = |package| Bundle::new(package).map(|bundle| bundle.space());
+            let space = |package| BaseBundle::new(package).map(|bundle| bundle.space());
             let new = space(built_in.clone())?;
             let old = self.stored(&earlier).and_then(space).inspect_err(|error| tracing::warn!("{error:#}"));
             if let Some(Err(refusal)) = old.ok().filter(|old| *old != new).as_ref().map(may_leave) {
@@ -55,6 +54,7 @@ mod tests {
     use serde_json::Value;
 
     use super::*;
+    use crate::config::Config;
     use crate::digest::Digest;
 
     fn release(change: impl Fn(&mut Value)) -> Package {
@@ -74,14 +74,16 @@ mod tests {
             [(&other_encoder, true, true), (&other_encoder, false, false), (&other_head, true, false)]
         {
             let folder = tempfile::tempdir().unwrap();
-            let ledger = Ledger::new(folder.path());
+            let mut config = Config::default();
+            config.data_dir = folder.path().into();
+            let ledger = Ledger::open(&config).unwrap();
             for release in [old, &Package::built_in(), &Package::built_in()] {
                 let guard = |_: &Space| if is_needed { bail!("12 s have no pictures") } else { Ok(()) };
                 ledger.meet_built_in(release, guard).unwrap();
                 ledger.prune(&ledger.read().unwrap());
             }
             let state = ledger.read().unwrap();
-            assert_eq!(ledger.choice(&state).unwrap().base.package.identity == old.identity, stays);
+            assert_eq!(ledger.selection(&state).unwrap().base.package.identity == old.identity, stays);
             assert_eq!(state[Slot::Base].error.as_ref().is_some_and(|error| error.contains("12 s")), stays);
             assert_eq!(ledger.stored(&old.identity).is_ok(), stays);
         }

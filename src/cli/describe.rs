@@ -17,8 +17,7 @@ use super::{TROUBLE, print, progress};
 use crate::api::{Code, Job, Phase, Step};
 use crate::config::Config;
 use crate::describe::{Chain, Describe, Description, Order};
-use crate::inference::caption::Captions;
-use crate::inference::{Describer, Engine};
+use crate::inference::{CaptionerBundle, Captions, Engine};
 use crate::ingest::{VideoIndexer, check_readable};
 use crate::name::Name;
 use crate::search::{AnswerStatus, MOST_MOMENTS};
@@ -96,7 +95,7 @@ fn of_file(
     check_readable(path)?;
     let (choice, captioner) = model.choices(config)?;
     let (engine, describer) =
-        (&Engine::load(config, &choice, None)?, &Arc::new(Describer::load(config, captioner)?));
+        (&Engine::load(config, &choice, None)?, &Arc::new(CaptionerBundle::load(config, captioner)?));
     let video = model.open(&mut VideoIndexer::new(config, &choice.base), path)?;
     let bar = progress::bar("{pos}/{len}");
     let job = &Job::new(Name::unique(), move |step| show(&bar, step));

@@ -15,7 +15,7 @@ use super::{print, progress};
 use crate::api::Code;
 use crate::config::Config;
 use crate::files;
-use crate::inference::{Choice, Engine};
+use crate::inference::{Engine, Selection};
 use crate::ingest::{self, Video, VideoIndexer};
 use crate::search::{MOST_MOMENTS, Method, Request, file};
 use crate::time::{Time, nanos, seconds};
@@ -107,7 +107,7 @@ fn request(engine: &Engine, label: &Label) -> Result<Option<Request>> {
 fn each_label(
     config: &Config,
     options: &Options,
-    choice: &Choice,
+    choice: &Selection,
     labels: &[Label],
     mut visit: impl FnMut(&Engine, usize, Request, &Video) -> Result<()>,
 ) -> Result<Engine> {
@@ -134,7 +134,7 @@ fn each_label(
     Ok(engine)
 }
 
-fn score_watches(config: &Config, options: &Options, choice: &Choice, labels: &[Label]) -> Result<Value> {
+fn score_watches(config: &Config, options: &Options, choice: &Selection, labels: &[Label]) -> Result<Value> {
     let mut all = Vec::new();
     each_label(config, options, choice, labels, |engine, index, request, video| {
         let subject = request.subject(engine)?;
@@ -153,7 +153,7 @@ fn score_watches(config: &Config, options: &Options, choice: &Choice, labels: &[
 fn write_evidence(
     config: &Config,
     options: &Options,
-    choice: &Choice,
+    choice: &Selection,
     labels: &[Label],
     path: &Path,
 ) -> Result<()> {
@@ -173,7 +173,12 @@ fn write_evidence(
     files::write_whole(&std::path::absolute(path)?, lines.as_bytes())
 }
 
-fn score_model(config: &Config, options: &Options, choice: &Choice, labels: &[Label]) -> Result<Vec<Column>> {
+fn score_model(
+    config: &Config,
+    options: &Options,
+    choice: &Selection,
+    labels: &[Label],
+) -> Result<Vec<Column>> {
     let chosen = |method: &&Method| options.method.is_empty() || options.method.contains(method);
     let methods: Vec<Method> = Method::value_variants().iter().filter(chosen).copied().collect();
     let mut results = vec![vec![Said::default(); labels.len()]; methods.len()];

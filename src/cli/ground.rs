@@ -10,7 +10,7 @@ use crate::bundles::Ledger;
 use crate::config::{Config, Crop, FrameRate};
 use crate::evidence::{LONGEST_CLIP, clip};
 use crate::files;
-use crate::inference::{Choice, Engine, Package, Slot};
+use crate::inference::{Engine, Package, Selection, Slot};
 use crate::ingest::{self, Video, VideoIndexer, View, check_readable};
 use crate::search::{Moment, Request, file};
 use crate::time::{Span, TICK, Time, Wall};
@@ -47,13 +47,13 @@ pub struct ModelOptions {
 }
 
 impl ModelOptions {
-    pub fn choice(&self, config: &Config) -> Result<Choice> {
-        Ledger::new(&config.data_dir).installed(self.bundle.as_deref())
+    pub fn choice(&self, config: &Config) -> Result<Selection> {
+        Ledger::open(config)?.installed(self.bundle.as_deref())
     }
 
     /// With the captioner bundle too, which `--bundle` may be.
-    pub fn choices(&self, config: &Config) -> Result<(Choice, Option<Package>)> {
-        let ledger = Ledger::new(&config.data_dir);
+    pub fn choices(&self, config: &Config) -> Result<(Selection, Option<Package>)> {
+        let ledger = Ledger::open(config)?;
         match self.bundle.as_deref().map(Package::open).transpose()? {
             Some(package) if package.slot == Slot::Captioner => Ok((ledger.installed(None)?, Some(package))),
             _ => Ok((self.choice(config)?, ledger.captioner()?)),

@@ -108,7 +108,7 @@ pub fn run(config: &Config, options: Options, json: bool) -> Result<ExitCode> {
     if let Err(error) = rustix::process::nice(NICENESS) {
         tracing::debug!("the import keeps its priority: {error}");
     }
-    let bundle = Ledger::new(&config.data_dir).installed(None)?.base;
+    let bundle = Ledger::open(config)?.installed(None)?.base;
     let mut indexer = VideoIndexer::new(config, &bundle);
     indexer.frame_rate = frame_rate;
     let (mut imported, mut failed) = (Vec::new(), Vec::new());

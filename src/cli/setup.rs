@@ -12,8 +12,7 @@ use crate::archive::store;
 use crate::bundles::Ledger;
 use crate::bundles::assets::{Progress, install};
 use crate::config::Config;
-use crate::inference::caption::Captions;
-use crate::inference::{Bundle, Describer, Package, Published, derive_weights, load_runtime};
+use crate::inference::{BaseBundle, CaptionerBundle, Captions, Published, derive_weights, load_runtime};
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -42,13 +41,15 @@ pub fn run(config: &Config, options: Options, json: bool) -> Result<ExitCode> {
         install(config, published, options.from.as_deref(), &progress::bar("{bytes}/{total_bytes}"))
     };
     // The built-in base too, as it is what a device falls back on.
-    let built_in = Bundle::new(Package::built_in())?;
-    let active =
-        Ledger::new(&config.data_dir).installed(None).inspect_err(|error| tracing::warn!("{error:#}")).ok();
-    let other =
-        active.map(|choice| choice.base).filter(|base| base.package.identity != built_in.package.identity);
+    let ledger = Ledger::open(config)?;
+    let built_in = BaseBundle::new(ledger.built_in_base.clone())?;
+    let active = ledger.installed(None).inspect_err(|error| tracing::warn!("{error:#}")).ok();
+    let other = active
+        .map(|selection| selection.base)
+        .filter(|base| base.package.identity != built_in.package.identity);
     for bundle in [built_in].into_iter().chain(other) {
         fetch(bundle.published())?;
+        bundle.check_installed(&config.assets_dir)?;
         bundle.place_graphs(&config.assets_dir)?;
         load_runtime(config)?;
         let _claim = store::claim(&config.assets_dir, true)?;
@@ -56,11 +57,11 @@ pub fn run(config: &Config, options: Options, json: bool) -> Result<ExitCode> {
         derive_weights(config, &bundle).unwrap_or_else(|error| tracing::warn!("{error:#}"));
     }
     if options.captioner {
-        let active = Ledger::new(&config.data_dir).captioner()?;
+        let active = ledger.captioner()?;
         for package in [None].into_iter().chain(active.map(Some)) {
-            let describer = Arc::new(Describer::load(config, package)?);
-            fetch(&describer.recipe.published)?;
-            Captions::for_command(config).check(&describer)?;
+            let captioner = Arc::new(CaptionerBundle::load(config, package)?);
+            fetch(&captioner.spec.published)?;
+            Captions::for_command(config).check(&captioner)?;
         }
     }
     let models = if options.captioner { "The encoder, the captioner" } else { "The encoder" };

@@ -23,10 +23,10 @@ pub fn change_models(config: &Config, change: Option<Change>) -> Result<Report> 
         let bundles = Bundles::open(config, reindexer, false)?;
         return bundles.change(change).map(|()| bundles.report());
     }
-    let ledger = Ledger::new(&config.data_dir);
+    let ledger = Ledger::open(config)?;
     let state = ledger.read()?;
-    let choice = ledger.choice(&state)?;
+    let choice = ledger.selection(&state)?;
     reindexer.recount(&choice.base.space());
     let trust = Trust::new(&Key::pinned(config)?, &state.key_changes);
-    Ok(state.report(&trust, choice.site.is_some(), &BTreeMap::new(), reindexer.left()))
+    Ok(state.report(&ledger, &trust, choice.site.is_some(), &BTreeMap::new(), reindexer.left()))
 }

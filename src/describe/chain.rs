@@ -11,8 +11,7 @@ use super::{Describe, Described, Description, Order};
 use crate::api::{Code, Job, Phase, Problem};
 use crate::archive::{Footage, Stretch};
 use crate::grounding::{Candidate, DetectedEvent, Frame, Wanted, extent};
-use crate::inference::caption::Captions;
-use crate::inference::{Describer, Engine};
+use crate::inference::{CaptionerBundle, Captions, Engine};
 use crate::search::{AnswerStatus, Moment, Request, moment, repeats};
 use crate::sync::lock;
 use crate::time::{Nanos, SECOND, Span, TICK, Time, Wall};
@@ -25,7 +24,7 @@ const MARGIN: Nanos = 300 * SECOND;
 
 pub struct Chain<'a> {
     pub engine: &'a Engine,
-    pub describer: &'a Arc<Describer>,
+    pub describer: &'a Arc<CaptionerBundle>,
     pub captions: &'a Captions,
     pub job: &'a Job,
     pub found: Found,
@@ -164,7 +163,7 @@ impl Chain<'_> {
         for (index, keyed @ (event, key)) in found.iter().enumerate() {
             self.job.advance(Phase::Captioning, index, found.len());
             self.job.check()?;
-            let (span, count) = (event.stretch.span(), self.describer.recipe.pictures() as Nanos);
+            let (span, count) = (event.stretch.span(), self.describer.spec.pictures() as Nanos);
             let spread = (0..count).map(|step| span.start + span.length() * (2 * step + 1) / (2 * count));
             let times = if order == Order::CaptionsFirst { vec![*key] } else { spread.collect() };
             let mut jpegs = source.pictures(&event.stretch, &times)?;

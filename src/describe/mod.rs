@@ -101,7 +101,7 @@ impl Operation for Describe {
         let survey = request.survey(request.range(call.received)?, &engine.space, &mapping);
         let chain = Chain {
             engine: &engine,
-            describer: &owner.models.describer.get(),
+            describer: &owner.models.captioner.get(),
             captions: &owner.models.captions,
             job: &call.job,
             found: owner.jobs.enter(&call.job),

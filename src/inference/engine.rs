@@ -5,9 +5,8 @@ use std::sync::{Arc, OnceLock};
 use anyhow::Result;
 use jiff::tz::TimeZone;
 
-use super::{Choice, Head, Identity, SubjectHead, Text, TooManyTokens};
+use super::{Head, Identity, Selection, Space, SubjectHead, Text, TooManyTokens};
 use crate::api::{Code, Problem};
-use crate::archive::store::Space;
 use crate::config::Config;
 use crate::grounding::Query;
 use crate::name::Name;
@@ -30,8 +29,8 @@ pub struct Engine {
 
 impl Engine {
     /// Shares the text encoder of `running`, if it is the same.
-    pub fn load(config: &Config, choice: &Choice, running: Option<&Self>) -> Result<Self> {
-        let Choice { base, site } = choice;
+    pub fn load(config: &Config, selection: &Selection, running: Option<&Self>) -> Result<Self> {
+        let Selection { base, site } = selection;
         Ok(Self {
             device: config.device.clone(),
             base: base.package.identity.clone(),
@@ -39,7 +38,7 @@ impl Engine {
             space: base.space(),
             time_zone: config.time_zone.clone(),
             min_confidence: base.manifest.thresholds.min_confidence,
-            head: Head::load(config, choice)?,
+            head: Head::load(config, selection)?,
             subject_head: SubjectHead::load(&base.space())?,
             text: Text::load(config, base, running.map(|running| running.text.clone()))?,
             fault: OnceLock::new(),

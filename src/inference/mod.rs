@@ -8,17 +8,19 @@ mod manifest;
 mod picture;
 mod probe;
 mod runtime;
+mod space;
 mod subjects;
 mod text;
 mod vision;
 
 use anyhow::{Result, ensure};
 
-pub use caption::{Captions, Describer};
+pub use caption::{CaptionerBundle, Captions};
 pub use engine::Engine;
 pub use head::Head;
 pub use manifest::{
-    Bundle, Choice, Download, Identity, MOST_BUNDLE_BYTES, Package, Published, Site, Slot, check_bundle_size,
+    BaseBundle, Download, Identity, MOST_BUNDLE_BYTES, Package, Published, Selection, SiteBundle, Slot,
+    check_bundle_size,
 };
 pub use picture::resizing;
 pub use probe::probe;
@@ -26,6 +28,7 @@ pub use runtime::{
     CORES_FIX, Placement, derive_weights, has_gpu, installed_runtime, load_runtime, runtime_path,
     runtime_risk, try_runtime_if_asked,
 };
+pub use space::Space;
 pub use subjects::SubjectHead;
 pub use text::{Text, TooManyTokens};
 pub use vision::Vision;

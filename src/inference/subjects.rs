@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 
-use crate::archive::store::Space;
+use super::Space;
 use crate::grounding::subjects::{CELL_FEATURES, CONFIDENCE_FEATURES, Probe, Probes, Weights};
 
 const WEIGHTS: &str = include_str!("../../models/subjects/weights.json");

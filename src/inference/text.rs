@@ -11,7 +11,7 @@ use memmap2::Mmap;
 use momentd_tokenizer::Tokenizer;
 use ndarray::Array3;
 
-use super::manifest::{Bundle, TextInput};
+use super::manifest::{BaseBundle, TextInput};
 use super::runtime::{self, Input, Placed, Placement, Runner};
 use super::{check_embedding, check_unit};
 use crate::config::Config;
@@ -50,7 +50,7 @@ impl TokenTable {
         Ok(embedding)
     }
 
-    fn check(&self, runner: &Runner, bundle: &Bundle) -> Result<()> {
+    fn check(&self, runner: &Runner, bundle: &BaseBundle) -> Result<()> {
         bundle.reference.texts.iter().try_for_each(|reference| {
             let embedding = self.encode(runner, &reference.tokens)?;
             check_embedding(&embedding, &reference.embedding, bundle.manifest.thresholds.reference_cosine)
@@ -78,7 +78,7 @@ pub struct Text {
 
 impl Text {
     /// Keeps `running` if it is this very encoder.
-    pub fn load(config: &Config, bundle: &Bundle, running: Option<Arc<Self>>) -> Result<Arc<Self>> {
+    pub fn load(config: &Config, bundle: &BaseBundle, running: Option<Arc<Self>>) -> Result<Arc<Self>> {
         if let Some(text) = running.filter(|running| running.made_of == bundle.encoder_digest) {
             text.table
                 .check(&text.placed.model.get(), bundle)
@@ -94,7 +94,7 @@ impl Text {
         let table = Arc::new(TokenTable { weights, input: encoder.text.clone(), width });
         let input = Input { name: "tokens", shape: vec![encoder.text.tokens, width], batch: 1 };
         let checked = table.clone();
-        let check = Box::new(move |runner: &Runner, bundle: &Bundle| checked.check(runner, bundle));
+        let check = Box::new(move |runner: &Runner, bundle: &BaseBundle| checked.check(runner, bundle));
         let (tokenizer, placed) =
             both(|| load_tokenizer(&tokenizer_path), || runtime::place(config, bundle, "text", input, check));
         let text = Self {

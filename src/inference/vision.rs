@@ -8,8 +8,7 @@ use ndarray::Array4;
 
 use super::picture::ImageInput;
 use super::runtime::{self, Input, Inputs, Placed, Placement, Runner};
-use super::{Bundle, check_embedding, check_unit};
-use crate::archive::store::Space;
+use super::{BaseBundle, Space, check_embedding, check_unit};
 use crate::config::Config;
 use crate::digest::Digest;
 use crate::jpeg::Rgba;
@@ -31,7 +30,7 @@ fn inputs(pixels: Array4<f32>) -> Inputs {
 }
 
 /// With batches, it runs a full one and then a single frame.
-fn check(runner: &Runner, bundle: &Bundle) -> Result<()> {
+fn check(runner: &Runner, bundle: &BaseBundle) -> Result<()> {
     let (pictures, expected) = (bundle.package.file("reference-pictures.rgb")?, &bundle.reference.pictures);
     ensure!(pictures.len() >= expected.len(), "the bundle's reference pictures are missing");
     let pictures = pictures
@@ -51,7 +50,7 @@ fn check(runner: &Runner, bundle: &Bundle) -> Result<()> {
 
 impl Vision {
     /// Keeps `running` if it is this very encoder.
-    pub fn load(config: &Config, bundle: &Bundle, running: Option<Arc<Self>>) -> Result<Arc<Self>> {
+    pub fn load(config: &Config, bundle: &BaseBundle, running: Option<Arc<Self>>) -> Result<Arc<Self>> {
         if let Some(running) = running.filter(|running| running.made_of == bundle.encoder_digest) {
             check(&running.placed.model.get(), bundle)
                 .context("the vision encoder fails the bundle's reference")?;

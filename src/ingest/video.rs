@@ -11,7 +11,7 @@ use crate::archive::{Footage, Snapshot, Status, prune};
 use crate::config::{Config, Crop, Decoder, FrameRate};
 use crate::files;
 use crate::grounding::extent;
-use crate::inference::{Bundle, Vision};
+use crate::inference::{BaseBundle, Vision};
 use crate::name::Name;
 use crate::sync::{Current, Stop};
 use crate::time::{Mapping, Nanos, Span, Time, Wall};
@@ -69,7 +69,7 @@ impl Video {
 
 pub struct VideoIndexer<'a> {
     pub config: &'a Config,
-    pub bundle: &'a Bundle,
+    pub bundle: &'a BaseBundle,
     /// Loaded for the first video that is not indexed already.
     vision: Option<Arc<Vision>>,
     /// Counts the ticks of all the videos that it has indexed.
@@ -79,7 +79,7 @@ pub struct VideoIndexer<'a> {
 }
 
 impl<'a> VideoIndexer<'a> {
-    pub fn new(config: &'a Config, bundle: &'a Bundle) -> Self {
+    pub fn new(config: &'a Config, bundle: &'a BaseBundle) -> Self {
         Self { config, bundle, vision: None, status: Status::default(), frame_rate: None }
     }
 

@@ -5,6 +5,7 @@ use bytemuck::{Pod, Zeroable};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+pub use crate::inference::Space;
 use crate::name::Name;
 use crate::time::{BootTime, Mapping, Span, Stream, Time, Wall};
 
@@ -16,14 +17,6 @@ const HEADER_COPY: usize = 2048;
 pub const HEADER_BYTES: usize = 2 * HEADER_COPY;
 pub const TICK_BYTES: usize = size_of::<Record>();
 const LAST_OF_FILE: u8 = 1;
-
-/// What made a segment's embeddings. Embeddings compare only when all of this is equal.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Space {
-    pub encoder: String,
-    pub preprocessing: String,
-    pub dimensions: usize,
-}
 
 /// The clock that a segment's ticks are on.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

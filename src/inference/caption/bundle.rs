@@ -28,24 +28,24 @@ struct Reference {
     events: Vec<[usize; 2]>,
 }
 
-pub struct Describer {
+pub struct CaptionerBundle {
     pub package: Package,
-    pub recipe: Spec,
+    pub spec: Spec,
     head: Runner,
     settings: Settings,
 }
 
-impl Describer {
+impl CaptionerBundle {
     /// `None` is the built-in bundle.
     pub fn load(config: &Config, package: Option<Package>) -> Result<Self> {
         let package = package.unwrap_or_else(Package::built_in_captioner);
-        let Manifest { captioner: recipe, codec } = package.details(Slot::Captioner)?;
+        let Manifest { captioner: spec, codec } = package.details(Slot::Captioner)?;
         codec.check()?;
-        recipe.check(&package)?;
+        spec.check(&package)?;
         let head = Runner::on_cpu(config, &package, "events")?;
-        let describer = Self { package, recipe, head, settings: codec.settings() };
-        describer.check().context("the event head does not reproduce the bundle's reference")?;
-        Ok(describer)
+        let bundle = Self { package, spec, head, settings: codec.settings() };
+        bundle.check().context("the event head does not reproduce the bundle's reference")?;
+        Ok(bundle)
     }
 
     fn check(&self) -> Result<()> {

@@ -9,9 +9,9 @@ use std::{fs, thread};
 use anyhow::{Context, Result, ensure};
 
 use super::model::{Cancel, Model};
-use super::{Captioner, Describer, wait_for};
+use super::{Captioner, CaptionerBundle, wait_for};
 use crate::config::Config;
-use crate::inference::{Identity, Package, Slot};
+use crate::inference::{Identity, Package};
 use crate::memory::release_free_memory;
 use crate::sync::{Stop, lock};
 
@@ -20,7 +20,7 @@ const UNLOAD_AFTER: Duration = Duration::from_secs(60);
 const WORKING_BYTES: u64 = 500_000_000;
 
 struct Job {
-    describer: Arc<Describer>,
+    bundle: Arc<CaptionerBundle>,
     /// With none, the captioner is only checked.
     jpegs: Vec<Vec<u8>>,
     cancel: Arc<Cancel>,
@@ -49,22 +49,20 @@ fn check_memory(meminfo: &str, needed: u64) -> Result<()> {
     Ok(())
 }
 
-fn load(config: &Config, Job { describer, jpegs, cancel, .. }: &Job) -> Result<Model> {
-    let (package, recipe) = (&describer.package, &describer.recipe);
-    let needed = recipe.published.weights.bytes.saturating_add(WORKING_BYTES);
+fn load(config: &Config, Job { bundle, jpegs, cancel, .. }: &Job) -> Result<Model> {
+    let (package, spec) = (&bundle.package, &bundle.spec);
+    let needed = spec.published.weights.bytes.saturating_add(WORKING_BYTES);
     check_memory(&fs::read_to_string("/proc/meminfo").unwrap_or_default(), needed)?;
-    let mut captioner = Model::load(config, package, recipe)?;
+    let mut captioner = Model::load(config, package, spec)?;
     // `momentd setup` has checked the built-in one.
-    if jpegs.is_empty()
-        || Package::default_for(Slot::Captioner).is_none_or(|own| own.identity != package.identity)
-    {
+    if jpegs.is_empty() || package.identity != Package::built_in_captioner().identity {
         captioner.check(package, cancel)?;
     }
     Ok(captioner)
 }
 
 fn run(config: &Config, job: &Job, loaded: &mut Option<(Identity, Model)>) -> Result<String> {
-    let identity = &job.describer.package.identity;
+    let identity = &job.bundle.package.identity;
     loaded.take_if(|(known, _)| known != identity);
     let (_, captioner) = match loaded {
         Some(loaded) => loaded,
@@ -111,15 +109,15 @@ impl Local {
 }
 
 impl Captioner for Local {
-    fn author(&self, describer: &Describer) -> Result<String> {
-        describer.recipe.check_installed(&self.config.assets_dir)?;
-        Ok(describer.recipe.published.repository.clone().unwrap_or_default())
+    fn author(&self, bundle: &CaptionerBundle) -> Result<String> {
+        bundle.spec.check_installed(&self.config.assets_dir)?;
+        Ok(bundle.spec.published.repository.clone().unwrap_or_default())
     }
 
-    fn caption(&self, describer: &Arc<Describer>, jpegs: Vec<Vec<u8>>, stop: &Stop) -> Result<String> {
+    fn caption(&self, bundle: &Arc<CaptionerBundle>, jpegs: Vec<Vec<u8>>, stop: &Stop) -> Result<String> {
         let (reply, result) = mpsc::sync_channel(1);
         let cancel = Arc::new(Cancel::new(&self.config)?);
-        self.submit(Job { describer: describer.clone(), jpegs, cancel: cancel.clone(), reply })?;
+        self.submit(Job { bundle: bundle.clone(), jpegs, cancel: cancel.clone(), reply })?;
         wait_for(&result, stop).inspect_err(|_| cancel.request())
     }
 }

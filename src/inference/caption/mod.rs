@@ -16,7 +16,7 @@ use lru::LruCache;
 use crate::config::Config;
 use crate::files;
 use crate::sync::{Stop, lock};
-pub use bundle::Describer;
+pub use bundle::CaptionerBundle;
 use local::Local;
 use server::Server;
 
@@ -27,9 +27,9 @@ const POLL: Duration = Duration::from_millis(50);
 
 trait Captioner: Send + Sync {
     /// The name of the model that would write the captions. It fails, with what to do, if that is not installed.
-    fn author(&self, describer: &Describer) -> Result<String>;
+    fn author(&self, bundle: &CaptionerBundle) -> Result<String>;
     /// Gives up as soon as `stop` is requested.
-    fn caption(&self, describer: &Arc<Describer>, jpegs: Vec<Vec<u8>>, stop: &Stop) -> Result<String>;
+    fn caption(&self, bundle: &Arc<CaptionerBundle>, jpegs: Vec<Vec<u8>>, stop: &Stop) -> Result<String>;
 }
 
 pub struct Captions {
@@ -77,25 +77,25 @@ impl Captions {
     }
 
     /// The name of the model that would write them. It fails, with what to do, if there is none.
-    pub fn author(&self, describer: &Describer) -> Result<String> {
-        self.captioner.author(describer).context("captioner.url names no server")
+    pub fn author(&self, bundle: &CaptionerBundle) -> Result<String> {
+        self.captioner.author(bundle).context("captioner.url names no server")
     }
 
-    pub fn write(&self, describer: &Arc<Describer>, jpegs: Vec<Vec<u8>>, stop: &Stop) -> Result<String> {
-        let key = format!("{} {}", describer.package.identity.id, files::sha256(&jpegs.concat()));
+    pub fn write(&self, bundle: &Arc<CaptionerBundle>, jpegs: Vec<Vec<u8>>, stop: &Stop) -> Result<String> {
+        let key = format!("{} {}", bundle.package.identity.id, files::sha256(&jpegs.concat()));
         if let Some(caption) = lock(&self.cache).get(&key) {
             return Ok(caption.clone());
         }
-        let caption = tidied(&self.captioner.caption(describer, jpegs, stop)?);
+        let caption = tidied(&self.captioner.caption(bundle, jpegs, stop)?);
         ensure!(!caption.is_empty(), "the captioner wrote nothing");
         lock(&self.cache).put(key, caption.clone());
         Ok(caption)
     }
 
     /// Runs the bundle's own captioner on its reference, if its weights are here.
-    pub fn check(&self, describer: &Arc<Describer>) -> Result<()> {
-        if self.local.author(describer).is_ok() {
-            self.local.caption(describer, Vec::new(), &Stop::default())?;
+    pub fn check(&self, bundle: &Arc<CaptionerBundle>) -> Result<()> {
+        if self.local.author(bundle).is_ok() {
+            self.local.caption(bundle, Vec::new(), &Stop::default())?;
         }
         Ok(())
     }

@@ -10,7 +10,7 @@ use base64::prelude::BASE64_STANDARD;
 use serde_json::{Value, json};
 use ureq::tls::{RootCerts, TlsConfig};
 
-use super::{Captioner, Describer, tidied, wait_for};
+use super::{Captioner, CaptionerBundle, tidied, wait_for};
 use crate::config::CaptionServer;
 use crate::sync::Stop;
 use crate::{files, time};
@@ -124,11 +124,11 @@ impl Server {
 }
 
 impl Captioner for Server {
-    fn author(&self, _: &Describer) -> Result<String> {
+    fn author(&self, _: &CaptionerBundle) -> Result<String> {
         Ok(self.settings.model.clone())
     }
 
-    fn caption(&self, _: &Arc<Describer>, jpegs: Vec<Vec<u8>>, stop: &Stop) -> Result<String> {
+    fn caption(&self, _: &Arc<CaptionerBundle>, jpegs: Vec<Vec<u8>>, stop: &Stop) -> Result<String> {
         let key = self.settings.api_key_file.as_deref().map(files::read_secret).transpose()?;
         let key = key.map(|key| key.trim().to_owned()).filter(|key| !key.is_empty());
         let (reply, result) = mpsc::sync_channel(1);

@@ -8,9 +8,9 @@ use serde::Deserialize;
 
 use super::package::{Package, Slot};
 use super::weights::{Download, Published};
-use crate::archive::store::Space;
 use crate::digest::Digest;
 use crate::grounding::{GRID, Settings};
+use crate::inference::Space;
 use crate::inference::picture::ImageInput;
 
 /// The graphs that point into the encoder's weights, and so must lie beside them. The int8 ones are optional.
@@ -97,7 +97,7 @@ pub struct ReferenceWindow {
     pub moments: Vec<[f64; 3]>,
 }
 
-pub struct Bundle {
+pub struct BaseBundle {
     pub manifest: Manifest,
     pub reference: Reference,
     pub package: Package,
@@ -105,7 +105,7 @@ pub struct Bundle {
     pub encoder_digest: Digest,
 }
 
-impl Bundle {
+impl BaseBundle {
     pub fn new(package: Package) -> Result<Self> {
         let manifest: Manifest = package.details(Slot::Base)?;
         let encoder = &manifest.encoder;
@@ -166,6 +166,10 @@ impl Bundle {
         self.published().installed(assets_dir, file, "encoder", "momentd setup")
     }
 
+    pub fn check_installed(&self, assets_dir: &Path) -> Result<()> {
+        self.published().files().into_iter().try_for_each(|file| self.installed(assets_dir, file).map(drop))
+    }
+
     pub fn placed_graph(&self, assets_dir: &Path, name: &str) -> Result<PathBuf> {
         self.published().placed_graph(assets_dir, &self.package, name)
     }
@@ -180,14 +184,14 @@ impl Bundle {
 mod tests {
     use super::*;
     use crate::config::Config;
-    use crate::inference::{Choice, Head, Text, Vision, probe};
+    use crate::inference::{Head, Selection, Text, Vision, probe};
 
     const TINY: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/data/tiny-base");
 
     /// Stored footage names the space, and adapters name the bundle.
     #[test]
     fn the_built_in_base_keeps_its_released_identity_and_space() {
-        let bundle = Bundle::new(Package::built_in()).unwrap();
+        let bundle = BaseBundle::new(Package::built_in()).unwrap();
         assert_eq!(format!("{:.16}", bundle.package.identity.id), "570c751ef93e111d");
         let Space { encoder, preprocessing, dimensions } = bundle.space();
         assert!(encoder.starts_with("sha256:612923381c76ec5a"), "{encoder}");
@@ -200,10 +204,10 @@ mod tests {
         let mut config = Config::default();
         crate::inference::load_runtime(&config).unwrap();
         config.assets_dir = assets.path().into();
-        let choice = Choice::new(Package::open(TINY.as_ref()).unwrap(), None).unwrap();
-        let vision = Vision::load(&config, &choice.base, None).unwrap();
-        let text = Text::load(&config, &choice.base, None).unwrap();
-        probe(&vision, &text, &Head::load(&config, &choice).unwrap(), &vision).unwrap();
+        let selection = Selection::new(Package::open(TINY.as_ref()).unwrap(), None).unwrap();
+        let vision = Vision::load(&config, &selection.base, None).unwrap();
+        let text = Text::load(&config, &selection.base, None).unwrap();
+        probe(&vision, &text, &Head::load(&config, &selection).unwrap(), &vision).unwrap();
         assert_eq!(text.encode("A  RED square").unwrap(), text.encode("red square").unwrap());
         assert_ne!(text.encode("a dog").unwrap(), text.encode("a cat").unwrap());
     }
@@ -212,7 +216,7 @@ mod tests {
     fn an_encoder_that_is_neither_carried_nor_published_is_refused() {
         let mut manifest: serde_json::Value = serde_json::from_slice(&Package::built_in().manifest).unwrap();
         manifest["encoder"]["repository"].take();
-        let error = Bundle::new(Package::with_manifest(manifest.to_string().as_bytes())).err().unwrap();
+        let error = BaseBundle::new(Package::with_manifest(manifest.to_string().as_bytes())).err().unwrap();
         assert!(error.to_string().contains("neither carries tokenizer.json"), "{error}");
     }
 }

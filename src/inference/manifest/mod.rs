@@ -5,7 +5,7 @@ mod package;
 mod site;
 mod weights;
 
-pub use base::{Bundle, Codec, TextInput};
+pub use base::{BaseBundle, Codec, TextInput};
 pub use package::{Identity, MOST_BUNDLE_BYTES, Package, Slot, check_bundle_size};
-pub use site::{Choice, Site};
+pub use site::{Selection, SiteBundle};
 pub use weights::{Download, Published};

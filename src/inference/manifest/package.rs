@@ -90,26 +90,20 @@ impl Package {
 
     /// The base.
     pub fn built_in() -> Self {
-        Self::compiled_in(&BUILT_IN)
+        static BASE: LazyLock<Package> = LazyLock::new(|| Package::compiled_in(&BUILT_IN));
+        BASE.clone()
     }
 
     pub fn built_in_captioner() -> Self {
-        Self::compiled_in(&BUILT_IN_CAPTIONER)
-    }
-
-    /// What `slot` holds until another bundle is installed.
-    pub fn default_for(slot: Slot) -> Option<&'static Self> {
-        static DEFAULTS: LazyLock<[Package; 2]> =
-            LazyLock::new(|| [Package::built_in(), Package::built_in_captioner()]);
-        DEFAULTS.iter().find(|package| package.slot == slot)
+        static CAPTIONER: LazyLock<Package> = LazyLock::new(|| Package::compiled_in(&BUILT_IN_CAPTIONER));
+        CAPTIONER.clone()
     }
 
     /// Reads a manifest, then gives the built-in bundle with that in place of its own.
     #[cfg(test)]
     pub fn with_manifest(manifest: &[u8]) -> Self {
-        static WHOLE: LazyLock<Package> = LazyLock::new(Package::built_in);
         let _ = Self::read(|name| Ok((name == MANIFEST).then(|| manifest.to_vec().into())));
-        Self { manifest: manifest.to_vec().into(), ..WHOLE.clone() }
+        Self { manifest: manifest.to_vec().into(), ..Self::built_in() }
     }
 
     /// From a folder or a zip file.

@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 use serde::Deserialize;
 
-use super::base::Bundle;
+use super::base::BaseBundle;
 use super::package::{Identity, Package, Slot};
 
 const LONGEST_REACH: usize = 16;
@@ -34,21 +34,21 @@ pub struct Reference {
     pub confidence: f32,
 }
 
-pub struct Site {
+pub struct SiteBundle {
     pub package: Package,
     pub base: Identity,
     pub reach: usize,
     pub reference: Reference,
 }
 
-impl Site {
+impl SiteBundle {
     pub fn new(package: Package) -> Result<Self> {
         let Manifest { base, scan: Scan { reach } } = package.details(Slot::Site)?;
         ensure!((1..=LONGEST_REACH).contains(&reach), "its scan's reach is not from 1 to {LONGEST_REACH}");
         Ok(Self { reference: package.reference()?, package, base, reach })
     }
 
-    pub fn check_fits(&self, base: &Bundle) -> Result<()> {
+    pub fn check_fits(&self, base: &BaseBundle) -> Result<()> {
         let (wanted, active) = (&self.base, &base.package.identity);
         ensure!(
             wanted.id == active.id,
@@ -63,15 +63,15 @@ impl Site {
 }
 
 /// The bundles that answer together.
-pub struct Choice {
-    pub base: Bundle,
-    pub site: Option<Site>,
+pub struct Selection {
+    pub base: BaseBundle,
+    pub site: Option<SiteBundle>,
 }
 
-impl Choice {
+impl Selection {
     /// An adapter that does not fit the base is left out.
     pub fn new(base: Package, site: Option<Package>) -> Result<Self> {
-        let (base, site) = (Bundle::new(base)?, site.map(Site::new).transpose()?);
+        let (base, site) = (BaseBundle::new(base)?, site.map(SiteBundle::new).transpose()?);
         Ok(Self { site: site.filter(|site| site.check_fits(&base).is_ok()), base })
     }
 
@@ -81,7 +81,7 @@ impl Choice {
         if package.slot == Slot::Base {
             return Self::new(package, None);
         }
-        let site = Site::new(package)?;
+        let site = SiteBundle::new(package)?;
         site.check_fits(&self.base)?;
         Ok(Self { site: Some(site), ..self })
     }

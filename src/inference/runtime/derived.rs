@@ -9,7 +9,7 @@ use ort::session::builder::GraphOptimizationLevel;
 use super::provider::builder;
 use crate::config::Config;
 use crate::files;
-use crate::inference::Bundle;
+use crate::inference::BaseBundle;
 
 /// It lies beside `graph`, and its name ends in its own hash.
 pub fn find(graph: &Path) -> Option<PathBuf> {
@@ -24,7 +24,7 @@ fn name_for(graph: &Path, content: &Path) -> Result<PathBuf> {
 }
 
 /// Makes those that are missing or damaged.
-pub fn derive_weights(config: &Config, bundle: &Bundle) -> Result<()> {
+pub fn derive_weights(config: &Config, bundle: &BaseBundle) -> Result<()> {
     for name in ["vision-int8.onnx", "text-int8.onnx"].into_iter().filter(|name| bundle.package.has(name)) {
         let graph = bundle.placed_graph(&config.assets_dir, name)?;
         match find(&graph) {

@@ -49,7 +49,7 @@ mod tests {
     use super::*;
     use crate::config::Config;
     use crate::inference::runtime::{builder, derived};
-    use crate::inference::{Bundle, Package};
+    use crate::inference::{BaseBundle, Package};
 
     #[test]
     fn a_provider_is_named_only_if_it_does_the_work() {
@@ -76,7 +76,7 @@ mod tests {
     fn the_runtimes_own_record_shows_who_ran_the_nodes() {
         let config = Config::default();
         let folder = tempfile::tempdir().unwrap();
-        let bundle = Bundle::new(Package::built_in()).unwrap();
+        let bundle = BaseBundle::new(Package::built_in()).unwrap();
         let graph = bundle.placed_graph(&config.assets_dir, "text-int8.onnx").unwrap();
         let mut builder = builder(&config, 1).unwrap().with_profiling(folder.path().join("trace")).unwrap();
         let mut session = builder.commit_from_file(derived::find(&graph).unwrap_or(graph)).unwrap();

@@ -6,31 +6,43 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::config::{Builds, Inference, Precision, Provider};
 use crate::sync::{Current, both, lock};
+use crate::words::words;
 
 const REPORT_EVERY: Duration = Duration::from_secs(60);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-pub struct Attempt {
-    pub provider: Provider,
-    pub precision: &'static str,
+words! {
+    /// The kind of number that an encoder computes with.
+    NumberFormat { Fp32 = "fp32", Fp16 = "fp16", Int8 = "int8" }
 }
 
-#[derive(Clone, Debug, Serialize)]
+/// One way to run an encoder.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+pub struct Attempt {
+    pub provider: Provider,
+    pub precision: NumberFormat,
+}
+
+/// A faster way that was not used.
+#[derive(Clone, Debug, Serialize, JsonSchema)]
 pub struct Rejection {
     #[serde(flatten)]
     pub attempt: Attempt,
     pub reason: String,
 }
 
-#[derive(Clone, Debug, Serialize)]
+/// A TensorRT engine that is being built.
+#[derive(Clone, Debug, Serialize, JsonSchema)]
 pub struct Building {
     #[serde(flatten)]
     attempt: Attempt,
+    /// How long the build has taken so far, in seconds.
     #[serde(rename = "elapsed_s", serialize_with = "elapsed")]
+    #[schemars(with = "u64")]
     began: Instant,
 }
 
@@ -44,12 +56,13 @@ impl Building {
     }
 }
 
-/// Where a model runs, and why nothing faster does.
-#[derive(Clone, Debug, Serialize)]
+/// Where an encoder runs, and why nothing faster was used.
+#[derive(Clone, Debug, Serialize, JsonSchema)]
 pub struct Placement {
     #[serde(flatten)]
     pub chosen: Attempt,
     pub rejected: Vec<Rejection>,
+    /// Only while an engine is built for a faster place.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub building: Option<Building>,
 }
@@ -57,11 +70,11 @@ pub struct Placement {
 pub fn attempts(inference: &Inference) -> Vec<Attempt> {
     let of = |&provider: &Provider| {
         let reduced = match (provider, inference.precision) {
-            (Provider::TensorRt, Precision::Auto) => Some("fp16"),
-            (Provider::Cpu, Precision::Auto) => Some("int8"),
+            (Provider::TensorRt, Precision::Auto) => Some(NumberFormat::Fp16),
+            (Provider::Cpu, Precision::Auto) => Some(NumberFormat::Int8),
             _ => None,
         };
-        reduced.into_iter().chain(["fp32"]).map(move |precision| Attempt { provider, precision })
+        reduced.into_iter().chain([NumberFormat::Fp32]).map(move |precision| Attempt { provider, precision })
     };
     inference.providers.iter().flat_map(of).collect()
 }
@@ -198,7 +211,7 @@ mod tests {
     struct Board {
         go: Mutex<Receiver<()>>,
         placements: Sender<String>,
-        built: Mutex<Vec<&'static str>>,
+        built: Mutex<Vec<NumberFormat>>,
     }
 
     impl Loader for Board {
@@ -217,7 +230,7 @@ mod tests {
                 let _ = lock(&self.go).recv();
                 lock(&self.built).push(attempt.precision);
             }
-            ensure!(attempt.precision != "fp16", "drifted");
+            ensure!(attempt.precision != NumberFormat::Fp16, "drifted");
             Ok(attempt)
         }
 

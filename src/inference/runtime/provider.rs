@@ -8,22 +8,22 @@ use ort::ep::{self, ArbitrarilyConfigurableExecutionProvider, ExecutionProvider}
 use ort::session::Session;
 use ort::session::builder::{GraphOptimizationLevel, SessionBuilder};
 
-use super::placement::{Attempt, Loader, Placed, Placement, attempts};
+use super::placement::{Attempt, Loader, NumberFormat, Placed, Placement, attempts};
 use super::runner::Runner;
 use super::tensorrt::{self, Engine, Input};
 use super::{derived, load_runtime, nodes};
 use crate::config::{Config, Provider};
-use crate::inference::Bundle;
+use crate::inference::BaseBundle;
 use crate::memory::release_free_memory;
 
 /// On the CPU, a batch is no faster.
 const GPU_BATCH: usize = 8;
 
-type Check = Box<dyn Fn(&Runner, &Bundle) -> Result<()> + Send + Sync>;
+type Check = Box<dyn Fn(&Runner, &BaseBundle) -> Result<()> + Send + Sync>;
 
 struct Encoder {
     config: Config,
-    bundle: Bundle,
+    bundle: BaseBundle,
     name: &'static str,
     input: Input,
     check: Check,
@@ -78,12 +78,12 @@ impl Encoder {
             &model,
             &tensorrt::platform(),
             &self.input(attempt),
-            attempt.precision,
+            &attempt.precision.to_string(),
         )
     }
 
     fn graph(&self, attempt: Attempt) -> Result<PathBuf> {
-        let kind = if attempt.precision == "int8" { "-int8" } else { "" };
+        let kind = if attempt.precision == NumberFormat::Int8 { "-int8" } else { "" };
         self.bundle.placed_graph(&self.config.assets_dir, &format!("{}{kind}.onnx", self.name))
     }
 
@@ -167,7 +167,7 @@ impl Loader for Encoder {
 /// Loads the encoder called `name` on the best provider whose outputs pass `check`.
 pub fn place(
     config: &Config,
-    bundle: &Bundle,
+    bundle: &BaseBundle,
     name: &'static str,
     input: Input,
     check: Check,
@@ -175,11 +175,17 @@ pub fn place(
     // These two would fail every attempt alike, so they are not any provider's fault.
     load_runtime(config)?;
     bundle.installed(&config.assets_dir, &bundle.published().weights)?;
-    let encoder =
-        Encoder { config: config.clone(), bundle: Bundle::new(bundle.package.clone())?, name, input, check };
+    let encoder = Encoder {
+        config: config.clone(),
+        bundle: BaseBundle::new(bundle.package.clone())?,
+        name,
+        input,
+        check,
+    };
     let mut attempts = attempts(&config.inference);
-    attempts
-        .retain(|attempt| attempt.precision != "int8" || bundle.package.has(&format!("{name}-int8.onnx")));
+    attempts.retain(|attempt| {
+        attempt.precision != NumberFormat::Int8 || bundle.package.has(&format!("{name}-int8.onnx"))
+    });
     Placed::new(encoder, &attempts, config.inference.builds)
         .map_err(|error| error.context(format!("cannot load the {name} encoder")))
 }

@@ -6,7 +6,7 @@ use crate::archive::Snapshot;
 use crate::archive::store::{Entry, ImportFolder, Ring, SegmentLimits, Timebase, Writer};
 use crate::config::Config;
 use crate::grounding::Frame;
-use crate::inference::Bundle;
+use crate::inference::BaseBundle;
 use crate::name::Name;
 use crate::time::{self, Mapping, Span, TICK, Time};
 
@@ -30,7 +30,7 @@ pub fn embeddings(snapshot: &Snapshot) -> Vec<Vec<f32>> {
 }
 
 /// With no video to hand: the bundle's first reference picture, and its last for 5 s in every 10 minutes.
-pub fn stand_in(bundle: &Bundle) -> Vec<Vec<f32>> {
+pub fn stand_in(bundle: &BaseBundle) -> Vec<Vec<f32>> {
     let pictures = &bundle.reference.pictures;
     (0..1200).map(|tick| pictures[if tick / 10 == 50 { pictures.len() - 1 } else { 0 }].clone()).collect()
 }
@@ -38,7 +38,7 @@ pub fn stand_in(bundle: &Bundle) -> Vec<Vec<f32>> {
 /// Stores `ticks` of footage as an import of `camera`.
 pub fn write(
     config: &Config,
-    bundle: &Bundle,
+    bundle: &BaseBundle,
     camera: &str,
     story: &[Vec<f32>],
     ticks: usize,

@@ -14,9 +14,10 @@ use rayon::prelude::*;
 
 use crate::api::{Call, Operation};
 use crate::archive::Snapshot;
+use crate::bundles::Ledger;
 use crate::config::{Config, Crop, Precision};
 use crate::daemon::Daemon;
-use crate::inference::{Bundle, Package, Text};
+use crate::inference::{BaseBundle, Text};
 use crate::ingest::{VideoIndexer, View};
 use crate::name::Name;
 use crate::search::{Answer, Request};
@@ -69,7 +70,7 @@ fn median<T>(repeats: usize, mut work: impl FnMut() -> Result<T>) -> Result<f64>
 /// Indexes `videos` from nothing, and gives their ticks' embeddings.
 fn indexing(
     config: &Config,
-    bundle: &Bundle,
+    bundle: &BaseBundle,
     videos: &[PathBuf],
     figures: &mut Figures,
 ) -> Result<Vec<Vec<f32>>> {
@@ -142,7 +143,7 @@ pub fn run(mut config: Config, videos: &[PathBuf], say: impl Fn(&str)) -> Result
     files::create_dir(&config.cache_dir)?;
     let scratch = tempfile::tempdir_in(&config.cache_dir)?;
     config.isolate(scratch.path());
-    let (bundle, mut figures) = (Bundle::new(Package::built_in())?, Figures::new());
+    let (bundle, mut figures) = (BaseBundle::new(Ledger::open(&config)?.built_in_base)?, Figures::new());
     let story = if videos.is_empty() {
         day::stand_in(&bundle)
     } else {

@@ -7,15 +7,15 @@ use super::Check;
 use crate::bundles::Ledger;
 use crate::config::{Builds, Config, Provider};
 use crate::inference::{
-    Bundle, CORES_FIX, Describer, Text, Vision, has_gpu, load_runtime, runtime_path, runtime_risk,
+    BaseBundle, CORES_FIX, CaptionerBundle, Text, Vision, has_gpu, load_runtime, runtime_path, runtime_risk,
 };
 
 const GPU_RUNTIME: &str =
     "install an ONNX Runtime with TensorRT for this JetPack, and name it in inference.runtime";
 
-fn weights(config: &Config) -> Result<Bundle> {
-    let ledger = Ledger::new(&config.data_dir);
-    let bundle = ledger.choice(&ledger.read()?)?.base;
+fn weights(config: &Config) -> Result<BaseBundle> {
+    let ledger = Ledger::open(config)?;
+    let bundle = ledger.selection(&ledger.read()?)?.base;
     bundle
         .published()
         .files()
@@ -26,12 +26,12 @@ fn weights(config: &Config) -> Result<Bundle> {
 
 /// Captions are optional, so having no captioner is no fault.
 fn captioner(config: &Config) -> Result<String> {
-    let describer = Describer::load(config, Ledger::new(&config.data_dir).captioner()?)?;
-    match (&config.captioner.url, describer.recipe.check_installed(&config.assets_dir)) {
+    let describer = CaptionerBundle::load(config, Ledger::open(config)?.captioner()?)?;
+    match (&config.captioner.url, describer.spec.check_installed(&config.assets_dir)) {
         (Some(url), _) => Ok(format!("is the server at {url}, which was not tried")),
         (None, Err(_)) => Ok("is not installed, so `describe` gives only intervals".into()),
         (None, Ok(())) => {
-            describer.recipe.published.verify(&config.assets_dir).map(|()| "matches its hashes".into())
+            describer.spec.published.verify(&config.assets_dir).map(|()| "matches its hashes".into())
         }
     }
 }
