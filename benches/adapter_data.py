@@ -1,22 +1,22 @@
-"""The adapter study's tasks: samples to learn from, and timelines of other occurrences to score on."""
+"""The adapter study's tasks: samples to learn from, and composed videos of other occurrences to score on."""
 
-import json
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+import av
 import numpy as np
 from PIL import Image
 
 from momentd_train.arrays import Flags, Floats, runs
 from momentd_train.data import composed, render, sources
-from momentd_train.data.cache import cached
+from momentd_train.data.composer import VISIBLE_ENOUGH
 from momentd_train.data.corpus import Visit
 from momentd_train.data.example import Example, whole
 from momentd_train.data.library import Library
-from momentd_train.data.timelines import VISIBLE_ENOUGH
+from momentd_train.data.sample import Sample
 from momentd_train.data.video import TICK_S
-from momentd_train.site.sample import Sample
+from momentd_train.files import cached, read_json_lines
 
 BASE = Path(__file__).resolve().parents[1] / "models/default"
 SITES = {"validation": (0, 1), "test": (2, 3, 4)}
@@ -25,7 +25,7 @@ WORDS = ("a zorblat", "a quindle", "a marnock", "a fleeb", "a tolvane")
 TAUGHT_VISITS, LATER_VISITS, OTHERS = 12, 8, 7
 # Only the first few of the other visitors are in the samples.
 OTHERS_SEEN = 3
-TIMELINES, LONGEST_PAUSE = 16, 30
+VIDEOS, LONGEST_PAUSE = 16, 30
 # This many visits, or clips of daily activity, make about four hours.
 MANY_VISITS, MANY_CLIPS = 900, 2000
 GROUPS = {"word": "rendered, site word", "arrives": "rendered, sensitive", "leaves": "rendered, sensitive"}
@@ -43,7 +43,7 @@ def is_sensitive(group: str) -> bool:
 class Task:
     group: str
     samples: list[Sample]
-    timelines: list[Example]
+    videos: list[Example]
     haystacks: Callable[[], Iterator[Example]]  # each later occurrence once, in four hours of other events
 
 
@@ -73,16 +73,21 @@ def film(work: Path, index: int) -> tuple[list[Image.Image], list[Filmed], list[
     return camera.idle() + camera.idle(), visits, rest
 
 
-def site(library: Library, work: Path, index: int) -> Site:
-    def encoded(names: list[str], shots: list[render.Shot]) -> Visit:
-        phases, visible = np.array([s.phase for s in shots]), np.array([s.visible for s in shots], np.float32)
-        return Visit(names, library.encoders.images(shot.image for shot in shots), phases, visible)
+def write_video(path: Path, pictures: list[Image.Image], **options: str) -> None:
+    with av.open(str(path), "w") as container:
+        stream = container.add_stream("libx264", rate=round(1 / TICK_S), options=options)
+        assert isinstance(stream, av.VideoStream)
+        stream.width, stream.height = pictures[0].size
+        for picture in pictures:
+            container.mux(stream.encode(av.VideoFrame.from_image(picture)))
+        container.mux(stream.encode())
 
+
+def site(library: Library, work: Path, index: int) -> Site:
     def make() -> Site:
         idle, visits, others = film(work, index)
-        return Site(
-            library.encoders.images(idle), [encoded(*v) for v in visits], [encoded(*v) for v in others]
-        )
+        encoded = ([Visit.encoded(*each, library.encoders) for each in own] for own in (visits, others))
+        return Site(library.encoders.images(idle), *encoded)
 
     return cached(work / f"site-{index}", make)
 
@@ -102,7 +107,7 @@ def shown(visit: Visit, ticks: np.ndarray, kind: str) -> Flags:
     return visit.visible[ticks] >= VISIBLE_ENOUGH
 
 
-def timeline(
+def compose(
     idle: Floats, visits: list[Visit], name: str, kind: str, rng: Rng
 ) -> tuple[Floats, list[tuple[int, int]]]:
     """The visits in random order, between pauses of random length, and the ticks of the event."""
@@ -121,38 +126,34 @@ def timeline(
 def rendered(library: Library, work: Path, index: int, kind: str) -> Task:
     place, rng = site(library, work, index), np.random.default_rng([8, index])
     name, text, sensitive = place.visits[0].names[0], place.text(index, kind), is_sensitive(GROUPS[kind])
-    query, (early, late) = library.texts([text])[0], np.split(place.idle, 2)
+    query, (early, late) = library.text(text), np.split(place.idle, 2)
     samples = []
     for number, visit in enumerate(place.visits[:TAUGHT_VISITS] + place.others[:OTHERS_SEEN]):
-        frames, ticks = timeline(early, [visit], name, kind, rng)
+        frames, ticks = compose(early, [visit], name, kind, rng)
         events = np.array(ticks, np.float32).reshape(-1, 2) * np.float32(TICK_S)
         when = f"site-{index}", 600.0 * number
         samples.append(
             Sample(f"{text}/{number}", text, query, frames, TICK_S, events, NOTHING, *when, sensitive)
         )
-    timelines = []
-    for number in range(TIMELINES + TIMELINES // 4):
+    videos = []
+    for number in range(VIDEOS + VIDEOS // 4):
         cast = [place.others[OTHERS_SEEN + other] for other in rng.permutation(OTHERS)[:3]]
-        cast += [place.visits[TAUGHT_VISITS + number % LATER_VISITS]] * (number < TIMELINES)
-        frames, ticks = timeline(late, cast, name, kind, rng)
-        timelines.append(whole(frames, query, ticks))
+        cast += [place.visits[TAUGHT_VISITS + number % LATER_VISITS]] * (number < VIDEOS)
+        frames, ticks = compose(late, cast, name, kind, rng)
+        videos.append(whole(frames, query, ticks))
 
     def haystacks() -> Iterator[Example]:
         for visit in place.visits[TAUGHT_VISITS:]:
             cast = [place.others[OTHERS_SEEN + other] for other in rng.integers(OTHERS, size=MANY_VISITS)]
-            frames, ticks = timeline(late, [*cast, visit], name, kind, rng)
+            frames, ticks = compose(late, [*cast, visit], name, kind, rng)
             yield whole(frames, query, ticks)
 
-    return Task(GROUPS[kind], samples, timelines, haystacks)
+    return Task(GROUPS[kind], samples, videos, haystacks)
 
 
 def fall_clips(footage: Path) -> tuple[list[composed.Part], list[composed.Part]]:
     """The clips that choose settings and train, and those that only score: two in five of each kind."""
-    rows = map(json.loads, (footage / "falls/labels.jsonl").read_text().splitlines())
-    parts = [
-        composed.Part(f"falls/{row['vid']}", row["duration"], tuple(map(tuple, row["relevant_windows"])))
-        for row in rows
-    ]
+    parts = [composed.labelled_clip("falls", row) for row in read_json_lines(footage / "falls/labels.jsonl")]
     kinds = [[part for part in parts if bool(part.windows) == fall] for fall in (True, False)]
     test = [part for kind in kinds for index, part in enumerate(kind) if index % 5 in (1, 3)]
     return [part for part in parts if part not in test], test
@@ -161,7 +162,7 @@ def fall_clips(footage: Path) -> tuple[list[composed.Part], list[composed.Part]]
 def fall_questions(
     text: str, clips: list[composed.Part], each: int = 6, among: tuple[int, int] = (3, 10)
 ) -> list[composed.Question]:
-    """Each fall `each` times, anywhere among clips of daily activity, and as many timelines with none."""
+    """Each fall `each` times, anywhere among clips of daily activity, and as many videos with none."""
     rng, others = np.random.default_rng(9), [part for part in clips if not part.windows]
     questions = []
     for fall in [[part] for part in clips if part.windows] * each + [[]] * each:
@@ -178,13 +179,13 @@ def falls(
         clip = library.example(footage, composed.Question(text, [part]))
         footing = clip.query, clip.embeddings, TICK_S, clip.spans * np.float32(clip.seconds), NOTHING
         samples.append(Sample(f"{text}/{part.vid}", text, *footing, part.vid, 0, sensitive))
-    timelines = [library.example(footage, question) for question in fall_questions(text, test)]
+    videos = [library.example(footage, question) for question in fall_questions(text, test)]
 
     def haystacks() -> Iterator[Example]:
         questions = fall_questions(text, test, 1, (MANY_CLIPS, MANY_CLIPS + 1))
         return (library.example(footage, question) for question in questions if question.windows)
 
-    return Task(FALL_GROUPS[text], samples, timelines, haystacks)
+    return Task(FALL_GROUPS[text], samples, videos, haystacks)
 
 
 def tasks(library: Library, work: Path, footage: Path, split: str, sites: int | None = None) -> list[Task]:

@@ -9,42 +9,33 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import adapter_data as data
-import av
 import numpy as np
 import torch
-from PIL import Image
 
+from momentd_train.adapter import refresh
+from momentd_train.adapter.settings import Settings
 from momentd_train.arrays import runs
 from momentd_train.data.composed import Part, Question
 from momentd_train.data.corpus import Visit
 from momentd_train.data.library import Library
 from momentd_train.data.video import TICK_S
-from momentd_train.site import refresh
-from momentd_train.site.settings import Settings
+from momentd_train.files import json_lines
 
 SCORES = ("queries", "miou", "r1_05", "present_found", "absent_rejected", "f1_05", "tdd")
 Groups = dict[str, list[Question]]
 
 
-def _write(path: Path, pictures: list[Image.Image]) -> None:
-    with av.open(str(path), "w") as container:
-        stream = container.add_stream("libx264", rate=round(1 / TICK_S), options={"crf": "18"})
-        assert isinstance(stream, av.VideoStream)
-        stream.width, stream.height = pictures[0].size
-        for picture in pictures:
-            container.mux(stream.encode(av.VideoFrame.from_image(picture)))
-        container.mux(stream.encode())
-
-
 def _rendered(library: Library, work: Path, index: int, videos: Path) -> Iterator[tuple[str, Question]]:
-    """Writes the site's later visits as videos, and gives timelines cut from them, each with its group."""
+    """Writes the site's later visits as videos, and gives questions composed of them, with their groups."""
     place, rng = data.site(library, work, index), np.random.default_rng([12, index])
     idle, filmed, filmed_others = data.film(work, index)
     later = place.visits[data.TAUGHT_VISITS :] + place.others[data.OTHERS_SEEN :]
     ticks = [data.paced(visit, rng) for visit in later]
-    _write(videos / f"{index}-idle.mp4", [idle[-3]] * data.LONGEST_PAUSE)
+    data.write_video(videos / f"{index}-idle.mp4", [idle[-3]] * data.LONGEST_PAUSE, crf="18")
     for number, (_, shots) in enumerate(filmed[data.TAUGHT_VISITS :] + filmed_others[data.OTHERS_SEEN :]):
-        _write(videos / f"{index}-{number}.mp4", [shots[tick].image for tick in ticks[number]])
+        data.write_video(
+            videos / f"{index}-{number}.mp4", [shots[tick].image for tick in ticks[number]], crf="18"
+        )
 
     def question(text: str, cast: list[int], wanted: Visit, kind: str) -> Question:
         def pause() -> Part:
@@ -89,17 +80,8 @@ def _groups(library: Library, work: Path, footage: Path, videos: Path) -> Groups
 
 
 def _labels(path: Path, group: str, questions: list[Question]) -> Path:
-    rows = (
-        {
-            "qid": qid,
-            "query": question.query,
-            "clips": [[part.vid, part.seconds] for part in question.parts],
-            "relevant_windows": question.windows,
-            "time_sensitive": ", sensitive" in group,
-        }
-        for qid, question in enumerate(questions, 1)
-    )
-    path.write_text("".join(json.dumps(row) + "\n" for row in rows))
+    sensitive = {"time_sensitive": ", sensitive" in group}
+    path.write_bytes(json_lines(question.line(qid) | sensitive for qid, question in enumerate(questions, 1)))
     return path
 
 

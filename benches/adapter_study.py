@@ -1,4 +1,4 @@
-"""Measures the site adapter on occurrences that it never trained on. docs/figures.md has the figures."""
+"""Measures the site adapter on occurrences that it never trained on. See docs/figures.md."""
 
 import argparse
 import dataclasses
@@ -12,20 +12,20 @@ from pathlib import Path
 import adapter_data
 import numpy as np
 import torch
-from adapter_data import BASE, NOTHING, Task
+from adapter_data import BASE, Task
 
 from momentd_core import shortlist
+from momentd_train.adapter import export, pieces, refresh, split
+from momentd_train.adapter.model import Model
+from momentd_train.adapter.ranks import Ranks
+from momentd_train.adapter.settings import STAGES, Settings
+from momentd_train.adapter.split import Split
+from momentd_train.adapter.trainer import Trainer
 from momentd_train.arrays import Floats
-from momentd_train.bundle import checkpoint
 from momentd_train.data.example import Example
 from momentd_train.data.library import Library
+from momentd_train.data.sample import Sample
 from momentd_train.search import MIN_CONFIDENCE
-from momentd_train.site import bundle, pieces, refresh, split
-from momentd_train.site.model import Model
-from momentd_train.site.ranks import Ranks
-from momentd_train.site.sample import Sample
-from momentd_train.site.settings import STAGES, Settings
-from momentd_train.site.teach import Teacher
 from momentd_train.timeple import geometry
 from momentd_train.timeple.head import MAX_FRAMES
 
@@ -33,10 +33,6 @@ CPU = Ranks(torch.device("cpu"))
 # Each column holds one number for each question.
 Columns = dict[str, list[float]]
 Row = dict[str, object]
-
-
-def bare() -> Model:
-    return Model(*checkpoint.load(BASE)[:2], {})
 
 
 def _ask(model: Model, embeddings: Floats, query: Floats, spans: Floats) -> tuple[float, bool]:
@@ -47,9 +43,9 @@ def _ask(model: Model, embeddings: Floats, query: Floats, spans: Floats) -> tupl
     return max(fits, default=0.0), best.confidence >= MIN_CONFIDENCE
 
 
-def measure(model: Model, timelines: list[Example], columns: Columns) -> None:
+def measure(model: Model, videos: list[Example], columns: Columns) -> None:
     """Abstaining is a miss, forwards and backwards."""
-    for example in timelines:
+    for example in videos:
         iou, answers = _ask(model, example.embeddings, example.query, example.spans)
         if not len(example.spans):
             columns["absent_rejected"].append(not answers)
@@ -69,33 +65,33 @@ def summary(columns: Columns) -> dict[str, float]:
     return figures
 
 
-def _lesson(task: Task) -> split.Lesson:
-    (lesson,) = split.lessons(pieces.cut(task.samples), [])
-    return lesson
+def _split(task: Task) -> Split:
+    (data,) = split.by_word(pieces.cut(task.samples), [])
+    return data
 
 
 def _staged(base: Model, task: Task, settings: Settings) -> Iterator[tuple[str, Model]]:
     """What a refresh would learn with each stage, promoted or not. All start from one SFT checkpoint."""
-    lesson = _lesson(task)
+    data = _split(task)
     with tempfile.TemporaryDirectory() as folder:
-        teachers = {stage: Teacher(base, dataclasses.replace(settings, stage=stage), CPU) for stage in STAGES}
-        skill = refresh.learn(teachers.pop("none"), lesson, Path(folder))
-        yield "none", base.knowing({lesson.name: skill})
-        for stage, teacher in teachers.items():
-            weights = teacher.word(lesson.train, Path(folder)).weights
-            yield stage, base.knowing({lesson.name: skill._replace(weights=weights)})
+        trainers = {stage: Trainer(BASE, dataclasses.replace(settings, stage=stage), CPU) for stage in STAGES}
+        skill = trainers.pop("none").learn(data, Path(folder))
+        yield "none", base.knowing({data.name: skill})
+        for stage, trainer in trainers.items():
+            weights = trainer.word(data.train, Path(folder)).weights
+            yield stage, base.knowing({data.name: skill._replace(weights=weights)})
 
 
 def stages(tasks: list[Task], settings: Settings, seeds: int) -> Iterator[Row]:
     """Each score is a list, with one entry for each seed."""
-    base = bare()
+    base = Model.load(BASE)
     for group in dict.fromkeys(task.group for task in tasks):
         results: dict[tuple[str, int], Columns] = defaultdict(lambda: defaultdict(list))
         for task in (task for task in tasks if task.group == group):
-            measure(base, task.timelines, results["base", 0])
+            measure(base, task.videos, results["base", 0])
             for seed in range(seeds):
                 for stage, model in _staged(base, task, dataclasses.replace(settings, seed=seed)):
-                    measure(model, task.timelines, results[stage, seed])
+                    measure(model, task.videos, results[stage, seed])
         for stage in ("base", *STAGES):
             runs = [summary(columns) for key, columns in results.items() if key[0] == stage]
             names = dict.fromkeys(name for run in runs for name in run)
@@ -110,76 +106,44 @@ def _shortlisted(model: Model, example: Example) -> bool:
 
 def shortlists(tasks: list[Task], settings: Settings, seeds: int) -> Iterator[Row]:
     """How many events lie in the windows that are read first. Gradient steps do not change the scan."""
-    base = bare()
-    teacher = Teacher(base, dataclasses.replace(settings, sft_steps=0, stage="none"), CPU)
+    base = Model.load(BASE)
+    trainer = Trainer(BASE, dataclasses.replace(settings, sft_steps=0, stage="none"), CPU)
     for task in tasks:
-        lesson = _lesson(task)
+        data = _split(task)
         with tempfile.TemporaryDirectory() as folder:
-            site = base.knowing({lesson.name: refresh.learn(teacher, lesson, Path(folder))})
+            site = base.knowing({data.name: trainer.learn(data, Path(folder))})
         kept = [[_shortlisted(model, example) for model in (base, site)] for example in task.haystacks()]
         counts = dict(zip(("base", "site"), np.sum(kept, 0).tolist(), strict=True))
         yield {"group": task.group, "text": task.samples[0].text, "events": len(kept), **counts}
 
 
-def _refreshed(samples: list[Sample], settings: Settings) -> Model:
+def refreshed(samples: list[Sample], settings: Settings) -> Model:
     """The model that a device has after a whole refresh."""
     with tempfile.TemporaryDirectory() as folder:
         work, out = Path(folder), Path(folder, "bundle")
         report = refresh.run(BASE, samples, settings, work, out, "study", None)
-        return bare().knowing(bundle.read(out if report["promoted"] else None, BASE)[0])
+        return Model.load(BASE).knowing(export.read(out if report["promoted"] else None, BASE)[0])
 
 
 def refreshes(tasks: list[Task], settings: Settings, seeds: int) -> Iterator[Row]:
     """Whole refreshes, against the base: the taught text, and the time."""
-    base = bare()
+    base = Model.load(BASE)
     for task in tasks:
         began = time.process_time()
-        model = _refreshed(task.samples, settings)
+        model = refreshed(task.samples, settings)
         row: Row = {"group": task.group, "text": task.samples[0].text, "samples": len(task.samples)}
         row |= {"promoted": bool(model.skills), "cpu_s": round(time.process_time() - began)}
         for name, own in (("base", base), ("site", model)):
             columns: Columns = defaultdict(list)
-            measure(own, task.timelines, columns)
+            measure(own, task.videos, columns)
             row[name] = summary(columns)
         yield row
-
-
-def _stretches(*times: float) -> Floats:
-    return np.array(times, np.float32).reshape(-1, 2)
-
-
-def spoiled(sample: Sample, fault: str, rng: np.random.Generator) -> Sample:
-    seconds = len(sample.embeddings) * sample.step_s
-    if not len(sample.events) or fault == "absent":
-        return dataclasses.replace(sample, events=NOTHING)
-    start, end = sample.events[0]
-    if fault == "wrong":  # the event is rejected, and nothing is said of the rest
-        return dataclasses.replace(sample, events=NOTHING, unsure=_stretches(0, start, end, seconds))
-    if fault == "random":
-        first = rng.uniform(0, seconds - (end - start))
-        return dataclasses.replace(sample, events=_stretches(first, first + end - start))
-    # Shifted clear of the event, to one side or the other.
-    shift = (end - start + rng.uniform(0, 4)) * rng.choice([-1, 1])
-    return dataclasses.replace(sample, events=(sample.events + shift).clip(0, seconds).astype(np.float32))
-
-
-def wrong(tasks: list[Task], settings: Settings, seeds: int) -> Iterator[Row]:
-    """Refreshes on feedback that is all wrong."""
-    for fault in ("random", "shifted", "wrong", "absent"):
-        promoted = []
-        for seed in range(seeds):
-            for index, task in enumerate(tasks):
-                rng = np.random.default_rng([11, seed, index])
-                if _refreshed([spoiled(sample, fault, rng) for sample in task.samples], settings).skills:
-                    promoted.append(task.samples[0].text)
-        yield {"fault": fault, "refreshes": seeds * len(tasks), "promoted": promoted}
 
 
 PARTS: dict[str, Callable[[list[Task], Settings, int], Iterator[Row]]] = {
     "stages": stages,
     "shortlists": shortlists,
     "refreshes": refreshes,
-    "wrong": wrong,
 }
 
 
@@ -188,7 +152,7 @@ def main() -> None:
     parser.add_argument("part", choices=PARTS)
     parser.add_argument("footage", type=Path, help="the folder that holds falls/")
     parser.add_argument("--split", choices=adapter_data.SITES, default="test")
-    parser.add_argument("--seeds", type=int, default=3, help="for stages and wrong")
+    parser.add_argument("--seeds", type=int, default=3, help="for stages")
     parser.add_argument("--sites", type=int, help="only this many of the rendered cameras")
     parser.add_argument("--group", default="", help="only the groups whose name holds this")
     parser.add_argument("--reversed-share", type=float, default=Settings.reversed_share)

@@ -1,26 +1,25 @@
 """The curation study's labels. Each has one window, and the splits share no footage."""
 
-import json
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import adapter_data
-import av
 import numpy as np
 
 from momentd_train.arrays import runs
-from momentd_train.curation.reel import Span
 from momentd_train.data import composed
 from momentd_train.data.composed import Part, Question
+from momentd_train.data.composer import VISIBLE_ENOUGH
 from momentd_train.data.corpus import Visit
-from momentd_train.data.timelines import VISIBLE_ENOUGH
+from momentd_train.data.labels import Label
 from momentd_train.data.video import TICK_S
-from momentd_train.workstation.labels import Label
+from momentd_train.files import read_json_lines
+from momentd_train.intervals import Span
 
 SHIFTED_SHARE, SHIFTED_IOU = 0.3, (0.1, 0.4)
 # The first clips of each composed split, and the first captions of each.
 CLIPS, CAPTIONS = {"fit": 14, "test": 24}, 5
-FALL, FALL_TIMELINES = "a person falls down", 4
+FALL, FALL_VIDEOS = "a person falls down", 4
 SITES = {"fit": (0,), "test": (2, 3)}
 # Which of a camera's pictures of the empty scene are about as bright as its visits.
 IDLE = (2, 3, 8, 9)
@@ -56,9 +55,9 @@ def _composed(footage: Path, questions: list[Question]) -> Set:
 
 def stories(footage: Path, split: str) -> Set:
     """The clips in a row. Each caption is a label for its clip."""
-    captions = dict(list(composed._captions(footage, split).items())[: CLIPS[split]])
+    captions = dict(list(composed.captions_of(footage, split).items())[: CLIPS[split]])
     questions = [
-        Question(text, [composed._whole(footage, other, other == vid) for other in captions])
+        Question(text, [composed.whole_clip(footage, other, other == vid) for other in captions])
         for vid, texts in captions.items()
         for text in texts[:CAPTIONS]
     ]
@@ -71,7 +70,7 @@ def fall_clips(footage: Path, split: str) -> list[Part]:
 
 def falls(footage: Path, split: str) -> Set:
     """Each fall, several times, among 3 or 4 clips of daily activity."""
-    questions = adapter_data.fall_questions(FALL, fall_clips(footage, split), FALL_TIMELINES, (3, 5))
+    questions = adapter_data.fall_questions(FALL, fall_clips(footage, split), FALL_VIDEOS, (3, 5))
     return _composed(footage, [question for question in questions if question.windows])
 
 
@@ -97,14 +96,8 @@ def film(work: Path, index: int) -> list[Case]:
         pictures += [shots[tick].image for tick in ticks]
         pause()
     (work / "cameras").mkdir(exist_ok=True)
-    with av.open(str(work / f"cameras/{vid}.mp4"), "w") as container:
-        # Lossless, so that a repeated picture is encoded once.
-        stream = container.add_stream("libx264", rate=round(1 / TICK_S), options={"qp": "0", "threads": "1"})
-        assert isinstance(stream, av.VideoStream)
-        stream.width, stream.height = pictures[0].size
-        for picture in pictures:
-            container.mux(stream.encode(av.VideoFrame.from_image(picture)))
-        container.mux(stream.encode())
+    # Lossless, so that a repeated picture is encoded once.
+    adapter_data.write_video(work / f"cameras/{vid}.mp4", pictures, qp="0", threads="1")
     return [Case(label, (len(pictures) - 0.5) * TICK_S, label.qid) for label in labels]
 
 
@@ -114,7 +107,7 @@ def rendered(work: Path, split: str) -> Set:
 
 def fixed_camera(footage: Path) -> Set:
     """Each window of each query."""
-    rows = map(json.loads, (footage / "fixed-camera/labels.jsonl").read_text().splitlines())
+    rows = read_json_lines(footage / "fixed-camera/labels.jsonl")
     cases = [
         Case(
             Label(f"{row['qid']}:{start}", row["query"], [(row["vid"], None)], [(start, end)]),

@@ -1,8 +1,7 @@
-"""Measures curation on labels of which some were shifted on purpose. docs/figures.md has the figures."""
+"""Measures curation on labels of which some were shifted on purpose. See docs/figures.md."""
 
 import argparse
 import json
-import tempfile
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -13,25 +12,24 @@ import adapter_data
 import adapter_study
 import curation_data as data
 import numpy as np
-import torch
 from adapter_data import BASE
 from curation_data import Case, Set
 
+from momentd_train import bundles
+from momentd_train.adapter.model import Model
+from momentd_train.adapter.settings import Settings
 from momentd_train.captioner import runtime
 from momentd_train.curation import folder
-from momentd_train.curation.grounder import Grounder
-from momentd_train.curation.narrator import Narrator
-from momentd_train.curation.panel import Panel, stands
-from momentd_train.curation.reel import iou, nearest
+from momentd_train.curation.agreement import Teachers, stands
+from momentd_train.curation.caption_teacher import CaptionTeacher
+from momentd_train.curation.grounding_teacher import GroundingTeacher
 from momentd_train.data.example import Example
+from momentd_train.data.footage import Footage
+from momentd_train.data.labels import Label
 from momentd_train.data.library import Library
 from momentd_train.events import files as event_files
-from momentd_train.site import bundle, refresh
-from momentd_train.site.model import Model
-from momentd_train.site.settings import Settings
-from momentd_train.workstation import bundles
-from momentd_train.workstation.footage import Footage
-from momentd_train.workstation.labels import Label
+from momentd_train.intervals import iou, nearest
+from momentd_train.optimise import use_one_thread
 
 RULES: dict[str, Callable[[tuple[float, float]], bool]] = {
     "curation's": stands,
@@ -68,7 +66,7 @@ class Study:
     only: str
 
     def __post_init__(self) -> None:
-        self.library, self.narrator = Library(self.work), Narrator(runtime.DEFAULT, self.work)
+        self.library, self.teacher = Library(self.work), CaptionTeacher(runtime.DEFAULT, self.work)
 
     def sets(self) -> Iterator[tuple[str, Set]]:
         makers: dict[str, Callable[[], Set]] = {
@@ -81,7 +79,7 @@ class Study:
         return ((name, make()) for name, make in makers.items() if self.only in name)
 
     def curator(self, videos: Path) -> folder.Curator:
-        teachers = Panel(Grounder(bundles.read_base(BASE), self.library), self.narrator)
+        teachers = Teachers(GroundingTeacher(bundles.read_base(BASE), self.library), self.teacher)
         return folder.Curator(teachers, Footage(videos, None, self.library))
 
     def _trials(self, cases: list[Case]) -> list[tuple[Label, Case, int, bool]]:
@@ -100,8 +98,8 @@ class Study:
             view = cache(lambda clips, c=curator: folder.view(c.teachers, c.footage, list(clips)))
             fits = {}
             for qid, label in {label.qid: label for label, *_ in trials}.items():
-                timeline, viewing = view(tuple(label.clips))
-                fits[qid] = viewing.fits(label.query, tuple(timeline.ticks(label.windows)[0].tolist()))
+                composed, comparison = view(tuple(label.clips))
+                fits[qid] = comparison.fits(label.query, tuple(composed.ticks(label.windows)[0].tolist()))
             shifted = np.array([trial[3] for trial in trials])
             for rule, judge in RULES.items():
                 kept = np.array([judge(fits[label.qid]) for label, *_ in trials])
@@ -142,15 +140,12 @@ class Study:
             for label in labels
             for sample in footage.samples(label)
         ]
-        with tempfile.TemporaryDirectory() as scratch:
-            work, out = Path(scratch), Path(scratch, "bundle")
-            report = refresh.run(BASE, samples, Settings(seed=seed, device="cpu"), work, out, "study", None)
-            return adapter_study.bare().knowing(bundle.read(out if report["promoted"] else None, BASE)[0])
+        return adapter_study.refreshed(samples, Settings(seed=seed, device="cpu"))
 
     def refresh(self) -> Iterator[Row]:
         """Trains on the fit split's falls, and scores on the test split's."""
         own, clips = data.falls(self.footage, "fit"), data.fall_clips(self.footage, "test")
-        timelines = [
+        videos = [
             (
                 next((p.vid for p in each.parts if p.windows), str(at)),
                 self.library.example(self.footage, each),
@@ -165,7 +160,7 @@ class Study:
             arms = {"base": [], "clean": clean, "noisy": noisy, "curated": curator.kept}
             for arm, labels in arms.items():
                 model = self._refreshed(labels, curator.footage, seed)
-                _measure(model, timelines, seed, scores[arm])
+                _measure(model, videos, seed, scores[arm])
                 yield {"seed": seed, "arm": arm, "labels": len(labels), "promoted": bool(model.skills)}
         yield from _compared(scores, [("curated", "base"), ("curated", "noisy"), ("curated", "clean")])
 
@@ -190,24 +185,24 @@ class Study:
                 continue
             # The text with most samples is scored as a name for the camera's usual visitor.
             text = max(shown, key=lambda text: shown[text].total())
-            later = adapter_data.rendered(self.library, self.work, index, "word").timelines
-            timelines = [
+            later = adapter_data.rendered(self.library, self.work, index, "word").videos
+            videos = [
                 (
                     f"{index}:{at % adapter_data.LATER_VISITS}",
-                    replace(each, query=self.library.texts([text])[0]),
+                    replace(each, query=self.library.text(text)),
                 )
                 for at, each in enumerate(later)
             ]
             for seed in self.seeds:
                 for arm, labels in {"base": [], "curated": curator.made}.items():
                     model = self._refreshed(labels, curator.footage, seed)
-                    _measure(model, timelines, seed, scores[arm])
+                    _measure(model, videos, seed, scores[arm])
                 yield {"camera": index, "seed": seed, "text": text, "learned": list(model.skills)}
         yield from _compared(scores, [("curated", "base")])
 
 
-def _measure(model: Model, timelines: list[tuple[str, Example]], seed: int, into: dict[str, Values]) -> None:
-    for event, example in timelines:
+def _measure(model: Model, videos: list[tuple[str, Example]], seed: int, into: dict[str, Values]) -> None:
+    for event, example in videos:
         columns: adapter_study.Columns = defaultdict(list)
         adapter_study.measure(model, [example], columns)
         for key, (value,) in columns.items():
@@ -240,8 +235,7 @@ def main() -> None:
     for name in ("captioned/captions.jsonl", "falls/labels.jsonl", "fixed-camera/labels.jsonl"):
         if not (arguments.footage / name).is_file():
             parser.error(f"{arguments.footage} does not hold {name}")
-    torch.set_num_threads(1)
-    torch.set_flush_denormal(True)
+    use_one_thread()
     study = Study(arguments.footage, arguments.work, arguments.split, range(arguments.seeds), arguments.set)
     for row in PARTS[arguments.part](study):
         print(json.dumps(row), flush=True)

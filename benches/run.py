@@ -6,15 +6,15 @@ import os
 import subprocess
 from pathlib import Path
 
+import descriptions
 import flat_search
 import indexing
 import memory
 import still_camera
-import timelines
 import watches
 import writes
 
-PARTS = ("speed", "accuracy", "still", "watches", "timelines", "writes", "memory")
+PARTS = ("speed", "accuracy", "still", "watches", "descriptions", "writes", "memory")
 # The least and the most that each figure may be.
 TARGETS = {
     "index_speed_up": (4, float("inf")),
@@ -24,7 +24,7 @@ TARGETS = {
     "query_busy_over_idle": (0, 2),
     "still_over_decoding": (0, 1.3),
     "watches_added_percent": (-100, 20),
-    "timeline_beside_unexamined": (0, 0),
+    "description_beside_unexamined": (0, 0),
     "memory_peak_mb": (0, 1200),
     "memory_growth_mb": (-1200, 20),
 }
@@ -56,7 +56,7 @@ def main() -> int:
         "accuracy": lambda: indexing.accuracy(momentd, arguments.folder / "labels.jsonl"),
         "still": lambda: still_camera.measure(momentd, videos[0]),
         "watches": lambda: watches.measure(momentd, arguments.folder),
-        "timelines": lambda: timelines.measure(momentd, videos),
+        "descriptions": lambda: descriptions.measure(momentd, videos),
         "writes": lambda: writes.measure(momentd, max(videos, key=lambda video: video.stat().st_size)),
         "memory": lambda: memory.measure(momentd),
     }

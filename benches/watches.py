@@ -9,6 +9,8 @@ from typing import Any
 
 import daemon
 
+from momentd_train.files import read_json_lines
+
 COLOURS = ("red", "white", "black", "blue", "yellow")
 THINGS = ("car", "bus", "van", "bicycle", "dog", "parcel", "bottle", "jacket", "bag", "umbrella")
 CROWD = [f"a {colour} {thing}" for colour in COLOURS for thing in THINGS]
@@ -31,7 +33,7 @@ def _play(momentd: Path, video: Path, texts: list[str]) -> tuple[float, list[dic
 
 
 def measure(momentd: Path, folder: Path) -> dict[str, float]:
-    labels = [json.loads(line) for line in (folder / "labels.jsonl").read_text().splitlines()]
+    labels = read_json_lines(folder / "labels.jsonl")
     bare = crowded = 0.0
     delays = []
     for video in sorted(folder.glob("*.mp4")):
@@ -42,9 +44,8 @@ def measure(momentd: Path, folder: Path) -> dict[str, float]:
         for index, label in enumerate(own):
             starts = [event for event in events if (event["watch"], event["phase"]) == (f"w{index}", "start")]
             for start, end in label["relevant_windows"]:
-                for event in [event for event in starts if event["start_s"] < end and start < event["end_s"]][
-                    :1
-                ]:
+                overlapping = [event for event in starts if event["start_s"] < end and start < event["end_s"]]
+                for event in overlapping[:1]:
                     lag = datetime.fromisoformat(event["sent_at"]) - datetime.fromisoformat(event["start"])
                     delays.append(event["start_s"] + lag.total_seconds() - start)
                     print(f"  {label['query']!r} at {start} s: sent {delays[-1]:.1f} s later")

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 import momentd_core
 from momentd_core import Mode, Query, Window
 from momentd_train.arrays import Floats
-from momentd_train.judge.model import Case
+from momentd_train.judge.model import JudgeInput
 from momentd_train.timeple.head import MAX_FRAMES, Grounding
 
 # With calibrated confidence, F1 peaks at a threshold of half itself. It is about 0.6 on the fitted sets.
@@ -20,15 +20,15 @@ LIMIT = 20
 @dataclass(frozen=True)
 class Found:
     moments: list[Mode]  # in ticks, the best first
-    case: Case  # what a judge reads about them, in the same order
+    case: JudgeInput  # what a judge reads about them, in the same order
 
 
 def _arrays(out: Grounding) -> list[Floats]:
     return [part.detach().cpu().numpy() for part in out]
 
 
-def _tensors(case: momentd_core.Case) -> Case:
-    return Case(*(torch.from_numpy(getattr(case, name)) for name in Case._fields))
+def _tensors(case: momentd_core.Case) -> JudgeInput:
+    return JudgeInput(*(torch.from_numpy(getattr(case, name)) for name in JudgeInput._fields))
 
 
 def decode(out: Grounding, anchors: Tensor, alpha: float) -> list[Mode]:

@@ -4,26 +4,34 @@ import shutil
 import socket
 import subprocess
 import time
+from functools import cache
 from pathlib import Path
 
 import av
+import numpy as np
 import pytest
-import torch
 from paho.mqtt import client as mqtt
+from PIL import Image
 
 from momentd_train.data import video
+from momentd_train.optimise import use_one_thread
 
 ROOT = Path(__file__).parents[2]
 DEFAULT = ROOT / "models/default"
+# A base with the default head and judge, whose encoder knows only colours and costs nothing to run.
+TINY = ROOT / "tests/data/tiny-base"
 SAMPLE = ROOT / ".tools/samples/tree.avi"
 MOMENTD = Path(os.environ.get("CARGO_TARGET_DIR", ROOT / "target")) / "debug/momentd"
 VECTORS = json.loads((ROOT / "tests/data/vectors.json").read_text())
 # Only a bound on a hang: no test depends on how fast the machine is.
 PATIENCE_S = 600
 
-torch.set_flush_denormal(True)
 # Tests start Python many times, and each would compile PyTorch's source again.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+
+
+# As the command does.
+use_one_thread()
 
 
 @pytest.fixture
@@ -38,21 +46,40 @@ def ground(tmp_path):
     return run
 
 
+def write_video(path, pictures, rate=2):
+    """Without loss, so that any decoder sees the same pixels."""
+    path.parent.mkdir(exist_ok=True)
+    with av.open(str(path), "w", format="mov") as container:
+        stream = container.add_stream("png", rate=rate)
+        (stream.width, stream.height), stream.pix_fmt = pictures[0].size, "rgb24"
+        for picture in pictures:
+            container.mux(stream.encode(av.VideoFrame.from_image(picture)))
+        container.mux(stream.encode())
+    return path
+
+
+@cache
+def sample_frames():
+    """A tree. Towards the end, a hand comes into view."""
+    return list(video.sample(SAMPLE))
+
+
+def film_ball(path, ticks, visits):
+    """A field, with a red ball in it during each visit's ticks."""
+    pixels = np.fromfile(DEFAULT / "reference-pictures.rgb", np.uint8).reshape(2, 224, 224, 3)
+    field, ball = map(Image.fromarray, pixels)
+    shown = [any(first <= tick < end for first, end in visits) for tick in range(ticks)]
+    return write_video(path, [ball if is_there else field for is_there in shown])
+
+
+def minisign(*arguments):
+    subprocess.run(["minisign", *arguments], check=True, capture_output=True)
+
+
 @pytest.fixture
-def sample_end(tmp_path):
-    """Writes the end of the sample at 2 FPS, without loss, so that any decoder sees the same pixels."""
-
-    def write(seconds):
-        path = tmp_path / "clip.mov"
-        with av.open(str(path), "w") as container:
-            stream = container.add_stream("png", rate=2)
-            stream.width, stream.height, stream.pix_fmt = 320, 240, "rgb24"
-            for image in list(video.sample(SAMPLE))[-2 * seconds :]:
-                container.mux(stream.encode(av.VideoFrame.from_image(image)))
-            container.mux(stream.encode())
-        return path
-
-    return write
+def key(tmp_path):
+    minisign("-G", "-W", "-s", tmp_path / "key", "-p", tmp_path / "key.pub")
+    return tmp_path / "key"
 
 
 def wait_for(probe):

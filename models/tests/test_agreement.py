@@ -4,14 +4,13 @@ import json
 
 import numpy as np
 import pytest
-from conftest import DEFAULT
+from conftest import DEFAULT, sample_frames, write_video
 
 from momentd_train.arrays import unit
-from momentd_train.bundle import checkpoint
+from momentd_train.base import checkpoint, validate
 from momentd_train.data import video
 from momentd_train.data.example import whole
 from momentd_train.encoder.runtime import Encoders
-from momentd_train.stages import validate
 
 QUERY = "A Hand"
 
@@ -36,8 +35,9 @@ def stored_embeddings(path):
     return rows[ticks["row"]] * ticks["scale"][:, None]
 
 
-def test_embeddings_and_intervals_agree(ground, sample_end, tmp_path):
-    clip = sample_end(seconds=12)
+@pytest.mark.slow
+def test_embeddings_and_intervals_agree(ground, tmp_path):
+    clip = write_video(tmp_path / "clip.mov", sample_frames()[-14:])
     answer = ground("--no-gate", clip, QUERY, MOMENTD_INFERENCE_PRECISION="fp32")
     encoders = Encoders(int8=False)
     embeddings = encoders.images(video.sample(clip))

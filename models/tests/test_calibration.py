@@ -6,11 +6,11 @@ import pytest
 import torch
 from conftest import DEFAULT
 
-from momentd_train.bundle import checkpoint
+from momentd_train.base import checkpoint
+from momentd_train.base.calibrate import _regress
 from momentd_train.data import composed
 from momentd_train.data.composed import Part, Question
 from momentd_train.encoder.runtime import Encoders
-from momentd_train.stages.calibrate import _regress
 
 FOOTAGE = os.environ.get("FOOTAGE")
 
@@ -24,6 +24,7 @@ def test_the_regression_finds_a_true_slope_and_not_one_that_only_tells_sets_apar
     np.testing.assert_allclose(fitted[:2], [1.5, 0], atol=0.08)
 
 
+@pytest.mark.slow
 def test_a_wrong_colour_costs_a_query_in_any_language_and_no_colour_costs_nothing():
     judge = checkpoint.load(DEFAULT)[1]
     texts = ["a white car", "a red car", "ein rotes auto", "a car"]

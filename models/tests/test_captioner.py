@@ -9,18 +9,16 @@ import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
-import av
 import numpy as np
 import pytest
 import torch
-from conftest import MOMENTD, SAMPLE
+from conftest import MOMENTD, TINY, sample_frames, write_video
 from PIL import Image
-from transformers import PreTrainedTokenizerFast, SmolVLMImageProcessor
 
 from momentd_train.captioner import checkpoint, graphs, original, prompt, runtime
-from momentd_train.captioner.lora import Writer
-from momentd_train.data import video
+from momentd_train.captioner.lora import LoraCaptioner
 from momentd_train.encoder.checkpoint import tensors
+from momentd_train.encoder.runtime import pixels
 
 # Names a folder of videos, all of whose events are then compared.
 VIDEOS = os.environ.get("CAPTION_VIDEOS")
@@ -51,19 +49,15 @@ def server():
 
 def visit(path):
     """The sample's empty scene, and in between the end of it, where a hand is in view."""
-    frames = list(video.sample(SAMPLE))
-    with av.open(str(path), "w") as container:
-        stream = container.add_stream("png", rate=2)
-        (stream.width, stream.height), stream.pix_fmt = frames[0].size, "rgb24"
-        for picture in frames[:1] * 16 + frames[-9:-1] + frames[:1] * 16:
-            container.mux(stream.encode(av.VideoFrame.from_image(picture)))
-        container.mux(stream.encode())
-    return path
+    frames = sample_frames()
+    return write_video(path, frames[:1] * 16 + frames[-9:-1] + frames[:1] * 16)
 
 
+@pytest.mark.slow
 def test_rust_and_transformers_write_the_same_captions(server, tmp_path):
     def describe(path, settings):
-        (tmp_path / "momentd.toml").write_text(f'data_dir = "data"\ncache_dir = "cache"\n{settings}')
+        base = "" if VIDEOS else f"inference.base_bundle = '{TINY}'\n"
+        (tmp_path / "momentd.toml").write_text(f'data_dir = "data"\ncache_dir = "cache"\n{base}{settings}')
         command = [MOMENTD, "describe", path, "--json", "--config", tmp_path / "momentd.toml"]
         done = subprocess.run([*command, *([] if VIDEOS else ["--limit=1"])], stdout=subprocess.PIPE)
         answer = json.loads(done.stdout)
@@ -87,7 +81,10 @@ def test_rust_and_transformers_write_the_same_captions(server, tmp_path):
     assert min(len(caption.split()) for caption in got) > 2
 
 
+@pytest.mark.slow
 def test_the_inputs_are_those_of_the_publishers_template_and_processor(tmp_path):
+    from transformers import PreTrainedTokenizerFast, SmolVLMImageProcessor
+
     asked = runtime.Captioner(runtime.DEFAULT, tmp_path).prompt
     assert asked == prompt.default()
     tokenizer = PreTrainedTokenizerFast(tokenizer_file=str(checkpoint.fetch(checkpoint.TOKENIZER)))
@@ -101,9 +98,11 @@ def test_the_inputs_are_those_of_the_publishers_template_and_processor(tmp_path)
     assert asked.tokens(1) == tokenizer.encode(f"{chat.replace('<image>', whole)} {asked.lead}")
 
     processor = SmolVLMImageProcessor(**json.loads(checkpoint.fetch("preprocessor_config.json").read_bytes()))
-    picture = next(video.sample(SAMPLE))
+    picture = sample_frames()[0]
     made = processor([picture], do_resize=False, do_image_splitting=False, resample=Image.Resampling.BILINEAR)
-    np.testing.assert_allclose(runtime.pixels(picture), np.array(made["pixel_values"])[0], atol=1e-6)
+    np.testing.assert_allclose(
+        pixels(picture, checkpoint.IMAGE_SIZE), np.array(made["pixel_values"])[0], atol=1e-6
+    )
 
 
 def test_a_comma_ends_a_caption_unless_it_is_within_the_subject():
@@ -112,25 +111,28 @@ def test_a_comma_ends_a_caption_unless_it_is_within_the_subject():
     assert asked.caption(tokens[:end]) == "A man, in a hat, is on a bed"
 
 
+@pytest.mark.slow
 def test_packed_answers_are_as_likely_as_transformers_finds_each_alone():
     torch.manual_seed(0)
     # A short prompt with no picture: packing does not depend on what the prompt holds.
     asked = prompt.Prompt(prompts=[[1, 11126, 42, 330]], lead="", stops=[30], most_tokens=3)
-    writer, answers = Writer(asked, 2, torch.device("cpu")), [[555, 314, 30], [30], [2644, 30]]
-    for name, parameter in writer.model.named_parameters():
+    captioner, answers = LoraCaptioner(asked, 2, torch.device("cpu")), [[555, 314, 30], [30], [2644, 30]]
+    for name, parameter in captioner.model.named_parameters():
         if "lora_B" in name:
             torch.nn.init.normal_(parameter, std=0.1)
-    writer._embed = lambda _, more=(): writer.text.embed_tokens(torch.tensor([[*asked.tokens(1), *more]]))
+    captioner._embed = lambda _, more=(): captioner.text.embed_tokens(
+        torch.tensor([[*asked.tokens(1), *more]])
+    )
 
     @torch.no_grad()
     def alone(answer):
-        logits = writer.model(torch.tensor([asked.tokens(1) + answer]), use_cache=False).logits[0, 3:-1]
+        logits = captioner.model(torch.tensor([asked.tokens(1) + answer]), use_cache=False).logits[0, 3:-1]
         return float(logits.log_softmax(-1)[range(len(answer)), answer].sum())
 
-    packed, wanted = writer.pack(None, answers), list(map(alone, answers))
-    assert writer.log_likelihoods(packed).tolist() == pytest.approx(wanted, abs=1e-3)
-    assert writer.log_likelihoods(packed.only([0, 2])).tolist() == pytest.approx(wanted[::2], abs=1e-3)
+    packed, wanted = captioner.pack(None, answers), list(map(alone, answers))
+    assert captioner.log_likelihoods(packed).tolist() == pytest.approx(wanted, abs=1e-3)
+    assert captioner.log_likelihoods(packed.only([0, 2])).tolist() == pytest.approx(wanted[::2], abs=1e-3)
 
     table = tensors(checkpoint.fetch(checkpoint.WEIGHTS))
-    assert graphs.has_lora(graphs.decoder_graph(table, writer.lora()).SerializeToString())
+    assert graphs.has_lora(graphs.decoder_graph(table, captioner.lora()).SerializeToString())
     assert not graphs.has_lora((runtime.DEFAULT / "decoder.onnx").read_bytes())

@@ -2,23 +2,26 @@
 
 import json
 import subprocess
+from functools import partial
 
-import av
-import numpy as np
 import pytest
 import torch
-from conftest import DEFAULT, MOMENTD, free_port
+from conftest import MOMENTD, TINY, film_ball, free_port
 
 from momentd_train import cli
 from momentd_train.captioner import prompt
-from momentd_train.captioner.lora import Writer
+from momentd_train.captioner.lora import LoraCaptioner
 from momentd_train.chain import captions, preference
 from momentd_train.chain.settings import Settings
+from momentd_train.data.library import Library
 
+pytestmark = pytest.mark.slow
 # No untrained captioner would say this of a red ball.
 CAPTION = "Purple trolley arrives"
 SETTINGS = """device = "depot"
 data_dir = "data"
+[inference]
+base_bundle = "{base}"
 [mqtt]
 url = "{url}"
 [http]
@@ -31,17 +34,6 @@ source = "yard.mov"
 """
 
 
-def film(path):
-    """A field, with a red ball in it from 7.75 s to 11.75 s."""
-    field, ball = np.fromfile(DEFAULT / "reference-pictures.rgb", np.uint8).reshape(2, 224, 224, 3)
-    with av.open(str(path), "w") as container:
-        stream = container.add_stream("png", rate=2)
-        stream.width, stream.height, stream.pix_fmt = 224, 224, "rgb24"
-        for picture in [field] * 16 + [ball] * 8 + [field] * 16:
-            container.mux(stream.encode(av.VideoFrame.from_ndarray(picture, "rgb24")))
-        container.mux(stream.encode())
-
-
 def test_a_daemon_installs_the_bundle_and_says_what_it_was_taught(
     broker, spawn, tmp_path, monkeypatch, capsys
 ):
@@ -51,7 +43,8 @@ def test_a_daemon_installs_the_bundle_and_says_what_it_was_taught(
         return json.loads(done.stdout)
 
     monkeypatch.chdir(tmp_path)
-    film("yard.mov")
+    monkeypatch.setattr("momentd_train.cli.captioner.Library", partial(Library, base=TINY))
+    film_ball(tmp_path / "yard.mov", 40, [(16, 24)])
     (tmp_path / "labels.txt").write_text(f"yard 7.75 11.75##{CAPTION.lower()}.\n")
     momentd("fleet", "keys", "generate", "fleet.key")
     size = ["--head-steps=2", "--caption-steps=16", "--dpo-steps=1", "--pictures=1"]
@@ -59,7 +52,7 @@ def test_a_daemon_installs_the_bundle_and_says_what_it_was_taught(
     assert cli.main(["chain", *flags]) == 0
     assert json.loads(capsys.readouterr().out)["events"] == 1
 
-    (tmp_path / "momentd.toml").write_text(SETTINGS.format(url=broker.url, port=free_port()))
+    (tmp_path / "momentd.toml").write_text(SETTINGS.format(url=broker.url, port=free_port(), base=TINY))
     spawn(MOMENTD, "serve", "--config=momentd.toml")
     broker.wait("momentd/depot/status", lambda status: status["cameras"]["yard"]["state"] == "finished")
     momentd("model", "install", "bundle", "--config=momentd.toml")
@@ -78,18 +71,20 @@ def test_a_daemon_installs_the_bundle_and_says_what_it_was_taught(
 def test_m_dpo_makes_the_better_caption_likelier(monkeypatch):
     torch.manual_seed(0)
     asked = prompt.Prompt(prompts=[[1, 9519, 9531, 42]], lead="", stops=[30], most_tokens=8)
-    writer = Writer(asked, 1, torch.device("cpu"))
-    writer._embed = lambda _, more=(): writer.text.embed_tokens(torch.tensor([[*asked.tokens(1), *more]]))
-    drawn = writer.sample(None, preference.SAMPLES, 1.0)
+    captioner = LoraCaptioner(asked, 1, torch.device("cpu"))
+    captioner._embed = lambda _, more=(): captioner.text.embed_tokens(
+        torch.tensor([[*asked.tokens(1), *more]])
+    )
+    drawn = captioner.sample(None, preference.SAMPLES, 1.0)
     assert len(set(map(tuple, drawn))) > 1
     assert all(30 not in answer[:-1] and (answer[-1] == 30 or len(answer) == 8) for answer in drawn)
 
     answers = [captions.answer(text, asked) for text in ("a cat sleeps", "a dog runs")]
-    monkeypatch.setattr(writer, "sample", lambda *_: answers)
-    packed = writer.pack(None, answers)
-    before = writer.log_likelihoods(packed).diff().item()
-    lessons = [captions.Lesson(None, ("a dog runs",))]
-    assert captions.align(writer, lessons, Settings(dpo_steps=2, gamma=100)) == 0
-    assert writer.log_likelihoods(packed).diff().item() == pytest.approx(before)
-    assert captions.align(writer, lessons, Settings(dpo_steps=2)) == 1
-    assert writer.log_likelihoods(packed).diff().item() > before + 0.01
+    monkeypatch.setattr(captioner, "sample", lambda *_: answers)
+    packed = captioner.pack(None, answers)
+    before = captioner.log_likelihoods(packed).diff().item()
+    lessons = [captions.CaptionExample(None, ("a dog runs",))]
+    assert captions.align(captioner, lessons, Settings(dpo_steps=2, gamma=100)) == 0
+    assert captioner.log_likelihoods(packed).diff().item() == pytest.approx(before)
+    assert captions.align(captioner, lessons, Settings(dpo_steps=2)) == 1
+    assert captioner.log_likelihoods(packed).diff().item() > before + 0.01

@@ -14,13 +14,13 @@ from momentd_train import cli
 from momentd_train.arrays import unit
 from momentd_train.captioner import checkpoint, prompt
 from momentd_train.captioner.runtime import DEFAULT
-from momentd_train.chain import captions, data, metrics, preference, timelines, times
+from momentd_train.chain import captions, data, descriptions, metrics, preference, times
+from momentd_train.chain.descriptions import Event
 from momentd_train.chain.settings import Settings
-from momentd_train.chain.timelines import Event
+from momentd_train.data import labels
 from momentd_train.events import files as event_files
 from momentd_train.events import train
 from momentd_train.timeple import geometry
-from momentd_train.workstation import labels
 
 DOG, CAR, COOK = (
     "a dog runs over the grass",
@@ -30,13 +30,13 @@ DOG, CAR, COOK = (
 TRUTH = [Event(0, 10, (DOG, "a puppy is playing")), Event(10, 20, (CAR,)), Event(30, 40, (COOK,))]
 
 
-def story(seed, lengths=(12, 9, 15), noise=0.3):
+def video(seed, lengths=(12, 9, 15), noise=0.3):
     rng = np.random.default_rng(seed)
     rows = [rng.normal(size=16) + rng.normal(0, noise, (length, 16)) for length in lengths]
     spans = itertools.pairwise(np.cumsum([0, *lengths]).tolist())
     events = [Event(*span, (f"shot {seed} {index}",)) for index, span in enumerate(spans)]
     frames = [(seed, tick) for tick in range(sum(lengths))]
-    return data.Story(unit(np.concatenate(rows)).astype(np.float32), frames, events)
+    return data.DescribedVideo(unit(np.concatenate(rows)).astype(np.float32), frames, events)
 
 
 def test_the_ordered_match_is_the_best_of_all_that_keep_the_order():
@@ -54,6 +54,7 @@ def test_the_ordered_match_is_the_best_of_all_that_keep_the_order():
         assert metrics.ordered_f(gains) == pytest.approx(best and 2 / (1 / precision + 1 / recall))
 
 
+@pytest.mark.slow
 def test_scores_follow_times_words_and_extra_events():
     def score(*said):
         (row,) = metrics.score([[Event(start, end, (text,)) for start, end, text in said]], [TRUTH])
@@ -76,6 +77,7 @@ def test_scores_follow_times_words_and_extra_events():
     assert len(metrics.score([[], []], [[], TRUTH])) == 1
 
 
+@pytest.mark.slow
 def test_meteor_knows_synonyms_and_takes_any_text():
     assert metrics.meteor("an automobile halts", ("a car stops",)) > metrics.meteor(
         "a cat sits", ("a car stops",)
@@ -95,7 +97,7 @@ def test_only_clear_preferences_are_learned():
 
 def test_drawn_times_do_not_collide_and_come_as_often_as_their_likelihood_says():
     torch.manual_seed(0)
-    squares = geometry.to_interval(geometry.cells(torch.zeros(0)))
+    squares = geometry.cell_intervals(torch.zeros(0))
     logits = torch.full((len(squares),), -50.0)
     for interval, chance in (([0, 0.3], 0.5), ([0, 0.4], 0.2), ([0.6, 1], 0.3)):
         logits[geometry.iou(squares, torch.tensor(interval)).argmax()] = math.log(chance)
@@ -108,35 +110,35 @@ def test_drawn_times_do_not_collide_and_come_as_often_as_their_likelihood_says()
 
 
 def test_sft_lowers_the_loss_and_m_dpo_moves_the_times_but_not_the_count():
-    stories = [story(seed, noise=1.5) for seed in range(3)]
-    head, windows = event_files.load(DEFAULT), times.batch(stories, np.random.default_rng(0))
+    videos = [video(seed, noise=1.5) for seed in range(3)]
+    head, windows = event_files.load(DEFAULT), times.batch(videos, np.random.default_rng(0))
 
     def loss():
         torch.manual_seed(0)
         return train.loss(head, windows).item()
 
     untrained = loss()
-    times.supervise(head, stories, Settings(head_steps=4))
+    times.supervise(head, videos, Settings(head_steps=4))
     assert loss() < untrained
     before, _ = train.run(head, windows)
-    assert times.align(head, stories, Settings(dpo_steps=2, gamma=1)) > 0
+    assert times.align(head, videos, Settings(dpo_steps=2, gamma=1)) > 0
     after, _ = train.run(head, windows)
     assert torch.allclose(before.counts, after.counts, atol=1e-4)
     assert (before.logits - after.logits).abs().max() > 1e-3
-    assert times.align(head, stories, Settings(dpo_steps=1, gamma=100)) == 0
+    assert times.align(head, videos, Settings(dpo_steps=1, gamma=100)) == 0
 
 
 def test_caption_steps_cover_both_orders_and_every_event_first():
-    stories = [story(seed) for seed in range(4)]
-    shown = {step.frames: step.captions for step in data.caption_steps(stories, 1, 99, 0)}
+    videos = [video(seed) for seed in range(4)]
+    shown = {step.frames: step.captions for step in data.caption_steps(videos, 1, 99, 0)}
     wanted = {
         (own.frames[tick],): event.captions
-        for own in stories
+        for own in videos
         for event in own.events
         for tick in ((event.start + event.end) // 2, own.key_tick(event.start, event.end))
     }
     assert shown == wanted and len(wanted) > 12
-    few = data.caption_steps(stories, 1, 12, 0)
+    few = data.caption_steps(videos, 1, 12, 0)
     assert len(few) == len({step.captions for step in few}) == 12
 
 
@@ -163,8 +165,9 @@ def labelled(tmp_path):
     return tmp_path / "labels.json"
 
 
+@pytest.mark.slow
 def test_score_reads_labels_and_answers(labelled, tmp_path, capsys):
-    first, _ = timelines.gather(labels.read(labelled))
+    first, _ = descriptions.gather(labels.read(labelled))
     assert first.events == [Event(0, 4, (DOG, "a puppy")), Event(9, 12, (CAR,))]
     (tmp_path / "a.json").write_text("\ufeff" + described((9, 12, CAR), (0, 4, DOG)) + "\r\n")
     assert cli.main(["score", str(labelled), str(tmp_path)]) == 0
@@ -185,7 +188,7 @@ def test_score_reads_labels_and_answers(labelled, tmp_path, capsys):
         ("", "Invalid JSON"),
     ],
 )
-def test_score_refuses_what_is_no_timeline(labelled, tmp_path, capsys, content, cause):
+def test_score_refuses_what_is_no_description(labelled, tmp_path, capsys, content, cause):
     (tmp_path / "a.json").write_text(content)
     assert cli.main(["score", str(labelled), str(tmp_path)]) == 2
     error = capsys.readouterr().err

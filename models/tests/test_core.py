@@ -55,7 +55,7 @@ def test_the_case_is_in_the_order_of_the_moments_that_the_judge_ranked():
     np.testing.assert_allclose(found.case.looks, np.tile(THING, (3, 2, 1)), atol=1e-6)
 
 
-def test_equal_rows_are_one_held_frame():
+def test_equal_rows_are_one_repeated_frame():
     assert find(footage(60, (20, 30))).case.context[2] == 3
 
 

@@ -1,21 +1,19 @@
-"""`momentd-train curate` and `explain`, with the real teachers: on files, and on a daemon."""
+"""`curate` and `explain`: on files with the real teachers, and on a daemon with the tiny base."""
 
 import json
-import subprocess
 import uuid
 from datetime import datetime, timedelta
 from functools import cache
 
-import av
 import numpy as np
 import pytest
-from conftest import DEFAULT, MOMENTD, ROOT, free_port, wait_for
+from conftest import MOMENTD, ROOT, TINY, film_ball, free_port, wait_for
 from PIL import Image
 
 from momentd_train import cli
 from momentd_train.cli import curate
-from momentd_train.curation.reel import iou
-from momentd_train.workstation import labels
+from momentd_train.data import labels
+from momentd_train.intervals import iou
 
 BALL = "a red ball"
 # The ball's visits to a field, in seconds.
@@ -24,22 +22,14 @@ QUICK = ["--llm=none", "--sft-steps=10", "--stage=none"]
 
 
 def film(path, visits):
-    field, ball = np.fromfile(DEFAULT / "reference-pictures.rgb", np.uint8).reshape(2, 224, 224, 3)
-    path.parent.mkdir(exist_ok=True)
-    with av.open(str(path), "w") as container:
-        stream = container.add_stream("png", rate=2)
-        stream.width, stream.height, stream.pix_fmt = 224, 224, "rgb24"
-        for tick in range(2 * visits[-1][1] + 36):
-            picture = ball if any(start <= tick / 2 < end for start, end in visits) else field
-            container.mux(stream.encode(av.VideoFrame.from_ndarray(picture, "rgb24")))
-        container.mux(stream.encode())
+    film_ball(path, 2 * visits[-1][1] + 36, [(2 * start, 2 * end) for start, end in visits])
 
 
 @pytest.fixture(scope="module")
 def work(tmp_path_factory):
     """The commands share it, and load each model once."""
     with pytest.MonkeyPatch.context() as patch:
-        for name in ("Library", "Narrator"):
+        for name in ("Library", "CaptionTeacher"):
             patch.setattr(curate, name, cache(getattr(curate, name)))
         yield tmp_path_factory.mktemp("work")
 
@@ -62,6 +52,7 @@ def lines(path):
     return [json.loads(line) for line in path.read_text().splitlines()]
 
 
+@pytest.mark.slow
 def test_labels_stand_only_where_the_teachers_find_them(train, tmp_path):
     film(tmp_path / "videos/field.mov", VISITS)
     given = [
@@ -90,6 +81,7 @@ def test_labels_stand_only_where_the_teachers_find_them(train, tmp_path):
     assert "tokens" in removed["long"]["reason"]
 
 
+@pytest.mark.slow
 def test_videos_with_no_labels_get_model_labelled_ones(train, tmp_path):
     film(tmp_path / "videos/field.mov", VISITS)
     (tmp_path / "videos/cut short.mp4").write_text("not a video")
@@ -106,6 +98,7 @@ def test_videos_with_no_labels_get_model_labelled_ones(train, tmp_path):
     assert (report["samples"], report["model_labelled"]) == (1, 1)
 
 
+@pytest.mark.slow
 def test_explain_draws_a_label_beside_the_answer(train, tmp_path):
     film(tmp_path / "videos/field.mov", VISITS)
     flags = ["explain", "--video=videos/field.mov", f"--query={BALL}"]
@@ -144,10 +137,11 @@ class Device:
         self.folder, self.broker, port = folder, broker, free_port()
         acl = ROOT / "deploy/mosquitto.acl"
         broker.start(f"listener {port} 127.0.0.1\nallow_anonymous true\nacl_file {acl}")
-        self.flags = ["--devices=shop-1", f"--broker=mqtt://curator@127.0.0.1:{port}"]
+        self.flags = ["--devices=shop-1", f"--broker=mqtt://curator@127.0.0.1:{port}", f"--base={TINY}"]
         film(folder / "field.mov", VISITS)
         (folder / "momentd.toml").write_text(
             f"device = 'shop-1'\ndata_dir = 'data'\ncache_dir = 'cache'\n[mqtt]\nurl = '{broker.url}'\n"
+            f"[inference]\nbase_bundle = '{TINY}'\n"
             f"[http]\nlisten = '127.0.0.1:{free_port()}'\n"
             "[cameras.field]\nsource = 'field.mov'\n[refresh]\nenabled = true\nafter_samples = 1\n"
         )
@@ -178,7 +172,10 @@ class Device:
         wait_for(lambda: len(self.broker.under("momentd/shop-1/refresh/sample/")) == count)
 
 
-def test_a_devices_footage_fills_its_review_queue_and_feeds_a_refresh(train, work, tmp_path, broker, spawn):
+@pytest.mark.slow
+def test_a_devices_footage_fills_its_review_queue_and_feeds_a_refresh(
+    train, work, tmp_path, broker, spawn, key
+):
     device = Device(tmp_path, broker, spawn)
     good, shifted = device.mark(VISITS[0]), device.mark((49, 55))
     device.shares(2)
@@ -200,12 +197,12 @@ def test_a_devices_footage_fills_its_review_queue_and_feeds_a_refresh(train, wor
     assert train("curate", *device.flags)["new"] == 0
     assert device.ask("reviews")["waiting"] == 2
 
-    subprocess.run(["minisign", "-G", "-W", "-s", "key", "-p", "key.pub"], check=True, capture_output=True)
-    flags = ["--devices=shop-1", f"--broker={broker.url}", "--key=key", *QUICK]
+    flags = ["--devices=shop-1", f"--broker={broker.url}", f"--key={key}", f"--base={TINY}", *QUICK]
     (report,) = train("refresh", *flags)["reports"]
     word = report["words"]["red ball"]
     assert (report["model_labelled"], word["judged_by"], word["trained"]) == (2, "operator", 3)
-    assert train("explain", f"--sample={work / 'samples/shop-1' / good}", "--out=plot.svg")["iou"] > 0.8
+    sample = work / "samples/shop-1" / good
+    assert train("explain", f"--sample={sample}", f"--base={TINY}", "--out=plot.svg")["iou"] > 0.8
 
     device.process.terminate()
     device.process.wait()

@@ -9,17 +9,16 @@ import torch
 from conftest import DEFAULT
 from PIL import Image
 
+from momentd_train.adapter.model import Model
 from momentd_train.arrays import runs, unit
-from momentd_train.bundle import checkpoint
-from momentd_train.curation import diagnostics, panel, plot, segments
-from momentd_train.curation.panel import Match, Proposal
-from momentd_train.curation.reel import iou, joined, nearest
+from momentd_train.curation import agreement, diagnostics, plot, segments
+from momentd_train.curation.agreement import Match, Proposal
 from momentd_train.data.example import context_of
-from momentd_train.site.model import Model
+from momentd_train.intervals import iou, joined, nearest
 from momentd_train.timeple import geometry
 from momentd_train.timeple.head import even_anchors
 
-BASE = Model(*checkpoint.load(DEFAULT)[:2], {})
+BASE = Model.load(DEFAULT)
 QUERY = BASE.bank[0].numpy()
 VISIT = (0.3, 0.5)
 
@@ -83,14 +82,14 @@ def match(*texts, **elsewhere):
 
 def test_events_share_a_text_and_the_sites_own_comes_first():
     matches = [match("a van", "a car"), match("a bus", "a car"), match("a car", "a taxi"), match("a dog")]
-    assert panel.choose(matches, set()) == ["a car", "a car", "a car", "a dog"]
-    assert panel.choose(matches, {"a taxi"}) == ["a car", "a car", "a taxi", "a dog"]
+    assert agreement.choose(matches, set()) == ["a car", "a car", "a car", "a dog"]
+    assert agreement.choose(matches, {"a taxi"}) == ["a car", "a car", "a taxi", "a dog"]
 
 
 def test_only_an_event_that_was_agreed_to_be_otherwise_counts_as_absent():
     events = {(0, 5): match("car", car=[(50, 55)]), (10, 15): match("dog"), (20, 25): None}
     events[30, 35] = match("van", "car")
-    assert panel.doubts("car", events, [(0, 5)]) == [(20, 25), (30, 35), (50, 55)]
+    assert agreement.doubts("car", events, [(0, 5)]) == [(20, 25), (30, 35), (50, 55)]
 
 
 @pytest.fixture(scope="module")

@@ -1,24 +1,23 @@
 """The weightless graphs, against the publisher's model in transformers."""
 
-from itertools import islice
-
 import numpy as np
 import pytest
 import torch
-from conftest import SAMPLE
-from transformers import AutoImageProcessor, AutoModel, AutoTokenizer
+from conftest import sample_frames
 
 from momentd_train.arrays import unit
-from momentd_train.data import video
 from momentd_train.encoder.checkpoint import REPOSITORY, REVISION
 from momentd_train.encoder.runtime import Encoders
 
+pytestmark = pytest.mark.slow
 TEXTS = ["a red car", "quelqu'un prend une bouteille", "有人摔倒了"]
 
 
 @pytest.fixture(scope="module")
 def published():
-    frames = list(islice(video.sample(SAMPLE), 0, None, 18))
+    from transformers import AutoImageProcessor, AutoModel, AutoTokenizer
+
+    frames = sample_frames()[::18]
     processor = AutoImageProcessor.from_pretrained(REPOSITORY, revision=REVISION, use_fast=False)
     tokenizer = AutoTokenizer.from_pretrained(REPOSITORY, revision=REVISION)
     inputs = {

@@ -18,10 +18,10 @@ TICKS = 60
 def reading(first, rightwards):
     """Someone crosses in 20 ticks, and is asked for as going right."""
     across = np.linspace(0.05, 0.9, 20)[:: 1 if rightwards else -1]
-    glimpse = dict(tick=5, look=0.1, plain=0.1, rival=0.11, kinds=[1, 0, 0, 0], people=1, size=0.1)
+    crop = dict(tick=5, look=0.1, plain=0.1, rival=0.11, kinds=[1, 0, 0, 0], people=1, size=0.1)
     rects = [[x, 0.4, x + 0.04, 0.55] for x in across]
     trail = dict(
-        run=0, first=first, rects=rects, colour=[1] * 20, open=[False] * 2, glimpses=[glimpse], indoors=0
+        run=0, first=first, rects=rects, colour=[1] * 20, open=[False] * 2, glimpses=[crop], indoors=0
     )
     asked = {"kind": "person", "movements": ["right"]}
     evidence = dict(
@@ -86,6 +86,7 @@ def test_one_group_or_another_files_evidence_is_refused(tmp_path, capsys):
         Evidence(json.dumps(reading(50, True)["evidence"]))
 
 
+@pytest.mark.slow
 def test_the_shipped_probes_are_the_embeddings_of_their_phrases():
     probes = json.loads((SHIPPED / "probes.json").read_text())["probes"]
     vectors = np.fromfile(SHIPPED / "probes.f32", "<f4").reshape(len(probes), -1)

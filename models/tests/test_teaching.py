@@ -7,10 +7,9 @@ from datetime import datetime, timedelta
 from pathlib import Path
 from typing import NamedTuple
 
-import av
 import numpy as np
 import pytest
-from conftest import MOMENTD, wait_for
+from conftest import MOMENTD, wait_for, write_video
 from PIL import Image, ImageDraw, ImageOps
 
 # What this site calls its purple trolley.
@@ -79,12 +78,7 @@ def film(path, things):
             scene.alpha_composite(ImageOps.mirror(pose) if rng.random() < 0.5 else pose, place)
             frames += [scene] * rng.integers(4, 10)
         visits.append(Visit(thing, start / FPS, len(frames) / FPS))
-    with av.open(str(path), "w") as container:
-        stream = container.add_stream("png", rate=FPS)
-        (stream.width, stream.height), stream.pix_fmt = SIZE, "rgb24"
-        for frame in frames + [room()] * 30:
-            container.mux(stream.encode(av.VideoFrame.from_image(frame.convert("RGB"))))
-        container.mux(stream.encode())
+    write_video(path, [frame.convert("RGB") for frame in frames + [room()] * 30], FPS)
     return visits
 
 
@@ -166,6 +160,7 @@ def site(tmp_path, broker, spawn):
     return Site(tmp_path, broker, spawn)
 
 
+@pytest.mark.slow
 def test_a_word_is_taught_while_device_and_workstation_take_turns(site, broker):
     others = (LOOKALIKE, *GENERAL)
     earlier = [thing for other in (*others, *others[:3]) for thing in (WORD, other)]

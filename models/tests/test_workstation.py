@@ -13,17 +13,17 @@ from datetime import UTC, datetime, timedelta
 
 import numpy as np
 import pytest
-from conftest import DEFAULT, MOMENTD, ROOT, free_port, wait_for
+from conftest import DEFAULT, MOMENTD, ROOT, TINY, free_port, minisign, wait_for
 
-from momentd_train import cli
+from momentd_train import bundles, cli, parsing
 from momentd_train.arrays import unit
-from momentd_train.workstation import bundles, wire
-from momentd_train.workstation.signing import Signer
+from momentd_train.signing import Signer
+from momentd_train.workstation import messages
 from momentd_train.workstation.work import Work
 
-BASE = bundles.read_base(DEFAULT)
+BASE = bundles.read_base(TINY)
 OTHER_BASE = {"name": "newer", "id": "0" * 64}
-QUICK = ["--llm=none", "--sft-steps=25", "--policy-steps=2"]
+QUICK = [f"--base={TINY}", "--llm=none", "--sft-steps=25", "--policy-steps=2"]
 JPEG = b"\xff\xd8 a picture \xff\xd9"
 
 
@@ -66,16 +66,6 @@ def model_state(**site):
     return {"format": 1, "base": {"active": BASE.named.model_dump()}, "site": {"active": None, **site}}
 
 
-def minisign(*arguments):
-    subprocess.run(["minisign", *arguments], check=True, capture_output=True)
-
-
-@pytest.fixture
-def key(tmp_path):
-    minisign("-G", "-W", "-s", tmp_path / "key", "-p", tmp_path / "key.pub")
-    return tmp_path / "key"
-
-
 @pytest.fixture
 def flags(broker, key, tmp_path):
     return ["refresh", f"--broker={broker.url}", f"--key={key}", f"--work={tmp_path / 'work'}", *QUICK]
@@ -113,6 +103,7 @@ def take_order(broker, device, key):
     return order, packed
 
 
+@pytest.mark.slow
 def test_a_site_is_taught_once_through_a_kill_and_a_broker_that_forgets(
     broker, flags, key, spawn, tmp_path, capsys
 ):
@@ -251,7 +242,7 @@ def test_samples_are_mirrored_with_their_pictures_and_waited_for(broker, flags, 
 )
 def test_a_bad_sample_is_refused_with_its_cause(changes, words):
     with pytest.raises(ValueError, match=words):
-        wire.parse(wire.DeviceSample, json.dumps({**sample("s1"), **changes}))
+        parsing.parse(messages.DeviceSample, json.dumps({**sample("s1"), **changes}))
 
 
 def test_the_login_and_tls_come_from_the_daemons_settings(broker, key, tmp_path, capsys):
@@ -291,11 +282,12 @@ def test_the_login_and_tls_come_from_the_daemons_settings(broker, key, tmp_path,
     assert broker.wait("acme/video/shop/refresh/state")["request"] is None
 
 
+@pytest.mark.slow
 def test_an_encrypted_key_needs_its_password(tmp_path):
     key, password = tmp_path / "key", tmp_path / "password"
     password.write_text("sésame\n")
     subprocess.run([MOMENTD, "fleet", "keys", "generate", key, "--password-file", password], check=True)
-    verify((DEFAULT / "manifest.json").read_bytes(), Signer(key, password).signature(BASE), key)
+    verify((TINY / "manifest.json").read_bytes(), Signer(key, password).signature(BASE), key)
     with pytest.raises(ValueError, match="needs --password-file"):
         Signer(key, None)
     with pytest.raises(ValueError, match="not a minisign secret key"):
@@ -317,12 +309,13 @@ def test_flags_that_do_not_fit_are_named(arguments, words, capsys):
     assert words in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_an_installed_trainer_has_its_bundles(tmp_path):
     """A wheel holds the package's folder alone, with copies for its links."""
     shutil.copytree(ROOT / "models/momentd_train", tmp_path / "momentd_train")
     code = (
         "from momentd_train.cli import curate, refresh\n"
-        "print(refresh.read_bases(None)[0].folder)\n"
+        "print(refresh.bundles.read_base(refresh.DEFAULT_BASE).folder)\n"
         "print(curate.bundles.read(curate.runtime.DEFAULT, 'captioner').folder)"
     )
     folders = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=True, capture_output=True)

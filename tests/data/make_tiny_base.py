@@ -15,7 +15,8 @@ from safetensors.numpy import save
 from tokenizers import Tokenizer, models, normalizers, pre_tokenizers
 
 from momentd_train.arrays import Floats
-from momentd_train.bundle import checkpoint, export
+from momentd_train.base import checkpoint, export
+from momentd_train.bundles import file_entry
 from momentd_train.encoder.checkpoint import WIDTH, tensors
 from momentd_train.encoder.graphs import Builder
 
@@ -120,8 +121,8 @@ def main() -> None:
         (FOLDER / f"{name}.onnx").write_bytes(build(Builder(table, WEIGHTS, False)).SerializeToString())
 
     encoder = {
-        "weights": export.file_entry(WEIGHTS, FOLDER / WEIGHTS),
-        "tokenizer": export.file_entry(TOKENIZER, FOLDER / TOKENIZER),
+        "weights": file_entry(WEIGHTS, FOLDER / WEIGHTS),
+        "tokenizer": file_entry(TOKENIZER, FOLDER / TOKENIZER),
         "dimensions": WIDTH,
         "image": {"size": SIZE, "resize": "squash-bilinear", "mean": 0.5, "std": 0.5},
         "text": {

@@ -33,7 +33,7 @@ class Packed:
         )
 
 
-class Writer:
+class LoraCaptioner:
     def __init__(self, prompt: Prompt, layers: int, device: torch.device) -> None:
         from peft import LoraConfig, inject_adapter_in_model  # slow to import, like transformers' models
 

@@ -8,7 +8,7 @@ import torch
 from PIL import Image
 
 from momentd_train.captioner import checkpoint
-from momentd_train.captioner.runtime import pixels
+from momentd_train.encoder.runtime import pixels
 
 
 def load() -> Any:  # noqa: ANN401
@@ -30,7 +30,7 @@ def greedy(
 ) -> tuple[list[int], float]:
     """The tokens before the first stop, and the first step's highest logit."""
     tokens = torch.tensor([prompt], device=model.device)
-    given = torch.from_numpy(np.concatenate([pixels(picture) for picture in pictures]))
+    given = torch.from_numpy(np.concatenate([pixels(picture, checkpoint.IMAGE_SIZE) for picture in pictures]))
     made = model.generate(
         input_ids=tokens,
         attention_mask=torch.ones_like(tokens),

@@ -1,29 +1,22 @@
 """Runs a captioner bundle's graphs, as the daemon does."""
 
-import hashlib
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
-import onnx
 import onnxruntime as ort
 import torch
 from PIL import Image
 
+from momentd_train import bundles, files
 from momentd_train.arrays import Floats
 from momentd_train.captioner import checkpoint
 from momentd_train.captioner.prompt import Prompt
-from momentd_train.data.cache import cached
-from momentd_train.workstation import bundles
+from momentd_train.encoder.runtime import pixels, session
+from momentd_train.files import cached
 
 DEFAULT = (bundles.SHIPPED / "captioner").resolve()
-
-
-def pixels(picture: Image.Image) -> Floats:
-    """The vision graph's input: the whole picture squashed to a square, in [-1, 1]."""
-    square = picture.convert("RGB").resize((checkpoint.IMAGE_SIZE,) * 2, Image.Resampling.BILINEAR)
-    return (np.asarray(square, dtype=np.float32) / np.float32(127.5) - 1).transpose(2, 0, 1)[None].copy()
 
 
 class Captioner:
@@ -40,20 +33,7 @@ class Captioner:
 
     def _session(self, name: str) -> ort.InferenceSession:
         weights = checkpoint.fetch(checkpoint.WEIGHTS)
-        model = onnx.load_from_string((self.bundle.folder / name).read_bytes())
-        # The hub's cache names a file by its hash.
-        for tensor in model.graph.initializer:
-            for entry in tensor.external_data:
-                if entry.key == "location":
-                    entry.value = weights.name
-        options = ort.SessionOptions()
-        options.intra_op_num_threads = torch.get_num_threads()
-        for key, value in {
-            "session.model_external_initializers_file_folder_path": str(weights.parent),
-            "session.intra_op.allow_spinning": "0",
-        }.items():
-            options.add_session_config_entry(key, value)
-        return ort.InferenceSession(model.SerializeToString(), options, providers=["CPUExecutionProvider"])
+        return session(self.bundle.folder / name, weights, torch.get_num_threads())
 
     @cached_property
     def _vision(self) -> ort.InferenceSession:
@@ -65,11 +45,11 @@ class Captioner:
 
     def _stem(self, graph: str, content: bytes) -> Path:
         named = self.bundle.manifest["files"][graph].encode()
-        return self.folder / hashlib.sha256(named + content).hexdigest()[:32]
+        return self.folder / files.sha256(named + content)[:32]
 
     def features(self, picture: Image.Image) -> Floats:
         """The rows that stand for a picture in the prompt."""
-        given = pixels(picture)
+        given = pixels(picture, checkpoint.IMAGE_SIZE)
         stem = self._stem("vision.onnx", given.tobytes())
         return cached(stem, lambda: self._vision.run(None, {"pixels": given})[0])
 

@@ -1,1 +1,1 @@
-"""VidChain: trains and scores timelines as a chain of tasks, from the count to the times and captions."""
+"""VidChain: trains and scores descriptions as a chain of tasks, from the count to the times and captions."""

@@ -12,11 +12,11 @@ from tqdm import tqdm
 
 from momentd_train.arrays import Floats
 from momentd_train.captioner import prompt
-from momentd_train.captioner.lora import Answer, Packed, Writer
+from momentd_train.captioner.lora import Answer, LoraCaptioner, Packed
 from momentd_train.captioner.runtime import Captioner
 from momentd_train.chain import data, metrics, preference
 from momentd_train.chain.settings import Settings
-from momentd_train.stages.loop import optimise
+from momentd_train.optimise import optimise
 
 SFT_RATE = 2e-3
 DPO_RATE = 2e-4
@@ -25,21 +25,26 @@ TEMPERATURE = 0.8
 
 
 @dataclass(frozen=True)
-class Lesson:
+class CaptionExample:
     features: Floats
     captions: tuple[str, ...]
 
 
-def lessons(stories: list[data.Story], captioner: Captioner, settings: Settings) -> list[Lesson]:
-    steps = data.caption_steps(stories, len(captioner.prompt.prompts), settings.pictures, settings.seed)
+def examples(
+    videos: list[data.DescribedVideo], captioner: Captioner, settings: Settings
+) -> list[CaptionExample]:
+    steps = data.caption_steps(videos, len(captioner.prompt.prompts), settings.pictures, settings.seed)
     seen = data.features(captioner, (frame for step in steps for frame in step.frames))
-    return [Lesson(np.concatenate([seen[frame] for frame in step.frames]), step.captions) for step in steps]
+    return [
+        CaptionExample(np.concatenate([seen[frame] for frame in step.frames]), step.captions)
+        for step in steps
+    ]
 
 
-def writer(settings: Settings, device: torch.device) -> Writer:
+def untrained(settings: Settings, device: torch.device) -> LoraCaptioner:
     """True captions start with any word, and may hold commas."""
     torch.manual_seed(settings.seed)
-    return Writer(prompt.default(lead="", late_stops=()), settings.lora_layers, device)
+    return LoraCaptioner(prompt.default(lead="", late_stops=()), settings.lora_layers, device)
 
 
 def answer(caption: str, asked: prompt.Prompt) -> Answer:
@@ -54,46 +59,46 @@ def epochs(count: int, rng: np.random.Generator) -> Iterator[int]:
         yield from rng.permutation(count).tolist()
 
 
-def cross_entropy(writer: Writer, packed: Packed) -> Tensor:
-    return -writer.log_likelihoods(packed).sum() / sum(map(len, packed.answers))
+def cross_entropy(captioner: LoraCaptioner, packed: Packed) -> Tensor:
+    return -captioner.log_likelihoods(packed).sum() / sum(map(len, packed.answers))
 
 
-def supervise(writer: Writer, lessons: list[Lesson], settings: Settings) -> None:
+def supervise(captioner: LoraCaptioner, examples: list[CaptionExample], settings: Settings) -> None:
     rng = np.random.default_rng(settings.seed)
-    order = epochs(len(lessons), rng)
+    order = epochs(len(examples), rng)
 
     @cache
     def packed(index: int) -> Packed:
-        return writer.pack(
-            lessons[index].features, [answer(c, writer.prompt) for c in lessons[index].captions]
+        return captioner.pack(
+            examples[index].features, [answer(c, captioner.prompt) for c in examples[index].captions]
         )
 
     def loss() -> Tensor:
         whole = packed(next(order))
         return cross_entropy(
-            writer, whole.only(sorted(rng.permutation(len(whole.answers))[:CAPTIONS].tolist()))
+            captioner, whole.only(sorted(rng.permutation(len(whole.answers))[:CAPTIONS].tolist()))
         )
 
-    optimise("SFT of captions", writer.model, loss, settings.caption_steps, SFT_RATE)
+    optimise("SFT of captions", captioner.model, loss, settings.caption_steps, SFT_RATE)
 
 
-def align(writer: Writer, lessons: list[Lesson], settings: Settings) -> int:
+def align(captioner: LoraCaptioner, examples: list[CaptionExample], settings: Settings) -> int:
     """Gives the number of pairs. With the true times, an event's share of SODA_c is its caption's METEOR."""
     torch.manual_seed(settings.seed)
     ranked: list[tuple[Packed, Tensor, Tensor]] = []
-    for lesson in tqdm(lessons[: settings.dpo_steps], "Samples", disable=None):
-        answers = writer.sample(lesson.features, preference.SAMPLES, TEMPERATURE)
-        scores = [100 * metrics.meteor(writer.prompt.caption(each), lesson.captions) for each in answers]
+    for example in tqdm(examples[: settings.dpo_steps], "Samples", disable=None):
+        answers = captioner.sample(example.features, preference.SAMPLES, TEMPERATURE)
+        scores = [100 * metrics.meteor(captioner.prompt.caption(each), example.captions) for each in answers]
         if len(pairs := preference.pairs(scores, settings.gamma)):
-            packed = writer.pack(lesson.features, answers)
+            packed = captioner.pack(example.features, answers)
             with torch.no_grad():
-                ranked.append((packed, writer.log_likelihoods(packed), pairs))
+                ranked.append((packed, captioner.log_likelihoods(packed), pairs))
     order = epochs(len(ranked), np.random.default_rng(settings.seed))
 
     def loss() -> Tensor:
         packed, reference, pairs = ranked[next(order)]
-        return preference.losses(writer.log_likelihoods(packed), reference, pairs).mean()
+        return preference.losses(captioner.log_likelihoods(packed), reference, pairs).mean()
 
     if ranked:
-        optimise("M-DPO of captions", writer.model, loss, settings.dpo_steps, DPO_RATE)
+        optimise("M-DPO of captions", captioner.model, loss, settings.dpo_steps, DPO_RATE)
     return sum(len(pairs) for *_, pairs in ranked)

@@ -6,28 +6,26 @@ Captions first: count, and a caption for each event's key frame, which the base 
 
 import logging
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
-from itertools import islice
-from pathlib import Path
 
 import numpy as np
-from PIL import Image
 from tqdm import tqdm
 
-from momentd_train.arrays import Floats
+from momentd_train.arrays import Floats, typical
 from momentd_train.captioner.runtime import Captioner
-from momentd_train.chain.timelines import Event, Timeline
+from momentd_train.chain.descriptions import Description, Event, gather
 from momentd_train.data import video
-from momentd_train.workstation.footage import Footage
+from momentd_train.data.footage import Footage
+from momentd_train.data.labels import Label
+from momentd_train.data.video import Frame
 
 log = logging.getLogger(__name__)
-Frame = tuple[Path, int]  # a video, and a tick of it
 
 
 @dataclass(frozen=True)
-class Story:
-    """A timeline with its footage. Its events are in ticks."""
+class DescribedVideo:
+    """Footage with its true events, which are in ticks."""
 
     embeddings: Floats
     frames: list[Frame]
@@ -41,34 +39,27 @@ class Story:
     def key_tick(self, start: float, end: float) -> int:
         """The tick of an interval that is most like the rest."""
         first = min(round(start), len(self.frames) - 1)
-        own = self.embeddings[first : max(round(end), first + 1)]
-        return first + int((own @ own.mean(0)).argmax())
+        return first + typical(self.embeddings[first : max(round(end), first + 1)])
 
 
-class Stories(Footage):
-    """A folder of videos, read as stories."""
+def _video(footage: Footage, description: Description) -> DescribedVideo:
+    composed, events = footage.compose(description.clips), []
+    for event in description.events:
+        ((start, end),) = composed.ticks([(event.start, event.end)]).tolist()
+        if start < end:
+            events.append(Event(start, end, event.captions))
+        else:
+            log.warning("%s: the event at %g s covers no footage; left out", description.name, event.start)
+    return DescribedVideo(composed.embeddings, composed.frames, events)
 
-    def story(self, timeline: Timeline) -> Story:
-        reel = self.timeline(timeline.clips)
-        paths = [self.find(vid) for vid, _ in timeline.clips]
-        frames = [(path, tick) for path, rows in zip(paths, reel.rows, strict=True) for tick in rows.tolist()]
-        events = []
-        for event in timeline.events:
-            ((start, end),) = reel.ticks([(event.start, event.end)]).tolist()
-            if start < end:
-                events.append(Event(start, end, event.captions))
-            else:
-                log.warning("%s: the event at %g s covers no footage; left out", timeline.name, event.start)
-        return Story(reel.embeddings, frames, events)
 
-    def read(self, timelines: list[Timeline]) -> list[Story]:
-        for timeline in timelines:
-            for vid, _ in timeline.clips:
-                self.find(vid)  # fails now, not after hours of encoding
-        stories = [self.story(timeline) for timeline in tqdm(timelines, "Timelines", disable=None)]
-        if not any(story.events for story in stories):
-            raise ValueError("the labels have no event within their footage")
-        return stories
+def read(footage: Footage, labels: list[Label]) -> list[DescribedVideo]:
+    descriptions = gather(labels)
+    footage.require(labels)
+    videos = [_video(footage, description) for description in tqdm(descriptions, "Videos", disable=None)]
+    if not any(described.events for described in videos):
+        raise ValueError("the labels have no event within their footage")
+    return videos
 
 
 @dataclass(frozen=True)
@@ -79,16 +70,16 @@ class Shown:
     captions: tuple[str, ...]
 
 
-def caption_steps(stories: list[Story], per_event: int, most_pictures: int, seed: int) -> list[Shown]:
+def caption_steps(videos: list[DescribedVideo], per_event: int, most_pictures: int, seed: int) -> list[Shown]:
     """The caption steps of both orders, as many as fit. No captions come twice before all have come once."""
     steps = list(
         dict.fromkeys(
             Shown(frames, event.captions)
-            for story in stories
-            for event in story.events
+            for described in videos
+            for event in described.events
             for frames in (
-                story.spread(event.start, event.end, per_event),
-                (story.frames[story.key_tick(event.start, event.end)],),
+                described.spread(event.start, event.end, per_event),
+                (described.frames[described.key_tick(event.start, event.end)],),
             )
         )
     )
@@ -100,18 +91,7 @@ def caption_steps(stories: list[Story], per_event: int, most_pictures: int, seed
     return [step for *_, step in sorted(ranked)[: max(1, most_pictures // per_event)]]
 
 
-def pictures(frames: Iterable[Frame]) -> Iterator[tuple[Frame, Image.Image]]:
-    """Decodes each video once."""
-    wanted: dict[Path, set[int]] = {}
-    for path, tick in frames:
-        wanted.setdefault(path, set()).add(tick)
-    for path, ticks in wanted.items():
-        for tick, picture in enumerate(islice(video.sample(path), max(ticks) + 1)):
-            if tick in ticks:
-                yield (path, tick), picture
-
-
 def features(captioner: Captioner, frames: Iterable[Frame]) -> dict[Frame, Floats]:
     wanted = dict.fromkeys(frames)
-    shown = tqdm(pictures(wanted), "Pictures", len(wanted), disable=None)
+    shown = tqdm(video.pictures(wanted), "Pictures", len(wanted), disable=None)
     return {frame: captioner.features(picture) for frame, picture in shown}

@@ -1,4 +1,4 @@
-"""SODA_c, METEOR and CIDEr of predicted timelines, on a scale of 100."""
+"""SODA_c, METEOR and CIDEr of predicted descriptions, on a scale of 100."""
 
 import re
 import shutil
@@ -13,7 +13,7 @@ import torch
 from pycocoevalcap.cider.cider import Cider
 from pycocoevalcap.meteor.meteor import Meteor
 
-from momentd_train.chain.timelines import Event
+from momentd_train.chain.descriptions import Event
 from momentd_train.timeple import geometry
 
 Table = npt.NDArray[np.float64]
@@ -70,11 +70,6 @@ def _overlaps(predicted: list[Event], true: list[Event]) -> Table:
     return ious(*([(event.start, event.end) for event in events] for events in (predicted, true)))
 
 
-def times(predicted: list[Event], true: list[Event]) -> float:
-    """SODA's match on IoU alone."""
-    return 100 * ordered_f(_overlaps(predicted, true))
-
-
 def _meteors(predicted: list[Event], true: list[Event], overlaps: Table) -> Table:
     table = np.zeros_like(overlaps)
     for i, j in zip(*overlaps.nonzero(), strict=True):
@@ -113,7 +108,7 @@ def _over_matches(values: Table, overlaps: Table) -> float:
 
 
 def score(predicted: Sequence[list[Event]], true: Sequence[list[Event]]) -> list[dict[str, float]]:
-    """The scores of each timeline. One that has no event and is given none is left out."""
+    """The scores of each description. One that has no event and is given none is left out."""
     overlaps = [_overlaps(*pair) for pair in zip(predicted, true, strict=True)]
     rows = []
     for said, truth, iou, ciders in zip(

@@ -9,12 +9,12 @@ from torch import Tensor
 
 from momentd_core import COLLIDING_SHARE, MOST_MODES
 from momentd_train.chain import metrics, preference
-from momentd_train.chain.data import Story
+from momentd_train.chain.data import DescribedVideo
 from momentd_train.chain.settings import Settings
 from momentd_train.events import train
 from momentd_train.events.head import EventHead
 from momentd_train.events.windows import Window, window
-from momentd_train.stages.loop import optimise
+from momentd_train.optimise import optimise
 from momentd_train.timeple import geometry
 from momentd_train.timeple.head import MAX_FRAMES
 
@@ -22,28 +22,26 @@ SFT_RATE = 1e-3
 DPO_RATE = 1e-4
 
 
-def batch(stories: list[Story], rng: np.random.Generator) -> list[Window]:
+def batch(videos: list[DescribedVideo], rng: np.random.Generator) -> list[Window]:
     """Windows of one length. The head reads no direction, so half are played backwards."""
-    frames = min(MAX_FRAMES, len(stories[rng.integers(len(stories))].embeddings))
-    long = [story for story in stories if len(story.embeddings) >= frames]
+    frames = min(MAX_FRAMES, len(videos[rng.integers(len(videos))].embeddings))
+    long = [described for described in videos if len(described.embeddings) >= frames]
     windows = []
     for index in rng.integers(len(long), size=train.BATCH):
         embeddings, events = long[index].embeddings, [(e.start, e.end) for e in long[index].events]
         if rng.random() < 0.5:
-            embeddings, events = (
-                embeddings[::-1],
-                [(len(embeddings) - e, len(embeddings) - s) for s, e in events],
-            )
+            embeddings = embeddings[::-1]
+            events = [(len(embeddings) - end, len(embeddings) - start) for start, end in events]
         first = int(rng.integers(len(embeddings) - frames + 1))
         windows.append(window(embeddings, first, first + frames, events))
     return windows
 
 
-def supervise(head: EventHead, stories: list[Story], settings: Settings) -> None:
+def supervise(head: EventHead, videos: list[DescribedVideo], settings: Settings) -> None:
     torch.manual_seed(settings.seed)
     rng = np.random.default_rng(settings.seed)
     optimise(
-        "SFT of times", head, lambda: train.loss(head, batch(stories, rng)), settings.head_steps, SFT_RATE
+        "SFT of times", head, lambda: train.loss(head, batch(videos, rng)), settings.head_steps, SFT_RATE
     )
 
 
@@ -60,14 +58,14 @@ class Drawn:
         return torch.where(self.made, each, 0).sum(1)
 
     def intervals(self) -> list[list[list[float]]]:
-        squares = geometry.to_interval(geometry.cells(torch.zeros(0)))
+        squares = geometry.cell_intervals(torch.zeros(0))
         return [
             sorted(squares[c[m]].tolist()) for c, m in zip(self.cells.cpu(), self.made.cpu(), strict=True)
         ]
 
 
 def draw(logits: Tensor, count: int, answers: int) -> Drawn:
-    squares = geometry.to_interval(geometry.cells(logits))
+    squares = geometry.cell_intervals(logits)
     lengths = geometry.length(squares)
     free, steps = (lengths > 0).expand(answers, -1), []
     for _ in range(count):
@@ -78,7 +76,7 @@ def draw(logits: Tensor, count: int, answers: int) -> Drawn:
     return Drawn(*(torch.stack(column, 1) for column in zip(*steps, strict=True)))
 
 
-def align(head: EventHead, stories: list[Story], settings: Settings) -> int:
+def align(head: EventHead, videos: list[DescribedVideo], settings: Settings) -> int:
     """Gives the number of pairs learned from. Only what follows the count is trained, so the count stays."""
     torch.manual_seed(settings.seed)
     rng, reference, learned = np.random.default_rng(settings.seed + 1), copy.deepcopy(head), 0
@@ -88,7 +86,7 @@ def align(head: EventHead, stories: list[Story], settings: Settings) -> int:
 
     def loss() -> Tensor:
         nonlocal learned
-        windows = batch(stories, rng)
+        windows = batch(videos, rng)
         counts = [min(len(each.spans), MOST_MODES) for each in windows]
         given = torch.tensor(counts, device=head.grid_gain.device)
         policy = train.run(head, windows, given)[0].logits

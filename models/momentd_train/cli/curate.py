@@ -3,21 +3,21 @@
 import argparse
 from pathlib import Path
 
-from momentd_train.bundle import checkpoint
+from momentd_train import bundles
+from momentd_train.adapter import export
+from momentd_train.adapter.model import Model
 from momentd_train.captioner import runtime
-from momentd_train.cli import refresh, values
-from momentd_train.cli.values import AddCommand
+from momentd_train.cli import flags
 from momentd_train.curation import devices, folder
-from momentd_train.curation.grounder import Grounder
-from momentd_train.curation.narrator import Narrator
-from momentd_train.curation.panel import Panel
+from momentd_train.curation.agreement import Teachers
+from momentd_train.curation.caption_teacher import CaptionTeacher
+from momentd_train.curation.grounding_teacher import GroundingTeacher
+from momentd_train.data import labels
+from momentd_train.data.footage import Footage
 from momentd_train.data.library import Library
+from momentd_train.encoder.runtime import DEFAULT_BASE
 from momentd_train.events import files as event_files
-from momentd_train.site import bundle
-from momentd_train.site.model import Model
-from momentd_train.workstation import bundles, labels
 from momentd_train.workstation.broker import Address
-from momentd_train.workstation.footage import Footage
 from momentd_train.workstation.work import Work
 
 SINCE, LIMIT = "24h", 200
@@ -31,16 +31,15 @@ EXPLAIN_NEEDS = [("video", "query"), ("video", "span"), ("query", "video"), ("sp
 
 
 def _curate(arguments: argparse.Namespace) -> object:
-    refresh.check_pairs(arguments, CURATE_NEEDS)
+    flags.check_needs(arguments, CURATE_NEEDS)
     given = labels.read(arguments.labels) if arguments.labels else []
-    if given and arguments.labels.resolve() in {
-        (arguments.out / name).resolve() for name in (folder.LABELS, folder.REMOVED, folder.REPORT)
-    }:
+    written = folder.LABELS, folder.REMOVED, folder.REPORT
+    if given and arguments.labels.resolve() in [(arguments.out / name).resolve() for name in written]:
         raise ValueError(f"{arguments.labels} would be overwritten: choose another --out")
     address = Address(arguments.config, arguments.broker)
-    (base,), work = refresh.read_bases(arguments.base and [arguments.base]), Work(arguments.work)
-    library = Library(work.folder)
-    teachers = Panel(Grounder(base, library), Narrator(arguments.captioner, work.folder))
+    base, work = bundles.read_base(arguments.base or DEFAULT_BASE), Work(arguments.work)
+    library = Library(work.folder, base.folder)
+    teachers = Teachers(GroundingTeacher(base, library), CaptionTeacher(arguments.captioner, work.folder))
     if arguments.videos:
         head, footage = event_files.load(arguments.captioner), Footage(arguments.videos, None, library)
         return folder.run(teachers, head, footage, given, arguments.out, arguments.limit)
@@ -51,43 +50,39 @@ def _curate(arguments: argparse.Namespace) -> object:
 def _explain(arguments: argparse.Namespace) -> object:
     from momentd_train.curation import explain  # matplotlib is slow to import
 
-    refresh.check_pairs(arguments, EXPLAIN_NEEDS)
+    flags.check_needs(arguments, EXPLAIN_NEEDS)
     if arguments.out.suffix.lower() not in (".png", ".svg"):
         raise ValueError("--out must end in .png or .svg")
     if arguments.video and not arguments.query.strip():
         raise ValueError("--query is empty")
     if arguments.video and arguments.span[0] >= arguments.span[1]:
         raise ValueError("--span must end after it starts")
-    (base,) = refresh.read_bases(arguments.base and [arguments.base])
+    base = bundles.read_base(arguments.base or DEFAULT_BASE)
     adapter = arguments.adapter and bundles.read(arguments.adapter, "site")
     if adapter and adapter.manifest["base"]["id"] != base.named.id:
         raise ValueError(f"{arguments.adapter} was trained for another base: name that with --base")
-    model = Model(*checkpoint.load(base.folder)[:2], bundle.read(arguments.adapter, base.folder)[0])
-    library = Library(arguments.work)
+    model = Model.load(base.folder).knowing(export.read(arguments.adapter, base.folder)[0])
+    library = Library(arguments.work, base.folder)
     if arguments.sample:
-        subject = explain.of_sample(arguments.sample, base.space)
+        labelled = explain.of_sample(arguments.sample, base.space)
     else:
-        subject = explain.of_video(arguments.video, arguments.query, tuple(arguments.span), library)
-    return explain.run(model, (adapter or base).named.name, subject, library, arguments.out)
-
-
-def _cameras(text: str) -> list[str]:
-    return [values.name(name.strip()) for name in text.split(",")]
+        labelled = explain.of_video(arguments.video, arguments.query, tuple(arguments.span), library)
+    return explain.run(model, (adapter or base).named.name, labelled, library, arguments.out)
 
 
 def _curate_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_mutually_exclusive_group(required=True).add_argument
-    add("--devices", type=refresh.device_names, metavar="A,B", help="the devices of one site")
+    add("--devices", type=flags.device_names, metavar="A,B", help="the devices of one site")
     add("--videos", type=Path, metavar="DIR", help="a folder of videos")
     add = parser.add_argument
-    most = f"the most events to examine, in all the videos or on each device ({LIMIT})"
-    add("--limit", type=values.at_least(int, 0), default=LIMIT, metavar="N", help=most)
-    add("--captioner", type=Path, default=runtime.DEFAULT, metavar="DIR", help="by default the built-in one")
+    most = "the most events to examine, in all the videos or on each device"
+    add("--limit", type=flags.at_least(int, 0), default=LIMIT, metavar="N", help=most)
+    add("--captioner", type=Path, default=runtime.DEFAULT, metavar="DIR", help="its bundle")
 
-    add = parser.add_argument_group("with --devices").add_argument
-    add("--config", type=Path, metavar="FILE", help="momentd's settings, for their [mqtt] table")
-    add("--broker", metavar="URL", help="in place of that table's url")
-    add("--cameras", type=_cameras, metavar="A,B", help="only these cameras")
+    group = parser.add_argument_group("with --devices")
+    flags.add_shared(group, "--config", "--broker")
+    add = group.add_argument
+    add("--cameras", type=flags.names, metavar="A,B", help="only these cameras")
     add("--since", metavar="T", help=f"an RFC 3339 time, or a span ago ({SINCE})")
     add("--until", metavar="T", help="likewise; by default now")
 
@@ -102,25 +97,17 @@ def _explain_flags(parser: argparse.ArgumentParser) -> None:
     add("--video", type=Path, metavar="FILE", help="a video, with --query and --span")
     add = parser.add_argument
     add("--query", metavar="TEXT", help="what the label says")
-    add(
-        "--span",
-        type=values.at_least(float, 0),
-        nargs=2,
-        metavar=("START", "END"),
-        help="and when, in seconds",
-    )
+    add("--span", type=flags.at_least(float, 0), nargs=2, metavar=("START", "END"), help="when, in seconds")
     add("--adapter", type=Path, metavar="DIR", help="a site's adapter, such as work/bundles/ID")
     add("--out", type=Path, required=True, metavar="FILE", help="the plot: a .png or .svg file")
 
 
-def add_commands(command: AddCommand) -> None:
+def add_commands(command: flags.AddCommand) -> None:
     curate = command("curate", _curate, "Check labels and make new ones, where two teachers agree.")
     explain = command("explain", _explain, "Plot what the head reads in a sample, and what it believes.")
     _curate_flags(curate)
     _explain_flags(explain)
     for parser in (curate, explain):
-        parser.formatter_class, parser.allow_abbrev = argparse.HelpFormatter, False
-        parser.add_argument(
-            "--base", type=Path, metavar="DIR", help="a base bundle; by default the built-in one"
-        )
-        parser.add_argument("--work", type=Path, default=Path("work"), metavar="DIR", help="as for refresh")
+        parser.allow_abbrev = False
+        parser.add_argument("--base", type=Path, metavar="DIR", help="a base bundle, if not the built-in one")
+        flags.add_shared(parser, "--work")

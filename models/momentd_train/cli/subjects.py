@@ -4,20 +4,19 @@ import argparse
 import json
 from pathlib import Path
 
-from momentd_train.cli.values import AddCommand
-from momentd_train.subjects import cases, fit, probes
-
-MIN_CONFIDENCE = 0.3
+from momentd_train import files
+from momentd_train.cli.flags import AddCommand
+from momentd_train.search import MIN_CONFIDENCE
+from momentd_train.subjects import fit, probes, queries
 
 
 def _train(arguments: argparse.Namespace) -> dict[str, dict[str, float]]:
-    labelled = cases.read(arguments.labels, arguments.evidence)
+    labelled = queries.read(arguments.labels, arguments.evidence)
     weights = fit.fit(labelled).named()
     if arguments.out:
         arguments.out.write_text(json.dumps(weights, indent=2) + "\n")
     if arguments.out_of_fold:
-        lines = [json.dumps(line) + "\n" for line in fit.out_of_fold(labelled, MIN_CONFIDENCE)]
-        arguments.out_of_fold.write_text("".join(lines))
+        arguments.out_of_fold.write_bytes(files.json_lines(fit.out_of_fold(labelled, MIN_CONFIDENCE)))
     return weights
 
 
@@ -26,12 +25,7 @@ def add_commands(command: AddCommand) -> None:
     add("labels", type=Path, help="in the layout of QVHighlights, with a `group` for each camera")
     add("evidence", type=Path, help="what `momentd eval LABELS --evidence FILE` wrote")
     add("--out", type=Path, metavar="FILE", help="where the weights go")
-    add(
-        "--out-of-fold",
-        type=Path,
-        metavar="FILE",
-        help="write each group's predictions from a fit to the others",
-    )
+    add("--out-of-fold", type=Path, metavar="FILE", help="gets each group's predictions, fitted without it")
 
     summary = "Encode the phrases that subjects are named by."
     encode = command("probes", lambda arguments: {"probes": probes.write(arguments.folder)}, summary)

@@ -1,4 +1,4 @@
-"""Makes a reel from a device's stored pictures."""
+"""Makes an excerpt from a device's stored pictures."""
 
 import tempfile
 from collections.abc import Iterator
@@ -10,11 +10,12 @@ import numpy as np
 
 from momentd_train.arrays import Floats, runs
 from momentd_train.curation import segments
-from momentd_train.curation.reel import Reel, Span, overlap
-from momentd_train.curation.remote import Refused, Remote
+from momentd_train.curation.excerpt import Excerpt
+from momentd_train.curation.remote import Refused, Remote, View
 from momentd_train.data import video
-from momentd_train.data.video import TICK_S
+from momentd_train.data.video import TICK_S, Frame
 from momentd_train.encoder.runtime import Encoders
+from momentd_train.intervals import Span, overlap
 
 # In ticks. A minute of pictures stays well under the size that a device sends.
 PIECE, LONGEST = 120, 2400
@@ -24,8 +25,8 @@ BLANK = 1e-3
 
 @contextmanager
 def fetched(
-    remote: Remote, view: tuple[str, str | None], span: Span, core: Span, source: Encoders | Floats
-) -> Iterator[tuple[Reel, float]]:
+    remote: Remote, view: View, span: Span, core: Span, source: Encoders | Floats
+) -> Iterator[tuple[Excerpt, float]]:
     """The unbroken pictures of `span` that hold `core`, and when they start. Times are in seconds.
 
     `source` has an embedding for each tick of `span`, or makes them. The pictures are deleted afterwards.
@@ -50,18 +51,17 @@ def fetched(
         first, end = max(runs(np.array(shown)), key=lambda run: overlap(run, (start, stop)), default=(0, 0))
         if overlap((first, end), (start, stop)) <= max(0, stop - start - 2):
             raise Refused("the device lacks some of its pictures")
-        reel = Reel(
-            np.zeros(0, np.float32), np.stack([looks[tick] for tick in range(first, end)]), frames[first:end]
-        )
-        embeddings = _encoded(reel, source) if isinstance(source, Encoders) else source[first:end]
-        yield Reel(embeddings, reel.looks, reel.frames), span[0] + first * TICK_S
+        seen, frames = np.stack([looks[tick] for tick in range(first, end)]), frames[first:end]
+        embeddings = _encoded(seen, frames, source) if isinstance(source, Encoders) else source[first:end]
+        yield Excerpt(embeddings, seen, frames), span[0] + first * TICK_S
 
 
-def _encoded(reel: Reel, encoders: Encoders) -> Floats:
+def _encoded(looks: Floats, frames: list[Frame], encoders: Encoders) -> Floats:
     """As on a device, a picture that has hardly changed shares the last embedding."""
     owners = [0]
-    for look in reel.looks[1:]:
-        changed = segments.distances(look[None], reel.looks[owners[-1]]).max() > 1
+    for look in looks[1:]:
+        changed = segments.distances(look[None], looks[owners[-1]]).max() > 1
         owners.append(len(owners) if changed else owners[-1])
-    rows = {tick: encoders.images([picture])[0] for tick, picture in reel.pictures(sorted(set(owners)))}
-    return np.stack([rows[owner] for owner in owners])
+    pictures = video.pictures(frames[owner] for owner in owners)
+    rows = {frame: encoders.images([picture])[0] for frame, picture in pictures}
+    return np.stack([rows[frames[owner]] for owner in owners])

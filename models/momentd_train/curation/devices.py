@@ -10,12 +10,15 @@ from datetime import UTC, datetime
 import numpy as np
 from tqdm import tqdm
 
-from momentd_train.curation import clips, panel, report
-from momentd_train.curation.panel import Match, Objection, Panel, Proposal, Viewing
-from momentd_train.curation.reel import Span, iou, margin, overlap
-from momentd_train.curation.remote import Refused, Remote, Stretch, times
+from momentd_train import parsing
+from momentd_train.bundles import Space
+from momentd_train.curation import agreement, clips, report
+from momentd_train.curation.agreement import Comparison, Match, Objection, Proposal, Teachers
+from momentd_train.curation.excerpt import margin
+from momentd_train.curation.remote import Refused, Remote, Stretch, View, times
 from momentd_train.data.video import TICK_S
-from momentd_train.workstation import wire
+from momentd_train.intervals import Span, iou, overlap
+from momentd_train.workstation import messages
 from momentd_train.workstation.broker import Address
 from momentd_train.workstation.collector import SAMPLE
 from momentd_train.workstation.training import Report
@@ -24,7 +27,6 @@ from momentd_train.workstation.work import Work
 log = logging.getLogger(__name__)
 # The most that a device's `describe` gives.
 MOST_EVENTS = 500
-View = tuple[str, str | None]
 
 
 @dataclass(frozen=True)
@@ -48,7 +50,7 @@ def _surroundings(span: Span) -> Span:
     return span[0] - room, span[1] + room
 
 
-def _on_clock(sample: wire.DeviceSample, stretches: list[Span]) -> list[Span]:
+def _on_clock(sample: messages.DeviceSample, stretches: list[Span]) -> list[Span]:
     origin, length = sample.start.timestamp(), len(sample.frames) * sample.step_s
     return [(origin + max(0, start), origin + min(length, end)) for start, end in stretches]
 
@@ -58,11 +60,11 @@ class Device:
     """Times are in seconds since 1970."""
 
     remote: Remote
-    teachers: Panel
+    teachers: Teachers
     tally: report.Tally
     cameras: list[str] = field(default_factory=list)
     coverage: list[Stretch] = field(default_factory=list)
-    samples: list[wire.DeviceSample] = field(default_factory=list)
+    samples: list[messages.DeviceSample] = field(default_factory=list)
     events: dict[View, dict[Span, Match | None]] = field(default_factory=lambda: defaultdict(dict))
 
     @contextmanager
@@ -87,8 +89,8 @@ class Device:
                 path = work.samples(self.remote.name) / name / SAMPLE
                 if name not in waiting and not path.exists():
                     raise ValueError("it is neither on the broker nor in the work folder")
-                sample = wire.parse(wire.DeviceSample, waiting.get(name) or path.read_bytes())
-                self.teachers.grounder.learn(sample.text)
+                sample = parsing.parse(messages.DeviceSample, waiting.get(name) or path.read_bytes())
+                self.teachers.grounding.learn(sample.text)
                 self.samples.append(sample)
 
     def _covered(self, view: View, span: Span) -> Span | None:
@@ -98,27 +100,26 @@ class Device:
         ]
         return max(own, key=lambda stretch: overlap(stretch, span), default=None)
 
-    def _propose(self, agreement: float, **fields: object) -> bool:
+    def _propose(self, score: float, **fields: object) -> bool:
         return self.remote.ask(
-            "propose", teachers=self.teachers.names, agreement=round(agreement, 3), **fields
+            "propose", teachers=self.teachers.names, agreement=round(score, 3), **fields
         ).stored
 
-    def _objection(self, sample: wire.DeviceSample, whole: Span) -> tuple[Objection | None, float]:
+    def _objection(self, sample: messages.DeviceSample, whole: Span) -> tuple[Objection | None, float]:
         """And the time of the tick that it counts from."""
         events, count = _on_clock(sample, sample.events), max(1, round((whole[1] - whole[0]) / TICK_S))
         core = (min(events)[0], max(end for _, end in events)) if events else whole
         rows = (2 * np.arange(min(count, clips.LONGEST)) + 1) * len(sample.frames) // (2 * count)
         view = sample.camera, sample.zone
-        with clips.fetched(self.remote, view, whole, core, sample.embeddings()[rows]) as (reel, origin):
-            viewing = Viewing(self.teachers, reel)
+        with clips.fetched(self.remote, view, whole, core, sample.embeddings()[rows]) as (excerpt, origin):
+            comparison = Comparison(self.teachers, excerpt)
             if not events:
                 unsure = [_ticks(span, origin) for span in _on_clock(sample, sample.unsure)]
-                return viewing.check_absence(sample.text, unsure), origin
-            return next(
-                filter(None, (viewing.check(sample.text, _ticks(e, origin)) for e in events)), None
-            ), origin
+                return comparison.check_absence(sample.text, unsure), origin
+            objections = (comparison.check(sample.text, _ticks(event, origin)) for event in events)
+            return next(filter(None, objections), None), origin
 
-    def filter(self, space: wire.Space) -> None:
+    def filter(self, space: Space) -> None:
         """Model-labelled samples are in the review queue already."""
         for sample in tqdm(self.samples, f"{self.remote.name}: samples", disable=None):
             (whole,) = _on_clock(sample, [(0, np.inf)])
@@ -141,12 +142,10 @@ class Device:
         footage, (first, last) = self._covered(event.view, event.span), _surroundings(event.span)
         if not footage:
             raise Refused("it lies outside the footage")
-        span, encoders = (
-            (max(first, footage[0]), min(last, footage[1])),
-            self.teachers.grounder.library.encoders,
-        )
-        with clips.fetched(self.remote, event.view, span, event.span, encoders) as (reel, origin):
-            match = Viewing(self.teachers, reel).match(_ticks(event.span, origin))
+        span = max(first, footage[0]), min(last, footage[1])
+        encoders = self.teachers.grounding.library.encoders
+        with clips.fetched(self.remote, event.view, span, event.span, encoders) as (excerpt, origin):
+            match = Comparison(self.teachers, excerpt).match(_ticks(event.span, origin))
         return match and Match(
             {text: Proposal(text, event.span, own.agreement) for text, own in match.proposals.items()},
             {text: [_seconds(span, origin) for span in spans] for text, spans in match.elsewhere.items()},
@@ -156,16 +155,15 @@ class Device:
         if not (scope.limit and self.coverage):
             return
         # Footage that came after the survey has no known coverage.
-        since, until = times(
-            (min(s.span[0] for s in self.coverage), max(s.span[1] for s in self.coverage))
-        ).values()
+        covered = min(s.span[0] for s in self.coverage), max(s.span[1] for s in self.coverage)
+        since, until = times(covered).values()
         fields = {"cameras": self.cameras, "since": since, "until": until, "limit": MOST_EVENTS}
         labelled = [(s.camera, span) for s in self.samples for span in _on_clock(s, s.events)]
         fresh = []
         for event in self.remote.ask("describe", **fields, captions=False).events:
             self.events[event.view][event.span] = None
             if not any(
-                at == event.camera and iou(span, event.span) >= panel.MATCH_IOU for at, span in labelled
+                at == event.camera and iou(span, event.span) >= agreement.MATCH_IOU for at, span in labelled
             ):
                 fresh.append(event)
         for event in tqdm(fresh[-scope.limit :], f"{self.remote.name}: events", disable=None):
@@ -174,16 +172,18 @@ class Device:
                 self.tally.events += 1
 
     def propose(self, view: View, proposal: Proposal) -> None:
-        text, span, agreement = proposal
-        near = [s for s in panel.doubts(text, self.events[view], [span]) if overlap(s, _surroundings(span))]
+        text, span, score = proposal
+        near = [
+            s for s in agreement.doubts(text, self.events[view], [span]) if overlap(s, _surroundings(span))
+        ]
         with self._sparing(f"{view[0]}/{times(span)['start']}"):
             fields = {"camera": view[0], "zone": view[1], "text": text, **times(span)}
-            if self._propose(agreement, **fields, unsure=[times(each) for each in near]):
+            if self._propose(score, **fields, unsure=[times(each) for each in near]):
                 self.tally.texts[text] += 1
 
 
 def run(
-    teachers: Panel, space: wire.Space, address: Address, names: list[str], work: Work, scope: Scope
+    teachers: Teachers, space: Space, address: Address, names: list[str], work: Work, scope: Scope
 ) -> Report:
     """A device that fails does not stop the others: the error is raised once the report is written."""
     tally, faults = report.Tally(), {}
@@ -211,16 +211,14 @@ def run(
             device.discover(scope)
     matched = [(d, view, m) for d in working() for view, own in d.events.items() for m in own.values() if m]
     known = {sample.text for device in devices for sample in device.samples}
-    for (device, view, match), text in zip(
-        matched, panel.choose([m for *_, m in matched], known), strict=True
-    ):
+    texts = agreement.choose([match for *_, match in matched], known)
+    for (device, view, match), text in zip(matched, texts, strict=True):
         if device.remote.name not in faults:
             with trying(device):
                 device.propose(view, match.proposals[text])
     tally.left_out |= faults
-    written = report.write(
-        work.folder / "curations" / f"{datetime.now(UTC):%Y%m%dT%H%M%SZ}.json", teachers, tally
-    )
+    path = work.folder / "curations" / f"{datetime.now(UTC):%Y%m%dT%H%M%SZ}.json"
+    written = report.write(path, teachers, tally)
     if faults:
         raise ValueError("; ".join(f"{name}: {fault}" for name, fault in faults.items()))
     return written

@@ -6,11 +6,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from momentd_train.adapter.model import Model
 from momentd_train.arrays import Floats
-from momentd_train.curation.reel import Span
 from momentd_train.data.example import context_of
+from momentd_train.intervals import Span
 from momentd_train.search import decode
-from momentd_train.site.model import Model
 from momentd_train.timeple import geometry
 from momentd_train.timeple.geometry import GRID
 from momentd_train.timeple.head import even_anchors

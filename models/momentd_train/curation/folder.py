@@ -1,9 +1,9 @@
 """Curates a folder of videos, and their labels if there are any."""
 
-import hashlib
 import json
 import logging
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
@@ -12,17 +12,18 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
+from momentd_train import files
+from momentd_train.adapter.pieces import word_of
 from momentd_train.arrays import Floats
-from momentd_train.curation import panel, report, segments
-from momentd_train.curation.panel import Match, Objection, Panel, Viewing
-from momentd_train.curation.reel import Reel, Span, joined
+from momentd_train.curation import agreement, report, segments
+from momentd_train.curation.agreement import Comparison, Match, Objection, Teachers
+from momentd_train.curation.excerpt import Excerpt
 from momentd_train.data import video
+from momentd_train.data.footage import ComposedVideo, Footage, Unusable
+from momentd_train.data.labels import Clip, Label, by_footage
 from momentd_train.events import decode
 from momentd_train.events.head import EventHead
-from momentd_train.site.pieces import word_of
-from momentd_train.workstation import files
-from momentd_train.workstation.footage import Footage, Timeline, Unusable
-from momentd_train.workstation.labels import Label
+from momentd_train.intervals import Span, joined
 from momentd_train.workstation.training import Report
 
 log = logging.getLogger(__name__)
@@ -35,15 +36,11 @@ def _looks(path: Path) -> Floats:
     return np.stack([segments.look(picture) for picture in video.sample(path)])
 
 
-def view(
-    teachers: Panel, footage: Footage, clips: list[tuple[str, float | None]]
-) -> tuple[Timeline, Viewing]:
+def view(teachers: Teachers, footage: Footage, clips: Sequence[Clip]) -> tuple[ComposedVideo, Comparison]:
     """The teachers are not told where clips are joined."""
-    timeline = footage.timeline(clips)
-    played = list(zip((footage.find(vid) for vid, _ in clips), timeline.rows, strict=True))
-    looks = np.concatenate([_looks(path)[rows] for path, rows in played])
-    frames = [(path, row) for path, rows in played for row in rows.tolist()]
-    return timeline, Viewing(teachers, Reel(timeline.embeddings, looks, frames))
+    composed = footage.compose(clips)
+    looks = np.stack([_looks(path)[tick] for path, tick in composed.frames])
+    return composed, Comparison(teachers, Excerpt(composed.embeddings, looks, composed.frames))
 
 
 def _line(label: Label) -> Line:
@@ -55,17 +52,17 @@ def _line(label: Label) -> Line:
     return line | ({"labelled_by": "model"} if label.model_labelled else {})
 
 
-def _removal(label: Label, objection: Objection, timeline: Timeline | None) -> Line:
+def _removal(label: Label, objection: Objection, composed: ComposedVideo | None) -> Line:
     proposal = None
-    if timeline and (better := objection.proposal):
-        proposal = {"query": better.text, "window": timeline.seconds([better.span])[0]}
+    if composed and (better := objection.proposal):
+        proposal = {"query": better.text, "window": composed.seconds([better.span])[0]}
     facts = {"reason": objection.reason, "agreement": round(objection.agreement, 2), "proposal": proposal}
     return _line(label) | facts
 
 
 @dataclass
 class Curator:
-    teachers: Panel
+    teachers: Teachers
     footage: Footage
     kept: list[Label] = field(default_factory=list)
     removed: list[Line] = field(default_factory=list)
@@ -73,25 +70,23 @@ class Curator:
     examined: int = 0
     left_out: dict[str, str] = field(default_factory=dict)
 
-    def _check(self, label: Label, timeline: Timeline, viewing: Viewing) -> None:
+    def _check(self, label: Label, composed: ComposedVideo, comparison: Comparison) -> None:
         self.footage.query(label)
-        timeline.events(label)
+        composed.events(label)
         if not label.windows:
-            unsure = [(start, end) for start, end in timeline.ticks(label.unsure).tolist()]
-            if objection := viewing.check_absence(label.query, unsure):
-                self.removed.append(_removal(label, objection, timeline))
+            unsure = [(start, end) for start, end in composed.ticks(label.unsure).tolist()]
+            if objection := comparison.check_absence(label.query, unsure):
+                self.removed.append(_removal(label, objection, composed))
             else:
                 self.kept.append(label)
             return
         windows, doubted = [], []
-        for window, (start, end) in zip(label.windows, timeline.ticks(label.windows).tolist(), strict=True):
+        for window, (start, end) in zip(label.windows, composed.ticks(label.windows).tolist(), strict=True):
             empty = Objection("it covers none of the footage", 0.0, None)
-            if objection := viewing.check(label.query, (start, end)) if start < end else empty:
-                self.removed.append(_removal(replace(label, windows=[window]), objection, timeline))
-                doubted += [
-                    window,
-                    *timeline.seconds([objection.proposal.span] if objection.proposal else []),
-                ]
+            if objection := comparison.check(label.query, (start, end)) if start < end else empty:
+                self.removed.append(_removal(replace(label, windows=[window]), objection, composed))
+                proposed = [objection.proposal.span] if objection.proposal else []
+                doubted += [window, *composed.seconds(proposed)]
             else:
                 windows.append(window)
         # What is left of a line must not say that the event is absent where a window was taken out.
@@ -99,16 +94,15 @@ class Curator:
             self.kept.append(replace(label, windows=windows, unsure=joined(label.unsure + doubted)))
 
     def filter(self, labels: list[Label]) -> None:
-        groups = defaultdict(list)
-        for label in labels:
-            groups[tuple(label.clips)].append(label)
-        for clips, own in tqdm(groups.items(), "labelled videos", disable=None):
-            timeline, viewing = view(self.teachers, self.footage, list(clips))
-            spans = timeline.ticks([window for label in own for window in label.windows]).tolist()
-            viewing.story.prepare([viewing.reel.around((start, end)) for start, end in spans if start < end])
+        for own in tqdm(by_footage(labels), "labelled videos", disable=None):
+            composed, comparison = view(self.teachers, self.footage, own[0].clips)
+            spans = composed.ticks([window for label in own for window in label.windows]).tolist()
+            comparison.captioned.prepare(
+                [comparison.excerpt.around((start, end)) for start, end in spans if start < end]
+            )
             for label in own:
                 try:
-                    self._check(label, timeline, viewing)
+                    self._check(label, composed, comparison)
                 except Unusable as error:
                     self.removed.append(_removal(label, Objection(str(error), 0.0, None), None))
         order = {label.qid: index for index, label in enumerate(labels)}
@@ -116,24 +110,24 @@ class Curator:
 
     def discover(self, head: EventHead, vids: list[str], limit: int, given: list[Label]) -> None:
         """No new label takes the place of an operator's among the `given`, even of one that was removed."""
-        seen: dict[str, tuple[Timeline, dict[Span, Match | None]]] = {}
+        seen: dict[str, tuple[ComposedVideo, dict[Span, Match | None]]] = {}
         for vid in tqdm(vids, "videos", disable=None):
             if self.examined >= limit:
                 break
             try:
-                timeline, viewing = view(self.teachers, self.footage, [(vid, None)])
+                composed, comparison = view(self.teachers, self.footage, [(vid, None)])
             except ValueError as error:
                 log.warning("%s is left out: %s", vid, error)
                 self.left_out[vid] = str(error)
                 continue
-            spans: list[Span] = [(e.start, e.end) for e in decode.describe(head, timeline.embeddings)]
+            spans: list[Span] = [(e.start, e.end) for e in decode.describe(head, composed.embeddings)]
             chosen = spans[: limit - self.examined]
             self.examined += len(chosen)
             events: dict[Span, Match | None] = dict.fromkeys(spans)
-            seen[vid] = replace(timeline, embeddings=timeline.embeddings[:0]), events
-            events.update(viewing.matches(chosen))
+            seen[vid] = replace(composed, embeddings=composed.embeddings[:0]), events
+            events.update(comparison.matches(chosen))
         matched = [(vid, span, m) for vid, (_, events) in seen.items() for span, m in events.items() if m]
-        texts = panel.choose([match for *_, match in matched], {label.query for label in self.kept})
+        texts = agreement.choose([match for *_, match in matched], {label.query for label in self.kept})
         marked: dict[tuple[str, str], list[Span]] = defaultdict(list)
         for (vid, span, _), text in zip(matched, texts, strict=True):
             marked[vid, text].append(span)
@@ -142,26 +136,24 @@ class Curator:
         spoken = {(self.footage.find(vid), word_of(line.query)) for line in lines for vid, _ in line.clips}
         for (vid, text), own in marked.items():
             if (self.footage.find(vid), word_of(text)) not in spoken:
-                timeline, events = seen[vid]
-                qid = f"model-{hashlib.sha256(repr((vid, text)).encode()).hexdigest()[:12]}"
-                windows, unsure = map(timeline.seconds, (own, panel.doubts(text, events, own)))
+                composed, events = seen[vid]
+                qid = f"model-{files.sha256(repr((vid, text)).encode())[:12]}"
+                windows, unsure = map(composed.seconds, (own, agreement.doubts(text, events, own)))
                 self.made.append(Label(qid, text, [(vid, None)], windows, None, unsure, model_labelled=True))
 
 
 def run(
-    teachers: Panel, head: EventHead, footage: Footage, labels: list[Label], out: Path, limit: int
+    teachers: Teachers, head: EventHead, footage: Footage, labels: list[Label], out: Path, limit: int
 ) -> Report:
-    for label in labels:
-        for vid, _ in label.clips:
-            footage.find(vid)  # fails now, not after hours of captions
+    footage.require(labels)
     if not (vids := footage.names()) and not labels:
         raise ValueError(f"there is no video in {footage.folder}")
     out.mkdir(parents=True, exist_ok=True)
     curator = Curator(teachers, footage)
     curator.filter(labels)
     curator.discover(head, vids, limit, labels)
-    for name, lines in ((REMOVED, curator.removed), (LABELS, map(_line, curator.kept + curator.made))):
-        files.write(out / name, "".join(json.dumps(line) + "\n" for line in lines).encode())
+    files.write(out / REMOVED, files.json_lines(curator.removed))
+    files.write(out / LABELS, files.json_lines(map(_line, curator.kept + curator.made)))
     tally = report.Tally(
         kept=sum(len(label.windows) or 1 for label in curator.kept),
         disputed=len(curator.removed),

@@ -11,7 +11,7 @@ from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
 
 from momentd_train.curation.diagnostics import Diagnosis
-from momentd_train.curation.reel import Span
+from momentd_train.intervals import Span
 from momentd_train.timeple import geometry
 
 FAINTEST = 1e-4

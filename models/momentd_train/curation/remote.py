@@ -10,20 +10,23 @@ from typing import Any, Self
 
 from pydantic import AwareDatetime, Field, ValidationError, model_validator
 
-from momentd_train.workstation import wire
+from momentd_train import parsing
+from momentd_train.intervals import Span
+from momentd_train.workstation import messages
 from momentd_train.workstation.broker import Address, Broker
 
 # A day's `describe` on a small device takes minutes.
 PATIENCE_S = 900
+View = tuple[str, str | None]  # a camera, and a zone of it
 
 
 class Refused(ValueError):
     """The device answered with an error."""
 
 
-class Stretch(wire.Message):
-    camera: wire.Name
-    zone: wire.Name | None = None
+class Stretch(parsing.Message):
+    camera: parsing.Name
+    zone: parsing.Name | None = None
     start: AwareDatetime
     end: AwareDatetime
 
@@ -34,35 +37,35 @@ class Stretch(wire.Message):
         return self
 
     @property
-    def view(self) -> tuple[str, str | None]:
+    def view(self) -> View:
         return self.camera, self.zone
 
     @property
-    def span(self) -> tuple[float, float]:
+    def span(self) -> Span:
         return self.start.timestamp(), self.end.timestamp()
 
 
-class View(wire.Message):
-    camera: wire.Name
+class _Coverage(parsing.Message):
+    camera: parsing.Name
     coverage: list[Stretch]
 
 
-class Problem(wire.Message):
+class Problem(parsing.Message):
     message: str
 
 
-class Reply(wire.Message):
+class Reply(parsing.Message):
     """With the fields of each request that curation makes."""
 
     status: str
     error: Problem | None = None
-    views: list[View] = Field(default_factory=list)
+    views: list[_Coverage] = Field(default_factory=list)
     events: list[Stretch] = Field(default_factory=list)
     data: str = ""
     stored: bool = False
 
 
-def times(span: tuple[float, float]) -> dict[str, str]:
+def times(span: Span) -> dict[str, str]:
     start, end = (datetime.fromtimestamp(round(at, 3), UTC).isoformat(timespec="milliseconds") for at in span)
     return {"start": start, "end": end}
 
@@ -99,7 +102,7 @@ class Remote:
         try:
             reply = Reply.model_validate_json(payload, strict=True)
         except ValidationError as error:
-            raise Refused(f"its answer to {topic} cannot be read: {wire.cause(error)}") from None
+            raise Refused(f"its answer to {topic} cannot be read: {parsing.cause(error)}") from None
         if reply.error:
             raise Refused(f"it refused {topic}: {reply.error.message}")
         return reply
@@ -110,11 +113,11 @@ class Remote:
             request = broker.fetch(f"{self.name}/refresh").get("request")
             samples = broker.fetch(f"{self.name}/refresh/sample")
         try:
-            return set(wire.parse(wire.Request, request).kept) if request else None, samples
+            return set(parsing.parse(messages.Request, request).kept) if request else None, samples
         except ValueError as error:
             raise Refused(f"its request cannot be read: {error}") from None
 
-    def clip(self, view: tuple[str, str | None], span: tuple[float, float]) -> bytes:
+    def clip(self, view: View, span: Span) -> bytes:
         return base64.b64decode(
             self.ask("evidence", camera=view[0], zone=view[1], **times(span), kind="clip").data
         )

@@ -4,8 +4,9 @@ from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from momentd_train.curation.panel import Panel
-from momentd_train.workstation import files, training
+from momentd_train import files
+from momentd_train.curation.agreement import Teachers
+from momentd_train.workstation import training
 from momentd_train.workstation.training import Report
 
 
@@ -18,7 +19,7 @@ class Tally:
     left_out: dict[str, str] = field(default_factory=dict)  # why, by sample, event or device
 
 
-def write(path: Path, teachers: Panel, tally: Tally) -> Report:
+def write(path: Path, teachers: Teachers, tally: Tally) -> Report:
     facts = {"teachers": teachers.names, **vars(tally), "texts": dict(tally.texts.most_common())}
     report = training.report(path.stem, {**facts, "new": tally.texts.total()}, {})
     files.write_json(path, report)

@@ -1,9 +1,8 @@
-"""Label files for long timelines, cut together from short labelled clips.
+"""Label files for long composed videos, cut together from short labelled clips.
 
 Each set has two splits that share no clip or source: `fit` calibrates, and `test` only scores.
 """
 
-import json
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -14,10 +13,12 @@ from typing import Any
 import av
 import numpy as np
 
+from momentd_train import files
+from momentd_train.intervals import Span
+
 SPLITS = ("fit", "test")
 CAMERAS = Path(__file__).with_name("cameras.jsonl")
 CAPTIONS = 8
-Window = tuple[float, float]
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,7 @@ class Part:
 
     vid: str
     seconds: float
-    windows: tuple[Window, ...] = ()
+    windows: tuple[Span, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -35,9 +36,9 @@ class Question:
     parts: list[Part]
 
     @property
-    def windows(self) -> list[Window]:
-        """On the whole timeline. Windows that touch are one."""
-        windows: list[Window] = []
+    def windows(self) -> list[Span]:
+        """In the whole composed video. Windows that touch are one."""
+        windows: list[Span] = []
         at = 0.0
         for part in self.parts:
             for start, end in part.windows:
@@ -46,9 +47,10 @@ class Question:
             at += part.seconds
         return windows
 
-
-def _lines(path: Path) -> list[dict[str, Any]]:
-    return [json.loads(line) for line in path.read_text(encoding="utf-8-sig").splitlines() if line.strip()]
+    def line(self, qid: int) -> dict[str, Any]:
+        """As `momentd eval` reads it."""
+        clips = [[part.vid, part.seconds] for part in self.parts]
+        return {"qid": qid, "query": self.query, "clips": clips, "relevant_windows": self.windows}
 
 
 @cache
@@ -57,31 +59,35 @@ def _length(path: Path) -> float:
         return round((container.duration or 0) / av.time_base, 2)
 
 
-def _whole(footage: Path, vid: str, event: bool) -> Part:
+def whole_clip(footage: Path, vid: str, event: bool) -> Part:
     seconds = _length(footage / f"{vid}.mp4")
     return Part(vid, seconds, ((0, seconds),) if event else ())
 
 
-def _captions(footage: Path, split: str) -> dict[str, list[str]]:
-    rows = _lines(footage / "captioned/captions.jsonl")[SPLITS.index(split) :: 2]
+def labelled_clip(folder: str, row: dict[str, Any]) -> Part:
+    return Part(f"{folder}/{row['vid']}", row["duration"], tuple(map(tuple, row["relevant_windows"])))
+
+
+def captions_of(footage: Path, split: str) -> dict[str, list[str]]:
+    rows = files.read_json_lines(footage / "captioned/captions.jsonl")[SPLITS.index(split) :: 2]
     return {f"captioned/{row['vid']}": row["captions"][:CAPTIONS] for row in rows}
 
 
 def _stories(footage: Path, split: str, rng: np.random.Generator) -> Iterator[Question]:
     """4 to 30 web clips. One query in two describes a clip that is not among them."""
-    captions = _captions(footage, split)
+    captions = captions_of(footage, split)
     for vid, texts in captions.items():
         for index, text in enumerate(texts):
             others = rng.permutation([other for other in captions if other != vid])
             chosen = [*others[: round(np.exp(rng.uniform(np.log(4), np.log(30))))], *[vid] * (index % 2)]
-            yield Question(text, [_whole(footage, str(v), v == vid) for v in rng.permutation(chosen)])
+            yield Question(text, [whole_clip(footage, str(v), v == vid) for v in rng.permutation(chosen)])
 
 
 def _haystack(footage: Path, split: str, rng: np.random.Generator) -> Iterator[Question]:
     """Each caption with its clip, and with that clip removed. The test searches the clips of both splits."""
-    clips = [vid for known in SPLITS[: SPLITS.index(split) + 1] for vid in _captions(footage, known)]
-    for vid, texts in _captions(footage, split).items():
-        parts = [_whole(footage, str(other), other == vid) for other in rng.permutation(clips)]
+    clips = [vid for known in SPLITS[: SPLITS.index(split) + 1] for vid in captions_of(footage, known)]
+    for vid, texts in captions_of(footage, split).items():
+        parts = [whole_clip(footage, str(other), other == vid) for other in rng.permutation(clips)]
         for text in texts:
             yield Question(text, parts)
             yield Question(text, [part for part in parts if part.vid != vid])
@@ -89,26 +95,22 @@ def _haystack(footage: Path, split: str, rng: np.random.Generator) -> Iterator[Q
 
 def _cameras(footage: Path, split: str, rng: np.random.Generator) -> Iterator[Question]:
     """Clips from one fixed camera, model-labelled, with near misses among the absent queries."""
-    for camera in _lines(CAMERAS)[SPLITS.index(split) :: 2]:
+    for camera in files.read_json_lines(CAMERAS)[SPLITS.index(split) :: 2]:
         for _ in range(3 if len(camera["clips"]) > 1 else 1):
             order: list[str] = []
             for clip in rng.permutation(camera["clips"]):
                 order += [*rng.choice(camera["rest"], rng.integers(1, 4) if camera["rest"] else 0), clip]
             for query, shown in {**camera["present"], **{query: [] for query in camera["absent"]}}.items():
-                yield Question(query, [_whole(footage, str(vid), vid in shown) for vid in order])
+                yield Question(query, [whole_clip(footage, str(vid), vid in shown) for vid in order])
 
 
 def _labelled(folder: str, source: Callable[[dict[str, Any]], str]) -> "Maker":
-    """Timelines from a folder's own labels, with up to three events among the clips that have none."""
+    """Videos composed from a folder's own labels, with up to three events among the clips that have none."""
 
     def make(footage: Path, split: str, rng: np.random.Generator) -> Iterator[Question]:
-        rows = _lines(footage / folder / "labels.jsonl")
+        rows = files.read_json_lines(footage / folder / "labels.jsonl")
         sources = sorted({source(row) for row in rows})[SPLITS.index(split) :: 2]
-        parts = [
-            Part(f"{folder}/{row['vid']}", row["duration"], tuple(map(tuple, row["relevant_windows"])))
-            for row in rows
-            if source(row) in sources
-        ]
+        parts = [labelled_clip(folder, row) for row in rows if source(row) in sources]
         events, others = [p for p in parts if p.windows], [p for p in parts if not p.windows]
         for index in range(40):
             chosen = [events[i] for i in rng.permutation(len(events))[: index % 4]]
@@ -135,18 +137,9 @@ def questions(footage: Path, name: str, split: str) -> list[Question]:
 
 def write(footage: Path, out: Path) -> dict[str, int]:
     """Writes each set's test split for `momentd eval`, and gives the number of queries in each file."""
-    out.mkdir(parents=True, exist_ok=True)
     counts = {}
     for name in SETS:
-        rows = [
-            {
-                "qid": qid,
-                "query": question.query,
-                "clips": [[part.vid, part.seconds] for part in question.parts],
-                "relevant_windows": question.windows,
-            }
-            for qid, question in enumerate(questions(footage, name, "test"), 1)
-        ]
-        (out / f"{name}.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+        rows = [question.line(qid) for qid, question in enumerate(questions(footage, name, "test"), 1)]
+        files.write(out / f"{name}.jsonl", files.json_lines(rows))
         counts[f"{name}.jsonl"] = len(rows)
     return counts

@@ -1,6 +1,7 @@
 """The rendered scenes as the real encoder sees them, cached on disk."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -8,8 +9,8 @@ from tqdm import tqdm
 
 from momentd_train.arrays import Floats
 from momentd_train.data import render, sources
-from momentd_train.data.cache import cached
 from momentd_train.encoder.runtime import Encoders
+from momentd_train.files import cached
 
 VISITS_PER_SCENE = 7
 PHRASINGS = ("{}", "{} comes into view", "{} moves past the camera")
@@ -23,6 +24,12 @@ class Visit:
     embeddings: Floats
     phases: np.ndarray
     visible: Floats
+
+    @classmethod
+    def encoded(cls, names: list[str], shots: list[render.Shot], encoders: Encoders) -> "Visit":
+        visible = np.array([shot.visible for shot in shots], np.float32)
+        phases = np.array([shot.phase for shot in shots])
+        return cls(names, encoders.images(shot.image for shot in shots), phases, visible)
 
 
 @dataclass(frozen=True)
@@ -39,8 +46,14 @@ class Corpus:
     queries: dict[str, Floats]  # a name's embedding in each phrasing
     family: dict[str, str]
 
-    def split(self, held_out: bool) -> "Corpus":
-        return Corpus([s for s in self.scenes if s.held_out == held_out], self.queries, self.family)
+    @property
+    def training(self) -> "Corpus":
+        return replace(self, scenes=[scene for scene in self.scenes if not scene.held_out])
+
+    @property
+    def held_out(self) -> "Corpus":
+        """All of the scenes, if there are too few to hold any out."""
+        return replace(self, scenes=[scene for scene in self.scenes if scene.held_out] or self.scenes)
 
 
 def _scene(index: int, root: Path, sprites: list[sources.Sprite], encoders: Encoders, seed: int) -> Scene:
@@ -52,15 +65,9 @@ def _scene(index: int, root: Path, sprites: list[sources.Sprite], encoders: Enco
     fixed = rng.random() < 0.35
     if fixed:
         camera.place(fixture)
-    visits = []
-    for actor in actors:
-        shots = list(camera.visit(actor))
-        visible = np.array([shot.visible for shot in shots], np.float32)
-        phases = np.array([shot.phase for shot in shots])
-        visits.append(Visit(actor.names, encoders.images(shot.image for shot in shots), phases, visible))
-    return Scene(
-        encoders.images(camera.idle()), fixture.names if fixed else [], visits, which % HELD_OUT == 2
-    )
+    visits = [Visit.encoded(actor.names, list(camera.visit(actor)), encoders) for actor in actors]
+    idle = encoders.images(camera.idle())
+    return Scene(idle, fixture.names if fixed else [], visits, which % HELD_OUT == 2)
 
 
 def build(work: Path, scenes: int, seed: int) -> Corpus:
@@ -69,13 +76,10 @@ def build(work: Path, scenes: int, seed: int) -> Corpus:
     def make() -> Corpus:
         root = sources.unpack(work / "sources")
         sprites, encoders = sources.sprites(root), Encoders()
-
-        def scene(index: int) -> Scene:
-            return cached(
-                work / f"scene-{seed}-{index}", lambda: _scene(index, root, sprites, encoders, seed)
-            )
-
-        made = [scene(index) for index in tqdm(range(scenes), "Rendering scenes")]
+        made = [
+            cached(work / f"scene-{seed}-{index}", partial(_scene, index, root, sprites, encoders, seed))
+            for index in tqdm(range(scenes), "Rendering scenes")
+        ]
         named = [visit.names for s in made for visit in s.visits] + [s.fixture for s in made]
         family = {name: names[-1] for names in named for name in names}
         queries = {

@@ -8,9 +8,9 @@ from tqdm import tqdm
 
 from momentd_train.arrays import runs
 from momentd_train.data import sources, video
-from momentd_train.data.cache import cached
 from momentd_train.data.example import Example, whole
 from momentd_train.encoder.runtime import Encoders
+from momentd_train.files import cached
 
 # Parts of OpenCV's vtest.avi that pedestrians cross now and then: left, top, right, bottom.
 CROPS = (

@@ -13,9 +13,34 @@ from huggingface_hub import hf_hub_download
 from PIL import Image
 from tokenizers import Tokenizer
 
+from momentd_train import bundles
 from momentd_train.arrays import Floats
 
-DEFAULT_BASE = Path(__file__).parents[1] / "shipped" / "default"
+DEFAULT_BASE = bundles.SHIPPED / "default"
+
+
+def session(graph: Path, weights: Path, threads: int = 0) -> ort.InferenceSession:
+    """Loads a graph that points into `weights`. With no number of `threads`, it has one for each core."""
+    model = onnx.load(graph, load_external_data=False)
+    # The hub's cache names a file by its hash.
+    for tensor in model.graph.initializer:
+        for entry in tensor.external_data:
+            if entry.key == "location":
+                entry.value = weights.name
+    options = ort.SessionOptions()
+    options.intra_op_num_threads = threads
+    options.add_session_config_entry(
+        "session.model_external_initializers_file_folder_path", str(weights.parent)
+    )
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    return ort.InferenceSession(model.SerializeToString(), options, providers=["CPUExecutionProvider"])
+
+
+def pixels(image: Image.Image, size: int, mean: float = 0.5, std: float = 0.5) -> Floats:
+    """A vision graph's input: the whole picture, squashed to a square."""
+    square = image.convert("RGB").resize((size, size), Image.Resampling.BILINEAR)
+    values = np.asarray(square, dtype=np.float32) / (255 * std) - mean / std
+    return np.ascontiguousarray(values.transpose(2, 0, 1)[None])
 
 
 class Encoders:
@@ -36,20 +61,9 @@ class Encoders:
         return Path(hf_hub_download(self.spec["repository"], name, revision=self.spec["revision"])).resolve()
 
     def _session(self, name: str) -> ort.InferenceSession:
-        reduced, weights = self.base / f"{name}-int8.onnx", self._file("weights")
+        reduced = self.base / f"{name}-int8.onnx"
         graph = reduced if self.int8 and reduced.exists() else self.base / f"{name}.onnx"
-        model = onnx.load(graph, load_external_data=False)
-        # The hub's cache names a file by its hash.
-        for tensor in model.graph.initializer:
-            for entry in tensor.external_data:
-                if entry.key == "location":
-                    entry.value = weights.name
-        options = ort.SessionOptions()
-        options.add_session_config_entry(
-            "session.model_external_initializers_file_folder_path", str(weights.parent)
-        )
-        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-        return ort.InferenceSession(model.SerializeToString(), options, providers=["CPUExecutionProvider"])
+        return session(graph, self._file("weights"))
 
     @cached_property
     def _vision(self) -> ort.InferenceSession:
@@ -71,13 +85,6 @@ class Encoders:
         shape = self._tokenizer.get_vocab_size(), text.get("width", self.spec["dimensions"])
         return np.memmap(self._file("weights"), np.float32, "r", text["table_offset"], shape)
 
-    def pixels(self, image: Image.Image) -> Floats:
-        """The vision graph's input: the whole picture, squashed to a square."""
-        size, mean, std = (self.spec["image"][key] for key in ("size", "mean", "std"))
-        square = image.convert("RGB").resize((size, size), Image.Resampling.BILINEAR)
-        values = np.asarray(square, dtype=np.float32) / (255 * std) - mean / std
-        return np.ascontiguousarray(values.transpose(2, 0, 1)[None])
-
     def tokens(self, text: str) -> list[int]:
         limit = self.spec["text"]["tokens"]
         if self.spec["text"].get("lowercase", True):
@@ -88,7 +95,8 @@ class Encoders:
         return ids
 
     def images(self, images: Iterable[Image.Image]) -> Floats:
-        inputs = ({"pixels": self.pixels(image)} for image in images)
+        size, mean, std = (self.spec["image"][key] for key in ("size", "mean", "std"))
+        inputs = ({"pixels": pixels(image, size, mean, std)} for image in images)
         return np.concatenate([self._vision.run(None, each)[0] for each in inputs])
 
     def texts(self, texts: Iterable[str]) -> Floats:

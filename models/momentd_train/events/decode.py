@@ -9,7 +9,7 @@ from torch import Tensor
 
 from momentd_core import Mode
 from momentd_train import search
-from momentd_train.arrays import Floats
+from momentd_train.arrays import Floats, typical
 from momentd_train.events import train, windows
 from momentd_train.events.head import EventHead, Events
 from momentd_train.timeple.head import MAX_FRAMES, Grounding
@@ -39,11 +39,6 @@ def _tiles(ticks: int) -> list[tuple[int, int, int]]:
     return [(first, *core) for first, core in zip(firsts, pairwise(borders), strict=True)]
 
 
-def _key(embeddings: Floats, start: int, end: int) -> int:
-    own = embeddings[start:end]
-    return start + int((own @ own.mean(0)).argmax())
-
-
 @torch.no_grad()
 def describe(head: EventHead, embeddings: Floats) -> list[Event]:
     """The events of unbroken footage of any length, with one row for each tick."""
@@ -62,4 +57,4 @@ def describe(head: EventHead, embeddings: Floats) -> list[Event]:
                 found[-1], earlier = (found[-1][0], end), 0
             elif (start := max([start, *(last[1] for last in found[-1:])])) < end:
                 found.append((start, end))
-    return [Event(start, end, _key(embeddings, start, end)) for start, end in found]
+    return [Event(start, end, start + typical(embeddings[start:end])) for start, end in found]

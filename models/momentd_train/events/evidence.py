@@ -3,25 +3,19 @@
 An empty scene shows in them as a tight cluster that keeps coming back, and lies between its visitors.
 """
 
+from functools import partial
+
 import torch
 from torch import Tensor
 
-from momentd_train.timeple.evidence import after, before
+from momentd_train.timeple.evidence import after, before, log_distance, stretch
 
 FRAME_FEATURES = 44
 EMPTY_FEATURES = 8
 # Two frames look alike within about these cosine distances.
 WIDTHS = (0.005, 0.02, 0.06)
-
-
-def log(distance: Tensor) -> Tensor:
-    # The floor hides rounding in stored embeddings, and the difference between held and nearly equal frames.
-    return ((distance.clamp(min=0) + 0.003).log() + 3) / 1.5
-
-
-def _stretch(x: Tensor) -> Tensor:
-    low, high = x.amin(1, keepdim=True), x.amax(1, keepdim=True)
-    return (x - low) / (high - low + 0.02) * 2 - 1
+log = partial(log_distance, floor=0.003)
+_stretch = partial(stretch, floor=0.02)
 
 
 def _alike(distance: Tensor, width: float) -> Tensor:

@@ -1,23 +1,21 @@
 """The event head's files in a captioner bundle's folder."""
 
-import json
 from pathlib import Path
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from momentd_train.bundle import export
+from momentd_train import checkpoints, files, tracing
 from momentd_train.encoder.checkpoint import WIDTH
 from momentd_train.events import decode
 from momentd_train.events.head import SCENE_SAMPLES, EventHead
 from momentd_train.timeple.codec import Codec
 from momentd_train.timeple.head import even_anchors
 
-FORMAT = 1
 CHECKPOINT = "events.pt"
 # The reference window, as runs of (ticks, visitor). Visitor 0 is the empty scene.
-STORY = ((9, 0), (14, 1), (11, 0), (6, 2), (8, 0))
+VISITS = ((9, 0), (14, 1), (11, 0), (6, 2), (8, 0))
 
 
 class _Graph(nn.Module):
@@ -32,7 +30,7 @@ class _Graph(nn.Module):
 def _reference(head: EventHead) -> dict[str, object]:
     """A window as signed bytes, and its events. The head reads only distances, so any width will do."""
     rng, rows = np.random.default_rng(0), []
-    for ticks, visitor in STORY:
+    for ticks, visitor in VISITS:
         look = np.eye(16)[0] + 0.6 * np.eye(16)[visitor]
         rows += list(look + rng.normal(0, 0.03 if visitor else 0.005, (ticks, 16)))
     codes = np.round(127 * np.array(rows) / np.abs(rows).max(1, keepdims=True))
@@ -50,20 +48,15 @@ def write(head: EventHead, folder: Path) -> None:
     }
     varying = {"embeddings": {1: "frames", 2: "width"}, "scene": {1: "samples", 2: "width"}}
     varying |= {"anchors": {0: "frames"}, "inside": {1: "frames"}}
-    graph = export.graph(_Graph(head).eval(), inputs, ["logits", "offsets", "inside", "count"], varying)
-    folder.mkdir(parents=True, exist_ok=True)
-    (folder / "events.onnx").write_bytes(graph)
-    (folder / "events.json").write_text(json.dumps(_reference(head), separators=(",", ":")) + "\n")
+    graph = tracing.graph(_Graph(head).eval(), inputs, ["logits", "offsets", "inside", "count"], varying)
+    files.write(folder / "events.onnx", graph)
+    files.write(folder / "events.json", files.compact_json(_reference(head)))
     codec = [head.codec.sigma, head.codec.alpha]
-    torch.save({"format": FORMAT, "codec": codec, "weights": head.state_dict()}, folder / CHECKPOINT)
+    checkpoints.save(folder / CHECKPOINT, {"codec": codec, "weights": head.state_dict()})
 
 
 def load(folder: Path) -> EventHead:
-    stored = torch.load(folder / CHECKPOINT, map_location="cpu", weights_only=True)
-    if stored.get("format") != FORMAT:
-        raise ValueError(
-            f"{folder / CHECKPOINT} has format {stored.get('format')}; this trainer reads {FORMAT}"
-        )
+    stored = checkpoints.load(folder / CHECKPOINT)
     head = EventHead(Codec(*stored["codec"]).requires_grad_(False))
     head.load_state_dict(stored["weights"])
     return head.eval()

@@ -10,7 +10,7 @@ from momentd_core import MOST_MODES
 from momentd_train.events import evidence
 from momentd_train.timeple import geometry
 from momentd_train.timeple.codec import FEATURES, Codec, zeroed
-from momentd_train.timeple.head import STEPS, WIDTH, Layer, boundary, cell_steps
+from momentd_train.timeple.head import STEPS, WIDTH, Layer, boundary, cell_steps, reader
 
 LAYERS = 4
 SCENE_SAMPLES = 64
@@ -24,15 +24,11 @@ class Events(NamedTuple):
     early: Tensor  # (batch, 3, frames): earlier logits of inside, inside again, and that an event opens
 
 
-def _reader(features: int) -> nn.Module:
-    return nn.Sequential(nn.Linear(features, WIDTH), nn.GELU(), nn.Linear(WIDTH, WIDTH))
-
-
 class EventHead(nn.Module):
     def __init__(self, codec: Codec) -> None:
         super().__init__()
         self.codec = codec
-        self.read, self.read_empty = _reader(evidence.FRAME_FEATURES), _reader(evidence.EMPTY_FEATURES)
+        self.read, self.read_empty = reader(evidence.FRAME_FEATURES), reader(evidence.EMPTY_FEATURES)
         self.anchor_in = zeroed(FEATURES, WIDTH)
         self.span_token = nn.Parameter(torch.zeros(1, 1, WIDTH))
         self.layers = nn.ModuleList(Layer() for _ in range(LAYERS))

@@ -6,11 +6,11 @@ from torch import Tensor
 from torch.nn import functional
 
 from momentd_core import MOST_MODES
+from momentd_train.base import sft
 from momentd_train.data.corpus import Corpus
 from momentd_train.events.head import EventHead, Events
 from momentd_train.events.windows import EventComposer, Window
-from momentd_train.stages import sft
-from momentd_train.stages.loop import optimise
+from momentd_train.optimise import optimise
 from momentd_train.timeple.codec import Codec
 from momentd_train.timeple.head import MAX_FRAMES, even_anchors
 
@@ -38,9 +38,8 @@ def loss(head: EventHead, windows: list[Window]) -> Tensor:
     wanted = torch.stack([inside, inside, opening, inside], 1)
     got = torch.cat([out.early, out.inside.unsqueeze(1)], 1)
     each = functional.binary_cross_entropy_with_logits(got, wanted, reduction="none").mean((0, 2))
-    total = each @ each.new_tensor([2, 2, 10, sft.INSIDE_WEIGHT]) + functional.cross_entropy(
-        out.counts, count
-    )
+    counting = functional.cross_entropy(out.counts, count)
+    total = each @ each.new_tensor([2, 2, 10, sft.INSIDE_WEIGHT]) + counting
     if found := [own for own in spans if len(own)]:
         seconds, some = anchors.new_full((len(found),), frames / 2), count > 0
         total = total + sft.grid_loss(out.logits[some], out.offsets[some], found, seconds, head.codec)
@@ -51,7 +50,7 @@ def from_scenes(codec: Codec, corpus: Corpus, steps: int, seed: int) -> EventHea
     """A new head, around a trained codec that stays as it is."""
     torch.manual_seed(seed)
     head = EventHead(codec.requires_grad_(False)).to(codec.factors.device)
-    composer = EventComposer(corpus.split(held_out=False), seed)
+    composer = EventComposer(corpus.training, seed)
 
     def batch_loss() -> Tensor:
         draw = composer.rng.random()

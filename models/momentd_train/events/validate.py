@@ -16,9 +16,7 @@ Labelled = tuple[Floats, Floats]
 
 
 def rendered(corpus: Corpus, seed: int, count: int) -> list[Labelled]:
-    """From the held-out scenes, or from all if there are too few to hold any out."""
-    held_out = corpus.split(held_out=True)
-    composer = EventComposer(held_out if held_out.scenes else corpus, seed)
+    composer = EventComposer(corpus.held_out, seed)
     windows = (composer.window(int(composer.rng.integers(30, 200))) for _ in range(count))
     return [(window.embeddings, window.spans) for window in windows]
 

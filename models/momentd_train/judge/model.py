@@ -40,8 +40,8 @@ FIXED_VIEW = 0.82
 LONGEST_MOMENT, SHORTEST_SEARCH = 40, 40
 
 
-class Case(NamedTuple):
-    """One query's candidates in one range. The search makes it, in `crates/grounding/src/case.rs`."""
+class JudgeInput(NamedTuple):
+    """One query's candidates in one range. The search makes it, in `judge_input.rs`."""
 
     query: Tensor  # (width,)
     looks: Tensor  # (candidates, 2, width): the mean embedding, and that around the peak
@@ -88,7 +88,7 @@ class Judge(nn.Module):
         fits = looks @ self.attributes.T
         return (fits - (fits.unsqueeze(1) + apart).amax(2)) @ named
 
-    def features(self, case: Case) -> tuple[Tensor, Tensor, Tensor]:
+    def features(self, case: JudgeInput) -> tuple[Tensor, Tensor, Tensor]:
         """Each candidate's features, which candidate speaks for the range, and how varied the footage is."""
         query, bank = case.query, self.bank.float()
         mean, (low, high, distinct) = case.looks[:, 0], case.context.unbind()
@@ -124,7 +124,7 @@ class Judge(nn.Module):
         return torch.stack([columns[name] for name in FEATURES], 1), speaker, varied
 
     def forward(self, query: Tensor, looks: Tensor, facts: Tensor, scene: Tensor, context: Tensor) -> Tensor:
-        features, speaker, varied = self.features(Case(query, looks, facts, scene, context))
+        features, speaker, varied = self.features(JudgeInput(query, looks, facts, scene, context))
         # An expert does not extrapolate beyond what it was fitted on.
         known = torch.minimum(torch.maximum(features, self.limits[0]), self.limits[1])
         odds = (self.weights[..., :-1] @ known.transpose(1, 2) + self.weights[..., -1:]).sigmoid()

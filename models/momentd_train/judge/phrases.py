@@ -39,7 +39,9 @@ THINGS = _list(
     chair, sofa, bed, shelf, desk, counter, door, window, gate, fence, wall, floor, lamp, bin, sign, flag,
     plant, tree, flower, cake, sandwich, apple, banana, coin, key, shoe, sheet of paper, building, house"""
 )
-HELD = _list("bag, box, bottle, cup, phone, book, tool, ball, microphone, stick, umbrella, baby, toy, knife")
+CARRIED = _list(
+    "bag, box, bottle, cup, phone, book, tool, ball, microphone, stick, umbrella, baby, toy, knife"
+)
 PLACES = _list(
     """room, office, corridor, lobby, kitchen, bedroom, living room, bathroom, classroom, shop, supermarket,
     restaurant, bar, warehouse, factory, garage, workshop, gym, hospital, station, staircase, lift, street,
@@ -87,7 +89,7 @@ def bank() -> list[str]:
     phrases = [*KINDS_OF_PEOPLE, *FOOTAGE, *map(_a, THINGS)]
     phrases += [phrase for group in contrasts() for frame in group for phrase in frame]
     phrases += [f"{who} {doing}" for who, doing in product(ACTORS, ACTIONS)]
-    phrases += [f"a person holding {_a(what)}" for what in HELD]
+    phrases += [f"a person holding {_a(what)}" for what in CARRIED]
     for place in PLACES:
         phrases += [_a(place), f"an empty {place}", f"a person in {_a(place)}", f"people in {_a(place)}"]
     return list(dict.fromkeys(phrases))

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from momentd_core import feature_names
-from momentd_train.subjects.cases import Case
+from momentd_train.subjects.queries import LabelledQuery
 
 CELLS, PICKS = feature_names()
 # The subject that suits the question best, for as long as it does what is asked and the picture agrees.
@@ -69,9 +69,9 @@ def _minimise(loss: Callable[[torch.Tensor], torch.Tensor], start: list[float], 
     return [round(weight, 3) for weight in weights.tolist()]
 
 
-def fit_cells(cases: Sequence[Case]) -> list[float]:
+def fit_cells(queries: Sequence[LabelledQuery]) -> list[float]:
     """Makes the cells near a true interval likely, whichever subject's they are."""
-    tables = [case.forward.cells for case in cases if case.forward.windows.size]
+    tables = [query.forward.cells for query in queries if query.forward.windows.size]
     rows = [
         (torch.from_numpy(features), SHARPNESS * torch.from_numpy(iou).clamp(min=0.1).log())
         for features, iou in tables
@@ -87,18 +87,18 @@ def fit_cells(cases: Sequence[Case]) -> list[float]:
     return _minimise(loss, rule(CELLS, CELL_RULE), CELL_PULL)
 
 
-def fit_picks(cases: Sequence[Case], cells: list[float]) -> list[float]:
+def fit_picks(queries: Sequence[LabelledQuery], cells: list[float]) -> list[float]:
     """Predicts whether a pick has an IoU of 0.5. What a path shows forwards, it must not show backwards."""
     features, right, weight = [], [], []
-    for case in cases:
-        places, rows = case.forward.evidence.picks(cells)
+    for query in queries:
+        places, rows = query.forward.evidence.picks(cells)
         order = np.argsort(rows[:, PICKS.index("behind")], kind="stable")[:JUDGED]
         features.append(rows[order])
-        right.append(case.forward.iou(places[order]) >= 0.5)
-        weight.append((1 if case.forward.windows.size else ABSENT) / np.sqrt(1 + np.arange(len(order))))
-        if case.has_arrow:
-            places, rows = case.backward.evidence.picks(cells)
-            features.append(rows[case.backward.iou(places) >= 0.5][:1])
+        right.append(query.forward.iou(places[order]) >= 0.5)
+        weight.append((1 if query.forward.windows.size else ABSENT) / np.sqrt(1 + np.arange(len(order))))
+        if query.has_arrow:
+            places, rows = query.backward.evidence.picks(cells)
+            features.append(rows[query.backward.iou(places) >= 0.5][:1])
             right.append(np.zeros(len(features[-1]), bool))
             weight.append(np.full(len(features[-1]), 0.5))
     x, y, w = (torch.from_numpy(np.concatenate(part)).float() for part in (features, right, weight))
@@ -110,29 +110,27 @@ def fit_picks(cases: Sequence[Case], cells: list[float]) -> list[float]:
     return _minimise(loss, rule(PICKS, PICK_RULE), PICK_PULL)
 
 
-def fit(cases: Sequence[Case]) -> Weights:
-    cells = fit_cells(cases)
-    return Weights(cells, fit_picks(cases, cells))
+def fit(queries: Sequence[LabelledQuery]) -> Weights:
+    cells = fit_cells(queries)
+    return Weights(cells, fit_picks(queries, cells))
 
 
-def predict(case: Case, weights: Weights, min_confidence: float) -> dict[str, Any]:
+def predict(query: LabelledQuery, weights: Weights, min_confidence: float) -> dict[str, Any]:
     """A line for `momentd eval --predictions`."""
     windows = []
-    for reading in (case.forward, case.backward):
+    for reading in (query.forward, query.backward):
         places, confidence = reading.evidence.moments(weights.cells, weights.picks, min_confidence)
         seconds = reading.seconds(places)
-        windows.append(
-            np.hstack(
-                [seconds if reading is case.forward else case.length - seconds[:, ::-1], confidence]
-            ).tolist()
-        )
-    return {"qid": case.qid, "pred_relevant_windows": windows[0], "pred_reversed_windows": windows[1]}
+        if reading is query.backward:
+            seconds = query.length - seconds[:, ::-1]
+        windows.append(np.hstack([seconds, confidence]).tolist())
+    return {"qid": query.qid, "pred_relevant_windows": windows[0], "pred_reversed_windows": windows[1]}
 
 
-def out_of_fold(cases: Sequence[Case], min_confidence: float) -> Iterator[dict[str, Any]]:
+def out_of_fold(queries: Sequence[LabelledQuery], min_confidence: float) -> Iterator[dict[str, Any]]:
     """Each group's predictions, from weights that were fitted to the other groups."""
-    if len(groups := sorted({case.group for case in cases})) < 2:
+    if len(groups := sorted({query.group for query in queries})) < 2:
         raise ValueError("scoring out of fold needs labels from at least two groups")
     for group in groups:
-        weights = fit([case for case in cases if case.group != group])
-        yield from (predict(case, weights, min_confidence) for case in cases if case.group == group)
+        weights = fit([query for query in queries if query.group != group])
+        yield from (predict(query, weights, min_confidence) for query in queries if query.group == group)

@@ -34,14 +34,15 @@ def after(x: Tensor) -> Tensor:
     return torch.cat([x[:, 1:], x[:, -1:]], 1)
 
 
-def _log(distance: Tensor) -> Tensor:
-    # The floor hides rounding in stored embeddings, and the difference between held and nearly equal frames.
-    return ((distance.clamp(min=0) + 0.005).log() + 3) / 1.5
+def log_distance(distance: Tensor, floor: float = 0.005) -> Tensor:
+    # The floor hides rounding in stored embeddings, and the difference between repeated and like frames.
+    return ((distance.clamp(min=0) + floor).log() + 3) / 1.5
 
 
-def _stretch(x: Tensor) -> Tensor:
+def stretch(x: Tensor, floor: float = 0.005) -> Tensor:
+    """Brings each row to the range from -1 to 1, unless it varies by little more than `floor`."""
     low, high = x.amin(1, keepdim=True), x.amax(1, keepdim=True)
-    return (x - low) / (high - low + 0.005) * 2 - 1
+    return (x - low) / (high - low + floor) * 2 - 1
 
 
 def gather(embeddings: Tensor, query: Tensor, context: Tensor) -> Evidence:
@@ -67,11 +68,13 @@ def gather(embeddings: Tensor, query: Tensor, context: Tensor) -> Evidence:
         *(x * 2 - 1 for x in (level, raw_level, *alike)),
         *((x - BASELINE_PEAK) / UNIT for x in (raw, smooth)),
         *((raw - x) / UNIT for x in (low, peak, mean, floor, ceiling, before(raw))),
-        *(_log(x) for x in (to_peak, to_low, to_all, step, after(step), leap)),
-        *(_stretch(x) for x in (to_peak, to_low, to_all, step, after(step))),
+        *(log_distance(x) for x in (to_peak, to_low, to_all, step, after(step), leap)),
+        *(stretch(x) for x in (to_peak, to_low, to_all, step, after(step))),
         (to_low - to_peak) / (to_low + to_peak + 0.01),
         *(k.mean(2).log() / 2 + 1 for k in kernels),
     ]
     summary = [peak - BASELINE_PEAK, raw.amax(1, keepdim=True) - BASELINE_PEAK]
     summary += [peak - x for x in (low, mean, floor, ceiling)]
-    return Evidence(torch.stack(frames, -1), torch.cat(summary, 1) / UNIT, _log(distance), level, peak)
+    return Evidence(
+        torch.stack(frames, -1), torch.cat(summary, 1) / UNIT, log_distance(distance), level, peak
+    )

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from momentd_core import GRID as GRID
+from momentd_core import MARGIN, NEIGHBOUR_IOU
 
 
 def centres(like: Tensor) -> Tensor:
@@ -28,6 +29,10 @@ def to_interval(point: Tensor) -> Tensor:
 def cells(like: Tensor) -> Tensor:
     """The centre of every cell, (GRID * GRID, 2), with u as the slower axis."""
     return torch.cartesian_prod(centres(like), centres(like))
+
+
+def cell_intervals(like: Tensor) -> Tensor:
+    return to_interval(cells(like))
 
 
 def marginals(point: Tensor, sigma: float) -> tuple[Tensor, Tensor]:
@@ -62,3 +67,14 @@ def iou(a: Tensor, b: Tensor, margin: float = 0.0) -> Tensor:
     """Intersection over union, after widening both intervals by `margin` in all."""
     shared = (overlap(a, b) + margin).clamp(min=0)
     return shared / (length(a) + length(b) + 2 * margin - shared + 1e-6)
+
+
+def around(weights: Tensor, offsets: Tensor, alpha: float) -> Tensor:
+    """The refined interval at the expectation of `weights` (..., cells), which sum to one."""
+    point = weights @ cells(weights)
+    return to_interval(refine(point, (offsets @ weights.unsqueeze(-1)).squeeze(-1), alpha))
+
+
+def neighbours(peak: Tensor, intervals: Tensor) -> Tensor:
+    """Which of `intervals` belong to the mode at `peak`, as when the daemon decodes it."""
+    return iou(intervals, peak.unsqueeze(-2), MARGIN) >= NEIGHBOUR_IOU

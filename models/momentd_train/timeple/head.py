@@ -26,6 +26,10 @@ class Grounding(NamedTuple):
     presence: Tensor  # (batch,): logit that the event occurs in the window
 
 
+def reader(features: int) -> nn.Module:
+    return nn.Sequential(nn.Linear(features, WIDTH), nn.GELU(), nn.Linear(WIDTH, WIDTH))
+
+
 class Layer(nn.Module):
     """A convolution over time, attention that can favour frames which look alike, and an MLP."""
 
@@ -57,9 +61,7 @@ class Head(nn.Module):
     def __init__(self, codec: Codec) -> None:
         super().__init__()
         self.codec = codec
-        self.read = nn.Sequential(
-            nn.Linear(evidence.FRAME_FEATURES, WIDTH), nn.GELU(), nn.Linear(WIDTH, WIDTH)
-        )
+        self.read = reader(evidence.FRAME_FEATURES)
         self.anchor_in = zeroed(FEATURES, WIDTH)
         self.span_token = nn.Linear(evidence.SUMMARY_FEATURES, WIDTH)
         self.layers = nn.ModuleList(Layer() for _ in range(LAYERS))
@@ -125,7 +127,7 @@ def boundary(
 @cache
 def cell_steps() -> tuple[Tensor, Tensor]:
     """The steps at which each cell's interval starts and ends."""
-    steps = (geometry.to_interval(geometry.cells(torch.zeros(0).double())) * STEPS).round().long()
+    steps = (geometry.cell_intervals(torch.zeros(0).double()) * STEPS).round().long()
     return steps[:, 0].clone(), steps[:, 1].clone()
 
 

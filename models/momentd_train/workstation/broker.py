@@ -16,7 +16,7 @@ from paho.mqtt.properties import Properties
 from paho.mqtt.reasoncodes import ReasonCode
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from momentd_train.workstation import files, wire
+from momentd_train import files, parsing
 
 PATIENCE_S = 60
 
@@ -34,7 +34,7 @@ class _Table(BaseModel):
     cert_file: Path | None = None
     key_file: Path | None = None
     client_id: str | None = None  # not used: it would evict the daemon that has it
-    topic_prefix: Annotated[str, Field(pattern=f"^{wire.NAME}(/{wire.NAME})*$")] = "momentd"
+    topic_prefix: Annotated[str, Field(pattern=f"^{parsing.NAME}(/{parsing.NAME})*$")] = "momentd"
 
 
 def _table(config: Path) -> _Table:
@@ -43,7 +43,7 @@ def _table(config: Path) -> _Table:
     except tomllib.TOMLDecodeError as error:
         raise ValueError(f"{config}: {error}") from None
     except ValidationError as error:
-        raise ValueError(f"{config}: [mqtt] {wire.cause(error)}") from None
+        raise ValueError(f"{config}: [mqtt] {parsing.cause(error)}") from None
 
 
 class Address:
@@ -103,7 +103,7 @@ class Broker:
         if address.tls:
             client.tls_set_context(address.tls)
         properties = Properties(PacketTypes.CONNECT)
-        properties.MaximumPacketSize = 4 * wire.MAX_PAYLOAD
+        properties.MaximumPacketSize = 4 * parsing.MAX_PAYLOAD
         # With a small window, a broker queues retained messages behind later replies, or drops them.
         properties.ReceiveMaximum = 65535
         try:

@@ -7,7 +7,8 @@ import shutil
 import time
 from pathlib import Path
 
-from momentd_train.workstation import files, wire
+from momentd_train import files, parsing
+from momentd_train.workstation import messages
 from momentd_train.workstation.broker import Broker
 from momentd_train.workstation.work import Work
 
@@ -28,8 +29,8 @@ class Collector:
         self._asked_at = -math.inf
 
     @property
-    def request(self) -> wire.Request:
-        return self.work.device(self.name).request or wire.Request(format=1, id=None, kept=[])
+    def request(self) -> messages.Request:
+        return self.work.device(self.name).request or messages.Request(format=1, id=None, kept=[])
 
     def missing(self) -> set[str]:
         """The samples that the request waits for."""
@@ -42,7 +43,7 @@ class Collector:
     def take_request(self, payload: bytes) -> bool:
         """Says whether it deleted samples."""
         try:
-            request = wire.parse(wire.Request, payload)
+            request = parsing.parse(messages.Request, payload)
         except ValueError as error:
             self.fault = f"the request cannot be read: {error}"
             return False
@@ -67,7 +68,7 @@ class Collector:
         if name in self.have or name not in self.request.kept:
             return
         try:
-            sample = wire.parse(wire.DeviceSample, payload)
+            sample = parsing.parse(messages.DeviceSample, payload)
             if sample.id != name:
                 raise ValueError("its id is not its topic's")
         except ValueError as error:
@@ -78,7 +79,7 @@ class Collector:
             return
         # Pictures are fetched a sample at a time, as all of them at once would overflow a broker's queue.
         for row, picture in self.broker.fetch(f"{self.name}/refresh/picture/{name}").items():
-            is_jpeg = picture.startswith(b"\xff\xd8") and len(picture) <= wire.MAX_PAYLOAD
+            is_jpeg = picture.startswith(b"\xff\xd8") and len(picture) <= parsing.MAX_PAYLOAD
             if is_jpeg and re.fullmatch("[0-9]{1,3}", row) and int(row) < len(sample.scales):
                 files.write(self.folder / name / f"{int(row)}.jpg", picture)
             else:

@@ -9,18 +9,21 @@ import threading
 from pathlib import Path
 
 import numpy as np
-import torch
 from pydantic import BaseModel
 
+from momentd_train import bundles, files, parsing
+from momentd_train.adapter.settings import Settings
+from momentd_train.bundles import Space
 from momentd_train.data.library import Library
-from momentd_train.site.sample import Sample
-from momentd_train.site.settings import Settings
-from momentd_train.workstation import bundles, files, training, wire
-from momentd_train.workstation.sensitivity import Sorter
+from momentd_train.data.sample import Sample
+from momentd_train.optimise import use_one_thread
+from momentd_train.workstation import messages, training
+from momentd_train.workstation.sensitivity import Classifier
 from momentd_train.workstation.training import Report
 
 # Training spreads a sample over ticks again, at 22 MB an hour.
 LONGEST_S = 7200
+TORCHRUN = ("-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1")
 
 
 class Plan(BaseModel):
@@ -30,7 +33,7 @@ class Plan(BaseModel):
     samples: dict[str, Path]  # by DEVICE/ID
     devices: list[str]  # those whose samples are all there
     settings: Settings
-    sorter: Sorter
+    classifier: Classifier
 
 
 class Job:
@@ -40,14 +43,8 @@ class Job:
             return
         (folder / "error.txt").unlink(missing_ok=True)
         files.write(folder / "plan.json", plan.model_dump_json().encode())
-        torchrun = [
-            "-m",
-            "torch.distributed.run",
-            "--standalone",
-            "--local-addr=127.0.0.1",
-            f"--nproc-per-node={ranks}",
-        ]
-        command = [sys.executable, *(torchrun if ranks > 1 else []), "-m", __name__, str(folder)]
+        torchrun = [*TORCHRUN, f"--nproc-per-node={ranks}"] if ranks > 1 else []
+        command = [sys.executable, *torchrun, "-m", __name__, str(folder)]
         environment = {**os.environ, "PYTHONSAFEPATH": "1"}  # no rank imports from the current folder
         # In a session of its own, Ctrl-C does not reach it first and pass for a failure.
         self._process = subprocess.Popen(
@@ -72,8 +69,8 @@ class Job:
         )
 
 
-def _sample(name: str, path: Path, space: wire.Space, library: Library) -> Sample:
-    stored = wire.parse(wire.DeviceSample, path.read_bytes())
+def _sample(name: str, path: Path, space: Space, library: Library) -> Sample:
+    stored = parsing.parse(messages.DeviceSample, path.read_bytes())
     if stored.space != space:
         raise ValueError("its embeddings are not from the base's encoder")
     length = len(stored.frames) * stored.step_s
@@ -83,7 +80,7 @@ def _sample(name: str, path: Path, space: wire.Space, library: Library) -> Sampl
     return Sample(
         id=name,
         text=stored.text,
-        query=library.texts([stored.text])[0],
+        query=library.text(stored.text),
         embeddings=stored.embeddings(),
         step_s=stored.step_s,
         events=events.astype(np.float32),
@@ -100,14 +97,14 @@ def _run(folder: Path) -> None:
     plan = Plan.model_validate_json((folder / "plan.json").read_bytes())
     space, samples, left_out = bundles.read_base(plan.base).space, [], {}
     with training.caches(plan.work):
-        library = Library(plan.work)
+        library = Library(plan.work, plan.base)
         for name, path in plan.samples.items():
             try:
                 samples.append(_sample(name, path, space, library))
             except ValueError as error:
                 left_out[name] = str(error)
         del library  # the encoder's memory is of more use to the training
-        samples, queries = training.sort(samples, {}, plan.sorter.model_copy(), plan.work)
+        samples, queries = training.classify(samples, {}, plan.classifier.model_copy(), plan.work)
     outcome = training.train(plan.base, samples, plan.settings, plan.work, folder, plan.active, plan.devices)
     if training.is_first_rank():
         files.write_json(folder / "report.json", {**outcome, "queries": queries, "left_out": left_out})
@@ -121,8 +118,7 @@ def _end_with_parent() -> None:
 
 if __name__ == "__main__":
     threading.Thread(target=_end_with_parent, daemon=True).start()
-    torch.set_num_threads(1)
-    torch.set_flush_denormal(True)
+    use_one_thread()
     try:
         _run(Path(sys.argv[1]))
     except (OSError, ValueError, FloatingPointError) as failure:

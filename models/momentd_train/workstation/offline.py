@@ -8,15 +8,16 @@ from pathlib import Path
 
 from tqdm import tqdm
 
+from momentd_train import bundles, files
+from momentd_train.adapter.settings import Settings
+from momentd_train.bundles import Bundle
+from momentd_train.data.footage import Footage, Unusable
+from momentd_train.data.labels import Label
 from momentd_train.data.library import Library
-from momentd_train.site.sample import Sample
-from momentd_train.site.settings import Settings
-from momentd_train.workstation import bundles, files, training
-from momentd_train.workstation.bundles import Bundle
-from momentd_train.workstation.footage import Footage, Unusable
-from momentd_train.workstation.labels import Label
-from momentd_train.workstation.sensitivity import Sorter
-from momentd_train.workstation.signing import Signer
+from momentd_train.data.sample import Sample
+from momentd_train.signing import Signer
+from momentd_train.workstation import training
+from momentd_train.workstation.sensitivity import Classifier
 from momentd_train.workstation.training import Report
 from momentd_train.workstation.work import Work
 
@@ -25,9 +26,7 @@ log = logging.getLogger(__name__)
 
 def _samples(labels: list[Label], footage: Footage) -> tuple[list[Sample], dict[str, bool], dict[str, str]]:
     """The samples, the time-sensitivity of those whose label gives it, and why other labels are left out."""
-    for label in labels:
-        for vid, _ in label.clips:
-            footage.find(vid)  # fails now, not after hours of encoding
+    footage.require(labels)
     samples, left_out = [], {}
     labelled: dict[str, bool] = {}
     for label in tqdm(labels, "labels", disable=None):
@@ -61,15 +60,17 @@ def run(
     work: Work,
     signer: Signer | None,
     settings: Settings,
-    sorter: Sorter,
+    classifier: Classifier,
 ) -> Report | None:
     """`source` is a folder, with the rate of its features if it holds no videos. Only rank 0 has a report."""
     out.mkdir(parents=True, exist_ok=True)  # fails now, not after the training
     active = bundles.read(out, "site") if (out / bundles.MANIFEST).exists() else None
     with work.locked() if training.is_first_rank() else contextlib.nullcontext():
         with training.caches(work.folder):
-            samples, labelled, left_out = _samples(labels, Footage(*source, Library(work.folder)))
-            samples, queries = training.sort(samples, labelled, sorter.model_copy(), work.folder)
+            samples, labelled, left_out = _samples(
+                labels, Footage(*source, Library(work.folder, base.folder))
+            )
+            samples, queries = training.classify(samples, labelled, classifier.model_copy(), work.folder)
         inputs = base.named.id, active and active.named.id, _digest(samples), dataclasses.asdict(settings)
         job = work.job(training.name_for(*inputs))
         # A copy into `out` that was cut short leaves it mixed, so the work folder's own is preferred.

@@ -1,6 +1,5 @@
 """Sorts queries into time-sensitive or not: whether the event, played backwards, is another event."""
 
-import hashlib
 import json
 import logging
 import re
@@ -15,10 +14,10 @@ import numpy as np
 import torch
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
+from momentd_train import files, parsing
+from momentd_train.adapter.pieces import word_of
 from momentd_train.arrays import Floats
-from momentd_train.data.cache import cached
-from momentd_train.site.pieces import word_of
-from momentd_train.workstation import files, wire
+from momentd_train.files import cached
 
 log = logging.getLogger(__name__)
 
@@ -36,7 +35,7 @@ RIDGE = 0.3
 
 
 def labelled(split: str) -> list[tuple[str, bool]]:
-    rows = map(json.loads, files.read_text(QUERIES).splitlines())
+    rows = files.read_json_lines(QUERIES)
     return [(row["text"], row["time_sensitive"]) for row in rows if row["split"] == split]
 
 
@@ -115,7 +114,7 @@ class Remote:
         # What the server says is not quoted, as it may repeat the key.
         try:
             with urllib.request.urlopen(request, timeout=TIMEOUT_S) as response:
-                reply = json.loads(response.read(wire.MAX_PAYLOAD))["choices"][0]["message"]["content"]
+                reply = json.loads(response.read(parsing.MAX_PAYLOAD))["choices"][0]["message"]["content"]
             verdict = re.match(r"\W*(yes|no)\b", reply.rpartition("</think>")[2].lower())
         except HTTPError as error:
             raise ValueError(f"the server answered with status {error.code}") from None
@@ -136,12 +135,12 @@ def read_overrides(path: Path) -> dict[str, bool]:
         given = TypeAdapter(dict[str, bool]).validate_json(files.read_text(path), strict=True)
     except ValidationError as error:
         raise ValueError(
-            f"{path} must be a JSON object of true or false by text: {wire.cause(error)}"
+            f"{path} must be a JSON object of true or false by text: {parsing.cause(error)}"
         ) from None
     return {word_of(text): verdict for text, verdict in given.items()}
 
 
-class Sorter(BaseModel):
+class Classifier(BaseModel):
     model: str = DEFAULT_MODEL
     url: str | None = None
     key_file: Path | None = None
@@ -155,7 +154,7 @@ class Sorter(BaseModel):
         return Remote(self.model, self.url, key.strip())
 
     def _verdict(self, text: str, folder: Path) -> bool:
-        stem = folder / hashlib.sha256(text.encode()).hexdigest()[:32]
+        stem = folder / files.sha256(text.encode())[:32]
         try:
             return cached(stem, lambda: self._ask(text))
         except (OSError, ValueError) as error:
@@ -164,10 +163,10 @@ class Sorter(BaseModel):
                 f"label them with --time-sensitive, or pass --llm {NO_MODEL}"
             ) from None
 
-    def sort(self, texts: Iterable[str], work: Path) -> dict[str, tuple[bool, str]]:
+    def classify(self, texts: Iterable[str], work: Path) -> dict[str, tuple[bool, str]]:
         """For each text, its verdict and who gave it."""
         method = json.dumps([self.model, self.url, QUESTION, labelled("fit")])
-        folder = work / "verdicts" / hashlib.sha256(method.encode()).hexdigest()[:16]
+        folder = work / "verdicts" / files.sha256(method.encode())[:16]
         verdicts = {}
         for text in sorted(set(texts)):
             if word_of(text) in self.overrides:

@@ -4,17 +4,19 @@ import dataclasses
 import json
 import logging
 import time
+from contextlib import closing
 from dataclasses import dataclass
 
-from momentd_train.site.settings import Settings
-from momentd_train.workstation import files, training, wire
+from momentd_train import files
+from momentd_train.adapter.settings import Settings
+from momentd_train.bundles import Bundle, Named
+from momentd_train.signing import Signer
+from momentd_train.workstation import training
 from momentd_train.workstation.broker import Address, Broker
-from momentd_train.workstation.bundles import Bundle
 from momentd_train.workstation.collector import Collector
-from momentd_train.workstation.courier import Courier
 from momentd_train.workstation.job import Job, Plan
-from momentd_train.workstation.sensitivity import Sorter
-from momentd_train.workstation.signing import Signer
+from momentd_train.workstation.orders import OrderPublisher
+from momentd_train.workstation.sensitivity import Classifier
 from momentd_train.workstation.training import Report
 from momentd_train.workstation.work import Answer, Work
 
@@ -28,8 +30,8 @@ class Round:
     """One training, for the devices that have the same base and the same adapter."""
 
     name: str
-    base: wire.Named
-    active: wire.Named | None
+    base: Named
+    active: Named | None
     requests: dict[str, str | None]  # by device
     samples: frozenset[str]
     facts: Report
@@ -45,7 +47,7 @@ class Service:
     bases: dict[str, Bundle]  # by id
     signer: Signer
     settings: Settings
-    sorter: Sorter
+    classifier: Classifier
     ranks: int
     force: bool
 
@@ -54,7 +56,7 @@ class Service:
         self._round: Round | None = None
         self._retry_at: dict[str, float] = {}
         self._collectors: dict[str, Collector] = {}
-        self._couriers: dict[str, Courier] = {}
+        self._publishers: dict[str, OrderPublisher] = {}
         self._said: dict[str, tuple[Answer, list[str]]] = {}
 
     def run(self, wait_s: float | None) -> None:
@@ -64,13 +66,10 @@ class Service:
             while True:
                 began = time.monotonic()
                 try:
-                    broker = Broker(self.address)
-                    try:
+                    with closing(Broker(self.address)) as broker:
                         self._connected(broker)
                         lost_at = None
                         return self._work(broker, wait_s)
-                    finally:
-                        broker.close()
                 except OSError as error:
                     lost_at = lost_at or time.monotonic()
                     may_return = isinstance(error, ConnectionError) and self._round
@@ -87,7 +86,7 @@ class Service:
     def _connected(self, broker: Broker) -> None:
         self.work.load()  # forgets any change that could not be saved
         self._collectors = {name: Collector(name, self.work, broker) for name in self.devices}
-        self._couriers = {name: Courier(name, self.work, broker) for name in self.devices}
+        self._publishers = {name: OrderPublisher(name, self.work, broker) for name in self.devices}
         self._said = {}
         topics = ("model/state", "model/set/site", "refresh/request")
         broker.subscribe(f"{name}/{topic}" for name in self.devices for topic in topics)
@@ -102,7 +101,7 @@ class Service:
                 self._read(broker)
             self._advance()
             for name in self.devices:
-                self._couriers[name].deliver()
+                self._publishers[name].deliver()
                 self._say(broker, name)
             if wait_s is not None and not self._round:
                 waiting = {
@@ -121,9 +120,9 @@ class Service:
             if name not in self.devices:
                 continue
             if topic == "model/set/site":
-                self._couriers[name].take_order(payload)
+                self._publishers[name].take_order(payload)
             elif topic == "model/state" and payload:
-                self._couriers[name].take_state(payload)
+                self._publishers[name].take_state(payload)
             elif topic.startswith("refresh/sample/") and payload:
                 self._collectors[name].take_sample(topic.rpartition("/")[2], payload)
             elif topic == "refresh/request" and payload and self._collectors[name].take_request(payload):
@@ -146,11 +145,11 @@ class Service:
         # The cause of a failure, such as a missing base, may have been put right.
         return answer.phase == "failed" and time.monotonic() >= self._retry_at.get(name, 0)
 
-    def _models(self, name: str) -> tuple[wire.Named | None, wire.Named | None]:
+    def _models(self, name: str) -> tuple[Named | None, Named | None]:
         """A device's base and adapter."""
         request, model = self._collectors[name].request, self.work.device(name).model
         base = request.base if request.id or not model else model.base.active
-        return base, base and self._couriers[name].active(base.id)
+        return base, base and self._publishers[name].active(base.id)
 
     def _advance(self) -> None:
         if not self._round:
@@ -163,7 +162,7 @@ class Service:
             self._finish(self._round)
             self._round = None
 
-    def _begin(self, asker: str, base: wire.Named, active: wire.Named | None) -> Round:
+    def _begin(self, asker: str, base: Named, active: Named | None) -> Round:
         pool = {name: self._collectors[name] for name in self.devices if self._models(name)[0] == base}
         askers = [
             n for n in pool if self._pending(n) and self._models(n)[1] == active and not pool[n].missing()
@@ -179,7 +178,7 @@ class Service:
             "unknown_adapter": active.model_dump() if active and not rival else None,
             "refused": {f"{name}/{key}": why for name in pool for key, why in pool[name].refused.items()},
         }
-        recipe = dataclasses.asdict(self.settings), self.sorter.model_dump(exclude={"key_file"})
+        recipe = dataclasses.asdict(self.settings), self.classifier.model_dump(exclude={"key_file"})
         name = training.name_for(base.id, active and active.id, list(samples), whole, recipe)
         job = obstacle = None
         if base.id not in self.bases:
@@ -198,7 +197,7 @@ class Service:
                 samples=samples,
                 devices=whole,
                 settings=self.settings,
-                sorter=self.sorter,
+                classifier=self.classifier,
             )
             job = Job(self.work.job(name), plan, self.ranks)
         return Round(name, base, active, requests, frozenset(samples), facts, job, obstacle)
@@ -217,7 +216,7 @@ class Service:
         for name in self.devices:
             base, active = self._models(name)
             if bundle and base == done.base and (name in done.requests or active == done.active):
-                self._couriers[name].order(bundle, self.signer)
+                self._publishers[name].order(bundle, self.signer)
                 pushed_to.append(name)
         facts = {**done.facts, "bundle": bundle and bundle.named.model_dump(), "pushed_to": pushed_to}
         report = training.report(done.name, facts, outcome)

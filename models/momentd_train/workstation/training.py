@@ -1,7 +1,6 @@
 """What every refresh does once it has its samples, on each of torchrun's ranks."""
 
 import dataclasses
-import hashlib
 import json
 import os
 from collections.abc import Collection
@@ -11,10 +10,11 @@ from typing import Any
 
 from filelock import FileLock
 
-from momentd_train.site import refresh
-from momentd_train.site.sample import Sample
-from momentd_train.site.settings import Settings
-from momentd_train.workstation.sensitivity import Sorter
+from momentd_train import files
+from momentd_train.adapter import refresh
+from momentd_train.adapter.settings import Settings
+from momentd_train.data.sample import Sample
+from momentd_train.workstation.sensitivity import Classifier
 
 Report = dict[str, Any]
 
@@ -25,7 +25,7 @@ def is_first_rank() -> bool:
 
 def name_for(*inputs: object) -> str:
     """The same inputs name the same job, so a restart finds one that had finished."""
-    return f"site-{hashlib.sha256(json.dumps(inputs, sort_keys=True).encode()).hexdigest()[:10]}"
+    return f"site-{files.sha256(json.dumps(inputs, sort_keys=True).encode())[:10]}"
 
 
 def caches(work: Path) -> FileLock:
@@ -33,11 +33,11 @@ def caches(work: Path) -> FileLock:
     return FileLock(work / "caches.lock")
 
 
-def sort(
-    samples: list[Sample], labelled: dict[str, bool], sorter: Sorter, work: Path
+def classify(
+    samples: list[Sample], labelled: dict[str, bool], classifier: Classifier, work: Path
 ) -> tuple[list[Sample], Report]:
     """Marks the time-sensitive samples. `labelled` has the data's own labels, by sample id."""
-    verdicts = sorter.sort((sample.text for sample in samples if sample.id not in labelled), work)
+    verdicts = classifier.classify((sample.text for sample in samples if sample.id not in labelled), work)
     marked, queries = [], {}
     for sample in samples:
         verdict, source = (labelled[sample.id], "label") if sample.id in labelled else verdicts[sample.text]

@@ -9,8 +9,9 @@ from typing import Literal
 from filelock import FileLock, Timeout
 from pydantic import BaseModel, ValidationError
 
-from momentd_train.workstation import bundles, files, wire
-from momentd_train.workstation.bundles import Bundle
+from momentd_train import bundles, files, parsing
+from momentd_train.bundles import Bundle, Named
+from momentd_train.workstation import messages
 
 
 class Answer(BaseModel):
@@ -25,15 +26,15 @@ class Push(BaseModel):
     payload: str
     generation: int
     base: str
-    bundle: wire.Named
+    bundle: Named
     archive: str
     sent: bool = False
 
 
 class Device(BaseModel):
     # The device's own messages are kept too, as the broker may lose them while it is away.
-    request: wire.Request | None = None
-    model: wire.ModelState | None = None
+    request: messages.Request | None = None
+    model: messages.ModelState | None = None
     refused: dict[str, str] = {}  # why, by sample
     answer: Answer | None = None
     push: Push | None = None
@@ -70,7 +71,7 @@ class Work:
         try:
             self.ledger = Ledger.model_validate_json(self._path.read_bytes())
         except ValidationError as error:
-            raise ValueError(f"cannot read {self._path}: {wire.cause(error)}") from None
+            raise ValueError(f"cannot read {self._path}: {parsing.cause(error)}") from None
 
     def save(self) -> None:
         files.write(self._path, self.ledger.model_dump_json().encode())
@@ -109,6 +110,6 @@ class Work:
         bundle.copy(kept := self.folder / "bundles" / bundle.named.id)
         return bundles.read(kept, "site")
 
-    def kept(self, named: wire.Named) -> Bundle | None:
+    def kept(self, named: Named) -> Bundle | None:
         folder = self.folder / "bundles" / named.id
         return bundles.read(folder, "site") if (folder / bundles.MANIFEST).exists() else None

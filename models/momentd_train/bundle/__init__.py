@@ -1,1 +1,0 @@
-"""Writes the bundles that the daemon loads."""

@@ -1,1 +1,0 @@
-"""The site adapter: what a refresh trains, and how."""

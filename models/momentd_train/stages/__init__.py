@@ -1,1 +1,0 @@
-"""The training stages, in the order in which they run."""
