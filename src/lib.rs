@@ -2,8 +2,8 @@
 //!
 //! The product's interface is its commands, config keys, topics and routes. The library offers only [`run`].
 //!
-//! Footage flows from `ingest` through `model` into `store`. A question flows from `cli`, `mqtt` or `http`
-//! through `service` to `grounding`. Imports point only that way.
+//! Footage flows from `ingest` through `inference` into `archive`. A question flows from `cli` or `transport` through
+//! `daemon` to `search`. `tests/layers.rs` lists the layers, and checks that imports point only down.
 
 mod api;
 mod archive;

@@ -43,7 +43,7 @@ pub fn run(config: &Config, command: Command, json: bool) -> Result<ExitCode> {
     let store = Store::new(config);
     match command {
         Command::List => {
-            let samples = store.list()?;
+            let samples = store.samples.list()?;
             let none = samples.is_empty().then(|| "There are no samples.".into());
             print::either(
                 json,
@@ -52,13 +52,14 @@ pub fn run(config: &Config, command: Command, json: bool) -> Result<ExitCode> {
             );
         }
         Command::Delete { ids, all } => {
-            let ids = if all { store.list()?.into_iter().map(|entry| entry.id).collect() } else { ids };
-            store.delete(&ids)?;
+            let ids =
+                if all { store.samples.list()?.into_iter().map(|entry| entry.id).collect() } else { ids };
+            store.samples.delete(&ids)?;
             print::either(json, &json!({ "deleted": ids }), [format!("Samples deleted: {}.", ids.len())]);
         }
         Command::Refresh => {
             ensure!(config.refresh.enabled, "refreshes are off: set refresh.enabled");
-            store.wish_for_refresh()?;
+            store.refresh.wish_for_refresh()?;
             print::either(
                 json,
                 &json!({ "status": "ok" }),

@@ -57,18 +57,18 @@ pub struct Daemon {
 impl Daemon {
     fn open(config: &Config) -> Result<Self> {
         let archive = Arc::new(Archive::open(config, Arc::new(SystemClock))?);
-        let store = Arc::new(Store::new(config));
+        let store = Store::new(config);
         let journal = Arc::new(Journal::new(&config.data_dir));
-        let bundles = Bundles::open(config, Reindexer::new(archive.clone(), store.clone()), true)?;
+        let bundles = Bundles::open(config, Reindexer::new(archive.clone(), store.samples.clone()), true)?;
         let models = bundles.models.clone();
-        let evidence = Arc::new(Evidence::new(archive.clone(), vec![store.clone(), journal.clone()]));
+        let evidence = Arc::new(Evidence::new(archive.clone(), vec![store.answers.clone(), journal.clone()]));
         if let Err(error) = store.examine() {
             tracing::error!("verdicts cannot be stored: {error:#}");
         }
         let cached = (evidence.clone(), models.clone());
         let derived = Derived {
-            samples: store.clone(),
-            answers: store.clone(),
+            samples: store.samples.clone(),
+            answers: store.answers.clone(),
             events: journal.clone(),
             clear_caches: Box::new(move || {
                 cached.0.forget_clips();
@@ -82,7 +82,7 @@ impl Daemon {
                 archive: archive.clone(),
                 models: models.clone(),
                 evidence: evidence.clone(),
-                log: store.clone(),
+                log: store.answers.clone(),
             },
             watches: Watches::open(archive.clone(), models.clone(), evidence.clone(), journal)?,
             descriptions: Descriptions::new(archive.clone(), models.clone(), evidence.clone()),

@@ -18,7 +18,7 @@ pub fn archive(config: &Config) -> Result<Archive> {
 
 /// Makes a change, if one is given. Without one it loads no model.
 pub fn change_models(config: &Config, change: Option<Change>) -> Result<Report> {
-    let reindexer = Reindexer::new(Arc::new(archive(config)?), Arc::new(Store::new(config)));
+    let reindexer = Reindexer::new(Arc::new(archive(config)?), Store::new(config).samples);
     if let Some(change) = change {
         let bundles = Bundles::open(config, reindexer, false)?;
         return bundles.change(change).map(|()| bundles.report());

@@ -45,7 +45,7 @@ fn cut_to(
 ) -> Option<Keyed> {
     let span = extent(&run[ticks.clone()]);
     let part = span.within(footage.range)?;
-    // Times are given to the millisecond, so a range that ends where an event starts may hold a sliver of it.
+    // Times are given to the millisecond, so a range that ends where an event starts may have a sliver of it.
     if part.length() < (TICK / 2).min(footage.range.length()).min(span.length()) {
         return None;
     }

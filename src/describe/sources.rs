@@ -61,7 +61,7 @@ struct File<'a> {
     video: &'a Video,
     path: &'a Path,
     crop: Crop,
-    /// Opened for the first caption, as the cache holds no pictures.
+    /// Opened for the first caption, as the cache has no pictures.
     stills: RefCell<Option<Stills>>,
 }
 

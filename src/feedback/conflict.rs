@@ -1,7 +1,6 @@
 //! Which earlier claims a new one takes the place of.
 
-use super::sample::Verdict;
-use super::samples::Claim;
+use super::sample::{Claim, Verdict};
 use crate::time::{Nanos, SECOND, Span, TICK, Wall};
 
 /// How far apart two readings of one moment may start. A live one grows, but keeps its start.
@@ -9,7 +8,7 @@ const SAME_START: Nanos = 2 * SECOND;
 
 /// A claim, and the moment or event that it judges, if any.
 #[derive(Clone, Copy)]
-pub struct Said<'a> {
+pub struct Judgement<'a> {
     pub claim: &'a Claim,
     pub judged: Option<Span<Wall>>,
 }
@@ -23,7 +22,7 @@ fn iou(one: Span<Wall>, other: Span<Wall>) -> f64 {
     shared as f64 / (one.length() + other.length() - shared).max(1) as f64
 }
 
-impl Said<'_> {
+impl Judgement<'_> {
     fn affirms(self) -> bool {
         !matches!(self.claim.verdict, Verdict::Wrong | Verdict::Absent)
     }
@@ -92,8 +91,8 @@ mod tests {
         };
         let (old, mut new) = (claim(earlier), claim(later));
         change(&mut new);
-        Said { claim: &new, judged: later.2.map(span) }.replaces(
-            Said { claim: &old, judged: earlier.2.map(span) },
+        Judgement { claim: &new, judged: later.2.map(span) }.replaces(
+            Judgement { claim: &old, judged: earlier.2.map(span) },
             &Vec::from_iter(others.iter().copied().map(span)),
         )
     }

@@ -1,34 +1,25 @@
 //! What operators have said about answers, kept as samples, and when to ask a workstation to learn from them.
 
-mod answers;
 mod conflict;
 mod finding;
 mod proposals;
-mod refresh;
+mod questions;
 mod review;
-mod reviews;
 mod sample;
-mod samples;
 mod sampling;
 mod store;
-#[cfg(test)]
-mod tests;
-mod traces;
 mod verdicts;
 
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
 
-pub use answers::ListQuestions;
-use conflict::Said;
+use conflict::Judgement;
 pub use proposals::Propose;
-pub use refresh::RefreshRequest;
+pub use questions::ListQuestions;
 pub use review::{Decide, ListReviews};
-pub use reviews::{Cut, Label, Opinion, Review};
-pub use sample::{LabelledBy, Rows, Sample, Verdict};
-pub use samples::{Claim, Entry, Full, MOST_SAMPLES};
-pub use store::Store;
+pub use sample::{Claim, LabelledBy, NewSample, Rows, Sample, Verdict};
+pub use store::{Entry, RefreshRequest, Store};
 pub use verdicts::{GiveVerdict, ListVerdicts, Withdraw};
 
 use crate::api::Problem;
@@ -41,7 +32,7 @@ pub struct Feedback {
     pub archive: Arc<Archive>,
     pub models: Arc<Models>,
     pub evidence: Arc<Evidence>,
-    pub store: Arc<Store>,
+    pub store: Store,
 }
 
 impl Feedback {
@@ -49,6 +40,7 @@ impl Feedback {
     pub fn refresh_request(&self) -> Result<RefreshRequest> {
         let engine = self.models.engine.get();
         self.store
+            .refresh
             .request(&self.archive.config().refresh, &engine.base, &engine.space, self.archive.now())
             .context("cannot read the samples")
     }

@@ -5,7 +5,8 @@ use serde::{Deserialize, Serialize};
 
 use super::finding::{Finding, moved};
 use super::sampling::{cut, storing_problem};
-use super::{Feedback, Label, LabelledBy, Opinion, Verdict};
+use super::store::{Label, Opinion};
+use super::{Feedback, LabelledBy, Verdict};
 use crate::api::{Call, Code, Lane, Operation, Problem, When, range};
 use crate::digest::Digest;
 use crate::name::Name;
@@ -90,15 +91,15 @@ impl Propose {
         sample: &Name,
         text: Option<String>,
     ) -> Result<(Name, bool), Problem> {
-        let entry = feedback.store.list()?.into_iter().find(|entry| entry.id == *sample);
+        let entry = feedback.store.samples.list()?.into_iter().find(|entry| entry.id == *sample);
         let claim = entry.ok_or(Problem::new(Code::NotFound, format!("there is no sample {sample}")))?.claim;
         let span = moved(claim.span(), &self.start, &self.end, call.received)?;
         let differs = span != claim.span() || text.as_ref().is_some_and(|text| *text != claim.text);
         let better = differs.then(|| Label::new(&text.unwrap_or(claim.text), span));
         let id = review_id(sample.as_str());
-        let is_new = !feedback.store.knows(&id, "")?;
+        let is_new = !feedback.store.reviews.knows(&id, "")?;
         if is_new {
-            feedback.store.dispute(&id, sample, &self.opinion(call, better))?;
+            feedback.store.reviews.dispute(&id, sample, &self.opinion(call, better))?;
         }
         Ok((id, is_new))
     }
@@ -117,11 +118,12 @@ impl Propose {
         let claim = finding.claim(&text, Verdict::Missed, LabelledBy::Model);
         let subject = claim.subject(None);
         let id = review_id(&subject);
-        let is_new = !feedback.store.knows(&id, &subject)?;
+        let is_new = !feedback.store.reviews.knows(&id, &subject)?;
         if is_new {
             let opinion = self.opinion(call, Some(Label::new(&text, span)));
             feedback
                 .store
+                .reviews
                 .propose(&id, cut(feedback, claim, &finding)?, &opinion)
                 .map_err(storing_problem)?;
         }
@@ -143,7 +145,7 @@ impl Operation for Propose {
             Some(sample) => self.dispute(feedback, call, sample, text)?,
             None => self.offer(feedback, call, text)?,
         };
-        let review = feedback.store.reviews()?.into_iter().find(|review| review.id == review_id);
+        let review = feedback.store.reviews.list()?.into_iter().find(|review| review.id == review_id);
         Ok(Proposed { review_id, sample_id: review.map(|review| review.sample), stored })
     }
 }

@@ -5,8 +5,9 @@ use serde::{Deserialize, Serialize};
 
 use super::finding::{Finding, moved};
 use super::sampling::{cut, labels, storing_problem};
+use super::store::{Label, Review};
 use super::verdicts::replaced;
-use super::{Claim, Cut, Feedback, Label, LabelledBy, Review, Said, Sample, Verdict};
+use super::{Claim, Feedback, Judgement, LabelledBy, NewSample, Sample, Verdict};
 use crate::api::{Call, Code, Lane, Operation, Problem, Stamp, When, limit};
 use crate::archive::Stretch;
 use crate::evidence::Urls;
@@ -93,7 +94,7 @@ impl Operation for ListReviews {
             }),
             proposal: opinion.proposal.map(|proposal| shown(feedback, &claim, proposal)),
         };
-        let all = feedback.store.reviews()?;
+        let all = feedback.store.reviews.list()?;
         Ok(ReviewList { waiting: all.len(), reviews: all.into_iter().take(most).map(listed).collect() })
     }
 }
@@ -123,17 +124,18 @@ pub struct Decided {
     sample_id: Option<Name>,
 }
 
-/// The sample as an operator's. It is cut anew only if it does not hold `span`, as its footage may be gone.
+/// The sample as an operator's. It is cut anew only if it does not cover `span`, as its footage may be gone.
 fn relabelled(
     feedback: &Feedback,
     review: &Review,
     text: &str,
     span: Span<Wall>,
     verdict: Verdict,
-) -> Result<Cut, Problem> {
+) -> Result<NewSample, Problem> {
     let old = feedback
         .store
-        .sample(&review.sample)?
+        .samples
+        .get(&review.sample)?
         .ok_or(Problem::new(Code::NotFound, "its sample has been deleted"))?;
     let extent = old.extent();
     let placed = |[start, end]: &[f64; 2]| Span {
@@ -149,7 +151,7 @@ fn relabelled(
     let [events, unsure] = labels(verdict, &finding, extent);
     let (id, text, labelled_by) = (Name::unique(), text.into(), LabelledBy::Operator);
     let sample = Sample { id, text, verdict, labelled_by, events, unsure, ..old };
-    Ok(Cut { claim, judged: None, sample, pictures: feedback.store.pictures(&review.sample)? })
+    Ok(NewSample { claim, judged: None, sample, pictures: feedback.store.samples.pictures(&review.sample)? })
 }
 
 impl Operation for Decide {
@@ -167,17 +169,17 @@ impl Operation for Decide {
         }
         let (text, store) = (feedback.checked_text(text)?, &feedback.store);
         let _no_erasing = feedback.archive.block_erasing();
-        let review = store.reviews()?.into_iter().find(|review| review.id == *review_id);
+        let review = store.reviews.list()?.into_iter().find(|review| review.id == *review_id);
         let review =
             review.ok_or(Problem::new(Code::NotFound, format!("no review {review_id} is waiting")))?;
         let span = moved(review.claim.span(), start, end, call.received)?;
         let verdict = match decision {
             Decision::Delete => {
-                store.delete(&[review.sample])?;
+                store.samples.delete(&[review.sample])?;
                 return Ok(Decided { sample_id: None });
             }
             Decision::Keep if review.claim.labelled_by == LabelledBy::Operator => {
-                store.settle(&review.sample)?;
+                store.reviews.settle(&review.sample)?;
                 return Ok(Decided { sample_id: Some(review.sample) });
             }
             Decision::Keep => Verdict::Right,
@@ -185,14 +187,14 @@ impl Operation for Decide {
         };
         let text = text.as_ref().unwrap_or(&review.claim.text);
         let mut cut = relabelled(feedback, &review, text, span, verdict)?;
-        let entries = store.list()?;
+        let entries = store.samples.list()?;
         // It is still the verdict on the moment that the old one was about.
         let old = entries.iter().find(|entry| entry.id == review.sample && entry.claim.text == *text);
         cut.judged = old.and_then(|old| old.judged);
-        let mut gone = replaced(&entries, Said { claim: &cut.claim, judged: cut.judged }, &[]);
+        let mut gone = replaced(&entries, Judgement { claim: &cut.claim, judged: cut.judged }, &[]);
         gone.push(review.sample.clone());
         let sample_id = Some(cut.sample.id.clone());
-        store.add(cut, &gone).map_err(storing_problem)?;
+        store.samples.add(cut, &gone).map_err(storing_problem)?;
         Ok(Decided { sample_id })
     }
 }

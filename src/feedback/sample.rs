@@ -64,3 +64,44 @@ impl Sample {
         Span { start, end: start + nanos(self.step_s * self.frames.len() as f64) }
     }
 }
+
+/// What an operator or a model has said.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Claim {
+    pub text: String,
+    pub verdict: Verdict,
+    pub labelled_by: LabelledBy,
+    pub camera: Name,
+    pub zone: Option<Name>,
+    pub start: Timestamp,
+    pub end: Timestamp,
+}
+
+impl Claim {
+    pub fn span(&self) -> Span<Wall> {
+        Span { start: Time::from_timestamp(self.start), end: Time::from_timestamp(self.end) }
+    }
+
+    /// What it is about: the text, the view, and the moment that is `judged` or else its own span.
+    pub fn subject(&self, judged: Option<Span<Wall>>) -> String {
+        let Span { start, end } = judged.unwrap_or(self.span());
+        let (start, end) = (start.timestamp(), end.timestamp());
+        serde_json::json!([self.text.to_lowercase(), self.camera, self.zone, start, end]).to_string()
+    }
+
+    /// The moment that `subject` names.
+    pub fn judged(&self, subject: &str) -> Option<Span<Wall>> {
+        let (.., start, end): (String, Name, Option<Name>, _, _) = serde_json::from_str(subject).ok()?;
+        let span = Span { start: Time::from_timestamp(start), end: Time::from_timestamp(end) };
+        (self.verdict != Verdict::Missed).then_some(span)
+    }
+}
+
+/// A sample that is ready to be stored. It has a picture for each row, or none.
+pub struct NewSample {
+    pub claim: Claim,
+    /// The moment or event that the claim is about, if any.
+    pub judged: Option<Span<Wall>>,
+    pub sample: Sample,
+    pub pictures: Vec<Vec<u8>>,
+}

@@ -1,7 +1,8 @@
 //! Cuts a sample out of the footage that a verdict is about.
 
 use super::finding::Finding;
-use super::{Claim, Cut, Feedback, Full, Rows, Sample, Verdict};
+use super::store::Full;
+use super::{Claim, Feedback, NewSample, Rows, Sample, Verdict};
 use crate::api::{Code, Problem};
 use crate::grounding::{Frame, extent};
 use crate::name::Name;
@@ -49,7 +50,7 @@ pub fn labels(verdict: Verdict, finding: &Finding, extent: Span<Wall>) -> [Vec<[
 }
 
 /// The caller must block erasing until it has stored the sample.
-pub fn cut(feedback: &Feedback, claim: Claim, finding: &Finding) -> Result<Cut, Problem> {
+pub fn cut(feedback: &Feedback, claim: Claim, finding: &Finding) -> Result<NewSample, Problem> {
     let (Finding { camera, zone, span, moment, .. }, verdict) = (finding, claim.verdict);
     let is_range = verdict == Verdict::Absent && moment.is_none_or(|moment| moment != *span);
     let margin = if is_range { 0 } else { span.length().clamp(LEAST_MARGIN, MOST_MARGIN) };
@@ -89,7 +90,7 @@ pub fn cut(feedback: &Feedback, claim: Claim, finding: &Finding) -> Result<Cut, 
         let message = format!("{camera} has no unbroken footage from {} to {}", claim.start, claim.end);
         Problem::new(Code::NoFootage, message)
     })?;
-    Ok(Cut { claim, judged: *moment, sample, pictures: pictures.unwrap_or_default() })
+    Ok(NewSample { claim, judged: *moment, sample, pictures: pictures.unwrap_or_default() })
 }
 
 pub fn storing_problem(error: anyhow::Error) -> Problem {
@@ -125,17 +126,17 @@ mod tests {
         #![proptest_config(crate::testing::seeded(64))]
 
         #[test]
-        fn each_step_shows_the_frame_at_its_middle(ticks in 1_usize..3000, held in 1_usize..40) {
+        fn each_step_shows_the_frame_at_its_middle(ticks in 1_usize..3000, repeats in 1_usize..40) {
             let codes = vec![0_i8; ticks];
             let frame = |tick: usize| {
                 let start = Time::at(tick as i64 * TICK);
-                Frame { span: Span { start, end: start + TICK }, codes: &codes[tick / held..][..1], scale: (tick / held) as f32 }
+                Frame { span: Span { start, end: start + TICK }, codes: &codes[tick / repeats..][..1], scale: (tick / repeats) as f32 }
             };
             let (rows, steps) = thinned(&Vec::from_iter((0..ticks).map(frame)));
             prop_assert_eq!(steps.len(), ticks.min(Sample::MOST_FRAMES));
             prop_assert!(rows.windows(2).all(|pair| pair[0].scale < pair[1].scale));
             for (step, row) in steps.iter().enumerate() {
-                let middle = (step as f32 + 0.5) * ticks as f32 / steps.len() as f32 / held as f32;
+                let middle = (step as f32 + 0.5) * ticks as f32 / steps.len() as f32 / repeats as f32;
                 prop_assert!((-0.01..1.01).contains(&(middle - rows[*row].scale)));
             }
         }

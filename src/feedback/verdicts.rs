@@ -4,14 +4,16 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::sampling::{cut, storing_problem};
-use super::{Entry, Feedback, LabelledBy, MOST_SAMPLES, Said, Verdict};
+use super::store::MOST_SAMPLES;
+use super::{Entry, Feedback, Judgement, LabelledBy, Verdict};
 use crate::api::{Call, Lane, Operation, Problem, Stamp, When, limit};
 use crate::name::Name;
 use crate::time::{Span, Wall};
 
 /// The samples that `said` takes the place of. `others` are the rest of its answer's moments.
-pub fn replaced(entries: &[Entry], said: Said, others: &[Span<Wall>]) -> Vec<Name> {
-    let goes = |entry: &&Entry| said.replaces(Said { claim: &entry.claim, judged: entry.judged }, others);
+pub fn replaced(entries: &[Entry], said: Judgement, others: &[Span<Wall>]) -> Vec<Name> {
+    let goes =
+        |entry: &&Entry| said.replaces(Judgement { claim: &entry.claim, judged: entry.judged }, others);
     entries.iter().filter(goes).map(|entry| entry.id.clone()).collect()
 }
 
@@ -66,20 +68,21 @@ impl Operation for GiveVerdict {
         let (store, mapping) = (&feedback.store, feedback.archive.mapping());
         let finding = self.finding(&given, mapping.now())?;
         let claim = finding.claim(&given.text, self.verdict, LabelledBy::Operator);
-        let entries = store.list()?;
-        let repeated = store.repeated(&claim.subject(finding.moment), &claim)?;
-        let mut gone = replaced(&entries, Said { claim: &claim, judged: finding.moment }, &finding.others);
+        let entries = store.samples.list()?;
+        let repeated = store.samples.repeated(&claim.subject(finding.moment), &claim)?;
+        let mut gone =
+            replaced(&entries, Judgement { claim: &claim, judged: finding.moment }, &finding.others);
         let named = self.replaces.as_ref().filter(|id| entries.iter().any(|entry| entry.id == **id));
         gone.extend(named.filter(|id| !gone.contains(id)).cloned());
         gone.retain(|id| Some(id) != repeated.as_ref());
         if let Some(sample_id) = repeated {
-            store.delete(&gone)?;
+            store.samples.delete(&gone)?;
             return Ok(VerdictStored { sample_id, stored: false, replaced: gone });
         }
         given.check_clock(&mapping)?;
         let cut = cut(feedback, claim, &finding)?;
         let sample_id = cut.sample.id.clone();
-        store.add(cut, &gone).map_err(storing_problem)?;
+        store.samples.add(cut, &gone).map_err(storing_problem)?;
         Ok(VerdictStored { sample_id, stored: true, replaced: gone })
     }
 }
@@ -141,7 +144,7 @@ impl Operation for ListVerdicts {
             end: Stamp(claim.end),
             judged: judged.map(|span| Judged { start: span.start.into(), end: span.end.into() }),
         };
-        let newest_first = feedback.store.list()?.into_iter().rev().filter(is_verdict);
+        let newest_first = feedback.store.samples.list()?.into_iter().rev().filter(is_verdict);
         Ok(VerdictList { verdicts: newest_first.take(most).map(listed).collect() })
     }
 }
@@ -167,10 +170,14 @@ impl Operation for Withdraw {
 
     fn serve(&self, feedback: &Feedback, _: &Call) -> Result<Withdrawn, Problem> {
         let _no_erasing = feedback.archive.block_erasing();
-        let withdrawn =
-            feedback.store.list()?.iter().any(|entry| entry.id == self.sample_id && is_verdict(entry));
+        let withdrawn = feedback
+            .store
+            .samples
+            .list()?
+            .iter()
+            .any(|entry| entry.id == self.sample_id && is_verdict(entry));
         if withdrawn {
-            feedback.store.delete(std::slice::from_ref(&self.sample_id))?;
+            feedback.store.samples.delete(std::slice::from_ref(&self.sample_id))?;
         }
         Ok(Withdrawn { withdrawn })
     }

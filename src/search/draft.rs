@@ -8,7 +8,7 @@ use anyhow::Result;
 use super::answer::{Answer, Moment, Searched, Understood};
 use super::question::{Description, Places};
 use super::request::Request;
-use super::subjects::{Sought, Spotted, thin_paths};
+use super::subjects::{Matches, SubjectQuery, thin_paths};
 use crate::api::{Call, Problem};
 use crate::archive::store::SubjectId;
 use crate::archive::{Footage, Gap, Stretch};
@@ -46,7 +46,7 @@ impl Method {
 
 pub enum Target {
     /// With what to seek among subjects, unless the picture alone is to answer.
-    Text(Method, Query, Option<Sought>),
+    Text(Method, Query, Option<SubjectQuery>),
     Like(Appearance),
 }
 
@@ -70,7 +70,7 @@ pub struct Draft<'a> {
 pub fn moment(footage: &Footage, candidate: Candidate) -> Option<Moment> {
     let searched = grounding::extent(&footage.runs[candidate.run]).within(footage.range)?;
     let mut span = candidate.span.within(searched)?;
-    // A moment that holds the first or last frame reaches the edge, and may go on beyond it.
+    // A moment that covers the first or last frame reaches the edge, and may go on beyond it.
     let (open_start, open_end) = (span.start - searched.start < TICK / 2, searched.end - span.end < TICK / 2);
     span.start = if open_start { searched.start } else { span.start };
     span.end = if open_end { searched.end } else { span.end };
@@ -106,7 +106,7 @@ fn sought(
     query: &Query,
     counts: bool,
     searched: &mut Searched,
-) -> Result<Option<Sought>, Problem> {
+) -> Result<Option<SubjectQuery>, Problem> {
     let Description { asked, look, unchecked } = description;
     // What a site has taught is about the whole picture, and its operators' word stands.
     let is_taught =
@@ -125,7 +125,7 @@ fn sought(
     let look = Some(look).filter(|look| !look.is_empty()).unwrap_or_else(|| searched.text.clone());
     let embedding = engine.encode(&look)?;
     (searched.understood.asked, searched.understood.look) = (asked.clone(), Some(look.clone()));
-    Ok(Some(Sought { asked, words: look, look: embedding }))
+    Ok(Some(SubjectQuery { asked, words: look, look: embedding }))
 }
 
 impl<'a> Draft<'a> {
@@ -235,50 +235,50 @@ impl<'a> Draft<'a> {
         // A count needs every match, whatever the limit.
         let wanted =
             if self.counted.is_some() { Wanted { limit: usize::MAX, ..self.wanted } } else { self.wanted };
-        let spotted = match &self.target {
+        let found = match &self.target {
             Target::Text(method, query, None) => {
-                Spotted::in_pictures(footage, self.in_pictures(footage, *method, query)?)
+                Matches::in_pictures(footage, self.in_pictures(footage, *method, query)?)
             }
             // Entering a zone that nobody named is not what was asked.
             Target::Text(_, _, Some(sought)) if !is_own_view && sought.asked.needs_paths() => {
-                Spotted::default()
+                Matches::default()
             }
             Target::Text(method, query, Some(sought)) => {
-                sought.spot(self.engine, footage, self.in_pictures(footage, *method, query)?, wanted)
+                sought.search(self.engine, footage, self.in_pictures(footage, *method, query)?, wanted)
             }
-            Target::Like(_) if !is_own_view => Spotted::default(),
-            Target::Like(appearance) => Spotted::like(self.engine, footage, appearance),
+            Target::Like(_) if !is_own_view => Matches::default(),
+            Target::Like(appearance) => Matches::like(self.engine, footage, appearance),
         };
-        let matches = spotted
+        let matches = found
             .moments
             .into_iter()
             .filter(|found| self.keeps_all || found.confidence >= wanted.min_confidence);
         let (coverage, gaps) = footage.account();
         self.answer.moments.extend(matches);
-        self.outshone.extend(spotted.outshone);
+        self.outshone.extend(found.outshone);
         self.answer.coverage.extend(coverage);
         self.answer.gaps.extend(gaps);
-        self.answer.truncated |= spotted.cut_short;
-        self.counted.iter_mut().filter(|_| is_own_view).for_each(|counted| counted.extend(&spotted.matching));
+        self.answer.truncated |= found.cut_short;
+        self.counted.iter_mut().filter(|_| is_own_view).for_each(|counted| counted.extend(&found.matching));
         let needs_subjects = match &self.target {
             Target::Text(_, _, sought) => {
                 self.counted.is_some() || sought.as_ref().is_some_and(|sought| sought.asked.needs_paths())
             }
             Target::Like(_) => true,
         };
-        if needs_subjects && spotted.is_partial {
+        if needs_subjects && found.is_partial {
             self.unchecked(format!("{}: subjects were not followed in some of this footage, so paths and counts are missing there", footage.camera));
         }
-        if spotted.unportrayed > 0 && is_own_view {
+        if found.unportrayed > 0 && is_own_view {
             self.unchecked(format!(
                 "{}: the look of {} subjects, as there were more than the encoder had time for",
-                footage.camera, spotted.unportrayed
+                footage.camera, found.unportrayed
             ));
         }
-        if spotted.is_colourless {
+        if found.is_colourless {
             self.unchecked(format!("{}: colours, where the picture has none", footage.camera));
         }
-        if self.counted.is_some() && spotted.is_count_short {
+        if self.counted.is_some() && found.is_count_short {
             self.unchecked(format!("{}: there are too many subjects to count them all", footage.camera));
         }
         Ok(())

@@ -15,7 +15,7 @@ const FEWEST_POINTS: usize = 3;
 const MOST_SUBJECTS: usize = 8;
 
 /// What a question asks of subjects.
-pub struct Sought {
+pub struct SubjectQuery {
     pub asked: Asked,
     /// What the subject looks like, and the embedding of that.
     pub words: String,
@@ -23,7 +23,7 @@ pub struct Sought {
 }
 
 #[derive(Default)]
-pub struct Spotted {
+pub struct Matches {
     pub moments: Vec<Moment>,
     pub matching: Vec<SubjectId>,
     /// Footage or subjects were left unread.
@@ -89,7 +89,7 @@ fn with_subjects<'a>(
     Some(Moment { subjects: who.filter_map(subject).take(MOST_SUBJECTS).collect(), ..found })
 }
 
-impl Sought {
+impl SubjectQuery {
     /// `found` is what the picture head made of the same footage.
     pub fn evidence(
         &self,
@@ -110,8 +110,8 @@ impl Sought {
         .with_doubts()
     }
 
-    pub fn spot(&self, engine: &Engine, footage: &Footage, mut found: Found, wanted: Wanted) -> Spotted {
-        let Some(head) = &engine.subject_head else { return Spotted::in_pictures(footage, found) };
+    pub fn search(&self, engine: &Engine, footage: &Footage, mut found: Found, wanted: Wanted) -> Matches {
+        let Some(head) = &engine.subject_head else { return Matches::in_pictures(footage, found) };
         let subjects = footage.subjects(&engine.space, &self.asked);
         let Subjects { stays, unfollowed, .. } = &subjects;
         // Where no subject could have been seen, the picture has the last word.
@@ -133,7 +133,7 @@ impl Sought {
             let believed = || f64::from(subjects::believed(&evidence, &proposal(footage, candidate)));
             lasts(candidate) && (is_alone(candidate) || believed() >= wanted.min_confidence)
         });
-        Spotted {
+        Matches {
             outshone: outshone.into_iter().filter_map(|candidate| moment(footage, candidate)).collect(),
             is_count_short: answered.cut_short,
             moments: judged
@@ -152,7 +152,7 @@ impl Sought {
     }
 }
 
-impl Spotted {
+impl Matches {
     pub fn in_pictures(footage: &Footage, Found { candidates, cut_short, outshone, .. }: Found) -> Self {
         let [moments, outshone] = [candidates, outshone]
             .map(|found| found.into_iter().filter_map(|candidate| moment(footage, candidate)).collect());

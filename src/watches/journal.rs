@@ -10,7 +10,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::occurrences::Phase;
-use super::{Defined, View};
+use super::{Definition, View};
 use crate::api::Stamp;
 use crate::archive::{Events, Stretch, Touched};
 use crate::evidence::{Given, Recall};
@@ -70,11 +70,18 @@ pub struct Progress {
 struct Log {
     records: VecDeque<Record>,
     progress: Progress,
-    /// What the file has.
-    saved: Progress,
-    failed: Option<Instant>,
-    /// Until the file has been read, nothing may be written to it.
-    is_loaded: bool,
+    file: FileState,
+}
+
+#[derive(Clone, Copy, Default)]
+enum FileState {
+    /// Until it has been read, nothing may be written to it.
+    #[default]
+    Unread,
+    /// With what it has.
+    Sound(Progress),
+    /// With what it has, and when a write last failed.
+    Failing(Progress, Instant),
 }
 
 pub struct Journal {
@@ -88,7 +95,7 @@ impl Journal {
     }
 
     /// Reads the events, and gives the watches.
-    pub fn load(&self) -> Result<Vec<(Name, Defined)>> {
+    pub fn load(&self) -> Result<Vec<(Name, Definition)>> {
         let mut watches = Vec::new();
         self.file.examine(|| {
             let log = self.file.read(|tables| {
@@ -97,9 +104,9 @@ impl Journal {
                 let rows = texts(tables, "SELECT json FROM events ORDER BY seq", [])?;
                 let progress = json(tables, "SELECT json FROM progress", [])?.unwrap_or_default();
                 let records = rows.iter().map(|row| serde_json::from_str(row)).collect::<Result<_, _>>()?;
-                Ok(Log { records, progress, saved: progress, ..Log::default() })
+                Ok(Log { records, progress, ..Log::default() })
             })?;
-            *lock(&self.log) = Log { is_loaded: true, ..log };
+            *lock(&self.log) = Log { file: FileState::Sound(log.progress), ..log };
             Ok(())
         })?;
         Ok(watches)
@@ -112,20 +119,20 @@ impl Journal {
     /// Fails until the file has been read.
     pub fn check_loaded(&self) -> Result<()> {
         let why = || anyhow!(self.fault().unwrap_or("watches.sqlite has not been read".into()));
-        if lock(&self.log).is_loaded { Ok(()) } else { Err(why()) }
+        if matches!(lock(&self.log).file, FileState::Unread) { Err(why()) } else { Ok(()) }
     }
 
     pub fn close(&self) {
         self.file.close();
     }
 
-    pub fn define(&self, name: &Name, defined: Option<&Defined>) -> Result<()> {
+    pub fn define(&self, name: &Name, definition: Option<&Definition>) -> Result<()> {
         self.file.write(true, |tables| {
             tables.execute("DELETE FROM watches WHERE name = ?", [name.as_str()])?;
-            if let Some(defined) = defined {
+            if let Some(definition) = definition {
                 tables.execute(
                     "INSERT INTO watches VALUES (?, ?)",
-                    (name.as_str(), serde_json::to_string(defined)?),
+                    (name.as_str(), serde_json::to_string(definition)?),
                 )?;
             }
             Ok(())
@@ -133,13 +140,14 @@ impl Journal {
     }
 
     fn flush(&self, log: &mut Log) {
-        if log.progress == log.saved || log.failed.is_some_and(|failed| failed.elapsed() < RETRY) {
-            return;
-        }
+        let saved = match log.file {
+            FileState::Sound(saved) if saved != log.progress => saved,
+            FileState::Failing(saved, at) if at.elapsed() >= RETRY => saved,
+            _ => return,
+        };
         // To forget that an event was delivered only repeats it.
-        let written = self.file.write(log.progress.last_seq > log.saved.last_seq, |tables| {
-            for record in log.records.iter().rev().take_while(|record| record.event.seq > log.saved.last_seq)
-            {
+        let written = self.file.write(log.progress.last_seq > saved.last_seq, |tables| {
+            for record in log.records.iter().rev().take_while(|record| record.event.seq > saved.last_seq) {
                 tables.execute(
                     "INSERT OR REPLACE INTO events VALUES (?, ?)",
                     (record.event.seq, serde_json::to_string(record)?),
@@ -155,13 +163,11 @@ impl Journal {
             )?;
             Ok(())
         });
-        match written {
-            Ok(()) => (log.saved, log.failed) = (log.progress, None),
-            Err(error) if log.failed.replace(Instant::now()).is_none() => {
-                tracing::error!("events would not survive a restart: {error:#}")
-            }
-            Err(_) => {}
+        if let (Err(error), FileState::Sound(_)) = (&written, log.file) {
+            tracing::error!("events would not survive a restart: {error:#}");
         }
+        log.file =
+            written.map_or(FileState::Failing(saved, Instant::now()), |()| FileState::Sound(log.progress));
     }
 
     /// Writes what an earlier try could not.

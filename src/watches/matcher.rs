@@ -1,12 +1,10 @@
 //! A watch as one model sees it.
 
-mod scope;
-
 use std::cell::Cell;
 
 use anyhow::{Result, ensure};
 
-use super::occurrences::{Change, Lens, Occurrence, Tracker};
+use super::occurrences::{Change, Detector, Occurrence, Tracker};
 use crate::api::{Code, Problem};
 use crate::archive::{Footage, Stretch};
 use crate::config::Watch;
@@ -15,7 +13,6 @@ use crate::inference::Engine;
 use crate::name::Name;
 use crate::search::{Moment, Request};
 use crate::time::{self, Span, Time, Wall};
-pub use scope::Scope;
 
 /// Under this, a watch would fire on anything.
 const LEAST_CONFIDENCE: f64 = 0.05;
@@ -81,7 +78,7 @@ impl Matcher {
         tracker.advance(
             runs,
             ended,
-            &Lens {
+            &Detector {
                 look: &self.query.look,
                 needs_motion: self.query.motion.is_some(),
                 least_confidence,
@@ -92,7 +89,7 @@ impl Matcher {
     }
 
     /// Goes through stored footage as if it were arriving. If it may not `go_on`, it also says how far it came.
-    pub fn rehearse(
+    pub fn replay(
         &self,
         engine: &Engine,
         footage: &Footage,

@@ -4,6 +4,7 @@ mod journal;
 mod matcher;
 mod occurrences;
 mod requests;
+mod scope;
 mod state;
 mod trial;
 mod watcher;
@@ -31,7 +32,7 @@ use crate::name::Name;
 use crate::sync::lock;
 use crate::time::{Mapping, Nanos, SECOND, Time, Wall};
 use crate::words::words;
-use state::News;
+use state::Activity;
 
 /// After a start, a watch goes over this much of the footage before it, which a crash may have kept it from.
 const LOOK_BACK: Nanos = 30 * SECOND;
@@ -43,7 +44,7 @@ words! {
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Defined {
+pub struct Definition {
     watch: Watch,
     source: Source,
     set_ns: Time<Wall>,
@@ -52,13 +53,13 @@ pub struct Defined {
 /// A camera and a zone.
 type View = (Name, Option<Name>);
 
-/// A watch, with where in the footage it takes up its post.
-struct Posted {
-    defined: Defined,
+/// A watch, with where in each view's footage it begins.
+struct Installed {
+    definition: Definition,
     from: BTreeMap<View, Time<Wall>>,
     /// For a view that had no footage.
     otherwise: Time<Wall>,
-    news: Mutex<News>,
+    activity: Mutex<Activity>,
 }
 
 pub struct Watches {
@@ -66,7 +67,7 @@ pub struct Watches {
     models: Arc<Models>,
     evidence: Arc<Evidence>,
     pub journal: Arc<Journal>,
-    posted: Mutex<BTreeMap<Name, Arc<Posted>>>,
+    installed: Mutex<BTreeMap<Name, Arc<Installed>>>,
     /// Why each watch's latest change was refused.
     refusals: Mutex<BTreeMap<Name, Problem>>,
 }
@@ -97,12 +98,12 @@ fn check(models: &Models, layout: &Layout, watch: &Watch) -> Result<(), Problem>
     check_known(&texts(&watch.zones), zones, Code::UnknownZone)
 }
 
-impl Posted {
-    fn new(archive: &Archive, defined: Defined, look_back: Nanos) -> Arc<Self> {
+impl Installed {
+    fn new(archive: &Archive, definition: Definition, look_back: Nanos) -> Arc<Self> {
         let mapping = archive.mapping();
         let mut from = ends(&archive.cameras.layout.get(), &mapping);
-        from.values_mut().for_each(|end| *end = defined.set_ns.clamp(*end - look_back, *end));
-        Arc::new(Self { defined, from, otherwise: mapping.now() - SECOND, news: Mutex::default() })
+        from.values_mut().for_each(|end| *end = definition.set_ns.clamp(*end - look_back, *end));
+        Arc::new(Self { definition, from, otherwise: mapping.now() - SECOND, activity: Mutex::default() })
     }
 }
 
@@ -115,8 +116,14 @@ impl Watches {
         journal: Arc<Journal>,
     ) -> Result<Self> {
         let layout = archive.cameras.layout.get();
-        let watches =
-            Self { archive, models, evidence, journal, posted: Mutex::default(), refusals: Mutex::default() };
+        let watches = Self {
+            archive,
+            models,
+            evidence,
+            journal,
+            installed: Mutex::default(),
+            refusals: Mutex::default(),
+        };
         if let Err(error) = watches.load() {
             tracing::error!("no watch runs: {error:#}");
         }
@@ -138,15 +145,16 @@ impl Watches {
         let (stored, mapping) = (self.journal.load()?, self.archive.mapping());
         self.journal.end_the_unfinished(&ends(&self.archive.cameras.layout.get(), &mapping), &mapping);
         lock(&self.refusals).clear();
-        let posted =
-            stored.into_iter().map(|(name, defined)| (name, Posted::new(&self.archive, defined, LOOK_BACK)));
-        *lock(&self.posted) = posted.collect();
+        let installed = stored
+            .into_iter()
+            .map(|(name, definition)| (name, Installed::new(&self.archive, definition, LOOK_BACK)));
+        *lock(&self.installed) = installed.collect();
         Ok(())
     }
 
     /// Takes the watches in the settings, or none of them if one is bad.
     pub fn configure(&self, layout: &Layout) -> Result<()> {
-        let (mut posted, wanted) = (lock(&self.posted), &layout.config.watches);
+        let (mut installed, wanted) = (lock(&self.installed), &layout.config.watches);
         for (name, watch) in wanted {
             check(&self.models, layout, watch).with_context(|| format!("bad setting in watches.{name}"))?;
         }
@@ -155,17 +163,17 @@ impl Watches {
             *lock(&self.refusals) = wanted.keys().map(|name| (name.clone(), problem.clone())).collect();
             return Ok(());
         }
-        let from_settings = posted
+        let from_settings = installed
             .iter()
-            .filter(|(_, posted)| posted.defined.source == Source::Config)
+            .filter(|(_, installed)| installed.definition.source == Source::Config)
             .map(|(name, _)| name.clone());
         for name in Vec::from_iter(from_settings.chain(wanted.keys().cloned())) {
             // The settings say it all again at the next start, so a full disk need not stop them.
-            let save = |defined: Option<&Defined>| {
-                self.journal.define(&name, defined).unwrap_or_else(|error| tracing::warn!("{error:#}"));
+            let save = |definition: Option<&Definition>| {
+                self.journal.define(&name, definition).unwrap_or_else(|error| tracing::warn!("{error:#}"));
                 Ok(())
             };
-            put(&mut posted, &self.archive, &name, wanted.get(&name), Source::Config, save)?;
+            put(&mut installed, &self.archive, &name, wanted.get(&name), Source::Config, save)?;
         }
         Ok(())
     }
@@ -174,18 +182,18 @@ impl Watches {
     fn set(&self, name: &Name, watch: Option<&Watch>) -> Result<(), Problem> {
         self.journal.check_loaded()?;
         watch.iter().try_for_each(|watch| check(&self.models, &self.archive.cameras.layout.get(), watch))?;
-        let mut posted = lock(&self.posted);
-        match posted.get(name) {
-            Some(old) if old.defined.source == Source::Config => {
+        let mut installed = lock(&self.installed);
+        match installed.get(name) {
+            Some(old) if old.definition.source == Source::Config => {
                 return Err(Problem::invalid(format!(
                     "the watch {name} is in the settings: change it there"
                 )));
             }
-            None if watch.is_some() && posted.len() >= MOST_WATCHES => {
+            None if watch.is_some() && installed.len() >= MOST_WATCHES => {
                 return Err(Problem::new(Code::Full, format!("a device has at most {MOST_WATCHES} watches")));
             }
-            _ => put(&mut posted, &self.archive, name, watch, Source::Api, |defined| {
-                self.journal.define(name, defined)
+            _ => put(&mut installed, &self.archive, name, watch, Source::Api, |definition| {
+                self.journal.define(name, definition)
             })?,
         }
         lock(&self.refusals).remove(name);
@@ -204,22 +212,22 @@ impl Watches {
 
 /// A watch that is set again as it was goes on undisturbed.
 fn put(
-    posted: &mut BTreeMap<Name, Arc<Posted>>,
+    installed: &mut BTreeMap<Name, Arc<Installed>>,
     archive: &Archive,
     name: &Name,
     watch: Option<&Watch>,
     source: Source,
-    save: impl Fn(Option<&Defined>) -> Result<()>,
+    save: impl Fn(Option<&Definition>) -> Result<()>,
 ) -> Result<()> {
-    if posted.get(name).map(|old| (&old.defined.watch, old.defined.source))
+    if installed.get(name).map(|old| (&old.definition.watch, old.definition.source))
         == watch.map(|watch| (watch, source))
     {
         return Ok(());
     }
-    let defined =
-        watch.map(|watch| Defined { watch: watch.clone(), source, set_ns: archive.mapping().now() });
-    save(defined.as_ref())?;
-    posted.remove(name);
-    posted.extend(defined.map(|defined| (name.clone(), Posted::new(archive, defined, 0))));
+    let definition =
+        watch.map(|watch| Definition { watch: watch.clone(), source, set_ns: archive.mapping().now() });
+    save(definition.as_ref())?;
+    installed.remove(name);
+    installed.extend(definition.map(|definition| (name.clone(), Installed::new(archive, definition, 0))));
     Ok(())
 }

@@ -7,9 +7,9 @@ use std::time::{Duration, Instant};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::matcher::Scope;
 use super::occurrences::Phase;
-use super::{Posted, Source, Watches};
+use super::scope::Scope;
+use super::{Installed, Source, Watches};
 use crate::api::Problem;
 use crate::archive::{Layout, State};
 use crate::config::Watch;
@@ -23,7 +23,7 @@ const SHORTEST_ACTIVE: Duration = Duration::from_secs(3);
 const LEAST_FPS: f64 = 1.0;
 
 /// What the watcher has to say of a watch.
-pub struct News {
+pub struct Activity {
     pub looked: Instant,
     pub suppressed: u64,
     pub error: Option<Problem>,
@@ -33,13 +33,13 @@ pub struct News {
     scope: Option<(Weak<Layout>, Arc<Scope>)>,
 }
 
-impl Default for News {
+impl Default for Activity {
     fn default() -> Self {
         Self { looked: Instant::now(), suppressed: 0, error: None, open: 0, started: None, scope: None }
     }
 }
 
-impl News {
+impl Activity {
     pub fn scope(&mut self, watch: &Watch, layout: &Arc<Layout>) -> Arc<Scope> {
         self.scope.take_if(|(read_against, _)| read_against.as_ptr() != Arc::as_ptr(layout));
         let read = || (Arc::downgrade(layout), Arc::new(Scope::live(watch, layout)));
@@ -100,7 +100,7 @@ impl WatchState {
 }
 
 /// Each camera that the watch is for, and why it cannot see it, if it cannot.
-fn cameras(watch: &Watch, news: &News, layout: &Layout) -> Vec<(Name, Option<Blindness>)> {
+fn cameras(watch: &Watch, activity: &Activity, layout: &Layout) -> Vec<(Name, Option<Blindness>)> {
     let named = BTreeSet::from_iter(watch.cameras.iter().flatten());
     let is_watched = |name: &&Name| {
         layout
@@ -121,8 +121,8 @@ fn cameras(watch: &Watch, news: &News, layout: &Layout) -> Vec<(Name, Option<Bli
             State::Paused => Some(Blindness::Paused),
             State::Finished => Some(Blindness::Finished),
             State::Streaming if status.obscured => Some(Blindness::Obscured),
-            State::Streaming if news.error.is_some() => Some(Blindness::Failed),
-            State::Streaming if news.looked.elapsed() > BEHIND => Some(Blindness::Behind),
+            State::Streaming if activity.error.is_some() => Some(Blindness::Failed),
+            State::Streaming if activity.looked.elapsed() > BEHIND => Some(Blindness::Behind),
             State::Streaming => {
                 (status.fps < LEAST_FPS && status.counts.unexamined > 0).then_some(Blindness::Overload)
             }
@@ -136,10 +136,10 @@ impl Watches {
     pub fn states(&self) -> Vec<WatchState> {
         let (layout, now, engine) =
             (self.archive.cameras.layout.get(), self.archive.now(), self.models.engine.get());
-        let (posted, refusals) = (lock(&self.posted).clone(), lock(&self.refusals).clone());
+        let (installed, refusals) = (lock(&self.installed).clone(), lock(&self.refusals).clone());
         let state = |name: &Name| {
             let (name, error) = (name.clone(), refusals.get(name).cloned());
-            let Some(Posted { defined, news, .. }) = posted.get(&name).map(AsRef::as_ref) else {
+            let Some(Installed { definition, activity, .. }) = installed.get(&name).map(AsRef::as_ref) else {
                 return WatchState {
                     name,
                     watch: None,
@@ -152,15 +152,15 @@ impl Watches {
                     error,
                 };
             };
-            let mut news = lock(news);
-            let scope = news.scope(&defined.watch, &layout);
-            let cameras = cameras(&scope.watch, &news, &layout);
+            let mut activity = lock(activity);
+            let scope = activity.scope(&definition.watch, &layout);
+            let cameras = cameras(&scope.watch, &activity, &layout);
             let sees_all = !cameras.is_empty() && cameras.iter().all(|(_, reason)| reason.is_none());
             WatchState {
                 name,
-                watch: Some(defined.watch.clone()),
-                source: defined.source,
-                state: match (defined.watch.is_armed(now, &engine.time_zone), sees_all) {
+                watch: Some(definition.watch.clone()),
+                source: definition.source,
+                state: match (definition.watch.is_armed(now, &engine.time_zone), sees_all) {
                     (false, _) => Readiness::Idle,
                     (true, true) => Readiness::Armed,
                     (true, false) => Readiness::Blind,
@@ -170,12 +170,12 @@ impl Watches {
                     .filter_map(|(camera, reason)| Some(BlindSpot { camera, reason: reason? }))
                     .collect(),
                 unchecked: scope.unchecked.clone(),
-                active: news.open > 0
-                    || news.started.is_some_and(|started| started.elapsed() < SHORTEST_ACTIVE),
-                suppressed: news.suppressed,
-                error: error.or(news.error.clone()),
+                active: activity.open > 0
+                    || activity.started.is_some_and(|started| started.elapsed() < SHORTEST_ACTIVE),
+                suppressed: activity.suppressed,
+                error: error.or(activity.error.clone()),
             }
         };
-        BTreeSet::from_iter(posted.keys().chain(refusals.keys())).into_iter().map(state).collect()
+        BTreeSet::from_iter(installed.keys().chain(refusals.keys())).into_iter().map(state).collect()
     }
 }

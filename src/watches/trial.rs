@@ -6,8 +6,9 @@ use std::time::{Duration, Instant};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::matcher::{Matcher, Scope, moment};
-use super::occurrences::{Change, Gate, Passage, Phase};
+use super::matcher::{Matcher, moment};
+use super::occurrences::{Change, Debouncer, Decision, Phase};
+use super::scope::Scope;
 use super::{Watches, texts};
 use crate::api::{Body, Call, Lane, Operation, Problem, Stamp, When, from_object};
 use crate::archive::{Gap, Stretch};
@@ -79,16 +80,16 @@ pub struct Firing {
     pub fired_at: Stamp,
 }
 
-/// The occurrences that each camera's gate lets through, in the order in which they would have fired.
+/// The occurrences that each camera's debouncer lets through, in the order in which they would have fired.
 fn firings(mut changes: Vec<(Moment, Change)>, cooldown: Nanos) -> Vec<Firing> {
     changes.sort_by_key(|(_, change)| change.at);
-    let mut gates = BTreeMap::<Name, Gate>::new();
+    let mut debouncers = BTreeMap::<Name, Debouncer>::new();
     let (mut started, mut firings) = (BTreeMap::new(), Vec::new());
     for (moment, change) in changes {
-        let gate = gates.entry(moment.stretch.camera.clone()).or_default();
-        match (gate.pass(&change, moment.stretch.zone.is_some(), cooldown), change.phase) {
-            (Passage::Report, Phase::Start) => drop(started.insert(change.occurrence.id, change.at)),
-            (Passage::Report, Phase::End) => {
+        let debouncer = debouncers.entry(moment.stretch.camera.clone()).or_default();
+        match (debouncer.pass(&change, moment.stretch.zone.is_some(), cooldown), change.phase) {
+            (Decision::Report, Phase::Start) => drop(started.insert(change.occurrence.id, change.at)),
+            (Decision::Report, Phase::End) => {
                 firings.push(Firing { moment, fired_at: started[&change.occurrence.id].into() })
             }
             _ => {}
@@ -132,8 +133,7 @@ impl Operation for TryWatch {
             let frames = || footage.runs.iter().flatten();
             let ends = frames().map(|frame| frame.span.end);
             let start = if request.since.is_none() { default_start(ends, is_armed) } else { Time::MIN };
-            let (found, stopped) =
-                matcher.rehearse(&engine, footage, start, &|| began.elapsed() < PATIENCE)?;
+            let (found, stopped) = matcher.replay(&engine, footage, start, &|| began.elapsed() < PATIENCE)?;
             let done = Span { start, end: stopped.unwrap_or(Time::MAX) };
             let armed =
                 frames().filter(|frame| frame.span.within(done).is_some() && is_armed(frame.span.end));
@@ -163,7 +163,7 @@ impl Operation for TryWatch {
 /// Each occurrence that a watch would report, in seconds, with how far the video had come when it started.
 pub fn try_on_file(video: &Video, engine: &Engine, watch: &Watch) -> Result<Vec<(Interval, f64)>, Problem> {
     let (matcher, footage) = (Matcher::new(engine, watch)?, video.footage());
-    let (changes, _) = matcher.rehearse(engine, &footage, Time::ZERO, &|| true)?;
+    let (changes, _) = matcher.replay(engine, &footage, Time::ZERO, &|| true)?;
     let offset = |time: Time<Wall>| seconds(time.nanos());
     let ended = |start: &Change| {
         changes

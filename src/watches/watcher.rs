@@ -6,9 +6,10 @@ use std::sync::{Arc, Weak};
 use std::time::Instant;
 
 use super::journal::Journal;
-use super::matcher::{Matcher, Scope, moment};
-use super::occurrences::{Gate, Passage, Phase, Tracker};
-use super::{Posted, View, Watches};
+use super::matcher::{Matcher, moment};
+use super::occurrences::{Debouncer, Decision, Phase, Tracker};
+use super::scope::Scope;
+use super::{Installed, View, Watches};
 use crate::api::{Problem, guarded};
 use crate::archive::{Footage, Snapshot, State};
 use crate::inference::Engine;
@@ -16,19 +17,19 @@ use crate::name::Name;
 use crate::sync::lock;
 use crate::time::{BootTime, Mapping, Span, Time, Wall};
 
-struct Lookout {
+struct ViewTracker {
     tracker: Tracker,
     /// That of the footage in which the latest occurrence started.
     file_start: Option<Time<Wall>>,
 }
 
 struct Running {
-    posted: Arc<Posted>,
+    installed: Arc<Installed>,
     engine: Weak<Engine>,
     matcher: Option<Matcher>,
     scope: Arc<Scope>,
-    lookouts: BTreeMap<View, Lookout>,
-    gates: BTreeMap<Name, Gate>,
+    views: BTreeMap<View, ViewTracker>,
+    debouncers: BTreeMap<Name, Debouncer>,
 }
 
 #[derive(Default)]
@@ -41,20 +42,26 @@ pub struct Watcher {
 impl Running {
     fn follow_model(&mut self, engine: &Arc<Engine>) {
         if self.engine.as_ptr() != Arc::as_ptr(engine) {
-            let matcher = guarded(|| Matcher::new(engine, &self.posted.defined.watch));
-            lock(&self.posted.news).error = matcher.as_ref().err().cloned();
+            let matcher = guarded(|| Matcher::new(engine, &self.installed.definition.watch));
+            lock(&self.installed.activity).error = matcher.as_ref().err().cloned();
             (self.engine, self.matcher) = (Arc::downgrade(engine), matcher.ok());
         }
     }
 
     /// `stored` is where the view's footage ends.
-    fn lookout(&mut self, name: &Name, view: &View, stored: Time<Wall>, journal: &Journal) -> &mut Lookout {
-        let (posted, gate) = (&self.posted, self.gates.entry(view.0.clone()).or_default());
-        self.lookouts.entry(view.clone()).or_insert_with(|| {
+    fn tracked(
+        &mut self,
+        name: &Name,
+        view: &View,
+        stored: Time<Wall>,
+        journal: &Journal,
+    ) -> &mut ViewTracker {
+        let (installed, debouncer) = (&self.installed, self.debouncers.entry(view.0.clone()).or_default());
+        self.views.entry(view.clone()).or_insert_with(|| {
             let over = journal.recent(name, view);
-            over.iter().for_each(|(id, span)| gate.remember(id, view.1.is_some(), *span));
-            let from = posted.from.get(view).unwrap_or(&posted.otherwise).min(&stored);
-            Lookout {
+            over.iter().for_each(|(id, span)| debouncer.remember(id, view.1.is_some(), *span));
+            let from = installed.from.get(view).unwrap_or(&installed.otherwise).min(&stored);
+            ViewTracker {
                 tracker: Tracker::new(*from, over.into_iter().map(|(_, span)| span).collect()),
                 file_start: None,
             }
@@ -69,25 +76,25 @@ impl Running {
         journal: &Journal,
         mapping: &Mapping,
     ) {
-        let (Some(lookout), watch) = (self.lookouts.get_mut(view), &self.posted.defined.watch) else {
+        let (Some(tracked), watch) = (self.views.get_mut(view), &self.installed.definition.watch) else {
             return;
         };
-        for change in lookout.tracker.changes() {
+        for change in tracked.tracker.changes() {
             if let Some(footage) = footage.filter(|_| change.phase == Phase::Start) {
-                lookout.file_start = footage.file_start_at(change.occurrence.span.start);
+                tracked.file_start = footage.file_start_at(change.occurrence.span.start);
             }
-            match self.gates.entry(view.0.clone()).or_default().pass(
+            match self.debouncers.entry(view.0.clone()).or_default().pass(
                 &change,
                 view.1.is_some(),
                 watch.cooldown(),
             ) {
-                Passage::Ignore => {}
-                Passage::Suppress => lock(&self.posted.news).suppressed += 1,
-                Passage::Report => {
+                Decision::Ignore => {}
+                Decision::Suppress => lock(&self.installed.activity).suppressed += 1,
+                Decision::Report => {
                     let subject = self.matcher.as_ref().map_or(&watch.text, |matcher| &matcher.subject);
-                    let moment = moment(&view.0, view.1.as_ref(), &change.occurrence, lookout.file_start);
+                    let moment = moment(&view.0, view.1.as_ref(), &change.occurrence, tracked.file_start);
                     journal.add(name, subject, &change.occurrence.id, change.phase, moment, mapping);
-                    lock(&self.posted.news).note(change.phase);
+                    lock(&self.installed.activity).note(change.phase);
                 }
             }
         }
@@ -95,48 +102,50 @@ impl Running {
 
     /// Ends what goes on in each view that is not to be `kept`, and stops watching it.
     fn leave(&mut self, name: &Name, kept: impl Fn(&View) -> bool, journal: &Journal, mapping: &Mapping) {
-        for view in Vec::from_iter(self.lookouts.keys().filter(|view| !kept(view)).cloned()) {
-            self.lookouts.entry(view.clone()).and_modify(|lookout| lookout.tracker.break_off());
+        for view in Vec::from_iter(self.views.keys().filter(|view| !kept(view)).cloned()) {
+            self.views.entry(view.clone()).and_modify(|tracked| tracked.tracker.break_off());
             self.report(name, &view, None, journal, mapping);
-            self.lookouts.remove(&view);
+            self.views.remove(&view);
         }
     }
 }
 
 impl Watcher {
     /// Brings the running watches into line with those that are set, and with the clock.
-    fn muster(&mut self, watches: &Watches, mapping: &Mapping) {
+    fn reconcile(&mut self, watches: &Watches, mapping: &Mapping) {
         let booted = mapping.wall(BootTime { uptime: Time::ZERO, ..mapping.current() });
         let step = self.booted.replace(booted).map_or(0, |before| booted - before);
-        let (posted, layout) = (lock(&watches.posted).clone(), watches.archive.cameras.layout.get());
-        let scope_of = |posted: &Posted| lock(&posted.news).scope(&posted.defined.watch, &layout);
+        let (installed, layout) = (lock(&watches.installed).clone(), watches.archive.cameras.layout.get());
+        let scope_of =
+            |installed: &Installed| lock(&installed.activity).scope(&installed.definition.watch, &layout);
         self.running.retain(|name, running| {
             if step != 0 {
-                for Lookout { tracker, file_start } in running.lookouts.values_mut() {
+                for ViewTracker { tracker, file_start } in running.views.values_mut() {
                     tracker.shift(step);
                     *file_start = file_start.map(|start| start + step);
                 }
-                running.gates.values_mut().for_each(|gate| gate.shift(step));
+                running.debouncers.values_mut().for_each(|debouncer| debouncer.shift(step));
             }
-            let stays = posted.get(name).is_some_and(|posted| Arc::ptr_eq(posted, &running.posted));
+            let stays =
+                installed.get(name).is_some_and(|installed| Arc::ptr_eq(installed, &running.installed));
             let exists = |(camera, zone): &View| {
                 layout.cameras.get(camera).is_some_and(|camera| camera.rings.contains_key(zone))
             };
-            let scope = scope_of(&running.posted);
+            let scope = scope_of(&running.installed);
             let is_kept =
                 |view: &View| stays && exists(view) && scope.watch.looks_at(&view.0, view.1.as_ref());
             running.leave(name, is_kept, &watches.journal, mapping);
             running.scope = scope;
             stays
         });
-        for (name, posted) in posted {
+        for (name, installed) in installed {
             let new = || Running {
-                scope: scope_of(&posted),
-                posted,
+                scope: scope_of(&installed),
+                installed,
                 engine: Weak::new(),
                 matcher: None,
-                lookouts: BTreeMap::new(),
-                gates: BTreeMap::new(),
+                views: BTreeMap::new(),
+                debouncers: BTreeMap::new(),
             };
             self.running.entry(name).or_insert_with(new);
         }
@@ -155,7 +164,7 @@ impl Watcher {
         let (mut due, mut from) = (Vec::new(), Time::MAX);
         for (name, running) in &mut self.running {
             if running.matcher.is_some() && running.scope.watch.looks_at(&view.0, view.1.as_ref()) {
-                let tracker = &running.lookout(name, view, stored, journal).tracker;
+                let tracker = &running.tracked(name, view, stored, journal).tracker;
                 if tracker.cursor() < stored || ended && !tracker.is_settled() {
                     from = from.min(tracker.needs_from());
                     due.push((name, running));
@@ -174,23 +183,23 @@ impl Watcher {
             Span { start: from, end: Time::MAX },
         );
         for (name, running) in due {
-            let (Some(matcher), Some(lookout), searched) =
-                (&running.matcher, running.lookouts.get_mut(view), Cell::new(false))
+            let (Some(matcher), Some(tracked), searched) =
+                (&running.matcher, running.views.get_mut(view), Cell::new(false))
             else {
                 continue;
             };
             let outcome: Result<(), Problem> = guarded(|| {
-                Ok(matcher.advance(engine, &mut lookout.tracker, &footage.runs, ended, &|| {
+                Ok(matcher.advance(engine, &mut tracked.tracker, &footage.runs, ended, &|| {
                     searched.set(true);
                     Ok(())
                 })?)
             });
             if ended && outcome.is_ok() {
                 // Or each turn would go over all the time for which the camera has shown nothing.
-                lookout.tracker.skip_to(stored);
+                tracked.tracker.skip_to(stored);
             }
             if searched.get() || outcome.is_err() {
-                lock(&running.posted.news).error = outcome.err();
+                lock(&running.installed.activity).error = outcome.err();
             }
             running.report(name, view, Some(&footage), journal, mapping);
         }
@@ -198,10 +207,16 @@ impl Watcher {
 
     fn watch(&mut self, watches: &Watches, stopping: bool) {
         let (engine, mapping) = (watches.models.engine.get(), watches.archive.mapping());
-        self.muster(watches, &mapping);
+        self.reconcile(watches, &mapping);
         self.running.values_mut().filter(|_| !stopping).for_each(|running| running.follow_model(&engine));
-        for (name, camera) in
-            watches.archive.cameras.layout.get().cameras.iter().filter(|_| !lock(&watches.posted).is_empty())
+        for (name, camera) in watches
+            .archive
+            .cameras
+            .layout
+            .get()
+            .cameras
+            .iter()
+            .filter(|_| !lock(&watches.installed).is_empty())
         {
             // The state first: a camera that has stopped by now has all its ticks in the ring.
             let status = camera.status.get();
@@ -217,7 +232,7 @@ impl Watcher {
                 );
             }
         }
-        self.running.values().for_each(|running| lock(&running.posted.news).looked = Instant::now());
+        self.running.values().for_each(|running| lock(&running.installed.activity).looked = Instant::now());
         watches.models.leave_if_faulty(&engine);
         watches.journal.save();
     }

@@ -16,7 +16,7 @@ use crate::archive::status::State;
 use crate::archive::store::{Entry, ImportFolder, Reason, Ring, SegmentLimits, Space, Timebase, Writer};
 use crate::archive::upkeep::Upkeep;
 use crate::config::Config;
-use crate::feedback::{Claim, Cut, LabelledBy, Rows, Sample, Store, Verdict};
+use crate::feedback::{Claim, LabelledBy, NewSample, Rows, Sample, Store, Verdict};
 use crate::name::Name;
 use crate::testing::FakeClock;
 use crate::time::{BootTime, SECOND, Span, TICK, Time, Wall};
@@ -85,7 +85,7 @@ struct Fact {
 struct Running {
     archive: Arc<Archive>,
     upkeep: Upkeep,
-    samples: Arc<Store>,
+    store: Store,
     events: Arc<Journal>,
     writers: BTreeMap<usize, Writer>,
     started: BootTime,
@@ -187,18 +187,18 @@ impl Site {
         .unwrap();
         let config = Config::load(Some(&file)).unwrap();
         let archive = Arc::new(Archive::open(&config, self.clock.clone()).unwrap());
-        let (samples, events) = (Arc::new(Store::new(&config)), Arc::new(Journal::new(&config.data_dir)));
+        let (store, events) = (Store::new(&config), Arc::new(Journal::new(&config.data_dir)));
         events.load().unwrap();
         let started = archive.mapping().current();
         archive.cameras.observe(started);
         let derived = Derived {
-            samples: samples.clone(),
-            answers: samples.clone(),
+            samples: store.samples.clone(),
+            answers: store.answers.clone(),
             events: events.clone(),
             clear_caches: Box::new(|| {}),
         };
         let upkeep = Upkeep::new(archive.clone(), derived);
-        self.running = Some(Running { archive, upkeep, samples, events, writers: BTreeMap::new(), started });
+        self.running = Some(Running { archive, upkeep, store, events, writers: BTreeMap::new(), started });
         self.run(1);
     }
 
@@ -545,8 +545,9 @@ impl Site {
         };
         let claim = Claim { text, verdict, labelled_by, camera: name(camera), zone: None, start, end };
         self.running()
+            .store
             .samples
-            .add(Cut { claim, judged: None, sample, pictures: vec![picture(frame)] }, &[])
+            .add(NewSample { claim, judged: None, sample, pictures: vec![picture(frame)] }, &[])
             .unwrap();
     }
 

@@ -46,13 +46,13 @@ impl Mailbox<'_> {
     fn post(&self, messages: Vec<(String, Vec<u8>)>) -> Result<()> {
         let (topics, payloads): (Vec<_>, Vec<_>) =
             messages.into_iter().map(|(leaf, payload)| (self.topics.refresh(&leaf), payload)).unzip();
-        self.store.note_posted(&topics, true)?;
+        self.store.refresh.note_posted(&topics, true)?;
         topics.iter().zip(payloads).try_for_each(|(topic, payload)| self.session.retain(topic, &payload))
     }
 
     /// Clears all but the topics whose levels under `refresh` are `wanted`.
     fn clear(&self, wanted: impl Fn(&[&str]) -> bool) -> Result<()> {
-        let (mut stale, own) = (self.store.posted()?, self.topics.refresh(""));
+        let (mut stale, own) = (self.store.refresh.posted()?, self.topics.refresh(""));
         stale.retain(|topic| {
             !topic.strip_prefix(&own).is_some_and(|leaf| wanted(&Vec::from_iter(leaf.split('/'))))
         });
@@ -64,7 +64,7 @@ impl Mailbox<'_> {
                     .or_else(|error| if topic.starts_with(&own) { Err(error) } else { Ok(()) })
             };
             topics.iter().try_for_each(clear)?;
-            self.store.note_posted(topics, false)?;
+            self.store.refresh.note_posted(topics, false)?;
         }
         Ok(())
     }
@@ -79,7 +79,7 @@ impl Mailbox<'_> {
                         excerpt(&message)
                     );
                 }
-                self.store.note_delivered(&have)?;
+                self.store.refresh.note_delivered(&have)?;
             }
             Err(_) if payload.is_empty() => {}
             Err(error) => tracing::warn!("cannot read the workstation's state: {error:#}"),
@@ -112,8 +112,8 @@ impl Mailbox<'_> {
         let next = waiting.iter().find(|id| !self.sent.contains(id)).cloned();
         self.request = Some(request);
         let Some(id) = next else { return Ok(false) };
-        let pictures = if send_pictures { self.store.pictures(&id)? } else { Vec::new() };
-        if let Some(sample) = self.store.sample(&id)? {
+        let pictures = if send_pictures { self.store.samples.pictures(&id)? } else { Vec::new() };
+        if let Some(sample) = self.store.samples.get(&id)? {
             let pictures =
                 pictures.into_iter().enumerate().map(|(row, jpeg)| (format!("picture/{id}/{row}"), jpeg));
             self.post(pictures.chain([(format!("sample/{id}"), serde_json::to_vec(&sample)?)]).collect())?;
@@ -124,7 +124,7 @@ impl Mailbox<'_> {
 
 /// Returns when there is nothing more to do. Calls `healthy` whenever the broker holds all that it should.
 fn connect(config: &Config, daemon: &Daemon, healthy: &mut dyn FnMut()) -> Result<()> {
-    if !config.refresh.enabled && daemon.feedback.store.posted()?.is_empty() {
+    if !config.refresh.enabled && daemon.feedback.store.refresh.posted()?.is_empty() {
         return Ok(());
     }
     let mut mailbox = Mailbox {

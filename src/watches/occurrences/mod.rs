@@ -1,9 +1,9 @@
 //! Turns footage, as it arrives, into the starts and ends of occurrences. Pure logic: the search is passed in.
 
-mod gate;
+mod debouncer;
 #[cfg(test)]
 mod tests;
 mod tracker;
 
-pub use gate::{Gate, Passage};
-pub use tracker::{Change, Lens, Occurrence, Phase, Tracker};
+pub use debouncer::{Debouncer, Decision};
+pub use tracker::{Change, Detector, Occurrence, Phase, Tracker};

@@ -59,8 +59,8 @@ fn follow_with(
             .collect())
     };
     let is_armed = |time| (span(armed.clone()).start..span(armed.clone()).end).contains(&time);
-    let (lens, last) = (
-        Lens {
+    let (detector, last) = (
+        Detector {
             look: &[1.0, 0.0],
             needs_motion: false,
             least_confidence,
@@ -76,7 +76,7 @@ fn follow_with(
                 .map(|run| Vec::from_iter(run.iter().filter(stored).copied()))
                 .filter(|run| !run.is_empty()),
         );
-        tracker.advance(&runs, now >= last, &lens).unwrap();
+        tracker.advance(&runs, now >= last, &detector).unwrap();
         if now >= last {
             break;
         }
@@ -136,7 +136,7 @@ fn a_break_in_the_footage_ends_an_occurrence_and_a_schedule_does_not() {
 
 #[test]
 fn a_zone_does_not_repeat_the_whole_picture_and_a_cooldown_counts_from_the_end() {
-    let mut gate = Gate::default();
+    let mut debouncer = Debouncer::default();
     let mut pass = |id: &str, phase, ticks, in_zone| {
         let occurrence = Occurrence {
             id: Name::resembling(id),
@@ -145,19 +145,19 @@ fn a_zone_does_not_repeat_the_whole_picture_and_a_cooldown_counts_from_the_end()
             open_start: false,
             open_end: false,
         };
-        gate.pass(&Change { at: Time::ZERO, phase, occurrence }, in_zone, 10 * SECOND)
+        debouncer.pass(&Change { at: Time::ZERO, phase, occurrence }, in_zone, 10 * SECOND)
     };
-    assert_eq!(pass("a", Phase::Start, 0..2, false), Passage::Report);
-    assert_eq!(pass("b", Phase::Start, 1..4, true), Passage::Ignore);
+    assert_eq!(pass("a", Phase::Start, 0..2, false), Decision::Report);
+    assert_eq!(pass("b", Phase::Start, 1..4, true), Decision::Ignore);
     assert_eq!(
         [pass("b", Phase::End, 1..9, true), pass("a", Phase::End, 0..100, false)],
-        [Passage::Ignore, Passage::Report]
+        [Decision::Ignore, Decision::Report]
     );
     assert_eq!(
         [pass("c", Phase::Start, 119..121, false), pass("c", Phase::End, 119..125, false)],
-        [Passage::Suppress, Passage::Ignore]
+        [Decision::Suppress, Decision::Ignore]
     );
-    assert_eq!(pass("d", Phase::Start, 130..132, true), Passage::Report);
+    assert_eq!(pass("d", Phase::Start, 130..132, true), Decision::Report);
 }
 
 proptest! {

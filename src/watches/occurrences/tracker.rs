@@ -60,7 +60,7 @@ pub struct Change {
 }
 
 /// What a watch looks for, and how.
-pub struct Lens<'a> {
+pub struct Detector<'a> {
     pub look: &'a [f32],
     /// The same frames in another order may be no match, so their similarity rules nothing out.
     pub needs_motion: bool,
@@ -156,7 +156,7 @@ impl Tracker {
     }
 
     /// Goes through the ticks of `runs` that it has not seen. With `ended`, no tick follows on from the last.
-    pub fn advance(&mut self, runs: &[Vec<Frame>], ended: bool, lens: &Lens) -> Result<()> {
+    pub fn advance(&mut self, runs: &[Vec<Frame>], ended: bool, detector: &Detector) -> Result<()> {
         for (index, run) in runs.iter().enumerate() {
             if extent(run).end < self.cursor {
                 continue;
@@ -165,9 +165,9 @@ impl Tracker {
             if first == 0 {
                 self.break_off();
             }
-            (first..run.len()).try_for_each(|tick| self.step(&run[..=tick], lens))?;
+            (first..run.len()).try_for_each(|tick| self.step(&run[..=tick], detector))?;
             if (ended || index + 1 < runs.len()) && !self.is_settled() {
-                self.search(run, lens)?;
+                self.search(run, detector)?;
                 self.break_off();
             }
         }
@@ -208,23 +208,23 @@ impl Tracker {
         }
     }
 
-    fn step(&mut self, frames: &[Frame], lens: &Lens) -> Result<()> {
+    fn step(&mut self, frames: &[Frame], detector: &Detector) -> Result<()> {
         let (now, newest) = (extent(frames).end, &frames[frames.len() - 1..]);
-        if self.open.is_none() && !(lens.is_armed)(now) {
+        if self.open.is_none() && !(detector.is_armed)(now) {
             if self.is_due_a_sweep() && frames.len() > 1 {
-                self.search(&frames[..frames.len() - 1], lens)?;
+                self.search(&frames[..frames.len() - 1], detector)?;
             }
             (self.cursor, self.armed_at, self.changed_at, self.similarity) = (now, now, Time::MIN, None);
             self.recent.clear();
             return Ok(());
         }
         self.cursor = now;
-        let held = self
+        let repeated = self
             .similarity
             .filter(|_| frames.len() > 1 && frames[frames.len() - 2].is_repeated_in(&newest[0]));
-        let similarity = *self.similarity.insert(held.unwrap_or_else(|| curve(newest, lens.look)[0]));
+        let similarity = *self.similarity.insert(repeated.unwrap_or_else(|| curve(newest, detector.look)[0]));
         let is_hopeless = now < self.hopeless.0 && similarity <= self.hopeless.1;
-        self.changed_at = if held.is_some() { self.changed_at } else { now };
+        self.changed_at = if repeated.is_some() { self.changed_at } else { now };
         let waited = now - self.searched_at;
         let prompted = match &mut self.open {
             Some(open) => {
@@ -245,19 +245,21 @@ impl Tracker {
             }
         };
         if prompted || waited >= SWEEP && self.is_due_a_sweep() {
-            self.search(frames, lens)?;
+            self.search(frames, detector)?;
         }
         Ok(())
     }
 
-    fn search(&mut self, run: &[Frame], lens: &Lens) -> Result<()> {
+    fn search(&mut self, run: &[Frame], detector: &Detector) -> Result<()> {
         let (now, from) = (self.cursor, self.needs_from());
         let frames = &run[run.partition_point(|frame| frame.span.end <= from)..];
         self.searched_at = now;
-        let mut candidates = (lens.search)(frames)?;
+        let mut candidates = (detector.search)(frames)?;
         candidates.sort_by_key(|candidate| candidate.span.start);
         let sure = |share: f64| {
-            candidates.iter().filter(move |candidate| candidate.confidence >= share * lens.least_confidence)
+            candidates
+                .iter()
+                .filter(move |candidate| candidate.confidence >= share * detector.least_confidence)
         };
         self.follow(sure(LASTING), frames[0].span.start);
         let run_start = run[0].span.start;
@@ -265,16 +267,18 @@ impl Tracker {
             // With nothing else in view to compare it with, it may be only the scene. If it leaves, that shows.
             let fills_the_view =
                 candidate.span.start - frames[0].span.start < GRACE && now - candidate.span.end < SECOND;
-            if !fills_the_view || self.resumes || candidate.confidence >= lens.least_confidence.midpoint(1.0)
+            if !fills_the_view
+                || self.resumes
+                || candidate.confidence >= detector.least_confidence.midpoint(1.0)
             {
-                self.begin(candidate, frames, run_start, lens);
+                self.begin(candidate, frames, run_start, detector);
             }
         }
         let best = candidates.iter().fold(1e-4, |best, candidate| candidate.confidence.max(best));
-        let shortfall = (PROMISING * lens.least_confidence / best).ln();
-        self.hopeless = if shortfall > 0.0 && self.open.is_none() && !lens.needs_motion {
-            let peak =
-                curve(frames, lens.look).into_iter().fold(f32::MIN, f32::max) + (HEADROOM * shortfall) as f32;
+        let shortfall = (PROMISING * detector.least_confidence / best).ln();
+        self.hopeless = if shortfall > 0.0 && self.open.is_none() && !detector.needs_motion {
+            let peak = curve(frames, detector.look).into_iter().fold(f32::MIN, f32::max)
+                + (HEADROOM * shortfall) as f32;
             if now < self.hopeless.0 && peak < self.hopeless.1 {
                 self.hopeless
             } else {
@@ -318,7 +322,7 @@ impl Tracker {
         }
     }
 
-    fn begin(&mut self, candidate: &Candidate, frames: &[Frame], run_start: Time<Wall>, lens: &Lens) {
+    fn begin(&mut self, candidate: &Candidate, frames: &[Frame], run_start: Time<Wall>, detector: &Detector) {
         let (now, mut span) = (self.cursor, candidate.span);
         let reported = self.over.iter().chain(self.open.as_ref().map(|open| &open.occurrence.span));
         // A search may join a return to the visit before it. Only what lies well past that is new.
@@ -350,7 +354,7 @@ impl Tracker {
         if !goes_on {
             return self.say(Phase::End, &occurrence);
         }
-        let similarities = curve(frames, lens.look);
+        let similarities = curve(frames, detector.look);
         let own = frames.iter().zip(&similarities).filter(|(frame, _)| frame.span.within(span).is_some());
         let high = own.fold(f32::MIN, |high, (_, similarity)| high.max(*similarity));
         self.open = Some(Open {

@@ -1,4 +1,19 @@
-//! The file that holds answers, samples and the review queue.
+//! `feedback.sqlite`: the answers that were given, the samples, the review queue, and what the workstation has been sent.
+
+mod answers;
+mod refresh;
+mod reviews;
+mod samples;
+#[cfg(test)]
+mod tests;
+mod traces;
+
+use std::sync::Arc;
+
+pub use answers::{AnswerTable, MOST_ANSWERS, Question};
+pub use refresh::{RefreshRequest, RefreshTable};
+pub use reviews::{Label, Opinion, Review, ReviewTable};
+pub use samples::{Entry, Full, MOST_SAMPLES, SampleTable};
 
 use crate::config::Config;
 use crate::state::{Database, Migration};
@@ -24,15 +39,23 @@ const TABLES: &str = "
 ";
 
 pub struct Store {
-    pub(super) file: Database,
-    pub(super) most_bytes: u64,
+    file: Arc<Database>,
+    pub answers: Arc<AnswerTable>,
+    pub samples: Arc<SampleTable>,
+    pub reviews: ReviewTable,
+    pub refresh: RefreshTable,
 }
 
 impl Store {
     pub fn new(config: &Config) -> Self {
+        let file = Arc::new(Database::new(config.data_dir.join("feedback.sqlite"), MIGRATIONS));
+        let samples = Arc::new(SampleTable { file: file.clone(), most_bytes: config.feedback.max_bytes.0 });
         Self {
-            file: Database::new(config.data_dir.join("feedback.sqlite"), MIGRATIONS),
-            most_bytes: config.feedback.max_bytes.0,
+            answers: Arc::new(AnswerTable { file: file.clone() }),
+            reviews: ReviewTable { file: file.clone(), samples: samples.clone() },
+            refresh: RefreshTable { file: file.clone() },
+            samples,
+            file,
         }
     }
 

@@ -2,12 +2,12 @@
 
 use jiff::tz::TimeZone;
 
+use super::texts;
 use crate::archive::Layout;
 use crate::config::Watch;
 use crate::search::Request;
 use crate::search::question::Places;
 use crate::time;
-use crate::watches::texts;
 
 pub struct Scope {
     /// With the cameras and zones that its text names.

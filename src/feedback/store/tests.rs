@@ -1,6 +1,5 @@
 use std::fs;
 
-use super::answers::{MOST_ANSWERS, Question};
 use super::refresh::Reason;
 use super::*;
 use crate::archive::store::Space;
@@ -8,6 +7,7 @@ use crate::archive::{Answers, Samples};
 use crate::config::{Config, Refresh};
 use crate::digest::Digest;
 use crate::evidence::{Given, Recall};
+use crate::feedback::{Claim, LabelledBy, NewSample, Rows, Sample, Verdict};
 use crate::inference::Identity;
 use crate::name::Name;
 use crate::search::AnswerStatus;
@@ -58,13 +58,16 @@ fn add(store: &Store, subject: &str, verdict: Verdict, pictures: usize) -> anyho
         unsure: Vec::new(),
     };
     let (id, claim) = (sample.id.clone(), Claim { text: subject.into(), ..claim(verdict) });
-    store.add(Cut { claim, judged: None, sample, pictures: vec![JPEG.to_vec(); pictures] }, &[]).map(|()| id)
+    store
+        .samples
+        .add(NewSample { claim, judged: None, sample, pictures: vec![JPEG.to_vec(); pictures] }, &[])
+        .map(|()| id)
 }
 
 fn ask(store: &Store, base: &str, encoder: &str, days: i64) -> RefreshRequest {
     let base = Identity { name: Name::resembling(base), id: Digest::of(base.as_bytes()) };
     let settings = Refresh { after_samples: 2, ..Refresh::default() };
-    store.request(&settings, &base, &space(encoder), Time::at(days * 86_400 * SECOND)).unwrap()
+    store.refresh.request(&settings, &base, &space(encoder), Time::at(days * 86_400 * SECOND)).unwrap()
 }
 
 #[test]
@@ -76,14 +79,14 @@ fn a_new_verdict_replaces_the_old_one_and_a_refused_one_loses_nothing() {
     assert_eq!(
         [Verdict::Right, Verdict::Wrong].map(|verdict| {
             let claim = Claim { text: "a".into(), ..claim(verdict) };
-            store.repeated(&claim.subject(None), &claim).unwrap()
+            store.samples.repeated(&claim.subject(None), &claim).unwrap()
         }),
         [None, Some(id.clone())]
     );
     config.feedback.max_bytes.0 = 600;
     let store = Store::new(&config);
     assert!(add(&store, "a", Verdict::Right, 100).unwrap_err().is::<Full>());
-    assert_eq!(Vec::from_iter(store.list().unwrap().into_iter().map(|entry| entry.id)), [id]);
+    assert_eq!(Vec::from_iter(store.samples.list().unwrap().into_iter().map(|entry| entry.id)), [id]);
 }
 
 #[test]
@@ -95,8 +98,8 @@ fn a_deleted_sample_leaves_no_trace_in_the_files() {
         crate::files::entries(folder.path())
             .any(|file| fs::read(file.path()).unwrap().windows(JPEG.len()).any(|bytes| bytes == JPEG))
     };
-    assert!(store.delete(&[id.clone(), Name::resembling("other")]).is_err() && traced());
-    Store::new(&config).delete(&[id]).unwrap();
+    assert!(store.samples.delete(&[id.clone(), Name::resembling("other")]).is_err() && traced());
+    Store::new(&config).samples.delete(&[id]).unwrap();
     assert!(!traced());
 }
 
@@ -117,13 +120,13 @@ fn only_the_latest_answers_are_remembered() {
         let (moments, marks, searched) = Default::default();
         let given =
             Given { text, moments, marks, searched, at: Mapping::default().current(), wall_ns: asked };
-        store.add_answer(asked, &question, &given).unwrap();
+        store.answers.add(asked, &question, &given).unwrap();
     }
-    let recalled = |id| Store::new(&config).recall(id).unwrap().map(|given| given.text);
+    let recalled = |id| Store::new(&config).answers.recall(id).unwrap().map(|given| given.text);
     assert_eq!(["0", "1"].map(recalled), [None, Some("1".into())]);
-    store.forget_answers(Time::at(1999)).unwrap();
+    store.answers.forget_answers(Time::at(1999)).unwrap();
     assert_eq!(
-        Vec::from_iter(store.questions(9).unwrap().into_iter().map(|question| question.text)),
+        Vec::from_iter(store.answers.questions(9).unwrap().into_iter().map(|question| question.text)),
         ["2000", "1999"]
     );
 }
@@ -132,14 +135,14 @@ fn only_the_latest_answers_are_remembered() {
 fn a_refresh_is_asked_for_once_for_each_reason() {
     let (_folder, config) = device();
     let store = Store::new(&config);
-    assert!(store.wish_for_refresh().is_err());
+    assert!(store.refresh.wish_for_refresh().is_err());
     let first = add(&store, "a", Verdict::Right, 1).unwrap();
     assert_eq!(ask(&store, "one", "old", 6).asked.id, None);
     let scheduled = ask(&store, "one", "old", 7);
     assert_eq!(scheduled.asked.reason, Some(Reason::Schedule));
     assert_eq!(ask(&Store::new(&config), "one", "old", 70), scheduled);
 
-    store.delete(&[first]).unwrap();
+    store.samples.delete(&[first]).unwrap();
     let emptied = ask(&store, "one", "old", 70);
     assert!(
         emptied.asked.id == scheduled.asked.id && emptied.asked.samples.is_empty() && emptied.kept.is_empty()
@@ -147,7 +150,7 @@ fn a_refresh_is_asked_for_once_for_each_reason() {
     add(&store, "b", Verdict::Right, 1).unwrap();
     assert_eq!(ask(&store, "one", "old", 8).asked.reason, Some(Reason::Samples));
     assert_eq!(ask(&store, "two", "old", 8).asked.reason, Some(Reason::NewBase));
-    store.wish_for_refresh().unwrap();
+    store.refresh.wish_for_refresh().unwrap();
     assert_eq!(ask(&store, "two", "old", 8).asked.reason, Some(Reason::Manual));
 }
 
@@ -157,12 +160,15 @@ fn a_new_encoder_is_asked_about_once_the_samples_have_followed_it() {
     let store = Store::new(&config);
     let ids = [("a", 1), ("b", 1), ("c", 0)]
         .map(|(subject, pictures)| add(&store, subject, Verdict::Right, pictures).unwrap());
-    store.note_delivered(&ids[..2]).unwrap();
+    store.refresh.note_delivered(&ids[..2]).unwrap();
     let before = ask(&store, "one", "old", 0);
-    assert_eq!((&before.undelivered[..], store.without_pictures(&space("old")).unwrap()), (&ids[2..], 1));
-    for id in store.to_recode(&space("new")).unwrap() {
+    assert_eq!(
+        (&before.undelivered[..], store.samples.without_pictures(&space("old")).unwrap()),
+        (&ids[2..], 1)
+    );
+    for id in store.samples.to_recode(&space("new")).unwrap() {
         assert_eq!(ask(&store, "two", "new", 0).asked.id, before.asked.id);
-        store.recode(&id, &space("new"), &|_| Ok(vec![0.0, 1.0])).unwrap();
+        store.samples.recode(&id, &space("new"), &|_| Ok(vec![0.0, 1.0])).unwrap();
     }
     let after = ask(&store, "two", "new", 0);
     assert_eq!(
@@ -171,10 +177,10 @@ fn a_new_encoder_is_asked_about_once_the_samples_have_followed_it() {
     );
     assert!(after.asked.samples.is_disjoint(&before.kept));
     assert_eq!(
-        store.sample(&after.undelivered[0]).unwrap().unwrap().rows,
+        store.samples.get(&after.undelivered[0]).unwrap().unwrap().rows,
         Rows::new([(&[0, 127][..], 1.0 / 127.0)])
     );
-    assert_eq!(store.pictures(&after.undelivered[0]).unwrap(), [JPEG]);
+    assert_eq!(store.samples.pictures(&after.undelivered[0]).unwrap(), [JPEG]);
 }
 
 #[test]

@@ -1,15 +1,16 @@
 //! The samples that wait for a person: those that teachers made, and those that they dispute.
 
+use std::sync::Arc;
+
 use anyhow::Result;
 use jiff::Timestamp;
 use rusqlite::Connection;
 use serde::{Deserialize, Serialize};
 
-use super::sample::Sample;
-use super::samples::{Claim, Dated, name};
-use super::store::Store;
+use super::samples::{Dated, SampleTable, name};
+use crate::feedback::{Claim, NewSample};
 use crate::name::Name;
-use crate::state::texts;
+use crate::state::{Database, texts};
 use crate::time::{Span, Wall};
 
 /// So many are remembered, so that none is raised twice.
@@ -34,7 +35,7 @@ pub struct Opinion {
     pub created: Timestamp,
     pub teachers: Vec<String>,
     pub agreement: f64,
-    /// Whether the sample was there before. If not, it holds the proposal.
+    /// Whether the sample was there before. If not, it has the proposal.
     pub disputes: bool,
     /// `None` if they have nothing better than a doubt.
     pub proposal: Option<Label>,
@@ -47,15 +48,6 @@ pub struct Review {
     pub opinion: Opinion,
 }
 
-/// A sample that is ready to be stored. It has a picture for each row, or none.
-pub struct Cut {
-    pub claim: Claim,
-    /// The moment or event that the claim is about, if any.
-    pub judged: Option<Span<Wall>>,
-    pub sample: Sample,
-    pub pictures: Vec<Vec<u8>>,
-}
-
 fn raise(tables: &Connection, id: &Name, sample: &Name, opinion: &Opinion) -> Result<()> {
     tables.execute("INSERT INTO proposed VALUES (?)", [id.as_str()])?;
     tables.execute("DELETE FROM proposed WHERE rowid <= last_insert_rowid() - ?", [MOST_PROPOSALS])?;
@@ -63,17 +55,22 @@ fn raise(tables: &Connection, id: &Name, sample: &Name, opinion: &Opinion) -> Re
     Ok(tables.execute("INSERT OR REPLACE INTO reviews VALUES (?, ?, ?)", row).map(drop)?)
 }
 
-impl Store {
+pub struct ReviewTable {
+    pub(super) file: Arc<Database>,
+    pub(super) samples: Arc<SampleTable>,
+}
+
+impl ReviewTable {
     /// Whether the proposal has been made before, or a sample has its `subject`.
     pub fn knows(&self, id: &Name, subject: &str) -> Result<bool> {
         let query = "SELECT id FROM proposed WHERE id = ? UNION SELECT id FROM samples WHERE subject = ?";
         self.file.read(|tables| Ok(!texts(tables, query, [id.as_str(), subject])?.is_empty()))
     }
 
-    pub fn propose(&self, id: &Name, cut: Cut, opinion: &Opinion) -> Result<()> {
+    pub fn propose(&self, id: &Name, cut: NewSample, opinion: &Opinion) -> Result<()> {
         self.file.write(true, |tables| {
             let sample = cut.sample.id.clone();
-            self.insert(tables, cut)?;
+            self.samples.insert(tables, cut)?;
             raise(tables, id, &sample, opinion)
         })
     }
@@ -84,7 +81,7 @@ impl Store {
     }
 
     /// The oldest first.
-    pub fn reviews(&self) -> Result<Vec<Review>> {
+    pub fn list(&self) -> Result<Vec<Review>> {
         let review = |row: &rusqlite::Row| {
             let Dated { claim, .. } = serde_json::from_str(&row.get::<_, String>(2)?)?;
             let opinion = serde_json::from_str(&row.get::<_, String>(3)?)?;

@@ -6,20 +6,20 @@ use anyhow::{Context, Result};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 
-use super::samples::name;
-use super::{Rows, Sample, Store};
+use super::samples::{SampleTable, name};
 use crate::archive::store::Space;
 use crate::archive::{Encode, Samples};
+use crate::feedback::{Rows, Sample};
 use crate::grounding::quantise;
 use crate::name::Name;
 use crate::state::texts;
 use crate::time::{Span, Wall};
 
-impl Samples for Store {
+impl Samples for SampleTable {
     fn delete_traces(&self, camera: &Name, goes: &dyn Fn(Span<Wall>, &[u32]) -> bool) -> Result<usize> {
         let mut ids = Vec::new();
         for entry in self.list()?.into_iter().filter(|entry| entry.claim.camera == *camera) {
-            let Some(sample) = self.sample(&entry.id)? else { continue };
+            let Some(sample) = self.get(&entry.id)? else { continue };
             let codes = BASE64_STANDARD
                 .decode(serde_json::json!(sample.rows)["codes"].as_str().unwrap_or_default())?;
             let rows = Vec::from_iter(codes.chunks(sample.space.dimensions.max(1)).map(crc32fast::hash));
@@ -66,7 +66,7 @@ impl Samples for Store {
 
     /// The sample gets a new id, as what an id names never changes.
     fn recode(&self, id: &Name, space: &Space, encode: Encode) -> Result<()> {
-        let (pictures, Some(old)) = (self.pictures(id)?, self.sample(id)?) else { return Ok(()) };
+        let (pictures, Some(old)) = (self.pictures(id)?, self.get(id)?) else { return Ok(()) };
         pictures
             .get(old.frames.iter().copied().max().unwrap_or(0))
             .context("it lacks some of its pictures")?;

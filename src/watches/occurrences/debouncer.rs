@@ -7,7 +7,7 @@ use crate::time::{Nanos, Span, Time, Wall};
 const MOST_REMEMBERED: usize = 64;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Passage {
+pub enum Decision {
     Report,
     /// The start of an occurrence in the cool-down.
     Suppress,
@@ -22,9 +22,9 @@ struct Reported {
 }
 
 #[derive(Default)]
-pub struct Gate(Vec<Reported>);
+pub struct Debouncer(Vec<Reported>);
 
-impl Gate {
+impl Debouncer {
     pub fn remember(&mut self, id: &Name, in_zone: bool, span: Span<Wall>) {
         if self.0.len() >= MOST_REMEMBERED
             && let Some(oldest) = self.0.iter().position(|reported| reported.span.end < Time::MAX)
@@ -49,13 +49,13 @@ impl Gate {
         Change { phase, occurrence, .. }: &Change,
         in_zone: bool,
         cooldown: Nanos,
-    ) -> Passage {
+    ) -> Decision {
         let span = occurrence.span;
         if *phase == Phase::End {
             let started = self.0.iter_mut().find(|reported| reported.id == occurrence.id);
             return started
                 .map(|reported| reported.span = span)
-                .map_or(Passage::Ignore, |()| Passage::Report);
+                .map_or(Decision::Ignore, |()| Decision::Report);
         }
         let repeats =
             |reported: &Reported| reported.in_zone != in_zone && reported.span.within(span).is_some();
@@ -63,12 +63,12 @@ impl Gate {
             cooldown > 0 && reported.span.start <= span.start && span.start < reported.span.end + cooldown
         };
         if self.0.iter().any(repeats) {
-            Passage::Ignore
+            Decision::Ignore
         } else if self.0.iter().any(cools) {
-            Passage::Suppress
+            Decision::Suppress
         } else {
             self.remember(&occurrence.id, in_zone, Span { end: Time::MAX, ..span });
-            Passage::Report
+            Decision::Report
         }
     }
 }

@@ -1,6 +1,7 @@
 //! When to ask the workstation for a refresh, and what has been sent to it.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 use jiff::Timestamp;
@@ -8,12 +9,11 @@ use rusqlite::Connection;
 use serde::{Deserialize, Serialize};
 
 use super::samples::{Entry, entries};
-use super::store::Store;
 use crate::archive::store::Space;
 use crate::config::Refresh;
 use crate::inference::Identity;
 use crate::name::Name;
-use crate::state::{json, texts};
+use crate::state::{Database, json, texts};
 use crate::time::{Time, Wall};
 use crate::words::words;
 
@@ -102,7 +102,11 @@ impl State {
     }
 }
 
-impl Store {
+pub struct RefreshTable {
+    pub(super) file: Arc<Database>,
+}
+
+impl RefreshTable {
     /// What the workstation should be told now. It makes a new request if one is due.
     pub fn request(
         &self,
@@ -130,7 +134,10 @@ impl Store {
     }
 
     pub fn wish_for_refresh(&self) -> Result<()> {
-        ensure!(!self.list()?.is_empty(), "there are no samples to learn from: see `momentd feedback`");
+        ensure!(
+            !self.file.read(entries)?.is_empty(),
+            "there are no samples to learn from: see `momentd feedback`"
+        );
         self.file.write(true, |tables| save(tables, &State { wished: true, ..state(tables)? }))
     }
 
@@ -142,7 +149,7 @@ impl Store {
             .write(false, |tables| Ok(tables.execute(&update, [serde_json::to_string(ids)?]).map(drop)?))
     }
 
-    /// The topics that may hold something of the device's, which must be cleared one day.
+    /// The topics that may retain something of the device's, which must be cleared one day.
     pub fn posted(&self) -> Result<Vec<String>> {
         self.file.read(|tables| texts(tables, "SELECT topic FROM posted ORDER BY rowid DESC", []))
     }

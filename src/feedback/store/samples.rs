@@ -1,55 +1,23 @@
-//! Adds, lists, deletes and re-encodes samples.
+//! Adds, lists and deletes samples.
+
+use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 use jiff::Timestamp;
 use rusqlite::Connection;
 use serde::{Deserialize, Serialize};
 
-use super::reviews::Cut;
-use super::sample::{LabelledBy, Sample, Verdict};
-use super::store::Store;
 use crate::archive::store::Space;
+use crate::feedback::{Claim, LabelledBy, NewSample, Sample};
 use crate::name::Name;
-use crate::state::{json, texts};
-use crate::time::{Span, Time, Wall};
+use crate::state::{Database, json, texts};
+use crate::time::{Span, Wall};
 
 pub const MOST_SAMPLES: i64 = 2000;
 
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{0}: delete some with `momentd samples delete`")]
 pub struct Full(String);
-
-/// What an operator or a model has said.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Claim {
-    pub text: String,
-    pub verdict: Verdict,
-    pub labelled_by: LabelledBy,
-    pub camera: Name,
-    pub zone: Option<Name>,
-    pub start: Timestamp,
-    pub end: Timestamp,
-}
-
-impl Claim {
-    pub fn span(&self) -> Span<Wall> {
-        Span { start: Time::from_timestamp(self.start), end: Time::from_timestamp(self.end) }
-    }
-
-    /// What it is about: the text, the view, and the moment that is `judged` or else its own span.
-    pub fn subject(&self, judged: Option<Span<Wall>>) -> String {
-        let Span { start, end } = judged.unwrap_or(self.span());
-        let (start, end) = (start.timestamp(), end.timestamp());
-        serde_json::json!([self.text.to_lowercase(), self.camera, self.zone, start, end]).to_string()
-    }
-
-    /// The moment that `subject` names.
-    fn judged(&self, subject: &str) -> Option<Span<Wall>> {
-        let (.., start, end): (String, Name, Option<Name>, _, _) = serde_json::from_str(subject).ok()?;
-        let span = Span { start: Time::from_timestamp(start), end: Time::from_timestamp(end) };
-        (self.verdict != Verdict::Missed).then_some(span)
-    }
-}
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Dated {
@@ -104,7 +72,12 @@ fn remove(tables: &Connection, ids: &[Name]) -> Result<()> {
     Ok(tables.execute(query, [serde_json::to_string(ids)?]).map(drop)?)
 }
 
-impl Store {
+pub struct SampleTable {
+    pub(super) file: Arc<Database>,
+    pub(super) most_bytes: u64,
+}
+
+impl SampleTable {
     /// The oldest first.
     pub fn list(&self) -> Result<Vec<Entry>> {
         self.file.read(entries)
@@ -120,20 +93,20 @@ impl Store {
     }
 
     /// It takes the place of the `replaced`, and of any sample of the same subject.
-    pub fn add(&self, cut: Cut, replaced: &[Name]) -> Result<()> {
+    pub fn add(&self, cut: NewSample, replaced: &[Name]) -> Result<()> {
         self.file.write(true, |tables| {
             remove(tables, replaced)?;
             self.insert(tables, cut)
         })
     }
 
-    pub(super) fn insert(&self, tables: &Connection, cut: Cut) -> Result<()> {
-        let Cut { claim, judged, sample, pictures } = cut;
+    pub(super) fn insert(&self, tables: &Connection, cut: NewSample) -> Result<()> {
+        let NewSample { claim, judged, sample, pictures } = cut;
         let (subject, is_mark) = (&claim.subject(judged), judged.is_none());
         let (payload, id) = (serde_json::to_string(&sample)?, sample.id.as_str());
         let bytes = i64::try_from(payload.len() + pictures.iter().map(Vec::len).sum::<usize>())?;
         tables.execute("DELETE FROM samples WHERE subject = ?", [subject])?;
-        let (count, held): (i64, i64) =
+        let (count, used): (i64, i64) =
             tables.query_row("SELECT count(*), coalesce(sum(bytes), 0) FROM samples", [], |row| {
                 Ok((row.get(0)?, row.get(1)?))
             })?;
@@ -141,7 +114,7 @@ impl Store {
         let (share, part) = if claim.labelled_by == LabelledBy::Model { (2, "half of ") } else { (1, "") };
         ensure!(count < MOST_SAMPLES / share, Full(format!("the device has {count} samples")));
         ensure!(
-            ((held + bytes) * share).unsigned_abs() <= self.most_bytes,
+            ((used + bytes) * share).unsigned_abs() <= self.most_bytes,
             Full(format!("the samples would pass {part}feedback.max_bytes"))
         );
         let (claim, space) = (
@@ -171,7 +144,7 @@ impl Store {
     }
 
     /// `None` if it has been deleted.
-    pub fn sample(&self, id: &Name) -> Result<Option<Sample>> {
+    pub fn get(&self, id: &Name) -> Result<Option<Sample>> {
         self.file.read(|tables| json(tables, "SELECT payload FROM samples WHERE id = ?", [id.as_str()]))
     }
 

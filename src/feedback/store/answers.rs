@@ -1,37 +1,21 @@
 //! The latest answers, so that a verdict can name one. They are also the log of what was asked.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use anyhow::Result;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Feedback;
-use super::store::Store;
-use crate::api::{Call, Lane, Operation, Problem, Stamp, limit};
+use crate::api::Stamp;
 use crate::archive::{Answers, Touched};
 use crate::evidence::{Given, Recall};
 use crate::name::Name;
 use crate::search::{Answer, AnswerLog, AnswerStatus, Moment};
-use crate::state::{json, texts};
+use crate::state::{Database, json, texts};
 use crate::time::{Mapping, Time, Wall};
 
 pub const MOST_ANSWERS: u32 = 2000;
-
-/// List the questions that were asked.
-#[derive(Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct ListQuestions {
-    /// The default is 100.
-    #[schemars(range(min = 1, max = MOST_ANSWERS))]
-    pub limit: Option<usize>,
-}
-
-#[derive(Serialize, Deserialize, JsonSchema)]
-pub struct QuestionList {
-    /// The newest first.
-    pub questions: Vec<Question>,
-}
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Question {
@@ -45,21 +29,12 @@ pub struct Question {
     pub moments: usize,
 }
 
-impl Operation for ListQuestions {
-    type Owner = Feedback;
-    type Reply = QuestionList;
-    const TOPIC: &str = "questions";
-    const LANE: Lane = Lane::Quick;
-    const LISTS: bool = true;
-
-    fn serve(&self, feedback: &Feedback, _: &Call) -> Result<QuestionList, Problem> {
-        let most = limit(self.limit, MOST_ANSWERS as usize)?;
-        Ok(QuestionList { questions: feedback.store.questions(most as u32)? })
-    }
+pub struct AnswerTable {
+    pub(super) file: Arc<Database>,
 }
 
-impl Store {
-    pub(super) fn add_answer(&self, asked: Time<Wall>, question: &Question, given: &Given) -> Result<()> {
+impl AnswerTable {
+    pub(super) fn add(&self, asked: Time<Wall>, question: &Question, given: &Given) -> Result<()> {
         self.file.write(false, |tables| {
             let id = question.answer_id.as_str();
             let row = (id, asked.nanos(), serde_json::to_string(question)?, serde_json::to_string(given)?);
@@ -69,14 +44,14 @@ impl Store {
         })
     }
 
-    pub(super) fn questions(&self, limit: u32) -> Result<Vec<Question>> {
+    pub fn questions(&self, limit: u32) -> Result<Vec<Question>> {
         let query = "SELECT question FROM answers ORDER BY rowid DESC LIMIT ?";
         let rows = self.file.read(|tables| texts(tables, query, [limit]))?;
         Ok(rows.iter().map(|row| serde_json::from_str(row)).collect::<Result<_, _>>()?)
     }
 }
 
-impl AnswerLog for Store {
+impl AnswerLog for AnswerTable {
     fn remember(&self, answer: &Answer, via: &str, mapping: &Mapping) -> Result<()> {
         let last = BTreeMap::from_iter(
             answer.coverage.iter().map(|stretch| ((&stretch.camera, &stretch.zone), stretch)),
@@ -97,17 +72,17 @@ impl AnswerLog for Store {
             status: answer.status,
             moments: answer.moments.len(),
         };
-        self.add_answer(mapping.now(), &question, &given)
+        self.add(mapping.now(), &question, &given)
     }
 }
 
-impl Recall for Store {
+impl Recall for AnswerTable {
     fn recall(&self, id: &str) -> Result<Option<Given>> {
         self.file.read(|tables| json(tables, "SELECT json FROM answers WHERE id = ?", [id]))
     }
 }
 
-impl Answers for Store {
+impl Answers for AnswerTable {
     fn erase_moments(&self, mapping: &Mapping, touched: Touched) -> Result<()> {
         self.file.write(true, |tables| {
             for id in texts(tables, "SELECT id FROM answers", [])? {
