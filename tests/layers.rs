@@ -15,9 +15,11 @@ const LAYERS: &[&[&str]] = &[
     &["bundles"],
     &["archive"],
     &["inference"],
-    &["api", "config", "state"],
+    &["api", "config"],
     &["digest", "time", "watchdog", "words"],
-    &["files", "jpeg", "memory", "name", "sync"],
+    &["state"],
+    &["files"],
+    &["jpeg", "memory", "name", "sync"],
     // The crates beside this one.
     &["grounding", "tracking"],
 ];
@@ -51,8 +53,9 @@ fn imports_point_only_down() {
         let inside = file.strip_prefix(&root).unwrap().with_extension("");
         let own = inside.iter().next().unwrap().to_str().unwrap();
         let text = fs::read_to_string(&file).unwrap();
-        let code = text.split("#[cfg(test)]\nmod tests {").next().unwrap();
-        for found in paths.captures_iter(code) {
+        let lines = text.lines().take_while(|line| *line != "mod tests {");
+        let code = String::from_iter(lines.filter(|line| !line.trim_start().starts_with("//")));
+        for found in paths.captures_iter(&code) {
             for other in found.get(1).or(found.get(2)).unwrap().as_str().split(',').map(str::trim) {
                 count += 1;
                 if other != own && depth(other) <= depth(own) {
