@@ -44,8 +44,13 @@ def wait_for(probe):
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
+    """While the socket is bound, the kernel offers its port to no other test. A server can still take it."""
+    reservation = socket.socket()
+    reservation.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    reservation.bind(("127.0.0.1", 0))
+    port = reservation.getsockname()[1]
+    reservation.detach()
+    return port
 
 
 def wait_until_listening(process, port):
@@ -176,6 +181,8 @@ cameras = ["yard"]
 """
     states = (*((name, "finished") for name in ("yard", "spare", "lawn", "unseen")), ("lost", "error"))
     caption_timeout = f"{PATIENCE_S}s"
+    # It has the real encoder, as the console shows subjects.
+    inference = ""
 
     def __init__(self, folder, broker, stack):
         self.folder, self.broker, self.port = folder, broker, free_port()
@@ -204,6 +211,8 @@ password_file = "password"
 [refresh]
 enabled = true
 send_pictures = true
+[inference]
+{self.inference}
 """)
         return path
 

@@ -27,7 +27,7 @@ fn has_gap(answer: &Value, reason: &str) -> bool {
 }
 
 #[test]
-fn an_rtsp_camera_is_recorded_through_a_stall_and_its_password_stays_secret() {
+fn slow_an_rtsp_camera_is_recorded_through_a_stall_and_its_password_stays_secret() {
     let site = Site::new();
     clips::write_mp4(&site.path("field.mp4"));
     let camera = Camera::start(&site.path("field.mp4"), Some(("me", "p@ss#%/(")));
@@ -230,7 +230,7 @@ fn a_jetson_uses_the_decoder_that_is_asked_for_and_gives_up_one_that_hangs() {
 }
 
 #[test]
-fn cameras_that_are_late_or_misstate_the_time_share_batches_and_give_the_same_answer() {
+fn slow_cameras_that_are_late_or_misstate_the_time_share_batches_and_give_the_same_answer() {
     const SECOND: u32 = 90_000;
     let site = Site::new();
     clips::write_story(
@@ -271,8 +271,8 @@ fn cameras_that_are_late_or_misstate_the_time_share_batches_and_give_the_same_an
 }
 
 #[test]
-fn an_overloaded_encoder_is_shared_and_what_it_skips_is_reported() {
-    let site = Site::new();
+fn slow_an_overloaded_encoder_is_shared_and_what_it_skips_is_reported() {
+    let site = Site::new().on_real_encoder();
     let names: Vec<String> = (0..24).map(|n| format!("c{n}")).collect();
     let source = "pipeline = 'videotestsrc is-live=true pattern=checkers-8 \
                   ! video/x-raw,width=64,height=64,framerate=2/1'\ngate = false";

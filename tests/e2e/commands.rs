@@ -10,8 +10,8 @@ use crate::support::{Site, assert_error, assert_near, offsets};
 const SAMPLE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/.tools/samples/tree.avi");
 
 #[test]
-fn real_footage_gives_its_moment_and_no_other() {
-    let site = Site::new();
+fn slow_real_footage_gives_its_moment_and_no_other() {
+    let site = Site::new().on_real_encoder();
     let (code, answer) = site.json(&["ground", SAMPLE, "A hand"]);
     assert_eq!((code, answer["moments"].as_array().unwrap().len()), (0, 1), "{answer}");
     assert_near(offsets(&answer["moments"][0]), [23.3, 29.6], 1.0);
@@ -22,11 +22,12 @@ fn real_footage_gives_its_moment_and_no_other() {
         (output.status.code(), &output.stdout[..]),
         (Some(1), &b"No match for \"a fire engine\".\n"[..])
     );
+    assert_error(&site.json(&["ground", SAMPLE, &"1 ".repeat(60)]).1, "query_too_long", "tokens");
 }
 
 #[test]
-fn a_blank_picture_is_a_gap_and_a_dim_one_is_still_searched() {
-    let site = Site::new();
+fn slow_a_blank_picture_is_a_gap_and_a_dim_one_is_still_searched() {
+    let site = Site::new().on_real_encoder();
     for name in ["black", "smpte"] {
         clips::launch(&format!(
             "videotestsrc pattern={name} num-buffers=4 ! video/x-raw,format=I420,framerate=2/1 ! timeoverlay ! {H264} \
@@ -151,7 +152,7 @@ fn bad_input_gets_an_error_that_names_the_cause() {
     ] {
         clips::launch(&format!("{source} ! filesink location={}", site.path(name).display()));
     }
-    let (characters, tokens) = ("a".repeat(513), "1 ".repeat(60));
+    let (characters, tokens) = ("a".repeat(513), "1 ".repeat(200));
     for (video, query, code, words) in [
         ("missing.mp4", BALL, "failed", "cannot open missing.mp4: No such file"),
         (".", BALL, "failed", "is not a file"),
@@ -171,7 +172,7 @@ fn bad_input_gets_an_error_that_names_the_cause() {
 
 #[test]
 fn a_bad_installation_gets_an_error_that_names_the_fix() {
-    let site = Site::new();
+    let site = Site::new().on_real_encoder();
     fs::write(
         site.path("fake.so"),
         "not a library, though long enough to have a header of some kind or another",
@@ -193,8 +194,8 @@ fn a_bad_installation_gets_an_error_that_names_the_fix() {
 }
 
 #[test]
-fn setup_works_from_a_copy_of_another_machines_assets() {
-    let site = Site::new();
+fn slow_setup_works_from_a_copy_of_another_machines_assets() {
+    let site = Site::new().on_real_encoder();
     let (_, installed) = site.json(&["setup"]);
     site.configure("assets_dir = 'assets'");
     assert_eq!(site.json(&["setup", "--from", installed["assets_dir"].as_str().unwrap()]).0, 0);

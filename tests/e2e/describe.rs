@@ -166,7 +166,7 @@ fn a_daemon_reports_progress_answers_meanwhile_and_can_be_cancelled() {
 }
 
 #[test]
-fn a_captioner_bundle_is_checked_rolled_out_and_rolled_back() {
+fn slow_a_captioner_bundle_is_checked_rolled_out_and_rolled_back() {
     let site = with_visits(Site::with_keys());
     site.ok(&["fleet", "keys", "generate", "site.key"]);
     let site_key = "[keys.site]\npublic_key_file = 'site.key.pub'\nscope = 'site'\n";

@@ -21,8 +21,8 @@ fn having(report: &Value, status: &str) -> Vec<String> {
 }
 
 #[test]
-fn each_fault_is_named_with_its_fix_and_a_sound_device_passes() {
-    let (site, port) = (Site::new(), free_port());
+fn slow_each_fault_is_named_with_its_fix_and_a_sound_device_passes() {
+    let (site, port) = (Site::new().on_real_encoder(), free_port());
     clips::write_mp4(&site.path("field.mp4"));
     let camera = Camera::start(&site.path("field.mp4"), Some(("me", "right")));
     let settings = |more: &str, password: &str| {

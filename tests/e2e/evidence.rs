@@ -29,8 +29,8 @@ fn any_file_holds(folder: &Path, bytes: &[u8]) -> bool {
 }
 
 #[test]
-fn a_moment_can_be_seen_exported_held_and_erased_for_good() {
-    let site = Site::new();
+fn slow_a_moment_can_be_seen_exported_held_and_erased_for_good() {
+    let site = Site::new().on_real_encoder();
     clips::write_mp4(&site.path("field.mp4"));
     let settings = format!(
         "[http]\nlisten = '127.0.0.1:{}'\n[refresh]\nsend_pictures = true\n[cameras.gate]\nsource = 'field.mp4'\n\

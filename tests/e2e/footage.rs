@@ -24,8 +24,8 @@ fn fixed_camera(name: &str) -> PathBuf {
 /// The checks share a site, so that each video is indexed once.
 #[test]
 #[ignore = "needs FOOTAGE"]
-fn the_labelled_files_are_answered_and_described() {
-    let site = Site::new();
+fn slow_the_labelled_files_are_answered_and_described() {
+    let site = Site::new().on_real_encoder();
     the_head_is_at_least_level_with_the_baseline(&site);
     describe_finds_each_visit_and_pass_and_nothing_else(&site);
 }
@@ -49,8 +49,8 @@ fn the_head_is_at_least_level_with_the_baseline(site: &Site) {
 
 #[test]
 #[ignore = "needs FOOTAGE"]
-fn the_red_car_is_found_and_watched_for_over_rtsp_and_mosquitto() {
-    let (site, camera) = (Site::new(), Camera::start(&fixed_camera("cars.mp4"), None));
+fn slow_the_red_car_is_found_and_watched_for_over_rtsp_and_mosquitto() {
+    let (site, camera) = (Site::new().on_real_encoder(), Camera::start(&fixed_camera("cars.mp4"), None));
     let settings = format!(
         "[cameras.road]\nsource = 'rtsp://127.0.0.1:{}/stream'\n[watches]\ncar.text = 'a red car'\nbus.text = 'a yellow bus'",
         camera.port

@@ -154,8 +154,8 @@ fn check_everything(site: &Site, client: &Client) {
 }
 
 #[test]
-fn all_that_a_format_1_device_stored_still_opens() {
-    let site = Site::new();
+fn slow_all_that_a_format_1_device_stored_still_opens() {
+    let site = Site::new().on_real_encoder();
     assert!(Command::new("cp").args(["-r", STORED]).arg(site.path("data")).status().unwrap().success());
     let (_broker, client, _) = open_broker(&site, SETTINGS);
     let mut daemon = site.serve();

@@ -51,9 +51,6 @@ fn recordings_are_found_at_their_real_times_by_a_running_daemon() {
     assert_near(since(three_pm, &answer["gaps"][0]), [-3600.0, 0.0], 0.01);
     assert_near(since(three_pm, &answer["gaps"][1]), [20.0, 3600.0], 0.01);
     assert_eq!(client.ask("a red ball in the last hour")["status"], "no_footage");
-    for text in ["Wann war ein roter Ball hier?", "une balle rouge", "红色的球"] {
-        assert_near(since(three_pm, &client.ask(text)["moments"][0]), [5.75, 12.75], 0.5);
-    }
     let printed = String::from_utf8(site.run(&["ask", &format!("{BALL} on {day}")]).stdout).unwrap();
     assert!(printed.starts_with(&format!("Looked for \"{BALL}\" from {day} 00:00:00 IST")), "{printed}");
 

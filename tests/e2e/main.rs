@@ -1,4 +1,8 @@
-//! The built binary against real parts: GStreamer, ONNX Runtime, the encoder, Mosquitto and an RTSP server.
+//! The built binary against real parts: GStreamer, ONNX Runtime, Mosquitto and an RTSP server.
+//!
+//! A `Site` has a tiny encoder unless it asks for the real one. A test's name starts with `slow_` if it runs a real
+//! model, or if it checks the times of a live stream. Each of those needs the cores to itself, so `make test` runs them
+//! one at a time, and `make check` leaves them out. The other tests run side by side.
 //!
 //! `make test` installs what these need. Those in `footage` run only when `FOOTAGE` names the labelled footage.
 

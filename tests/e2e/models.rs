@@ -26,8 +26,8 @@ fn says(error: &Value, words: &str) -> bool {
 }
 
 #[test]
-fn a_bad_bundle_or_order_is_refused_with_the_reason_and_the_model_stays() {
-    let site = Site::with_keys();
+fn slow_a_bad_bundle_or_order_is_refused_with_the_reason_and_the_model_stays() {
+    let site = Site::with_keys().on_real_encoder();
     clips::write_mp4(&site.path("a.mp4"));
     site.ok(&["fleet", "keys", "generate", "site.key"]);
     let site_key = "[keys.site]\npublic_key_file = 'site.key.pub'\nscope = 'site'\n";

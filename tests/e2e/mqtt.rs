@@ -6,6 +6,7 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 
+use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use crate::support::broker::{self, Client, mosquitto, open_broker};
@@ -35,9 +36,10 @@ fn visit_as(user: u32, [http, mqtt]: [u16; 2], path: &str) -> (String, bool) {
 }
 
 #[test]
-fn the_embedded_broker_waits_for_its_port_and_serves_both_versions_to_its_own_users() {
-    let (site, taken) = (site_with_clip(), TcpListener::bind("127.0.0.1:0").unwrap());
-    let (http, port) = (free_port(), taken.local_addr().unwrap().port());
+fn slow_the_embedded_broker_waits_for_its_port_and_serves_both_versions_to_its_own_users() {
+    let site = site_with_clip().on_real_encoder();
+    let (http, port) = (free_port(), free_port());
+    let taken = TcpListener::bind(("127.0.0.1", port)).unwrap();
     let folders = ["data", "pictures", "cache/videos"].map(|name| site.path(name));
     for folder in &folders {
         fs::create_dir_all(folder).unwrap();
@@ -89,6 +91,9 @@ fn the_embedded_broker_waits_for_its_port_and_serves_both_versions_to_its_own_us
         answer["complete"] == true && answer["device"] == "shop" && answer["moments"][0]["camera"] == "field",
         "{answer}"
     );
+    for text in ["Wann war ein roter Ball hier?", "une balle rouge", "红色的球"] {
+        assert_near(offsets(&client.ask(text)["moments"][0]), BALL_TIME, 0.5);
+    }
 
     let (code, asked) = site.json(&["ask", BALL, "--camera", "field"]);
     assert_eq!((code, unlinked(&asked)), (0, unlinked(&answer)));
@@ -105,7 +110,7 @@ fn bad_requests_get_errors_and_the_daemon_carries_on() {
     let (_broker, client, _) = open_broker(&site, FIELD);
     client.publish("momentd/shop/query", br#"{"id": "retained", "text": "a"}"#, &["-r"]);
     client.publish("momentd/shop/model/set/base", &vec![b'x'; 17 << 20], &["-r"]);
-    let _daemon = site.serve();
+    let daemon = site.serve();
     client.wait_for_camera("field", "finished");
 
     let huge = json!({"id": "huge", "text": "a".repeat(2_000_000)}).to_string();
@@ -144,13 +149,25 @@ fn bad_requests_get_errors_and_the_daemon_carries_on() {
 
     let flood: String =
         (0..10_000).map(|n| format!("{}\n", json!({"id": format!("flood{n}"), "text": BALL}))).collect();
+    let verdict = json!({"id": "verdict", "answer_id": client.ask(BALL)["answer_id"], "verdict": "right"});
+    // The broker keeps all of it meanwhile, so the verdict comes right behind the last question.
+    daemon.signal(Signal::STOP);
     client.publish("momentd/shop/query", flood.as_bytes(), &["-l"]);
+    client.publish("momentd/shop/feedback", verdict.to_string().as_bytes(), &[]);
+    daemon.signal(Signal::CONT);
     let answers = wait_for("every answer", || {
         Some(client.heard("momentd/shop/answer/flood")).filter(|all| all.len() == 10_000)
     });
     let outcomes: Vec<_> = answers.iter().map(|message| broker::json(&message.payload)).collect();
     assert!(outcomes.iter().all(|answer| answer["status"] == "ok" || answer["error"]["code"] == "busy"));
     assert!(outcomes.iter().any(|answer| answer["error"]["code"] == "busy"));
+
+    // Feedback does not queue behind questions.
+    let stored = client.wait_on("shop", "answer/verdict", |_| true);
+    assert_eq!(stored["stored"], true, "{stored}");
+    let replies = client.heard("momentd/shop/answer/");
+    let place = replies.iter().position(|reply| reply.topic.ends_with("/verdict")).unwrap();
+    assert!(replies[place + 1..].iter().any(|reply| broker::json(&reply.payload)["status"] == "ok"));
 
     // The same settings, in another folder.
     let twin = site_with_clip();

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use crate::support::broker::open_broker;
 use crate::support::bundles::{Bundle, PINNED};
 use crate::support::devices::Simulated;
-use crate::support::{Site, assert_error, wait_for};
+use crate::support::{Site, TINY_BASE_NAME, assert_error, wait_for};
 
 const ORDERS: &str = "momentd/+/model/set/+";
 
@@ -50,7 +50,7 @@ fn a_bad_bundle_stops_at_the_canary_and_a_good_one_reaches_203_devices() {
         port,
         &manager.path("fleet.key.pub"),
     );
-    wait_for("every device", || (running(&manager, "default-1") == 203).then_some(()));
+    wait_for("every device", || (running(&manager, TINY_BASE_NAME) == 203).then_some(()));
     assert!(daemons[2].terminate());
     Bundle::named(&manager, "good");
     Bundle::named(&manager, "bad").with_weights("head.onnx", f32::NAN);
@@ -68,7 +68,7 @@ fn a_bad_bundle_stops_at_the_canary_and_a_good_one_reaches_203_devices() {
         "{halted}"
     );
     assert_eq!(
-        (count(&halted["untouched"]), simulated.taken().len(), running(&manager, "default-1")),
+        (count(&halted["untouched"]), simulated.taken().len(), running(&manager, TINY_BASE_NAME)),
         (202, 0, 203)
     );
     assert!(client.retained(ORDERS).is_empty() && client.retained("momentd/all/#").is_empty());
@@ -86,7 +86,7 @@ fn a_bad_bundle_stops_at_the_canary_and_a_good_one_reaches_203_devices() {
     client.wait_on("a", "model/state", |state| state["base"]["undone"]["name"] == "good");
     for _ in 0..2 {
         let (code, back) = fleet(&manager, "rollback");
-        assert_eq!((code, count(&back["done"]), running(&manager, "default-1")), (0, 203, 203), "{back}");
+        assert_eq!((code, count(&back["done"]), running(&manager, TINY_BASE_NAME)), (0, 203, 203), "{back}");
         // Even a broker that has lost the order does not make a repeat bring the bundle back.
         client.publish("momentd/b/model/set/base", b"", &["-r"]);
     }
@@ -100,7 +100,7 @@ fn a_device_that_drops_or_stays_silent_halts_a_rollout_which_then_resumes_withou
     let simulated =
         Simulated::start(["a", "frail", "z"].map(Into::into), port, &manager.path("fleet.key.pub"));
     client.publish("momentd/mute/availability", b"online", &["-r"]);
-    wait_for("every device", || (running(&manager, "default-1") == 3).then_some(()));
+    wait_for("every device", || (running(&manager, TINY_BASE_NAME) == 3).then_some(()));
     Bundle::named(&manager, "good");
     assert_error(&fleet(&manager, "rollout good --resume").1, "failed", "no rollout of good");
     assert_error(

@@ -55,6 +55,7 @@ impl<'a> SmallDisk<'a> {
         let (mut command, inner) = (Command::new("nsenter"), self.0.command(arguments));
         command.args(["-U", "-m", "-w", "--preserve-credentials", "-t", &self.1.0.id().to_string()]);
         command.arg(inner.get_program()).args(inner.get_args());
+        command.envs(inner.get_envs().map(|(name, value)| (name, value.unwrap())));
         Process(command.stderr(File::create(self.0.path("log")).unwrap()).spawn().unwrap())
     }
 

@@ -22,8 +22,8 @@ fn overlaps(moment: &Value, [start, end]: [f64; 2]) -> bool {
 }
 
 #[test]
-fn subjects_are_found_by_look_path_place_and_likeness_and_can_be_erased() {
-    let site = Site::new();
+fn slow_subjects_are_found_by_look_path_place_and_likeness_and_can_be_erased() {
+    let site = Site::new().on_real_encoder();
     let settings = format!(
         "[cameras.campus]\nsource = '{VIDEO}'\n[cameras.shed]\nsource = 'ball.mp4'\nsubjects = false"
     );
@@ -100,8 +100,8 @@ fn subjects_are_found_by_look_path_place_and_likeness_and_can_be_erased() {
 }
 
 #[test]
-fn a_zone_that_is_named_is_what_is_entered_and_lingered_in() {
-    let site = Site::new();
+fn slow_a_zone_that_is_named_is_what_is_entered_and_lingered_in() {
+    let site = Site::new().on_real_encoder();
     // The blonde woman and her companion come onto the lawn from below at 52 s. Nobody is on it before.
     clips::launch(&format!(
         "filesrc location={VIDEO} ! decodebin ! videoconvert ! x264enc speed-preset=ultrafast key-int-max=10 ! h264parse \

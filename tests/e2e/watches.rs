@@ -77,8 +77,10 @@ fn a_watch_fires_once_for_each_occurrence_and_says_when_it_is_blind() {
 }
 
 #[test]
-fn watches_and_their_events_outlive_the_broker_and_a_crash() {
-    let (site, port, http) = (Site::new(), free_port(), free_port());
+fn slow_watches_and_their_events_outlive_the_broker_and_a_crash() {
+    // The tiny encoder is not sure enough of a ball that never leaves.
+    let site = Site::new().on_real_encoder();
+    let (port, http) = (free_port(), free_port());
     clips::write_story(&site.path("field.mp4"), &format!("{H264} ! mp4mux"), "10/1", &[40, 600]);
     let settings = |camera: &str| {
         site.configure(&format!(

@@ -14,7 +14,9 @@ pub fn mosquitto(site: &Site, port: u16, settings: &str) -> Process {
     // As root, Mosquitto would otherwise become a user who cannot read the test's files.
     std::fs::write(
         &config,
-        format!("user root\nmax_queued_messages 0\nlistener {port} 127.0.0.1\n{settings}\n"),
+        format!(
+            "user root\nmax_queued_messages 0\nset_tcp_nodelay true\nlistener {port} 127.0.0.1\n{settings}\n"
+        ),
     )
     .unwrap();
     let path = format!("{}:/usr/sbin", std::env::var("PATH").unwrap());

@@ -40,18 +40,19 @@ fn visit(message: &mut [u8], path: &[usize], change: &impl Fn(&mut [u8])) {
 }
 
 impl Bundle {
+    /// A copy of the site's base bundle.
     pub fn named(site: &Site, name: &str) -> Self {
-        Self::copy_of("models/default", site, name)
+        Self::copy_of(site.base(), site, name)
     }
 
     pub fn captioner(site: &Site, name: &str) -> Self {
-        Self::copy_of("models/captioner", site, name)
+        Self::copy_of(&Path::new(env!("CARGO_MANIFEST_DIR")).join("models/captioner"), site, name)
     }
 
-    fn copy_of(folder: &str, site: &Site, name: &str) -> Self {
+    fn copy_of(folder: &Path, site: &Site, name: &str) -> Self {
         let bundle = Self(site.path(name));
         fs::create_dir(&bundle.0).unwrap();
-        for file in fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join(folder)).unwrap().flatten() {
+        for file in fs::read_dir(folder).unwrap().flatten() {
             fs::copy(file.path(), bundle.0.join(file.file_name())).unwrap();
         }
         bundle.with_manifest(|manifest| manifest["name"] = name.into())

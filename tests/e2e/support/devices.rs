@@ -8,6 +8,7 @@ use minisign::{PublicKey, SignatureBox};
 use rumqttc::{AsyncClient, Event, MqttOptions, Packet, QoS};
 use serde_json::{Value, json};
 
+use super::TINY_BASE_NAME;
 use super::broker::json;
 
 pub struct Simulated {
@@ -30,7 +31,7 @@ async fn simulate(name: String, port: u16, key: PublicKey, taken: Arc<Mutex<Vec<
         client.try_publish(format!("momentd/{name}/{topic}"), QoS::AtLeastOnce, true, payload).unwrap()
     };
     let (built_in, mut previous) =
-        (json!({ "name": "default-1", "id": "0".repeat(64), "built_in": true }), Value::Null);
+        (json!({ "name": TINY_BASE_NAME, "id": "0".repeat(64), "built_in": true }), Value::Null);
     let mut active = built_in.clone();
     client.try_subscribe(format!("momentd/{name}/model/set/base"), QoS::AtLeastOnce).unwrap();
     say("model/state", state(&active, &previous, &json!(0), "active"));

@@ -8,31 +8,45 @@ pub mod devices;
 pub mod rtsp;
 
 use std::fs::{self, File};
-use std::net::TcpListener;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Output};
 use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
+use tokio::net::TcpSocket;
 
 /// Only a bound on a hang: no test depends on how fast the machine is.
 const PATIENCE: Duration = Duration::from_secs(180);
 
+/// A base bundle whose encoder knows only colours: it finds "a red ball", but not "a ball". It finds no subjects.
+const TINY_BASE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/data/tiny-base");
+pub const TINY_BASE_NAME: &str = "tiny-1";
+const REAL_BASE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/models/default");
+
 #[track_caller]
 pub fn wait_for<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
     let started = Instant::now();
+    let mut pause = Duration::from_millis(2);
     loop {
         if let Some(found) = probe() {
             return found;
         }
         assert!(started.elapsed() < PATIENCE, "gave up waiting for {what}");
-        std::thread::sleep(Duration::from_millis(100));
+        std::thread::sleep(pause);
+        pause = (pause * 3 / 2).min(Duration::from_millis(100));
     }
 }
 
+/// A port for a server that starts later, or that stops and starts again.
 pub fn free_port() -> u16 {
-    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
+    // While this socket is bound, the kernel offers its port to no other test. A server can still listen on it.
+    let reservation = TcpSocket::new_v4().unwrap();
+    reservation.set_reuseaddr(true).unwrap();
+    reservation.bind(([127, 0, 0, 1], 0).into()).unwrap();
+    let port = reservation.local_addr().unwrap().port();
+    std::mem::forget(reservation);
+    port
 }
 
 /// Killed when dropped.
@@ -57,17 +71,32 @@ impl Drop for Process {
 }
 
 /// A device in a folder of its own.
-pub struct Site(tempfile::TempDir);
+pub struct Site {
+    folder: tempfile::TempDir,
+    has_real_encoder: bool,
+}
 
 impl Site {
+    /// Its base bundle is the tiny one.
     pub fn new() -> Self {
-        let site = Self(tempfile::tempdir().unwrap());
+        let site = Self { folder: tempfile::tempdir().unwrap(), has_real_encoder: false };
         site.configure("");
         site
     }
 
+    /// Uses the base bundle that users get, with SigLIP2.
+    pub fn on_real_encoder(mut self) -> Self {
+        self.has_real_encoder = true;
+        self
+    }
+
+    /// The folder of the base bundle that it starts on.
+    pub fn base(&self) -> &'static Path {
+        Path::new(if self.has_real_encoder { REAL_BASE } else { TINY_BASE })
+    }
+
     pub fn path(&self, name: &str) -> PathBuf {
-        self.0.path().join(name)
+        self.folder.path().join(name)
     }
 
     pub fn configure(&self, toml: &str) {
@@ -87,7 +116,10 @@ impl Site {
 
     pub fn command(&self, arguments: &[&str]) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_momentd"));
-        command.current_dir(&self.0).args(arguments).args(["--config", "momentd.toml"]);
+        command.current_dir(&self.folder).args(arguments).args(["--config", "momentd.toml"]);
+        if !self.has_real_encoder {
+            command.env("MOMENTD_INFERENCE__BASE_BUNDLE", TINY_BASE);
+        }
         command
     }
 
