@@ -7,6 +7,10 @@ SETS := models/work/sets
 DEMO := "a woman in a red jacket walking left" "a woman in a red jacket walking right" "a dog"
 UV := .tools/uv/bin/uv
 PYTHON_TOOL := $(UV) run --locked --project models
+# Makes several targets at once, and shows each command's output in one piece.
+AT_ONCE := --jobs --output-sync=line --keep-going --no-print-directory --old-file=test-build --old-file=test-packages
+# Tests of live cameras need their share of the cores on time, so long computations give way to them.
+LOW_PRIORITY := nice -n 9
 
 # These reach recipes through the environment and unexpanded, so that quotes and $ in them stay text.
 override VIDEO := $(value VIDEO)
@@ -14,8 +18,8 @@ override QUERY := $(value QUERY)
 override FOOTAGE := $(if $(value FOOTAGE),$(shell realpath -- '$(subst ','\'',$(value FOOTAGE))'))
 export VIDEO QUERY FOOTAGE
 
-.PHONY: build setup demo test test-packages test-build test-debs test-arm64 test-amd64 lint bench soak fuzz accuracy model subject-model
-.NOTPARALLEL:
+.PHONY: build setup demo check test test-debs lint bench soak fuzz accuracy model subject-model
+.PHONY: lint-rust lint-python test-packages test-build test-unit test-quick test-daemon test-trainer test-trainer-quick test-arm64 test-amd64
 
 build:
 	scripts/packages.sh build
@@ -27,33 +31,64 @@ setup: build
 demo: setup $(if $(VIDEO),,$(CAMPUS))
 	@scripts/demo.sh $(MOMENTD) "$${VIDEO:-$(CAMPUS)}" $(if $(QUERY),"$$QUERY",$(if $(VIDEO),"a person",$(DEMO)))
 
+# Lint, and the tests that run no real model. It tests the build that clippy has checked, so nothing is built twice.
+check: lint test-build
+	$(MAKE) $(AT_ONCE) test-unit test-quick test-trainer-quick
+
+test: test-build $(UV)
+	$(MAKE) $(AT_ONCE) test-unit test-daemon test-trainer
+
+# The Debian packages. It needs root.
+test-debs: test-build
+	$(MAKE) $(AT_ONCE) test-arm64 test-amd64
+
+check lint-rust: export RUSTC_WORKSPACE_WRAPPER := $(CURDIR)/scripts/clippy.sh
+
+lint: test-packages $(UV)
+	$(MAKE) $(AT_ONCE) lint-rust lint-python
+
+lint-rust:
+	cargo fmt --all --check
+	cargo build --locked --all-targets
+	cargo clippy --locked --package momentd-py -- -D warnings
+
+lint-python:
+	$(PYTHON_TOOL) ruff format --check .
+	$(PYTHON_TOOL) ruff check .
+	$(PYTHON_TOOL) mypy --config-file models/pyproject.toml models/momentd_train benches
+
+test-packages:
+	scripts/packages.sh test
+
 # Tests use the quicker `dev` profile.
 test-build: test-packages $(SAMPLE) $(CAMPUS)
 	cargo build --locked --all-targets
 	$(TESTED) setup --captioner
 
-# The Rust tests run one at a time, so that each daemon has the cores that a device would give it. They mostly wait.
-test: test-build $(UV)
-	scripts/beside.sh 'cargo test --locked -- --test-threads=1 $(if $(FOOTAGE),--include-ignored)' \
-	    'OMP_NUM_THREADS=1 $(PYTHON_TOOL) pytest models && $(PYTHON_TOOL) pytest tests/console'
+# One at a time, as some count the threads of their process or set its umask.
+test-unit: test-build
+	cargo test --locked --lib -- --test-threads=1
 
-test-debs: test-arm64 test-amd64
+# These mostly wait, so more of them run than there may be cores.
+test-quick: test-build
+	cargo test --locked --test e2e -- --skip ::slow_ --test-threads=4
+
+test-daemon: test-quick $(UV)
+	cargo test --locked --test e2e -- ::slow_ --test-threads=1 $(if $(FOOTAGE),--include-ignored)
+	$(PYTHON_TOOL) pytest tests/console
+
+test-trainer: test-build $(UV)
+	OMP_NUM_THREADS=1 $(LOW_PRIORITY) $(PYTHON_TOOL) pytest models
+
+test-trainer-quick: test-build $(UV)
+	OMP_NUM_THREADS=1 $(LOW_PRIORITY) $(PYTHON_TOOL) pytest models -m "not slow"
 
 test-arm64: test-build
-	package=$$(env -u RUSTC_WORKSPACE_WRAPPER QUICK=1 cross/build.sh arm64) && tests/package/arm64.sh "$$package" $(SAMPLE)
+	package=$$(QUICK=1 $(LOW_PRIORITY) cross/build.sh arm64) && $(LOW_PRIORITY) tests/package/arm64.sh "$$package" $(SAMPLE)
 	tests/package/abi.sh
 
-# Needs root.
 test-amd64: test-build
-	package=$$(cross/package.sh $(TESTED) $(TARGET)/deb '~quick') && tests/package/amd64.sh "$$package" $(SAMPLE)
-
-lint: test-packages $(UV)
-	cargo fmt --all --check
-	$(PYTHON_TOOL) ruff format --check .
-	$(PYTHON_TOOL) ruff check .
-	cargo clippy --locked --package momentd-py -- -D warnings
-	RUSTC_WORKSPACE_WRAPPER="$(CURDIR)/scripts/clippy.sh" scripts/beside.sh 'cargo build --locked --all-targets' \
-	    '$(PYTHON_TOOL) mypy --config-file models/pyproject.toml models/momentd_train benches'
+	package=$$(cross/package.sh $(TESTED) $(TARGET)/deb '~quick') && $(LOW_PRIORITY) tests/package/amd64.sh "$$package" $(SAMPLE)
 
 bench: setup $(UV)
 	$(MOMENTD) setup --captioner
@@ -65,7 +100,7 @@ soak: test-packages setup
 fuzz:
 	scripts/fuzz.sh 300
 
-# Scores the product on the labelled footage, and on the test split of the timelines composed from it.
+# Scores the product on the labelled footage, and on the test split of the videos composed from it.
 accuracy: setup $(UV)
 	$(PYTHON_TOOL) momentd-train compose "$${FOOTAGE:?name the footage folder}" --out $(SETS)
 	$(MOMENTD) eval "$$FOOTAGE/surveillance/labels.jsonl" --html $(SETS)/surveillance.html
@@ -90,9 +125,6 @@ subject-model: setup $(UV)
 	mkdir -p $(SETS)
 	$(MOMENTD) eval "$${FOOTAGE:?name the footage folder}/surveillance/labels.jsonl" --evidence $(SETS)/evidence.jsonl
 	$(PYTHON_TOOL) momentd-train train-subjects "$$FOOTAGE/surveillance/labels.jsonl" $(SETS)/evidence.jsonl --out models/subjects/weights.json
-
-test-packages:
-	scripts/packages.sh test
 
 $(SAMPLE) $(CAMPUS) &:
 	scripts/sample.sh $(@D)

@@ -39,8 +39,14 @@ export CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER=aarch64-linux-gnu-gcc
 # Unlike RUSTFLAGS, this is not split at spaces.
 export CARGO_ENCODED_RUSTFLAGS=-Clink-arg=--sysroot=$sysroot
 
-profile=(--profile release)
-[ -z "${QUICK:-}" ] || profile=(--profile quick --config cross/quick.toml)
+# The host's clippy does not fit another compiler.
+unset RUSTC_WORKSPACE_WRAPPER
+
+if [ -n "${QUICK:-}" ]; then
+    profile=dev folder=debug
+else
+    profile=release folder=release
+fi
 # A target folder of its own, so that it does not wait for the native build's lock.
-cargo build --locked --target $triple --target-dir "$cross_dir/target" "${profile[@]}" >&2
-echo "$cross_dir/target/$triple/${profile[1]}/momentd"
+CARGO_INCREMENTAL=0 cargo build --locked --target $triple --target-dir "$cross_dir/target" --profile $profile >&2
+echo "$cross_dir/target/$triple/$folder/momentd"
