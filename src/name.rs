@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 const LONGEST: usize = 64;
 
+/// The name or id of a device, camera, zone, watch, hold or request.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
 #[schemars(extend("pattern" = "^[A-Za-z0-9_-]{1,64}$"))]

@@ -1,13 +1,13 @@
 //! Enums that are written as one word, in any letter case.
 
 macro_rules! words {
-    ($(#[$doc:meta])* $name:ident { $($variant:ident = $word:literal),+ }) => {
+    ($(#[$doc:meta])* $name:ident { $($(#[$meaning:meta])* $variant:ident = $word:literal),+ }) => {
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
         #[derive(serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
         #[serde(try_from = "String")]
         #[schemars(!try_from)]
         $(#[$doc])*
-        pub enum $name { $(#[serde(rename = $word)] $variant),+ }
+        pub enum $name { $($(#[$meaning])* #[serde(rename = $word)] $variant),+ }
 
         impl std::str::FromStr for $name {
             type Err = String;

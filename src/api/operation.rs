@@ -148,6 +148,13 @@ impl Refusal {
     }
 }
 
+/// For a request that was refused before it became a call.
+impl From<Problem> for Refusal {
+    fn from(error: Problem) -> Self {
+        Self { id: None, device: None, status: Failed::Error, error }
+    }
+}
+
 /// How many entries a list is to have.
 pub fn limit(given: Option<usize>, most: usize) -> Result<usize, Problem> {
     Some(given.unwrap_or(DEFAULT_LIMIT))

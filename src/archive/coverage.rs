@@ -27,6 +27,7 @@ pub struct Place {
 pub struct Stretch {
     /// Only in an answer that is merged from many devices.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(skip)]
     pub device: Option<Name>,
     pub camera: Name,
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -28,6 +28,7 @@ use crate::time::{self, Mapping, Nanos, Span, Stream, Time, Wall, seconds};
 #[serde(deny_unknown_fields)]
 pub struct Erase {
     /// All, if absent or empty.
+    #[schemars(with = "Option<Vec<Name>>")]
     pub cameras: Option<Vec<String>>,
     #[schemars(with = "When")]
     pub start: String,

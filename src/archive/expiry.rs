@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use schemars::JsonSchema;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::cache::forget_files;
 use super::holds::{Holds, Settled};
@@ -21,12 +21,13 @@ use crate::time::{Mapping, Nanos, Span, seconds};
 const MOST_GIVEN: u64 = 4;
 
 /// How far back a camera's footage reaches, beside what the settings ask for.
-#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema, Deserialize)]
 pub struct DaysKept {
     pub index_days: f64,
     pub pictures_days: f64,
     pub wanted_index_days: f64,
     pub wanted_pictures_days: f64,
+    /// `retention.max_bytes` keeps it shorter than is wanted.
     pub cut_by_budget: bool,
     #[serde(skip)]
     pub cut_by_disk: bool,

@@ -35,8 +35,10 @@ pub struct SetHold(pub Option<HoldRange>);
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
+#[schemars(inline)]
 pub struct HoldRange {
     /// All, if absent or empty.
+    #[schemars(with = "Option<Vec<Name>>")]
     pub cameras: Option<Vec<String>>,
     #[schemars(with = "When")]
     pub start: String,

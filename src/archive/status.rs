@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
-use serde::Serialize;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
 use super::store::{Entry, Reason};
 use crate::config::Decoder;
@@ -14,34 +15,42 @@ use crate::time::{Nanos, SECOND, TICK};
 /// The examined rate is averaged over about this many ticks.
 const RATE_TICKS: u64 = 20;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
+#[schemars(rename = "CameraState")]
 pub enum State {
     #[default]
     Connecting,
     Streaming,
+    /// The connection is up, but frames have stopped.
     Stalled,
     Paused,
+    /// Its file has ended.
     Finished,
+    /// It has failed, and is being tried again.
     Error,
 }
 
 /// Ticks since the daemon started, or the camera's settings changed.
-#[derive(Clone, Debug, Default, Serialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Counts {
+    /// Ticks since the daemon started: the sum of `encoded`, `held` and `unexamined`.
     pub frames: u64,
     pub encoded: u64,
+    /// Those that repeat the last embedding, as the picture had not changed.
     pub held: u64,
     pub unexamined: u64,
 }
 
-#[derive(Clone, Debug, Default, Serialize)]
+/// How a camera is doing. Its counts are of the whole picture.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct CameraStatus {
     pub state: State,
     /// Of the whole picture.
     #[serde(flatten)]
     pub counts: Counts,
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    /// The same four counts for each zone.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub zones: BTreeMap<Name, Counts>,
     /// Frames examined for each second of recent footage: 2 when the encoder keeps up.
     pub fps: f64,

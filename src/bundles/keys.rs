@@ -9,6 +9,7 @@ use anyhow::{Context, Result, bail, ensure};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use minisign::{PublicKey, SignatureBox};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::config::{Config, Scope};
@@ -18,8 +19,8 @@ use crate::name::{Name, excerpt};
 
 const MOST_KEYS: usize = 64;
 
-/// As minisign prints it.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+/// A key's id, as minisign prints it.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
 pub struct KeyId(String);
 
@@ -55,7 +56,7 @@ impl fmt::Display for KeyId {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Key {
     public_key: String,
     pub scope: Scope,
@@ -98,10 +99,12 @@ impl Key {
 }
 
 /// What orders have changed of the pinned keys.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct KeyChanges {
+    /// For `keys`: the keys to trust, by name.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub add: BTreeMap<Name, Key>,
+    /// For `keys`: the keys to trust no longer.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub revoke: BTreeSet<KeyId>,
 }
@@ -126,7 +129,7 @@ impl KeyChanges {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Trusted {
     pub name: Name,
     pub id: KeyId,

@@ -15,7 +15,7 @@ pub use device::{Bundles, Change};
 pub use keys::{Key, KeyChanges, KeyId, Trust};
 pub use ledger::{Ledger, State, Trial};
 pub use models::Models;
-pub use order::{Archive, CHUNK_BYTES, Order};
+pub use order::{Archive, CHUNK_BYTES, Envelope, Order};
 pub use orders::Chunks;
 pub use report::{Installed, Phase, Refused, Report, SlotReport};
 pub use signer::Signer;

@@ -1,6 +1,7 @@
 //! A signed order to change one slot of some devices.
 
 use anyhow::{Context, Result, ensure};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::keys::{KeyChanges, KeyId, Trust};
@@ -14,7 +15,9 @@ const FORMAT: u32 = 1;
 const MOST_BYTES: usize = 256 << 10;
 pub const CHUNK_BYTES: u64 = 128 << 10;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// Where a bundle's zip file is: on the broker, or at an https:// address.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "BundleArchive")]
 pub struct Archive {
     pub sha256: Digest,
     pub bytes: u64,
@@ -35,13 +38,15 @@ impl Archive {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// A change to one slot of some devices.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Order {
+    #[schemars(extend("const" = FORMAT))]
     pub format: u32,
     pub slot: Slot,
     pub generation: u64,
     pub targets: Vec<Name>,
-    /// `None` is the built-in base, or no adapter.
+    /// Null is the built-in base, or no adapter.
     pub bundle: Option<Identity>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub archive: Option<Archive>,
@@ -54,9 +59,14 @@ pub struct Order {
     pub keys: KeyChanges,
 }
 
-#[derive(Serialize, Deserialize)]
-struct Envelope {
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "SignedOrder")]
+pub struct Envelope {
+    /// An `Order`, as JSON.
+    #[schemars(extend("contentMediaType" = "application/json"))]
     order: String,
+    /// The text of minisign's signature file for `order`.
+    #[schemars(with = "String")]
     signature: Option<String>,
 }
 

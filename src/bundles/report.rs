@@ -1,5 +1,6 @@
 //! The payload of the `model/state` topic.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::keys::Trusted;
@@ -10,6 +11,7 @@ use crate::words::words;
 pub(super) const FORMAT: u32 = 1;
 
 words! {
+    #[schemars(rename = "OrderPhase")]
     Phase {
         Downloading = "downloading",
         Checking = "checking",
@@ -27,7 +29,9 @@ impl Phase {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// An order that was not taken at all.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "RefusedOrder")]
 pub struct Refused {
     /// The hash of the payload.
     pub order: Digest,
@@ -35,9 +39,11 @@ pub struct Refused {
 }
 
 /// How a slot's latest order went.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Progress {
+    /// That of the latest order.
     pub generation: u64,
+    /// How that order went.
     pub phase: Phase,
     pub error: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -59,7 +65,8 @@ impl Progress {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "InstalledBundle")]
 pub struct Installed {
     #[serde(flatten)]
     pub identity: Identity,
@@ -74,7 +81,9 @@ impl Installed {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// A slot's bundles, and how its latest order went.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "SlotState")]
 pub struct SlotReport {
     pub active: Option<Installed>,
     pub previous: Option<Installed>,
@@ -85,20 +94,27 @@ pub struct SlotReport {
     pub progress: Progress,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// The trusted keys, and how the latest order for them went.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "KeysState")]
 pub struct KeysReport {
     #[serde(flatten)]
     pub progress: Progress,
     pub trusted: Vec<Trusted>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// The installed models and trusted keys.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "ModelState")]
 pub struct Report {
+    #[schemars(extend("const" = FORMAT))]
     pub(super) format: u32,
     pub base: SlotReport,
+    /// The adapter, which was trained on this site's verdicts.
     pub site: SlotReport,
     pub captioner: SlotReport,
     pub keys: KeysReport,
+    /// How many segments and samples wait for a new encoder.
     pub reindexing: usize,
 }
 

@@ -16,6 +16,7 @@ use crate::transport::control;
 
 #[derive(clap::Args)]
 pub struct Options {
+    /// The camera
     #[arg(long, value_name = "C")]
     camera: Name,
     /// A zone's pictures, and not the whole picture's

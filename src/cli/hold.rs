@@ -29,6 +29,7 @@ enum Command {
     List,
     /// Keep a range from expiring or being erased
     Set {
+        /// The hold's name
         name: Name,
         /// Keep only this camera's footage; may be repeated [default: every camera's]
         #[arg(long, value_name = "C")]
@@ -40,7 +41,10 @@ enum Command {
         note: Option<String>,
     },
     /// Let a range expire again
-    Release { name: Name },
+    Release {
+        /// The hold's name
+        name: Name,
+    },
 }
 
 #[derive(Deserialize)]

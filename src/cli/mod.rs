@@ -17,6 +17,8 @@ mod model;
 mod print;
 mod privacy;
 mod progress;
+#[cfg(test)]
+mod reference;
 mod remote;
 mod samples;
 mod serve;
@@ -59,17 +61,33 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Write a settings file with comments
+    ///
+    /// It never replaces a file.
     Init {
-        /// [default: the --config file, or momentd.toml]
+        /// The file to write [default: the --config file, or momentd.toml]
         file: Option<PathBuf>,
     },
     /// Fetch and verify the encoder's weights and ONNX Runtime
+    ///
+    /// It fetches the SigLIP2 weights and tokenizer (1.5 GB) and a CPU build of ONNX Runtime, and checks each against a
+    /// pinned SHA-256. Run it again to resume a download or to repair a file. `HF_ENDPOINT` names a mirror for the
+    /// weights. With `inference.runtime` set, the runtime is not fetched.
     Setup(setup::Options),
     /// Answer a question about a video file, with no daemon
+    ///
+    /// The first question indexes the file, and later ones find it in the cache by its content. A file has no date, so
+    /// a time in the question is dropped. In JSON, use `start_s` and `end_s`, as `start` and `end` count from 1970.
     Ground(ground::Options),
     /// Run the daemon
+    ///
+    /// On SIGTERM or Ctrl-C it publishes `offline`, flushes its footage to disk and exits. SIGHUP reloads its cameras,
+    /// watches and retention. A camera or broker that fails is reported and tried again. Bad settings, or a model that
+    /// cannot load, stop it at the start.
     Serve,
     /// Ask a daemon a question over MQTT
+    ///
+    /// It says how the question was understood, and then lists the moments with their subjects, what was not checked,
+    /// and the gaps, in the device's time zone. The answer's id, which `feedback` takes, goes to stderr.
     Ask(ask::Options),
     /// List what happened, with captions: in a video file, or on a daemon's cameras
     Describe(describe::Options),
@@ -90,10 +108,17 @@ enum Command {
     /// List the questions that a daemon has answered
     Questions(privacy::Questions),
     /// Index recordings at their real times, so that the daemon searches them too
+    ///
+    /// Run it on the device, as the daemon's user. The daemon may be running, and has priority on the CPU. An
+    /// interrupted import resumes, and importing a file again puts a wrong start or frame rate right. Of several files,
+    /// one that fails is reported and the rest go on, with exit code 2.
     Import(import::Options),
     /// Check this machine, its broker and its cameras, and say how to fix what fails
     Doctor,
     /// Measure how fast this machine indexes and searches, and how many cameras it can carry
+    ///
+    /// It takes about two minutes, in a temporary folder under `cache_dir`. Run it while the machine is idle. With no
+    /// video, the day that it searches is made from the bundle's reference pictures.
     Bench(bench::Options),
     /// Score the model, or a predictions file, against labels
     Eval(eval::Options),
@@ -109,7 +134,10 @@ enum Command {
     #[command(subcommand)]
     Fleet(fleet::Command),
     /// Print the completion script for a shell
-    Completions { shell: clap_complete::Shell },
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
     /// Print the manual page, in roff
     Man,
 }

@@ -14,6 +14,7 @@ use crate::name::Name;
 
 #[derive(clap::Args)]
 pub struct Pause {
+    /// The camera's name
     camera: Name,
     #[command(flatten)]
     remote: Remote,

@@ -16,6 +16,7 @@ pub enum Command {
     List,
     /// Delete samples here, and from the broker and the workstation
     Delete {
+        /// The samples' ids
         #[arg(value_name = "ID", required_unless_present = "all", conflicts_with = "all")]
         ids: Vec<Name>,
         /// Delete every sample

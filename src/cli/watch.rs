@@ -26,12 +26,16 @@ enum Command {
     List,
     /// Make a watch, or change one
     Set {
+        /// The watch's name
         name: Name,
         #[command(flatten)]
         definition: Definition,
     },
     /// Remove a watch
-    Remove { name: Name },
+    Remove {
+        /// The watch's name
+        name: Name,
+    },
     /// Show when a watch would have fired on the stored footage
     Try {
         #[command(flatten)]

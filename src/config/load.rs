@@ -19,7 +19,7 @@ const NOT_SETTINGS: [&str; 2] = ["config", "log"];
 const LEAST_BYTES_A_CAMERA: u64 = 1_000_000;
 
 /// The key that `MOMENTD_<variable>` sets. A table's name is followed by one underscore or two.
-fn key_of(variable: &str) -> Option<String> {
+pub fn key_of(variable: &str) -> Option<String> {
     if TOP_KEYS.contains(&variable) {
         return Some(variable.into());
     }

@@ -14,8 +14,11 @@ use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
 use jiff::tz::TimeZone;
+use schemars::JsonSchema;
 use serde::Deserialize;
 
+#[cfg(test)]
+pub use load::key_of;
 pub use source::{Login, Source};
 #[cfg(test)]
 pub use values::Secret;
@@ -31,100 +34,145 @@ const DAY: Nanos = 86_400 * SECOND;
 pub const EXAMPLE: &str = include_str!("example.toml");
 pub const MOST_CAMERAS: usize = 64;
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
+    /// The device's name in topics. `all` is reserved. The default is the host name, up to its first dot.
     pub device: Name,
-    /// In which "yesterday" and "2pm" are meant.
+    /// An IANA name. Times in questions, schedules and commands are read in it. The default is the system's.
     #[serde(deserialize_with = "values::time_zone")]
+    #[schemars(with = "String")]
     pub time_zone: TimeZone,
-    /// Footage, samples and installed bundles.
+    /// Footage, samples and installed bundles. One daemon at a time may use it. The default is `/var/lib/momentd` for
+    /// root, and else `~/.local/share/momentd/data`.
     pub data_dir: PathBuf,
-    /// Where cameras' pictures go, if not beside their index.
+    /// A folder on another disk for cameras' pictures, which are otherwise in `data_dir`. It must exist.
     pub pictures_dir: Option<PathBuf>,
-    /// What `momentd setup` fetches.
+    /// What `momentd setup` fetches and derives: 1.7 GB, and 1 GB more with the captioner. Set it if one user runs
+    /// `setup` and another runs `serve`. The default is `~/.local/share/momentd/assets`.
     pub assets_dir: PathBuf,
-    /// What can be made again: embeddings of files, and TensorRT engines.
+    /// What can be made again, and is safe to delete: embeddings of files (at most 2 GB), TensorRT engines, and what
+    /// `fleet rollout --resume` needs. The default is `~/.cache/momentd`.
     pub cache_dir: PathBuf,
-    /// Who on this machine is served with no token, beside root and the daemon's own user: names or ids.
+    /// Users of this machine, by name or id, who are served by the embedded broker, and over HTTP with no token. Root
+    /// and the daemon's own user always are.
     pub allow_users: Vec<String>,
     #[serde(skip)]
     video_cache: Option<PathBuf>,
+    /// The broker that the daemon and the commands connect to.
     pub mqtt: Mqtt,
+    /// The console, the HTTP API and the links in answers.
     pub http: Http,
+    /// Makes the cameras and watches appear in Home Assistant.
     pub home_assistant: HomeAssistant,
+    /// Where and how the models run.
     pub inference: Inference,
+    /// An OpenAI-compatible server that writes captions, in place of the captioner on this machine. It is sent
+    /// pictures.
     pub captioner: CaptionServer,
+    /// How long footage is kept, and how much of it. A change keeps whatever still fits.
     retention: RetentionKeys,
+    /// The samples that verdicts leave on the device.
     pub feedback: Feedback,
+    /// When the device asks its workstation to train an adapter on its samples.
     pub refresh: Refresh,
+    /// A minisign key whose orders and bundles the device trusts.
     pub keys: BTreeMap<Name, PinnedKey>,
+    /// A camera, with either `source` or `pipeline`. There may be 64, with frames of at most 8192 pixels a side.
     pub cameras: BTreeMap<Name, Camera>,
+    /// A standing question, which publishes an event whenever it comes true. There may be 256.
     pub watches: BTreeMap<Name, Watch>,
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Mqtt {
-    /// `None` for the embedded broker.
+    /// `mqtt://host[:1883]` or `mqtts://host[:8883]`. That broker must speak MQTT 5, though its other clients need not.
+    /// The default is the embedded broker.
+    #[schemars(with = "Option<String>")]
     pub url: Option<BrokerUrl>,
-    /// The embedded broker's address.
+    /// The embedded broker's address, which must be loopback. It has no passwords, and serves only root, the daemon's
+    /// user and `allow_users`.
     pub listen: SocketAddr,
+    /// The login. It may also stand, percent-encoded, in `url`.
     pub username: Option<String>,
+    /// A file with the password.
     pub password_file: Option<PathBuf>,
+    /// PEM certificates that vouch for the broker. The default is the system's roots.
     pub ca_file: Option<PathBuf>,
+    /// A PEM client certificate.
     pub cert_file: Option<PathBuf>,
+    /// The PEM key of `cert_file`.
     pub key_file: Option<PathBuf>,
+    /// Two daemons with one id evict each other, so leave it out of a shared file. The default is made from the
+    /// device's name, the machine and `data_dir`.
     pub client_id: Option<String>,
+    /// What every topic starts with: names joined by `/`.
     pub topic_prefix: String,
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Http {
+    /// Without it there is no console, and there are no links.
     pub enabled: bool,
-    /// `None` for the default, which may be taken.
+    /// An address that you set must be free. If it is not set and the default is taken, the daemon warns and runs
+    /// without HTTP. The default is `127.0.0.1:8484`.
     pub listen: Option<SocketAddr>,
+    /// A file with a token of 16 characters or more, such as from `openssl rand -hex 16`. Any address but loopback
+    /// needs one.
     pub token_file: Option<PathBuf>,
+    /// What links start with, and a host name that the server answers to. The default is the address listened on.
     #[serde(deserialize_with = "values::public_url")]
+    #[schemars(with = "Option<String>")]
     pub public_url: Option<url::Url>,
+    /// How long a link works. Deleting `link.key` in `data_dir` and restarting ends them all. The default is `24h`.
     pub link_lifetime: Length,
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct HomeAssistant {
+    /// Whether to announce them, through MQTT discovery.
     pub enabled: bool,
+    /// Home Assistant's discovery prefix.
     pub prefix: String,
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Inference {
-    /// The ONNX Runtime library, in place of the one that `momentd setup` fetches.
+    /// The path of `libonnxruntime.so`, version 1.17 or later. The default is `ORT_DYLIB_PATH`, or else the one from
+    /// `momentd setup`.
     pub runtime: Option<PathBuf>,
-    /// The base bundle, a folder or a zip file, that runs until another is installed, in place of the built-in one.
+    /// The base bundle, a folder or a zip file, that runs until another is installed. The default is the built-in one.
     pub base_bundle: Option<PathBuf>,
+    /// The order in which to try them. Leave out `cpu` to fail without a GPU.
     #[serde(deserialize_with = "values::list")]
     pub providers: Vec<Provider>,
+    /// `auto` tries fp16 on TensorRT and int8 on the CPU before fp32.
     pub precision: Precision,
-    /// For each model; 0 for one a core.
+    /// For each encoder on the CPU, and for the captioner. 0 is one for each core.
     pub threads: usize,
-    /// The most frames that are encoded at once; 0 for the provider's default.
+    /// The most frames, from any cameras, that are encoded at once, up to 32. 0 is 8 on a GPU and 1 on the CPU. No
+    /// frame waits for a batch to fill.
     pub batch: usize,
     #[serde(skip)]
     pub builds: Builds,
 }
 
-/// An OpenAI-compatible server that writes the captions.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct CaptionServer {
-    /// `None` for the captioner on this machine.
+    /// The API's base address. Set both this and `model`, or neither.
     #[serde(deserialize_with = "values::public_url")]
+    #[schemars(with = "Option<String>")]
     pub url: Option<url::Url>,
+    /// The model to ask for.
     pub model: String,
+    /// A file with a bearer token.
     pub api_key_file: Option<PathBuf>,
+    /// How long one caption may take. The default is `120s`.
     pub timeout: Length,
 }
 
@@ -138,41 +186,54 @@ pub enum Builds {
     Never,
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Feedback {
+    /// The most that they may take, beside `retention.max_bytes`. The default is `1GB`.
     pub max_bytes: Size,
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Refresh {
+    /// Without it, nothing leaves the device, and what still waits on the broker is cleared.
     pub enabled: bool,
+    /// Ask once this many samples have been added or deleted. 0 turns this off.
     pub after_samples: u32,
+    /// Ask after this long, if any has. `0s` turns this off. The default is `7d`.
     pub every: Length,
+    /// Send the samples' JPEGs too.
     pub send_pictures: bool,
 }
 
-/// It has the key or its file, and not both.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct PinnedKey {
+    /// The key itself.
     pub public_key: Option<String>,
+    /// In place of `public_key`: its file.
     pub public_key_file: Option<PathBuf>,
+    /// A `fleet` key may sign anything, and a `site` key only adapters.
     pub scope: Scope,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct RetentionKeys {
+    /// How long footage can be searched. The default is `14d`.
     index: Option<Length>,
+    /// How long its JPEGs are kept. `0s` stores none. The default is `3d`.
     pictures: Option<Length>,
+    /// The budget for all cameras, of at least 1 MB for each. On a camera, it is a further cap for that one, with its
+    /// zones and imports. The default is `20GB`.
     max_bytes: Option<Size>,
+    /// The most that each camera, with its zones, writes in pictures in any 24 hours.
     pictures_per_day: Option<Size>,
 }
 
-#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(try_from = "source::CameraKeys")]
+#[schemars(with = "source::CameraKeys")]
 pub struct Camera {
     pub source: Source,
     pub decoder: Decoder,

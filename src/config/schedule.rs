@@ -15,7 +15,7 @@ const MOST_PERIODS: usize = 32;
 #[schemars(inline)]
 enum Written {
     One(String),
-    Many(Vec<String>),
+    Many(#[schemars(length(min = 1, max = MOST_PERIODS))] Vec<String>),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 use url::Url;
 
@@ -60,24 +61,43 @@ impl Source {
     }
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a table with a `source` key")]
 pub(super) struct CameraKeys {
+    /// A file, `rtsp://…` or `rtsps://…`, `http://…` or `https://…` for MJPEG, `/dev/videoN` or `/dev/v4l/…`, or
+    /// `csi://N`.
     source: Option<String>,
+    /// A GStreamer description that yields video, raw or compressed. momentd adds the decoding half.
     pipeline: Option<Secret>,
+    /// For a file: play it as a live camera, once at each start. The default is `false`.
     realtime: Option<bool>,
+    /// An RTSP or HTTP login. It may also stand in the URL, with `@ # % / ?` percent-encoded.
     username: Option<String>,
+    /// The password, written as it is.
     password: Option<Secret>,
+    /// A file with the password.
     password_file: Option<PathBuf>,
+    /// For `rtsps://` and `https://`: the camera's own PEM certificate, or those that vouch for it. The default is the
+    /// system's roots.
     ca_file: Option<PathBuf>,
+    /// For a file that is a bare stream: its frames a second, such as `12.5` or `30000/1001`.
     frame_rate: Option<FrameRate>,
+    /// `auto` is NVIDIA's if its elements exist and keep giving frames, and else software. The default is `auto`.
     decoder: Option<Decoder>,
+    /// Whether unchanged frames skip the encoder. The default is `true`.
     gate: Option<bool>,
+    /// Whether subjects are followed. Turn it off for a camera that moves. The default is `true`.
     subjects: Option<bool>,
+    /// At most 8 parts of the picture, by name. Each is `[left, top, right, bottom]`, as shares of the picture from 0
+    /// to 1.
     #[serde(default)]
+    #[schemars(with = "BTreeMap<Name, [f64; 4]>")]
     zones: BTreeMap<Name, Crop>,
+    /// How long a new connection may take to give a frame. The default is `45s`.
     first_frame_timeout: Option<Length>,
+    /// How long a running stream may be silent before momentd reconnects. The default is `10s`.
     stall_timeout: Option<Length>,
+    /// Any of the `[retention]` keys. The default is the device's.
     #[serde(default)]
     retention: RetentionKeys,
 }

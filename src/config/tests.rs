@@ -15,7 +15,7 @@ fn source(keys: &str) -> Result<Source, String> {
 
 #[test]
 fn the_documented_example_loads() {
-    let page = include_str!("../../docs/configuration.md");
+    let page = std::fs::read_to_string("docs/reference/configuration.md").unwrap();
     let example = page.split("```toml").nth(1).unwrap().split("```").next().unwrap();
     let config = parse(example, &[]).unwrap();
     assert_eq!((config.device.as_str(), config.cameras.len()), ("shop-1", 2));

@@ -4,6 +4,7 @@ use std::fmt;
 
 use jiff::tz::TimeZone;
 use percent_encoding::percent_decode_str;
+use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer};
 use url::Url;
 
@@ -12,7 +13,7 @@ use crate::time::{Nanos, nanos, parse_span};
 use crate::words::words;
 
 /// Text that must not reach a log.
-#[derive(Clone, PartialEq, Eq, Deserialize)]
+#[derive(Clone, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(transparent)]
 pub struct Secret(pub String);
 
@@ -68,8 +69,10 @@ pub fn time_zone<'de, D: Deserializer<'de>>(deserializer: D) -> Result<TimeZone,
     })
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+/// A length of time, such as `90s`, `1h 30m` or `14d`.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
+#[schemars(title = "span")]
 pub struct Length(pub Nanos);
 
 impl TryFrom<String> for Length {
@@ -84,8 +87,10 @@ impl TryFrom<String> for Length {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+/// A number of bytes, such as `500MB` or `20GiB`.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
+#[schemars(title = "size")]
 pub struct Size(pub u64);
 
 impl TryFrom<String> for Size {
@@ -99,8 +104,9 @@ impl TryFrom<String> for Size {
 }
 
 /// Frames a second, kept as the length of one frame.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
+#[schemars(inline)]
 pub struct FrameRate(pub Nanos);
 
 impl std::str::FromStr for FrameRate {

@@ -46,8 +46,10 @@ impl From<Cooldown> for Written {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
+#[schemars(inline)]
 pub struct Watch {
     /// What to look for.
+    #[schemars(length(max = 512))]
     pub text: String,
     /// Take `text` as it is, with no time or question words read from it.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -58,8 +60,9 @@ pub struct Watch {
     /// The whole picture and every zone, if absent or empty.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub zones: Option<Vec<Name>>,
-    /// From 0.05 to 1. The default is 0.5.
+    /// It fires from this confidence on. The default is 0.5.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 0.05, max = 1))]
     pub min_confidence: Option<f64>,
     /// When it is armed: periods in the device's time zone, such as `mon-fri 22:00-06:00`. Always, if absent.
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -15,7 +15,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 
 pub use dispatcher::{Dispatcher, Incoming};
-pub use operations::{OPERATIONS, Reply};
+pub use operations::{OPERATIONS, Reply, Route};
 pub use status::DeviceStatus;
 
 use crate::archive::store::Reserve;

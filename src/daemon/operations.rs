@@ -64,6 +64,7 @@ pub trait Route: Send + Sync {
     fn topic(&self) -> &'static str;
     fn lane(&self) -> Lane;
     fn lists(&self) -> bool;
+    fn can_read(&self, body: Body) -> bool;
     fn request_schema(&self, generator: &mut SchemaGenerator) -> Schema;
     /// Of its reply, and of its refusal.
     fn reply_schemas(&self, generator: &mut SchemaGenerator) -> (Schema, Schema);
@@ -119,6 +120,10 @@ impl<O: Operation> Route for Typed<O> {
 
     fn lists(&self) -> bool {
         O::LISTS
+    }
+
+    fn can_read(&self, body: Body) -> bool {
+        O::read(body).is_ok()
     }
 
     fn request_schema(&self, generator: &mut SchemaGenerator) -> Schema {

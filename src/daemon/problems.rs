@@ -3,7 +3,8 @@
 use std::sync::atomic::Ordering;
 
 use bytesize::ByteSize;
-use serde::Serialize;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
 use super::Daemon;
 use crate::archive::{DaysKept, ExpiryReport, State};
@@ -12,6 +13,7 @@ use crate::sync::lock;
 use crate::words::words;
 
 words! {
+    #[schemars(rename = "FaultPart")]
     Part {
         Camera = "camera", Disk = "disk", Database = "database", Broker = "broker", Retention = "retention",
         Footage = "footage", Settings = "settings"
@@ -22,9 +24,11 @@ pub const RESTORE: &str =
     "Stop momentd, restore that file from a backup or move it away, and start it again.";
 const FREE_SPACE: &str = "Free some space on that disk, or lower retention.max_bytes.";
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+/// Something that needs a person.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Fault {
     pub part: Part,
+    /// Which one, such as the camera's name.
     pub name: Option<String>,
     pub message: String,
     pub next_step: String,

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::Daemon;
@@ -15,21 +16,32 @@ use crate::sync::lock;
 
 const PROTOCOL: u32 = 1;
 
-#[derive(Serialize)]
+/// How the device and its cameras are doing.
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "Status")]
 pub struct DeviceStatus {
+    #[schemars(extend("const" = PROTOCOL))]
     protocol: u32,
     pub version: &'static str,
     updated_at: Stamp,
+    /// A time service has set the clock since boot. Until then, times are provisional.
     clock_synced: bool,
     pub device: Name,
+    /// An IANA name.
     time_zone: Option<String>,
+    /// Why the latest reload was refused.
     pub config_error: Option<String>,
+    /// The base bundle.
     pub model: Name,
+    /// The site's bundle, if one is active.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub adapter: Option<Name>,
+    /// Where the image encoder runs.
     pub provider: Provider,
+    /// Where the `vision` and `text` encoders run.
     pub inference: BTreeMap<&'static str, Placement>,
     pub cameras: BTreeMap<Name, CameraStatus>,
+    /// For each camera that has footage or is in the settings.
     pub stored: BTreeMap<Name, DaysKept>,
     pub problems: Vec<Fault>,
 }

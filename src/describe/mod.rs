@@ -25,6 +25,7 @@ const DEFAULT_EVENTS: usize = 100;
 
 words! {
     /// With `captions-first`, each caption is grounded to refine its times.
+    #[schemars(rename = "CaptionOrder")]
     Order { TimesFirst = "times-first", CaptionsFirst = "captions-first" }
 }
 
@@ -46,8 +47,10 @@ impl Descriptions {
 #[serde(deny_unknown_fields)]
 pub struct Describe {
     /// All, if absent or empty.
+    #[schemars(with = "Option<Vec<Name>>")]
     pub cameras: Option<Vec<String>>,
     /// The whole picture and every zone, if absent or empty.
+    #[schemars(with = "Option<Vec<Name>>")]
     pub zones: Option<Vec<String>>,
     #[schemars(with = "Option<When>")]
     pub since: Option<String>,
@@ -63,7 +66,7 @@ pub struct Describe {
     pub expires_at: Option<String>,
     /// The default is `times-first`.
     pub order: Option<Order>,
-    /// With false, only the intervals are given.
+    /// With false, only the intervals are given. The default is true.
     pub captions: Option<bool>,
 }
 
@@ -121,12 +124,14 @@ pub struct Described {
     #[serde(flatten)]
     pub moment: Moment,
     /// A model wrote it. It may be wrong, and is to be shown as plain text.
+    #[schemars(length(max = 300))]
     pub caption: Option<String>,
 }
 
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Description {
     pub id: Name,
+    #[schemars(with = "Name")]
     pub device: Option<Name>,
     /// It is `no_match` if there is footage and it has no events.
     pub status: AnswerStatus,

@@ -39,9 +39,11 @@ type MadeClip = (Place, Vec<Span<Wall>>, Arc<[u8]>);
 pub struct Urls {
     /// A signed link to a JPEG. There are no links if HTTP is off, or the camera keeps no pictures.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(url)]
     pub thumbnail_url: Option<String>,
     /// A signed link to an MP4 that begins at `start`.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(url)]
     pub clip_url: Option<String>,
 }
 

@@ -16,6 +16,7 @@ const MOST_INLINE_BYTES: usize = 6_000_000;
 /// Get a picture or a clip, of a moment that was given or of any range of a camera.
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
+#[schemars(extend("anyOf" = [{"required": ["answer_id"]}, {"required": ["event_id"]}, {"required": ["camera", "start", "end"]}]))]
 pub struct GetEvidence {
     answer_id: Option<String>,
     /// In place of `answer_id`.
@@ -47,6 +48,7 @@ pub struct Shown {
     #[serde(skip_serializing_if = "Option::is_none")]
     clip_end: Option<Stamp>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(extend("enum" = ["image/jpeg", "video/mp4"]))]
     content_type: Option<String>,
     /// The file that `kind` asked for, in Base64.
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -17,11 +17,13 @@ const LONGEST_TEACHER: usize = 100;
 /// Dispute a sample, perhaps with a better `text`, `start` or `end`, or else store a new one as model-labelled.
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
+#[schemars(extend("anyOf" = [{"required": ["sample_id"]}, {"required": ["camera", "text", "start", "end"]}]))]
 pub struct Propose {
     /// The sample that is disputed. Without it, `camera`, `text`, `start` and `end` are needed.
     sample_id: Option<Name>,
     camera: Option<Name>,
     zone: Option<Name>,
+    #[schemars(length(max = 512))]
     text: Option<String>,
     #[schemars(with = "Option<When>")]
     start: Option<String>,

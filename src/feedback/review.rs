@@ -41,6 +41,7 @@ struct ListedReview {
     sample_id: Name,
     created: Stamp,
     teachers: Vec<String>,
+    #[schemars(range(min = 0, max = 1))]
     agreement: f64,
     /// Null for a sample that the teachers made.
     original: Option<Original>,
@@ -48,6 +49,7 @@ struct ListedReview {
     proposal: Option<ShownLabel>,
 }
 
+/// A sample as it is stored.
 #[derive(Serialize, Deserialize, JsonSchema)]
 struct Original {
     #[serde(flatten)]
@@ -56,6 +58,7 @@ struct Original {
     labelled_by: LabelledBy,
 }
 
+/// A text, and when it is true.
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[schemars(rename = "Label")]
 struct ShownLabel {
@@ -111,6 +114,7 @@ pub struct Decide {
     review_id: Name,
     decision: Decision,
     /// `change` needs `text`, `start` or `end`, and stores that the text happens then.
+    #[schemars(length(max = 512))]
     text: Option<String>,
     #[schemars(with = "Option<When>")]
     start: Option<String>,

@@ -3,6 +3,7 @@
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::archive::store::Space;
@@ -19,9 +20,12 @@ words! {
 }
 
 /// The distinct embeddings of a sample.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Rows {
+    /// The rows, as signed bytes in Base64.
+    #[schemars(extend("contentEncoding" = "base64"))]
     codes: String,
+    /// For each row, what to multiply it by.
     scales: Vec<f32>,
 }
 
@@ -32,10 +36,13 @@ impl Rows {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// A text, the embeddings of some footage, and when in that the text is true.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Sample {
+    #[schemars(extend("const" = Sample::FORMAT))]
     pub format: u32,
     pub id: Name,
+    #[schemars(with = "String", extend("format" = "date-time"))]
     pub created: Timestamp,
     pub text: String,
     pub verdict: Verdict,
@@ -43,14 +50,17 @@ pub struct Sample {
     pub camera: Name,
     pub zone: Option<Name>,
     pub space: Space,
+    #[schemars(with = "String", extend("format" = "date-time"))]
     pub start: Timestamp,
+    /// The seconds that each frame lasts.
     pub step_s: f64,
     /// For each frame, its row.
     pub frames: Vec<usize>,
     #[serde(flatten)]
     pub rows: Rows,
-    /// In seconds from `start`.
+    /// When the text is true: each is `[start, end]`, in seconds from `start`.
     pub events: Vec<[f64; 2]>,
+    /// Time about which nothing is known, in the same form.
     pub unsure: Vec<[f64; 2]>,
 }
 

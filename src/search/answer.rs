@@ -17,9 +17,13 @@ use crate::time::{Nanos, Span, Time, Wall};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum AnswerStatus {
+    /// Something was found.
     Ok,
+    /// Footage was searched, and nothing was found.
     NoMatch,
+    /// The range has no footage.
     NoFootage,
+    /// The request failed, and `error` says why.
     Error,
 }
 
@@ -78,6 +82,7 @@ pub struct Understood {
     pub zones: Vec<Name>,
 }
 
+/// Where a subject is at one time.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Point {
     #[serde(serialize_with = "in_milliseconds")]
@@ -88,6 +93,7 @@ pub struct Point {
     pub time_s: Option<f64>,
     /// Left, top, right and bottom, as shares of the whole picture.
     #[serde(rename = "box")]
+    #[schemars(inner(range(min = 0, max = 1)))]
     pub rect: [f64; 4],
 }
 
@@ -105,19 +111,23 @@ impl From<Option<Kind>> for SubjectKind {
     }
 }
 
+/// One person, vehicle, animal or left object, for as long as one camera follows it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Subject {
     pub id: SubjectId,
     pub kind: SubjectKind,
     /// During the moment: a point for each tick, or fewer in a large answer. It is never empty.
+    #[schemars(length(min = 1))]
     pub path: Vec<Point>,
 }
 
+/// An interval in which what was asked about happens.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Moment {
     #[serde(flatten)]
     pub stretch: Stretch,
     /// The probability that the moment is right.
+    #[schemars(range(min = 0, max = 1))]
     pub confidence: f64,
     /// The moment was already under way where the footage searched begins.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
@@ -163,11 +173,13 @@ impl Moment {
     }
 }
 
+/// The reply to a question.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Answer {
     pub id: Name,
     /// Unique, unlike `id`. Feedback and evidence name the answer by it.
     pub answer_id: Name,
+    #[schemars(with = "Name")]
     pub device: Option<Name>,
     /// The question as it came.
     pub text: String,
@@ -175,6 +187,7 @@ pub struct Answer {
     pub searched: Option<Searched>,
     pub status: AnswerStatus,
     /// The base bundle.
+    #[schemars(with = "Name")]
     pub model: Option<Name>,
     /// The site's bundle, if one is active.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -191,6 +204,7 @@ pub struct Answer {
     pub moments: Vec<Moment>,
     /// The footage that was searched.
     pub coverage: Vec<Stretch>,
+    /// The time that was not searched, and why.
     pub gaps: Vec<Gap>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<Problem>,

@@ -16,6 +16,7 @@ const LEAST_PROBABILITY: f64 = 1e-5;
 /// Get a moment's distribution over position and duration.
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
+#[schemars(extend("anyOf" = [{"required": ["answer_id"]}, {"required": ["event_id"]}]))]
 pub struct GetDistribution {
     answer_id: Option<String>,
     /// In place of `answer_id`.

@@ -23,6 +23,7 @@ const DEFAULT_MOMENTS: usize = 20;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[schemars(rename = "Query")]
+#[schemars(extend("anyOf" = [{"required": ["text"]}, {"required": ["like"]}, {"required": ["like_picture"]}]))]
 pub struct Request {
     /// What to look for, and perhaps when and where.
     #[serde(default)]
@@ -36,9 +37,11 @@ pub struct Request {
     pub like_picture: Option<String>,
     /// All, if absent or empty.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<Vec<Name>>")]
     pub cameras: Option<Vec<String>>,
     /// The whole picture and every zone, if absent or empty.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<Vec<Name>>")]
     pub zones: Option<Vec<String>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<When>")]

@@ -18,12 +18,15 @@ const MOST_POINTS: usize = 2000;
 #[serde(deny_unknown_fields)]
 pub struct GetTimeline {
     /// What to look for. Without it there is no curve.
+    #[schemars(length(max = 512))]
     text: Option<String>,
     /// Take `text` as it is, with no time or question words read from it.
     verbatim: Option<bool>,
     /// All, if absent or empty.
+    #[schemars(with = "Option<Vec<Name>>")]
     cameras: Option<Vec<String>>,
     /// The whole picture and every zone, if absent or empty.
+    #[schemars(with = "Option<Vec<Name>>")]
     zones: Option<Vec<String>>,
     #[schemars(with = "Option<When>")]
     since: Option<String>,

@@ -36,6 +36,7 @@ pub struct Event {
     pub watch: Name,
     pub text: String,
     /// Counts the device's events. Drop one whose `seq` you have seen.
+    #[schemars(range(min = 1))]
     pub seq: u32,
     /// Shared by an occurrence's two phases.
     pub event_id: Name,

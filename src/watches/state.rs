@@ -61,9 +61,17 @@ words! {
 
 words! {
     Blindness {
-        Connecting = "connecting", CameraDown = "camera_down", Stalled = "stalled", Paused = "paused",
-        Finished = "finished", Obscured = "obscured", Overload = "overload", Behind = "behind", Unknown = "unknown",
-        Failed = "failed"
+        Connecting = "connecting", CameraDown = "camera_down", Stalled = "stalled", Paused = "paused", Failed = "failed",
+        /// The camera's file has ended.
+        Finished = "finished",
+        /// Its picture shows nothing.
+        Obscured = "obscured",
+        /// Under one frame a second is examined.
+        Overload = "overload",
+        /// The watch is over 30 seconds behind.
+        Behind = "behind",
+        /// The camera or zone is not in the settings.
+        Unknown = "unknown"
     }
 }
 
@@ -74,10 +82,11 @@ pub struct BlindSpot {
     pub reason: Blindness,
 }
 
+/// A watch's definition, as it was set, and how it is doing.
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct WatchState {
     pub name: Name,
-    /// `None` for a watch that has only ever been refused.
+    /// Absent for a watch that has only ever been refused.
     #[serde(flatten)]
     pub watch: Option<Watch>,
     pub source: Source,
@@ -90,6 +99,7 @@ pub struct WatchState {
     pub active: bool,
     /// How many occurrences the cool-down has hidden since the daemon started.
     pub suppressed: u64,
+    /// Why its latest change was refused, or why it cannot run.
     pub error: Option<Problem>,
 }
 

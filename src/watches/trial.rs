@@ -41,6 +41,7 @@ fn default_start(
 
 /// Run a watch over stored footage, to see when it would have fired.
 #[derive(Serialize, Deserialize, JsonSchema)]
+#[schemars(deny_unknown_fields)]
 pub struct TryWatch {
     #[serde(flatten)]
     pub watch: Watch,
@@ -73,6 +74,7 @@ pub struct Trial {
     pub gaps: Vec<Gap>,
 }
 
+/// A time at which a watch would have fired.
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Firing {
     #[serde(flatten)]

@@ -182,8 +182,8 @@ def test_asyncapi_describes_every_message(daemon):
 
 
 def test_each_request_that_the_daemon_takes_is_in_both():
-    source = (ROOT / "src/service/calls/mod.rs").read_text()
-    topics = {topic.replace("+", "{name}") for topic in re.findall(r'\(Self::\w+, "([a-z/+]+)"\)', source)}
+    source = "".join(path.read_text() for path in (ROOT / "src").rglob("*.rs"))
+    topics = {topic.replace("+", "{name}") for topic in re.findall(r'const TOPIC: &str = "(.+)";', source)}
     assert topics == {path.removeprefix("/api/") for path, item in OPENAPI["paths"].items() if "post" in item}
     replied_to = (
         ASYNCAPI["channels"][key] for key, item in ASYNCAPI["operations"].items() if "reply" in item

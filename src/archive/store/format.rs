@@ -122,25 +122,41 @@ impl Header {
 #[serde(rename_all = "snake_case")]
 #[schemars(rename = "GapReason")]
 pub enum Reason {
+    /// The camera was not in the settings, or its files do not cover this time.
     NotRecorded = 0,
+    /// momentd was not running, or was changing this camera's settings.
     DaemonStopped = 1,
+    /// The camera could not be reached, or ended its stream.
     CameraDown = 2,
+    /// The connection stayed up, but frames stopped.
     Stalled = 3,
+    /// The stream skipped this time.
     NoFrames = 4,
+    /// The picture changed, but the encoder had no time for it. A moment may span up to 15 seconds of this.
     Overload = 5,
+    /// The frame could not be encoded.
     EncoderError = 6,
+    /// The frame could not be written.
     StorageError = 7,
+    /// The file is missing, cut short or corrupt here.
     Unreadable = 8,
+    /// The footage was stored, but is now missing or cannot be read.
     Damaged = 9,
+    /// The footage has expired, or made way for newer footage.
     Expired = 10,
+    /// The footage was indexed with another encoder.
     OtherEncoder = 11,
+    /// Someone paused the camera.
     Paused = 12,
+    /// Someone erased this time.
     Erased = 13,
     /// The picture showed nothing: a covered lens, an unlit room or a test pattern.
     Obscured = 14,
+    /// This part of a file has not been indexed yet.
     Indexing,
     /// From a newer daemon.
     #[serde(other)]
+    #[schemars(skip)]
     Other,
 }
 

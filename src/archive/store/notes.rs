@@ -23,6 +23,7 @@ const SIGHTING: u32 = 1;
 const PORTRAIT: u32 = 2;
 const UNSETTLED: u32 = 3;
 
+/// The id of a subject: one person, vehicle, animal or left object, for as long as one camera follows it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "String", into = "String")]
 #[schemars(extend("pattern" = "^[0-9a-f]{16}$"))]

@@ -22,7 +22,8 @@ pub struct Question {
     pub answer_id: Name,
     pub asked_at: Stamp,
     pub text: String,
-    /// `mqtt` or `http`.
+    /// How it came.
+    #[schemars(extend("enum" = ["mqtt", "http"]))]
     pub via: String,
     pub status: AnswerStatus,
     /// How many moments the answer had.

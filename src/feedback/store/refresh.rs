@@ -6,6 +6,7 @@ use std::sync::Arc;
 use anyhow::{Result, ensure};
 use jiff::Timestamp;
 use rusqlite::Connection;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::samples::{Entry, entries};
@@ -20,17 +21,20 @@ use crate::words::words;
 const FORMAT: u32 = 1;
 
 words! {
+    #[schemars(rename = "RefreshReason")]
     Reason { Samples = "samples", Schedule = "schedule", NewBase = "new_base", Manual = "manual" }
 }
 
 /// The latest request. Before the first, it only notes the base.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Asked {
     pub id: Option<Name>,
     pub reason: Option<Reason>,
+    #[schemars(with = "Option<String>", extend("format" = "date-time"))]
     requested_at: Option<Timestamp>,
     base: Option<Identity>,
     space: Option<Space>,
+    /// The ids to train on.
     pub samples: BTreeSet<Name>,
 }
 
@@ -41,12 +45,14 @@ struct State {
     wished: bool,
 }
 
-/// The payload of the `refresh/request` topic.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+/// What a device asks of its workstation.
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 pub struct RefreshRequest {
+    #[schemars(extend("const" = FORMAT))]
     format: u32,
     #[serde(flatten)]
     pub asked: Asked,
+    /// All the samples on the device.
     pub kept: BTreeSet<Name>,
     /// Those that are yet to reach the workstation, and that it can use. The oldest come first.
     #[serde(skip)]

@@ -8,6 +8,7 @@ use std::path::Path;
 use std::sync::LazyLock;
 
 use anyhow::{Context, Result, anyhow, ensure};
+use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use zip::write::SimpleFileOptions;
@@ -45,7 +46,8 @@ impl Slot {
     pub const ALL: [Self; 4] = [Self::Keys, Self::Base, Self::Site, Self::Captioner];
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "Bundle")]
 pub struct Identity {
     pub name: Name,
     /// The manifest's hash, which covers every other file.

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::body::{Body, Bytes, to_bytes};
+use axum::middleware::map_response;
 use axum::serve::Listener;
 use axum::{Extension, Router};
 use hyper::server::conn::http1;
@@ -15,7 +16,7 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{OnceCell, Semaphore};
 use tokio::time::timeout;
 
-use super::response::refusal;
+use super::response::protect;
 use crate::api::{Code, Problem};
 
 const MOST_SERVED: usize = 256;
@@ -59,18 +60,20 @@ async fn converse(stream: TcpStream, router: Router, idle: Duration, keep_alive:
     let (Ok(client), Ok(server)) = (stream.peer_addr(), stream.local_addr()) else { return };
     let _ = give_up_on_silence(&stream, idle);
     let connection = Arc::new(Connection { client, server, admitted: OnceCell::new(), idle });
+    let router = router.layer(Extension(connection)).layer(map_response(protect));
     let _ = http1::Builder::new()
         .timer(TokioTimer::new())
         .header_read_timeout(idle)
         .keep_alive(keep_alive)
-        .serve_connection(TokioIo::new(stream), TowerToHyperService::new(router.layer(Extension(connection))))
+        .serve_connection(TokioIo::new(stream), TowerToHyperService::new(router))
         .await;
 }
 
 pub async fn serve(mut listener: TcpListener, router: Router, idle: Duration) {
-    let [served, refused] = [MOST_SERVED, MOST_REFUSED].map(|most| Arc::new(Semaphore::new(most)));
+    let served = Arc::new(Semaphore::new(MOST_SERVED));
+    let refused = Arc::new(Semaphore::new(MOST_REFUSED));
     let busy = Router::new().fallback(async || {
-        refusal(&Problem::new(Code::Busy, format!("too many connections: the limit is {MOST_SERVED}")))
+        Problem::new(Code::Busy, format!("too many connections: the limit is {MOST_SERVED}"))
     });
     loop {
         let (stream, _) = Listener::accept(&mut listener).await;
@@ -102,11 +105,7 @@ mod tests {
     async fn a_client_that_stalls_at_any_point_is_closed() {
         let router = Router::new().fallback(
             async |Extension(connection): Extension<Arc<Connection>>, request: Request| {
-                connection
-                    .read(request.into_body(), 999)
-                    .await
-                    .map(|_| vec![0; 32 << 20])
-                    .map_err(|late| refusal(&late))
+                connection.read(request.into_body(), 999).await.map(|_| vec![0; 32 << 20])
             },
         );
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();

@@ -3,18 +3,36 @@
 use std::sync::atomic::Ordering;
 
 use anyhow::Result;
-use axum::http::StatusCode;
-use axum::response::Response;
+use axum::http::{StatusCode, header};
+use axum::response::IntoResponse;
 use prometheus::{GaugeVec, IntCounterVec, Opts, Registry, TextEncoder};
+use schemars::JsonSchema;
+use serde::Serialize;
 
-use super::response::{json, respond};
+use super::response::json;
+use super::routes::Device;
+use crate::api::Problem;
 use crate::archive::{Counts, State};
 use crate::daemon::problems::Part;
-use crate::daemon::{Daemon, DeviceStatus, Dispatcher};
+use crate::daemon::{DeviceStatus, Dispatcher};
+use crate::words::words;
 
-/// It needs no token, so it names no camera.
-pub fn check(daemon: &Daemon) -> Response {
-    let mut faults = DeviceStatus::of(daemon).problems;
+words! {
+    Condition { Ok = "ok", Degraded = "degraded" }
+}
+
+/// What is failing now. It needs no token, so it names no camera.
+#[derive(Serialize, JsonSchema)]
+pub struct Health {
+    /// With `degraded`, the HTTP status is 503.
+    status: Condition,
+    problems: Vec<String>,
+    /// One for each of `problems`.
+    next_steps: Vec<String>,
+}
+
+pub async fn check(device: Device) -> impl IntoResponse {
+    let mut faults = DeviceStatus::of(&device.daemon).problems;
     faults.retain(|fault| fault.summary.is_some());
     for fault in faults.iter_mut().filter(|fault| fault.part == Part::Camera) {
         // A camera's own next step may name its address.
@@ -22,18 +40,21 @@ pub fn check(daemon: &Daemon) -> Response {
     }
     // Cameras with the same trouble are alike enough for one to stand for all.
     faults.dedup_by(|a, b| a.summary == b.summary || a.part == Part::Retention && a.next_step == b.next_step);
-    let (problems, next_steps): (Vec<_>, Vec<_>) =
-        faults.into_iter().map(|fault| (fault.summary, fault.next_step)).unzip();
-    let (code, status) = if problems.is_empty() {
-        (StatusCode::OK, "ok")
-    } else {
-        (StatusCode::SERVICE_UNAVAILABLE, "degraded")
+    let health = Health {
+        status: if faults.is_empty() { Condition::Ok } else { Condition::Degraded },
+        problems: faults.iter().filter_map(|fault| fault.summary.clone()).collect(),
+        next_steps: faults.iter().map(|fault| fault.next_step.clone()).collect(),
     };
-    json(code, &serde_json::json!({ "status": status, "problems": problems, "next_steps": next_steps }))
+    (if faults.is_empty() { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE }, json(&health))
 }
 
-pub fn metrics(dispatcher: &Dispatcher) -> Result<Response> {
-    let (daemon, registry) = (&dispatcher.daemon, Registry::new_custom(Some("momentd".into()), None)?);
+pub async fn metrics(device: Device) -> Result<impl IntoResponse, Problem> {
+    Ok(([(header::CONTENT_TYPE, "text/plain; version=0.0.4")], measure(&device)?))
+}
+
+fn measure(dispatcher: &Dispatcher) -> Result<String> {
+    let daemon = &dispatcher.daemon;
+    let registry = Registry::new_custom(Some("momentd".into()), None)?;
     let gauge = |name: &str, help: &str, labels: &[&str]| -> Result<GaugeVec> {
         let gauge = GaugeVec::new(Opts::new(name, help), labels)?;
         Ok(registry.register(Box::new(gauge.clone())).map(|()| gauge)?)
@@ -42,8 +63,9 @@ pub fn metrics(dispatcher: &Dispatcher) -> Result<Response> {
         let counter = IntCounterVec::new(Opts::new(name, help), labels)?;
         Ok(registry.register(Box::new(counter.clone())).map(|()| counter)?)
     };
-    let (status, progress, unlabelled): (_, _, &[&str]) =
-        (DeviceStatus::of(daemon), daemon.watches.journal.progress(), &[]);
+    let status = DeviceStatus::of(daemon);
+    let progress = daemon.watches.journal.progress();
+    let unlabelled: &[&str] = &[];
     let running = [
         status.version.into(),
         status.model.to_string(),
@@ -93,9 +115,5 @@ pub fn metrics(dispatcher: &Dispatcher) -> Result<Response> {
         blind.with_label_values(&[state.name.as_str()]).set(state.is_blind().into());
     }
     registry.register(Box::new(dispatcher.durations.clone()))?;
-    Ok(respond(
-        StatusCode::OK,
-        "text/plain; version=0.0.4",
-        TextEncoder::new().encode_to_string(&registry.gather())?,
-    ))
+    Ok(TextEncoder::new().encode_to_string(&registry.gather())?)
 }

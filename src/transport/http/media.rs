@@ -1,69 +1,57 @@
 //! Serves what a signed link leads to, in the ranges that a video player asks for.
 
-use std::sync::Arc;
-
-use axum::http::request::Parts;
-use axum::http::{HeaderValue, StatusCode, header};
-use axum::response::Response;
+use axum::http::{HeaderMap, StatusCode, Uri, header};
+use axum::response::{IntoResponse, Response};
+use http_range_header::parse_range_header;
 use tokio::sync::Semaphore;
 
-use super::Site;
-use super::response::respond;
-use crate::api::{Code, Problem};
+use super::response::internal_error;
+use super::routes::Device;
+use crate::api::Problem;
+use crate::evidence::Medium;
 
-/// How many thumbnails, and how many clips, are made or wait for the encoder at once.
-pub fn limits() -> [Arc<Semaphore>; 2] {
-    [4, 2].map(|permits| Arc::new(Semaphore::new(permits)))
+// So many are made, or wait for the encoder, at once.
+static THUMBNAILS: Semaphore = Semaphore::const_new(4);
+static CLIPS: Semaphore = Semaphore::const_new(2);
+
+/// The one range that is asked for, or else all the bytes.
+fn part(bytes: &[u8], range: Option<&str>) -> Response {
+    let length = bytes.len();
+    let Some(asked) = range.and_then(|range| parse_range_header(range).ok()).filter(|asked| asked.len() == 1)
+    else {
+        return bytes.to_vec().into_response();
+    };
+    let Ok(ranges) = asked.validate(length as u64) else {
+        let range = [(header::CONTENT_RANGE, format!("bytes */{length}"))];
+        return (StatusCode::RANGE_NOT_SATISFIABLE, range).into_response();
+    };
+    let (first, last) = (*ranges[0].start() as usize, *ranges[0].end() as usize);
+    let range = [(header::CONTENT_RANGE, format!("bytes {first}-{last}/{length}"))];
+    (StatusCode::PARTIAL_CONTENT, range, bytes[first..=last].to_vec()).into_response()
 }
 
-pub async fn serve(site: &Site, request: Parts) -> Result<Response, Problem> {
-    let (daemon, failed) = (site.dispatcher.daemon.clone(), || {
-        Problem::new(Code::Failed, "internal error; see the daemon's log")
-    });
-    let link = request
-        .uri
-        .path_and_query()
-        .and_then(|link| link.as_str().strip_prefix("/media/"))
-        .unwrap_or_default();
-    let (medium, place, mark) = daemon.evidence.read_link(link)?;
-    let permit = site.media[medium as usize].clone().acquire_owned().await;
+pub async fn serve(device: Device, uri: Uri, headers: HeaderMap) -> Result<Response, Problem> {
+    let evidence = device.daemon.evidence.clone();
+    let link = uri.path_and_query().and_then(|link| link.as_str().strip_prefix("/media/"));
+    let (medium, place, mark) = evidence.read_link(link.unwrap_or_default())?;
+    let permit = if medium == Medium::Clip { &CLIPS } else { &THUMBNAILS }.acquire().await;
     let made = tokio::task::spawn_blocking(move || {
-        (daemon.evidence.medium(medium, &place, mark.as_ref()), permit).0
+        // It goes with the work, which carries on when a client leaves.
+        let _permit = permit;
+        evidence.medium(medium, &place, mark.as_ref())
     });
-    let bytes = made.await.map_err(|_| failed())??;
+    let bytes = made.await.map_err(internal_error)??;
 
     // The clip of an occurrence that goes on may have grown since the player's last part.
-    let (length, tag) = (bytes.len(), format!("\"{:08x}\"", crc32fast::hash(&bytes)));
-    let is_current = request.headers.get(header::IF_RANGE).is_none_or(|known| *known == tag);
-    let asked = request
-        .headers
-        .get(header::RANGE)
-        .filter(|_| is_current)
-        .and_then(|range| http_range_header::parse_range_header(range.to_str().ok()?).ok());
-    let (status, part, range) = match asked
-        .filter(|ranges| ranges.len() == 1)
-        .map(|ranges| ranges.validate(length as u64))
-    {
-        None => (StatusCode::OK, &bytes[..], None),
-        Some(Err(_)) => (StatusCode::RANGE_NOT_SATISFIABLE, &bytes[..0], Some(format!("bytes */{length}"))),
-        Some(Ok(ranges)) => {
-            let (first, last) = (*ranges[0].start() as usize, *ranges[0].end() as usize);
-            (
-                StatusCode::PARTIAL_CONTENT,
-                &bytes[first..=last],
-                Some(format!("bytes {first}-{last}/{length}")),
-            )
-        }
-    };
-    let mut response = respond(status, medium.content_type(), part.to_vec());
-    // Whoever has the link may show it in a page of their own.
-    let always = [
-        ("etag", tag),
-        ("accept-ranges", "bytes".into()),
-        ("cross-origin-resource-policy", "cross-origin".into()),
+    let tag = format!("\"{:08x}\"", crc32fast::hash(&bytes));
+    let is_current = headers.get(header::IF_RANGE).is_none_or(|known| *known == tag);
+    let range = headers.get(header::RANGE).filter(|_| is_current).and_then(|range| range.to_str().ok());
+    let own_headers = [
+        ("content-type", medium.content_type()),
+        ("etag", &tag),
+        ("accept-ranges", "bytes"),
+        // Whoever has the link may show it in a page of their own.
+        ("cross-origin-resource-policy", "cross-origin"),
     ];
-    for (name, value) in always.into_iter().chain(range.map(|range| ("content-range", range))) {
-        response.headers_mut().insert(name, HeaderValue::try_from(value).map_err(|_| failed())?);
-    }
-    Ok(response)
+    Ok((own_headers, part(&bytes, range)).into_response())
 }

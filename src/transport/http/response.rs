@@ -1,19 +1,16 @@
-//! Responses, each with the headers that keep other pages out.
+//! What all responses share: their headers, and the form of a refusal.
 
-use axum::body::Body;
 use axum::http::{HeaderValue, StatusCode, header};
-use axum::response::Response;
+use axum::response::{IntoResponse, Response};
 use serde::Serialize;
 
-use crate::api::{Code, Problem};
+use crate::api::{Code, Problem, Refusal};
 
 pub const JSON: &str = "application/json";
 
-pub fn respond(status: StatusCode, content_type: &'static str, body: impl Into<Body>) -> Response {
-    let mut response = Response::new(body.into());
-    *response.status_mut() = status;
+/// Adds the headers that keep other pages out, unless the response has its own.
+pub async fn protect(mut response: Response) -> Response {
     for (name, value) in [
-        ("content-type", content_type),
         ("cache-control", "no-store"),
         (
             "content-security-policy",
@@ -24,13 +21,18 @@ pub fn respond(status: StatusCode, content_type: &'static str, body: impl Into<B
         ("referrer-policy", "same-origin"),
         ("x-content-type-options", "nosniff"),
     ] {
-        response.headers_mut().insert(name, HeaderValue::from_static(value));
+        response.headers_mut().entry(name).or_insert(HeaderValue::from_static(value));
     }
     response
 }
 
-pub fn json(status: StatusCode, body: &impl Serialize) -> Response {
-    respond(status, JSON, serde_json::to_vec(body).expect("plain data"))
+pub fn json(body: &impl Serialize) -> Response {
+    ([(header::CONTENT_TYPE, JSON)], serde_json::to_vec(body).expect("plain data")).into_response()
+}
+
+/// For work that ended with a panic, which has been logged.
+pub fn internal_error(_: impl std::error::Error) -> Problem {
+    Problem::new(Code::Failed, "internal error; see the daemon's log")
 }
 
 pub fn status_of(code: Code) -> StatusCode {
@@ -51,11 +53,9 @@ pub fn status_of(code: Code) -> StatusCode {
     }
 }
 
-pub fn refusal(problem: &Problem) -> Response {
-    let mut response =
-        json(status_of(problem.code), &serde_json::json!({ "status": "error", "error": problem }));
-    if problem.code == Code::Unauthorized {
-        response.headers_mut().insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
+impl IntoResponse for Problem {
+    fn into_response(self) -> Response {
+        let challenge = (self.code == Code::Unauthorized).then_some([(header::WWW_AUTHENTICATE, "Bearer")]);
+        (status_of(self.code), challenge, json(&Refusal::from(self))).into_response()
     }
-    response
 }

@@ -4,7 +4,9 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use anyhow::Result;
+use schemars::JsonSchema;
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 
 use super::connect::client_id;
 use super::faults::{Faults, Part};
@@ -16,15 +18,26 @@ use crate::feedback::{RefreshRequest, Store};
 use crate::files;
 use crate::name::{Name, excerpt};
 
+const FORMAT: u32 = 1;
 const MOST_WAITING: usize = 256;
 const LOOK_EVERY: Duration = Duration::from_secs(1);
 const LONGEST_RETRY: Duration = Duration::from_secs(60);
 
-/// The payload of the `refresh/state` topic.
-#[derive(Deserialize)]
-struct Workstation {
+/// What the workstation has, and how its training goes.
+#[derive(Deserialize, JsonSchema)]
+#[schemars(rename = "RefreshState")]
+pub struct Workstation {
+    #[serde(rename = "format")]
+    #[schemars(extend("const" = FORMAT))]
+    _format: u32,
+    /// The samples that it has stored.
     have: Vec<Name>,
+    /// The request that `phase` is about.
+    #[serde(default, rename = "request")]
+    #[schemars(with = "Option<Name>")]
+    _request: IgnoredAny,
     #[serde(default)]
+    #[schemars(extend("enum" = ["collecting", "training", "promoted", "kept", "failed"]))]
     phase: String,
     #[serde(default)]
     message: String,
@@ -70,8 +83,8 @@ impl Mailbox<'_> {
     }
 
     fn hear(&mut self, payload: &[u8]) -> Result<()> {
-        match files::parse_format(payload, 1) {
-            Ok(Workstation { have, phase, message }) => {
+        match files::parse_format(payload, FORMAT) {
+            Ok(Workstation { have, phase, message, .. }) => {
                 if std::mem::replace(&mut self.phase, phase) != self.phase {
                     tracing::info!(
                         "the workstation reports {:?}: {:?}",

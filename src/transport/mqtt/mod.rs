@@ -20,6 +20,7 @@ mod trouble;
 use broker::start_broker;
 pub use chunks::open_chunks;
 pub use client::{ROLL_CALL, ask, ask_all, call, run_job};
+pub use mailbox::Workstation;
 pub use server::serve;
 pub use session::{Message, Session};
 pub use topics::Topics;

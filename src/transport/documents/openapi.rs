@@ -1,0 +1,144 @@
+//! The OpenAPI document of the HTTP routes.
+
+use serde::Serialize;
+use serde_json::{Map, Value, json};
+
+use super::{OPEN_TO_MORE, Outline, Schemas, capitalised};
+use crate::api::Refusal;
+use crate::bundles::Report;
+use crate::daemon::{DeviceStatus, OPERATIONS};
+use crate::name::Name;
+use crate::transport::http::Health;
+
+fn as_json(schema: impl Serialize) -> Value {
+    json!({ "application/json": { "schema": schema } })
+}
+
+fn responses(content: Value) -> Value {
+    let refusal = json!({ "$ref": "#/components/responses/Refusal" });
+    json!({ "200": { "description": "Done", "content": content }, "4XX": refusal, "5XX": refusal })
+}
+
+fn get(id: &str, summary: &str, content: Value) -> Value {
+    json!({ "operationId": id, "summary": summary, "responses": responses(content) })
+}
+
+/// For a route that needs no token.
+fn open_get(id: &str, summary: &str, content: Value) -> Value {
+    let mut operation = get(id, summary, content);
+    operation["security"] = json!([]);
+    operation
+}
+
+fn post(operation: &Outline, schemas: &mut Schemas) -> Value {
+    let mut content = as_json(&operation.request);
+    if operation.takes_text {
+        content["text/plain"] = json!({ "schema": { "type": "string" } });
+    }
+    let mut responses = responses(as_json(&operation.reply));
+    let plain = schemas.of::<Refusal>();
+    if operation.refusal != plain {
+        let refusal = json!({
+            "description": "`error.code` says why. A request that was read gets its usual reply, with the status `error`.",
+            "content": as_json(json!({ "anyOf": [operation.refusal, plain] })),
+        });
+        responses["4XX"] = refusal.clone();
+        responses["5XX"] = refusal;
+    }
+    json!({
+        "operationId": operation.id,
+        "summary": operation.summary,
+        "description": operation.description,
+        "requestBody": { "required": !operation.takes_nothing, "content": content },
+        "responses": responses,
+    })
+}
+
+fn media(schemas: &mut Schemas) -> Value {
+    let files = json!({ "image/jpeg": {}, "video/mp4": {} });
+    let mut media = open_get("getMedia", "Fetch a thumbnail or a clip", files.clone());
+    media["description"] =
+        "Use a `thumbnail_url` or `clip_url` as it is given. It is signed, and expires.".into();
+    media["parameters"] = json!([
+        { "name": "file", "in": "path", "required": true, "schema": { "enum": ["thumbnail.jpg", "clip.mp4"] } },
+        { "name": "camera", "in": "query", "required": true, "schema": schemas.of::<Name>() },
+        { "name": "zone", "in": "query", "schema": schemas.of::<Name>() },
+        { "name": "start", "in": "query", "required": true, "schema": { "type": "integer" } },
+        { "name": "end", "in": "query", "required": true, "schema": { "type": "integer" } },
+        { "name": "expires", "in": "query", "required": true, "schema": { "type": "integer" } },
+        { "name": "signature", "in": "query", "required": true, "schema": { "type": "string" } },
+        { "name": "Range", "in": "header", "schema": { "type": "string" } },
+    ]);
+    media["responses"]["206"] = json!({ "description": "The range asked for", "content": files });
+    media["responses"]["416"] = json!({ "description": "The range lies outside the file." });
+    media
+}
+
+/// The routes that are not operations.
+fn other_routes(schemas: &mut Schemas) -> [(&'static str, Value); 8] {
+    let mut health = open_get("getHealth", "Check the device's health", as_json(schemas.of::<Health>()));
+    health["responses"]["503"] =
+        json!({ "description": "Something is failing now.", "content": as_json(schemas.of::<Health>()) });
+    let status = as_json(schemas.of::<DeviceStatus>());
+    let models = as_json(schemas.of::<Report>());
+    let text = json!({ "text/plain": { "schema": { "type": "string" } } });
+    let document = json!({ "application/json": {} });
+    [
+        ("/api/status", get("getStatus", "Get the device's and the cameras' status", status)),
+        ("/api/model/state", get("getModelState", "Get the installed models and trusted keys", models)),
+        ("/media/{file}", media(schemas)),
+        ("/healthz", health),
+        ("/metrics", get("getMetrics", "Get metrics for Prometheus", text)),
+        ("/openapi.json", open_get("getOpenApi", "Get the OpenAPI document", document.clone())),
+        ("/asyncapi.json", open_get("getAsyncApi", "Get the AsyncAPI document of the MQTT topics", document)),
+        ("/", open_get("getConsole", "Open the web console", json!({ "text/html": {} }))),
+    ]
+}
+
+pub fn openapi() -> Value {
+    let mut schemas = Schemas::new();
+    let mut paths = Map::new();
+    for route in OPERATIONS.iter() {
+        let operation = schemas.describe(route.as_ref());
+        let mut path = json!({ "post": post(&operation, &mut schemas) });
+        if route.lists() {
+            let id = format!("get{}", capitalised(&operation.id));
+            path["get"] = get(&id, &operation.summary, as_json(&operation.reply));
+        }
+        if route.topic().contains('+') {
+            let name = schemas.of::<Name>();
+            path["parameters"] = json!([{ "name": "name", "in": "path", "required": true, "schema": name }]);
+        }
+        paths.insert(format!("/api/{}", operation.topic), path);
+    }
+    for (path, operation) in other_routes(&mut schemas) {
+        paths.insert(path.into(), json!({ "get": operation }));
+    }
+    let refusal =
+        json!({ "description": "`error.code` says why.", "content": as_json(schemas.of::<Refusal>()) });
+    json!({
+        "openapi": "3.1.0",
+        "info": {
+            "title": "momentd over HTTP",
+            "version": "1",
+            "license": { "name": env!("CARGO_PKG_LICENSE") },
+            "description": format!(
+                "Asks a device when something happened in its cameras' footage. {OPEN_TO_MORE} \
+                 A request with an unknown field is refused. Closing a request cancels its job, if it has one."
+            ),
+        },
+        "servers": [{ "url": "." }],
+        "security": [{ "token": [] }, {}],
+        "paths": paths,
+        "components": {
+            "securitySchemes": { "token": {
+                "type": "http",
+                "scheme": "bearer",
+                "description": "Needed if the device has an `http.token_file`. With none, only root, the daemon's \
+                                user and `allow_users` are served, and others get 403.",
+            } },
+            "responses": { "Refusal": refusal },
+            "schemas": schemas.finish(),
+        },
+    })
+}
