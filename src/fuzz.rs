@@ -6,8 +6,7 @@ use std::sync::LazyLock;
 use jiff::tz::TimeZone;
 
 use crate::api::{Operation, Payload};
-use crate::archive::Snapshot;
-use crate::archive::store::Ring;
+use crate::archive::{Ring, Snapshot};
 use crate::bundles::assets::{self, Origin};
 use crate::bundles::{KeyChanges, Order, Trust};
 use crate::config::Watch;
@@ -75,7 +74,7 @@ fn ring(bytes: &[u8]) {
     let Ok(ring) = Ring::open(folder.path()) else { return };
     let _ = Snapshot::of(&ring).extent(&Mapping::default());
     for segment in ring.segments() {
-        for place in segment.ticks().iter().filter_map(|tick| tick.place()) {
+        for place in segment.ticks().iter().filter_map(|tick| tick.location()) {
             assert_eq!(crc32fast::hash(bytemuck::cast_slice(segment.row(place))), place.row_checksum);
         }
         segment.pictures_in(Span::ALWAYS).iter().for_each(|(_, picture)| drop(picture.read()));

@@ -20,7 +20,6 @@ mod files;
 mod fuzz;
 mod inference;
 mod ingest;
-mod jpeg;
 mod memory;
 mod name;
 mod search;

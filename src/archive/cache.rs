@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
-use super::store::{self, Segment};
-use crate::files::entries;
+use super::store::Segment;
+use crate::files::{claim, entries};
 
 /// Takes the files with these hashes out of the cache. It waits only for those who are indexing one of them.
 pub fn forget_files(cache: &Path, hashes: &BTreeSet<String>) -> Result<()> {
@@ -19,7 +19,7 @@ pub fn forget_files(cache: &Path, hashes: &BTreeSet<String>) -> Result<()> {
     };
     for folder in entries(cache).map(|entry| entry.path()).filter(|_| !hashes.is_empty()) {
         if entries(&folder).map(|file| file.path()).any(is_theirs) {
-            let _claim = store::claim(&folder, true)?;
+            let _claim = claim(&folder, true)?;
             fs::remove_dir_all(&folder).with_context(|| format!("cannot delete {}", folder.display()))?;
         }
     }
@@ -48,7 +48,8 @@ mod tests {
     use std::time::{Duration, SystemTime};
 
     use super::*;
-    use crate::archive::store::{Entry, Reason, Ring, SegmentLimits, Space, Timebase, Writer};
+    use crate::archive::store::{Entry, Reason, Ring, SegmentLimits, Timebase, Writer};
+    use crate::inference::Space;
     use crate::time::{Mapping, Span, TICK, Time};
 
     #[test]
@@ -56,7 +57,7 @@ mod tests {
         let cache = tempfile::tempdir().unwrap();
         let [erased, _busy] = ["erased", "busy"].map(|name| {
             let (folder, placed) = (cache.path().join(name), Mapping::default().current());
-            let claim = store::claim(&folder, false).unwrap();
+            let claim = claim(&folder, false).unwrap();
             let space = Space { encoder: "e".into(), preprocessing: "p".into(), dimensions: 2 };
             let mut writer = Writer::new(Ring::open(&folder).unwrap(), name, space, SegmentLimits::LARGEST);
             let span = Span { start: Time::ZERO, end: Time::at(TICK) };
@@ -75,8 +76,9 @@ mod tests {
     fn the_least_recently_used_idle_videos_leave_the_cache() {
         let cache = tempfile::tempdir().unwrap();
         let claims = [("old", 1), ("busy", 2), ("new", 3)].map(|(name, time)| {
-            let claim = store::claim(&cache.path().join(name), false).unwrap();
-            claim.set_modified(SystemTime::UNIX_EPOCH + Duration::from_secs(time)).unwrap();
+            let claim = claim(&cache.path().join(name), false).unwrap();
+            let lock = File::open(cache.path().join(name).join("lock")).unwrap();
+            lock.set_modified(SystemTime::UNIX_EPOCH + Duration::from_secs(time)).unwrap();
             fs::write(cache.path().join(name).join("index"), [0; 100]).unwrap();
             (name == "busy").then_some(claim)
         });

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use anyhow::Result;
 
 use super::coverage::Stretch;
-use super::store::Space;
+use crate::inference::Space;
 use crate::name::Name;
 use crate::time::{Mapping, Nanos, Span, Time, Wall};
 

@@ -11,13 +11,13 @@ use serde::{Deserialize, Serialize};
 
 use super::Archive;
 use super::cache::forget_files;
+use super::cameras::IN_FLIGHT;
+use super::catalog::{Catalog, CatalogRing};
 use super::coverage::Stretch;
 use super::footage::Snapshot;
-use super::holds::{All, Settled};
-use super::layout::IN_FLIGHT;
-use super::status::State;
+use super::holds::HoldSet;
+use super::status::CameraState;
 use super::store::{Content, Segment, Tick};
-use super::stored::Stored;
 use super::upkeep::{Failures, Upkeep};
 use crate::api::{Call, Code, Lane, Operation, Problem, When, range};
 use crate::name::Name;
@@ -55,7 +55,7 @@ impl Operation for Erase {
         let named = self.cameras.as_deref().unwrap_or_default();
         wait_for_frames(&upkeep.archive, named, span.end.min(call.received));
         let _erasing = upkeep.archive.block_erasing();
-        let outcome = upkeep.archive.cameras.reserve.lend(|| upkeep.erase(named, span));
+        let outcome = upkeep.archive.reserve.lend(|| upkeep.erase(named, span));
         (upkeep.derived.clear_caches)();
         outcome
     }
@@ -63,7 +63,7 @@ impl Operation for Erase {
 
 /// A segment that may have something of the time.
 struct Target<'a> {
-    stored: &'a Stored,
+    listed: &'a CatalogRing,
     sequence: u64,
     /// With the part of it that goes; `None` if it is damaged.
     readable: Option<(Arc<Segment>, Span<Stream>)>,
@@ -73,28 +73,34 @@ fn held(name: &Name, what: &str) -> Problem {
     Problem::new(Code::Held, format!("the hold {name} keeps {what}: release it first"))
 }
 
+fn busy(camera: &Name) -> Problem {
+    let message = format!("footage of that time is being indexed for {camera}: erase it when that is done");
+    Problem::new(Code::Busy, message)
+}
+
 fn ticks_in(segment: &Segment, span: Span<Stream>) -> Vec<Tick> {
     segment.ticks().into_iter().filter(|tick| tick.span.within(span).is_some()).collect()
 }
 
 /// What erasing `span` does to a ring, unless a hold forbids it.
 fn plan<'a>(
-    stored: &'a Stored,
+    listed: &'a CatalogRing,
     span: Span<Wall>,
-    holds: &All,
+    holds: &HoldSet,
     mapping: &Mapping,
 ) -> Result<Vec<Target<'a>>, Problem> {
     let mut targets = Vec::new();
-    for (sequence, segment) in stored.may_have(span, mapping) {
+    for (sequence, segment) in listed.may_have(span, mapping) {
         let Some(segment) = segment else {
-            if let Some(name) = holds.of_segment(stored, sequence) {
+            if let Some(name) = holds.of_segment(listed, sequence) {
                 return Err(held(name, "damaged footage that may be of that time"));
             }
-            targets.push(Target { stored, sequence, readable: None });
+            targets.push(Target { listed, sequence, readable: None });
             continue;
         };
-        let mut part = span.counted_from(stored.zero(&segment, mapping));
-        let (ticks, holder) = (ticks_in(&segment, part), |span| holds.on(stored, &segment, span));
+        let mut part = span.counted_from(listed.zero(&segment, mapping));
+        let ticks = ticks_in(&segment, part);
+        let holder = |span| holds.on(listed, &segment, span);
         if let Some(name) = holder(part).filter(|_| !ticks.is_empty()) {
             return Err(held(name, "some of that time"));
         }
@@ -103,11 +109,11 @@ fn plan<'a>(
         part.start = ticks.first().filter(is_held).map_or(part.start, |tick| tick.span.end);
         part.end = ticks.last().filter(is_held).map_or(part.end, |tick| tick.span.start);
         if let Some(name) =
-            stored.ring.echo(&segment, part).and_then(|echo| echo.span.within(Span::ALWAYS)).and_then(holder)
+            listed.ring.echo(&segment, part).and_then(|echo| echo.span.within(Span::ALWAYS)).and_then(holder)
         {
             return Err(held(name, "a picture that was taken in that time, as the scene then stood still"));
         }
-        targets.push(Target { stored, sequence, readable: Some((segment, part)) });
+        targets.push(Target { listed, sequence, readable: Some((segment, part)) });
     }
     Ok(targets)
 }
@@ -119,10 +125,10 @@ impl Upkeep {
         camera: &Name,
         span: Span<Wall>,
         targets: &[Target],
-        settled: &Settled,
+        catalog: &Catalog,
     ) -> Result<usize> {
-        let row = |tick: Tick| Some(tick.place()?.row_checksum);
-        let own = targets.iter().filter(|target| target.stored.camera == *camera);
+        let row = |tick: Tick| Some(tick.location()?.row_checksum);
+        let own = targets.iter().filter(|target| target.listed.camera == *camera);
         let ticks =
             own.flat_map(|target| &target.readable).flat_map(|(segment, part)| ticks_in(segment, *part));
         let going = BTreeSet::from_iter(
@@ -130,9 +136,9 @@ impl Upkeep {
         );
         let is_in_place = |extent: Span<Wall>, rows: &[u32]| {
             let mut there = BTreeSet::new();
-            for stored in settled.rings.iter().filter(|stored| stored.camera == *camera) {
-                for segment in stored.segments_in(extent, &settled.mapping) {
-                    let part = extent.counted_from(stored.zero(&segment, &settled.mapping));
+            for listed in catalog.rings_of(camera) {
+                for segment in listed.segments_in(extent, &catalog.mapping) {
+                    let part = extent.counted_from(listed.zero(&segment, &catalog.mapping));
                     there.extend(ticks_in(&segment, part).into_iter().filter_map(row));
                 }
             }
@@ -146,46 +152,38 @@ impl Upkeep {
 
     /// Of the cameras `named`, or of all if none is.
     pub fn erase(&self, named: &[String], span: Span<Wall>) -> Result<Erased, Problem> {
-        let settled = self.archive.holds.settle(&self.archive)?;
-        let (holds, mapping) = (&settled.book.all, &settled.mapping);
-        let (cameras, mut targets) = (self.archive.cameras.chosen(named, &settled.rings)?, Vec::new());
+        let (holds, catalog) = self.archive.lock_holds()?;
+        let mapping = &catalog.mapping;
+        let cameras = catalog.select(named)?;
         if let Some(name) = cameras.iter().find_map(|camera| holds.at(camera, span)) {
             return Err(held(name, "some of that time"));
         }
-        for stored in settled.rings.iter().filter(|stored| cameras.contains(&stored.camera)) {
-            targets.extend(plan(stored, span, holds, mapping)?);
+        let mut targets = Vec::new();
+        for listed in catalog.rings.iter().filter(|listed| cameras.contains(&listed.camera)) {
+            targets.extend(plan(listed, span, &holds, mapping)?);
         }
-        let busy = |camera: &Name| {
-            Problem::new(
-                Code::Busy,
-                format!("footage of that time is being indexed for {camera}: erase it when that is done"),
-            )
-        };
-        for import in self.archive.cameras.unfinished() {
+        for import in catalog.unfinished_imports() {
             let is_wanted = cameras.contains(&import.camera) && import.span.within(span).is_some();
             if is_wanted && !import.remove_if(mapping.current(), |_| true)? {
                 return Err(busy(&import.camera));
             }
         }
 
+        let mut erased = Erased::default();
+        let mut failures = Failures::default();
         // Samples first: once the footage is gone, one that has moved cannot be recognised.
-        let (mut erased, mut failures, mut sources) =
-            (Erased::default(), Failures::default(), BTreeSet::new());
         for camera in &cameras {
-            erased.samples += failures.pass(self.delete_samples(camera, span, &targets, &settled));
+            erased.samples += failures.pass(self.delete_samples(camera, span, &targets, &catalog));
         }
         let mut footage = 0;
-        for Target { stored, sequence, readable } in &targets {
-            let _claim = stored
-                .import
-                .as_ref()
-                .map(|import| import.claim())
-                .transpose()
-                .map_err(|_| busy(&stored.camera))?;
-            let part = readable.as_ref().map_or(Span::ALWAYS, |(_, part)| *part);
-            let length = failures.pass(stored.ring.erase(*sequence, part));
-            footage += if stored.zone.is_none() { length } else { 0 };
-            sources.extend(stored.source());
+        let mut sources = BTreeSet::new();
+        for Target { listed, sequence, readable } in targets {
+            let claim = listed.import.as_ref().map(|import| import.claim());
+            let _claim = claim.transpose().map_err(|_| busy(&listed.camera))?;
+            let part = readable.map_or(Span::ALWAYS, |(_, part)| part);
+            let length = failures.pass(listed.ring.erase(sequence, part));
+            footage += if listed.zone.is_none() { length } else { 0 };
+            sources.extend(listed.source());
         }
         erased.seconds = (seconds(footage) * 1000.0).round() / 1000.0;
         // Times that were noted before the clock was set have `moved` since.
@@ -195,15 +193,13 @@ impl Upkeep {
         erased.events = failures.pass(self.derived.events.erase(mapping, &touched));
         failures.pass(self.derived.answers.erase_moments(mapping, &touched));
         for camera in &cameras {
-            failures.pass(self.expire_sample_pictures(camera, &settled));
-            let unreadable = self.archive.cameras.unreadable_imports(camera, mapping).into_iter().next();
-            failures.pass(unreadable.map_or(Ok(()), |why| Err(anyhow!(why))));
+            failures.pass(self.expire_sample_pictures(&catalog, camera));
+            failures.pass(catalog.unreadable.get(camera).map_or(Ok(()), |why| Err(anyhow!("{why}"))));
         }
-        drop(targets);
-        drop(settled);
-        failures.pass(forget_files(&self.archive.config().video_cache(), &sources));
-        let names = Vec::from_iter(cameras.iter().map(Name::as_str)).join(", ");
+        drop(holds);
+        failures.pass(forget_files(&catalog.cameras.config.video_cache(), &sources));
         failures.first().map_err(|error| error.context("some of it may be left; the rest is erased"))?;
+        let names = Vec::from_iter(cameras.iter().map(Name::as_str)).join(", ");
         tracing::info!("erased {} to {} of {names}", span.start.timestamp(), span.end.timestamp());
         Ok(erased)
     }
@@ -211,11 +207,10 @@ impl Upkeep {
 
 /// Frames from before `until` may still be on their way to the rings.
 fn wait_for_frames(archive: &Archive, named: &[String], until: Time<Wall>) {
-    let layout = archive.cameras.layout.get();
+    let cameras = archive.cameras();
     let is_behind = || {
-        let chosen =
-            layout.cameras.iter().filter(|(name, _)| named.is_empty() || named.contains(&name.to_string()));
-        let streaming = chosen.filter(|(_, camera)| camera.status.get().state == State::Streaming);
+        let chosen = cameras.iter().filter(|(name, _)| named.is_empty() || named.contains(&name.to_string()));
+        let streaming = chosen.filter(|(_, camera)| camera.status.get().state == CameraState::Streaming);
         streaming
             .flat_map(|(_, camera)| camera.rings.values())
             .any(|ring| Snapshot::of(ring).extent(&archive.mapping()).is_none_or(|stored| stored.end < until))

@@ -3,11 +3,12 @@
 use anyhow::Result;
 
 use super::Archive;
-use super::cameras::Cameras;
+use super::cameras::check_known;
 use super::coverage::Place;
-use super::layout::check_known;
+use super::scan::StoredView;
 use super::store::{Picture, Segment};
 use crate::api::{Code, Problem};
+use crate::name::Name;
 use crate::time::{Mapping, Nanos, Span, Stream, TICK, Time, Wall};
 
 /// In a segment that was not redrawn, a change may have waited this long for a picture.
@@ -31,21 +32,19 @@ fn true_pictures(segment: &Segment, range: Span<Stream>) -> impl Iterator<Item =
     })
 }
 
-impl Cameras {
+impl Archive {
     /// In order. Imports fill the time that the camera's own pictures leave.
-    pub fn pictures(
-        &self,
-        Place { camera, zone, span }: &Place,
-        mapping: &Mapping,
-    ) -> Result<Vec<(Span<Wall>, Picture)>, Problem> {
-        self.rings_of(&[camera.to_string()], mapping)?;
+    pub fn pictures(&self, place: &Place, mapping: &Mapping) -> Result<Vec<(Span<Wall>, Picture)>, Problem> {
+        let Place { camera, zone, span } = place;
+        let catalog = self.catalog(mapping);
+        catalog.select(&[camera.to_string()])?;
         check_known(
-            &Vec::from_iter(zone.iter().map(ToString::to_string)),
-            self.layout.get().zones_of(camera),
+            zone.as_ref().map(Name::to_string).as_slice(),
+            catalog.cameras.zones_of(camera),
             Code::UnknownZone,
         )?;
         let mut found: Vec<(Span<Wall>, Picture)> = Vec::new();
-        for snapshot in self.snapshots(camera, zone.as_ref(), mapping) {
+        for snapshot in StoredView::new(&catalog, camera, zone.as_ref(), mapping).snapshots {
             for segment in snapshot.segments() {
                 let zero = snapshot.zero(segment, mapping);
                 let Some(wanted) = segment.span().and_then(|stored| stored.within(span.counted_from(zero)))
@@ -63,17 +62,15 @@ impl Cameras {
         }
         Ok(found)
     }
-}
 
-impl Archive {
     /// Gives `keep` the pictures of a place, and says whether the clock is synced.
     pub fn keep_pictures(&self, place: &Place, keep: Keep) -> Result<bool> {
         let mapping = self.mapping();
-        self.cameras
-            .pictures(place, &mapping)?
-            .into_iter()
-            .filter_map(|(span, picture)| Some((span, picture.read()?)))
-            .try_for_each(|(span, jpeg)| keep(span, jpeg))?;
+        for (span, picture) in self.pictures(place, &mapping)? {
+            if let Some(jpeg) = picture.read() {
+                keep(span, jpeg)?;
+            }
+        }
         Ok(mapping.synced())
     }
 }
@@ -87,10 +84,11 @@ pub fn nearest(pictures: &mut [(Span<Wall>, Picture)], time: Time<Wall>) -> Opti
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::archive::store::{Entry, Ring, SegmentLimits, Space, Timebase, Writer};
+    use crate::archive::store::{Entry, Ring, SegmentLimits, Timebase, Writer};
+    use crate::inference::Space;
 
     #[test]
-    fn a_picture_that_may_have_been_held_over_a_change_stands_only_for_its_own_tick() {
+    fn a_picture_that_may_have_been_repeated_over_a_change_stands_only_for_its_own_tick() {
         let (folder, ticks) = (tempfile::tempdir().unwrap(), |start, end| Span {
             start: Time::at(start * TICK),
             end: Time::at(end * TICK),
@@ -100,7 +98,7 @@ mod tests {
         let mut writer = Writer::new(ring.clone(), "gate", space, SegmentLimits::LARGEST);
         for tick in 0..20 {
             let encoded = Entry::Encoded { embedding: &[1.0], picture: vec![tick as u8] };
-            let entry = if [0, 9, 17].contains(&tick) { encoded } else { Entry::Held };
+            let entry = if [0, 9, 17].contains(&tick) { encoded } else { Entry::Repeated };
             writer
                 .append(&Timebase::Boot { boot: 1, file_start_ns: None }, ticks(tick, tick + 1), entry, false)
                 .unwrap();

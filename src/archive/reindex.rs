@@ -8,8 +8,8 @@ use anyhow::{Context, Result, ensure};
 
 use super::Archive;
 use super::derived::Samples;
-use super::store::{Import, Ring, Segment, Space};
-use crate::inference::Vision;
+use super::store::{Import, Ring, Segment};
+use crate::inference::{Space, Vision};
 use crate::sync::{Current, Stop};
 use crate::time::{Nanos, Time, Wall, seconds};
 
@@ -38,15 +38,15 @@ impl Reindexer {
     fn segments(&self, space: &Space) -> Vec<Waiting> {
         let mapping = self.archive.mapping();
         let mut waiting = Vec::new();
-        for stored in self.archive.cameras.all_rings(&mapping) {
-            for segment in stored.ring.to_recode(space) {
-                let zero = stored.zero(&segment, &mapping);
+        for listed in self.archive.catalog(&mapping).rings {
+            for segment in listed.ring.to_recode(space) {
+                let zero = listed.zero(&segment, &mapping);
                 let start = segment.span().map_or(zero, |span| span.placed(zero).start);
                 waiting.push(Waiting {
                     start,
-                    ring: stored.ring.clone(),
+                    ring: listed.ring.clone(),
                     segment,
-                    import: stored.import.clone(),
+                    import: listed.import.clone(),
                 });
             }
         }
@@ -67,12 +67,8 @@ impl Reindexer {
 
     /// Fails if any footage or sample in `space` has no pictures.
     pub fn check_can_leave(&self, space: &Space) -> Result<()> {
-        let segments = self
-            .archive
-            .cameras
-            .all_rings(&self.archive.mapping())
-            .into_iter()
-            .flat_map(|stored| stored.ring.segments());
+        let catalog = self.archive.catalog(&self.archive.mapping());
+        let segments = catalog.rings.iter().flat_map(|listed| listed.ring.segments());
         let footage: Nanos = segments
             .filter(|segment| segment.header.space == *space)
             .map(|segment| segment.without_pictures())

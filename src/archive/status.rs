@@ -17,8 +17,7 @@ const RATE_TICKS: u64 = 20;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
-#[schemars(rename = "CameraState")]
-pub enum State {
+pub enum CameraState {
     #[default]
     Connecting,
     Streaming,
@@ -38,14 +37,15 @@ pub struct Counts {
     pub frames: u64,
     pub encoded: u64,
     /// Those that repeat the last embedding, as the picture had not changed.
-    pub held: u64,
+    #[serde(rename = "held")]
+    pub repeated: u64,
     pub unexamined: u64,
 }
 
 /// How a camera is doing. Its counts are of the whole picture.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct CameraStatus {
-    pub state: State,
+    pub state: CameraState,
     /// Of the whole picture.
     #[serde(flatten)]
     pub counts: Counts,
@@ -62,9 +62,6 @@ pub struct CameraStatus {
     /// How much of a file is still to be indexed.
     #[serde(skip)]
     pub remaining: Nanos,
-    /// It hides whatever state the camera's thread was left in.
-    #[serde(skip)]
-    paused: bool,
 }
 
 impl CameraStatus {
@@ -76,7 +73,7 @@ impl CameraStatus {
         counts.frames += 1;
         *match entry {
             Entry::Encoded { .. } => &mut counts.encoded,
-            Entry::Held | Entry::Redrawn { .. } => &mut counts.held,
+            Entry::Repeated | Entry::Redrawn { .. } => &mut counts.repeated,
             Entry::Unexamined(_) => &mut counts.unexamined,
         } += 1;
         if zone.is_none() {
@@ -89,35 +86,37 @@ impl CameraStatus {
 }
 
 #[derive(Clone, Default)]
-pub struct Status(Arc<Mutex<CameraStatus>>);
+pub struct SharedStatus(Arc<Mutex<CameraStatus>>);
 
-impl Status {
+impl SharedStatus {
     pub fn get(&self) -> CameraStatus {
         let mut status = lock(&self.0).clone();
-        if status.paused {
-            (status.state, status.error) = (State::Paused, None);
-        }
-        let fps = if status.state == State::Streaming { (status.fps * 100.0).round() / 100.0 } else { 0.0 };
-        CameraStatus { fps, obscured: status.obscured && status.state == State::Streaming, ..status }
+        let is_streaming = status.state == CameraState::Streaming;
+        status.fps = if is_streaming { (status.fps * 100.0).round() / 100.0 } else { 0.0 };
+        status.obscured &= is_streaming;
+        status
     }
 
     pub fn pause(&self, paused: bool) {
-        self.update(|status| {
-            if std::mem::replace(&mut status.paused, paused) && !paused {
-                (status.state, status.error) = (State::Connecting, None);
-            }
-        });
+        let mut status = lock(&self.0);
+        if paused != (status.state == CameraState::Paused) {
+            status.state = if paused { CameraState::Paused } else { CameraState::Connecting };
+            status.error = None;
+        }
     }
 
     pub fn update(&self, change: impl FnOnce(&mut CameraStatus)) {
         change(&mut lock(&self.0));
     }
 
-    /// Sets the state, and says whether that is news.
-    pub fn enter(&self, state: State, error: Option<String>) -> bool {
+    /// Sets the state, and says whether that is news. A thread that is still stopping cannot end a pause.
+    pub fn enter(&self, state: CameraState, error: Option<String>) -> bool {
         let mut status = lock(&self.0);
-        let news = (status.state, &status.error) != (state, &error);
-        (status.state, status.error) = (state, error);
-        news
+        let is_news = status.state != CameraState::Paused && (status.state != state || status.error != error);
+        if is_news {
+            status.state = state;
+            status.error = error;
+        }
+        is_news
     }
 }

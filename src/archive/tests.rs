@@ -7,8 +7,8 @@ use std::collections::BTreeSet;
 use proptest::prelude::*;
 
 use super::coverage::Stretch;
-use super::status::State;
-use super::store::{self, Reason};
+use super::status::CameraState;
+use super::store::Reason;
 use crate::api::Code;
 use crate::name::Name;
 use crate::search::Moment;
@@ -18,7 +18,13 @@ use site::{Harm, Site, Step, Trace, Truth, name, span};
 fn step() -> impl Strategy<Value = Step> {
     let (camera, ago) = (|| 0..2_usize, || 0..120_i64);
     let state = prop::sample::select(
-        &[State::Streaming, State::Streaming, State::Error, State::Stalled, State::Paused][..],
+        &[
+            CameraState::Streaming,
+            CameraState::Streaming,
+            CameraState::Error,
+            CameraState::Stalled,
+            CameraState::Paused,
+        ][..],
     );
     let harm = prop::option::weighted(
         0.6,
@@ -40,7 +46,7 @@ fn step() -> impl Strategy<Value = Step> {
 }
 
 fn run(site: &mut Site, ticks: i64) {
-    site.take(Step::Run { camera: 0, state: State::Streaming, ticks });
+    site.take(Step::Run { camera: 0, state: CameraState::Streaming, ticks });
     site.take(Step::Expire);
 }
 
@@ -51,7 +57,7 @@ fn an_unfinished_import_is_erased_or_expires_and_one_under_way_is_waited_for() {
     let folders = Vec::from_iter((1000..).zip(spans).map(|(frame, span)| site.begin_import(frame, span)));
     let left =
         |site: &Site| [1000, 1001, 1002].map(|frame| site.frames_on_disk().contains(&Trace::Picture(frame)));
-    let under_way = store::claim(folders[0].path(), false).unwrap();
+    let under_way = crate::files::claim(folders[0].path(), false).unwrap();
     assert_eq!(site.upkeep().erase(&[], span(5, 6)).unwrap_err().code, Code::Busy);
     site.upkeep().erase(&[], span(12, 18)).unwrap();
     assert_eq!(left(&site), [true, true, false]);

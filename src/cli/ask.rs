@@ -9,11 +9,12 @@ use base64::prelude::BASE64_STANDARD;
 
 use super::{Question, print};
 use crate::config::Config;
+use crate::files::jpeg;
+use crate::ingest;
 use crate::name::Name;
 use crate::search::Request;
 use crate::time::{self, Nanos};
 use crate::transport::mqtt;
-use crate::{ingest, jpeg};
 
 #[derive(clap::Args)]
 pub struct Options {

@@ -8,10 +8,10 @@ use anyhow::Result;
 use indicatif::ProgressBar;
 
 use super::{print, progress};
-use crate::archive::store;
 use crate::bundles::Ledger;
 use crate::bundles::assets::{Progress, install};
 use crate::config::Config;
+use crate::files;
 use crate::inference::{BaseBundle, CaptionerBundle, Captions, Published, derive_weights, load_runtime};
 
 #[derive(clap::Args)]
@@ -52,7 +52,7 @@ pub fn run(config: &Config, options: Options, json: bool) -> Result<ExitCode> {
         bundle.check_installed(&config.assets_dir)?;
         bundle.place_graphs(&config.assets_dir)?;
         load_runtime(config)?;
-        let _claim = store::claim(&config.assets_dir, true)?;
+        let _claim = files::claim(&config.assets_dir, true)?;
         // They only save time.
         derive_weights(config, &bundle).unwrap_or_else(|error| tracing::warn!("{error:#}"));
     }

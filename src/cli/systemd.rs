@@ -7,7 +7,7 @@ use std::time::Duration;
 use sd_notify::NotifyState;
 use tokio::time::{Instant, sleep};
 
-use crate::archive::State;
+use crate::archive::CameraState;
 use crate::daemon::{Daemon, DeviceStatus};
 use crate::watchdog;
 
@@ -34,7 +34,7 @@ pub fn stopping() {
 
 fn summary(daemon: &Daemon) -> String {
     let status = DeviceStatus::of(daemon);
-    let streaming = status.cameras.values().filter(|camera| camera.state == State::Streaming).count();
+    let streaming = status.cameras.values().filter(|camera| camera.state == CameraState::Streaming).count();
     let mut text =
         format!("{streaming} of {} cameras streaming, on {}", status.cameras.len(), status.provider);
     for (model, placement) in &status.inference {

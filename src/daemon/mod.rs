@@ -18,8 +18,7 @@ pub use dispatcher::{Dispatcher, Incoming};
 pub use operations::{OPERATIONS, Reply, Route};
 pub use status::DeviceStatus;
 
-use crate::archive::store::Reserve;
-use crate::archive::{Archive, Derived, Layout, Reindexer, Upkeep};
+use crate::archive::{Archive, Derived, Reindexer, Reserve, Upkeep};
 use crate::bundles::Bundles;
 use crate::config::Config;
 use crate::describe::Descriptions;
@@ -101,9 +100,7 @@ impl Daemon {
     pub fn start(config: &Config) -> Result<Arc<Self>> {
         let reserve = Reserve::new(&config.data_dir, config.retention(None).max_bytes);
         let daemon = Arc::new(reserve.lend(|| Self::open(config))?);
-        // Before a camera's file can be indexed again over what is held.
-        drop(daemon.archive.holds.settle(&daemon.archive));
-        daemon.archive.observe();
+        daemon.archive.start();
         daemon.recorders.arrange()?;
         threads::start(&daemon)?;
         Ok(daemon)
@@ -117,17 +114,12 @@ impl Daemon {
     /// Takes the cameras, watches and retention from settings that have been read again, or nothing if any is bad.
     pub fn reload(&self, config: Result<Config>) {
         let apply = |new: Config| {
-            let current = self.archive.cameras.layout.get();
-            if current.config.needs_restart_for(&new) {
+            if self.config().needs_restart_for(&new) {
                 tracing::warn!(
                     "only cameras, watches and retention are reloaded: the other changes need a restart"
                 );
             }
-            let layout =
-                Layout::open(&current.config.reloaded(new), &self.archive.cameras.pauses, Some(&current))?;
-            self.watches.configure(&layout)?;
-            self.archive.cameras.layout.set(Arc::new(layout));
-            self.archive.observe();
+            self.archive.reload(new, |cameras| self.watches.configure(cameras))?;
             self.recorders.arrange()
         };
         let error = config.and_then(apply).err().map(|error| format!("{error:#}"));

@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Daemon;
-use crate::archive::{DaysKept, ExpiryReport, State};
+use crate::archive::{CameraState, DaysKept, ExpiryReport};
 use crate::ingest::cause_and_step;
 use crate::sync::lock;
 use crate::words::words;
@@ -85,15 +85,15 @@ fn cut_short(camera: &str, kept: &DaysKept) -> Option<Fault> {
 }
 
 fn camera_faults(daemon: &Daemon, faults: &mut Vec<Fault>) {
-    for (name, camera) in &daemon.archive.cameras.layout.get().cameras {
+    for (name, camera) in daemon.archive.cameras().iter() {
         let status = camera.status.get();
         let fault = match (status.state, camera.storage_fault()) {
-            (State::Streaming | State::Error, Some(why)) => {
+            (CameraState::Streaming | CameraState::Error, Some(why)) => {
                 let message = format!("Footage or pictures of {name} are being lost: {why}.");
                 let next_step = "Check that the disk is mounted, can be written to and has room.";
                 Fault::new(Part::Disk, "footage or pictures cannot be written", message, next_step)
             }
-            (State::Stalled | State::Error, _) => {
+            (CameraState::Stalled | CameraState::Error, _) => {
                 let error = status.error.unwrap_or_default();
                 let (cause, step) = cause_and_step(&camera.settings.source, &error);
                 let message = format!("{name} is not recording: {}.", cause.trim_end_matches('.'));
@@ -117,7 +117,7 @@ fn storage_faults(daemon: &Daemon, expiry: &ExpiryReport, faults: &mut Vec<Fault
         let message = format!("The disk of {} is full: it has {} free.", folder.display(), ByteSize(*free));
         faults.push(Fault::new(Part::Disk, "a disk is full", message, FREE_SPACE));
     }
-    let holds = daemon.archive.holds.fault();
+    let holds = daemon.archive.holds_fault();
     for (file, fault, loss) in [
         (
             "feedback.sqlite",
@@ -127,7 +127,7 @@ fn storage_faults(daemon: &Daemon, expiry: &ExpiryReport, faults: &mut Vec<Fault
         ("watches.sqlite", daemon.watches.journal.fault(), "Watches and their events are out of order"),
         (
             "pauses.sqlite",
-            daemon.archive.cameras.pauses.fault(),
+            daemon.archive.pauses_fault(),
             "Every camera starts paused, as it is not known which were",
         ),
         ("holds.sqlite", holds.clone(), "Nothing expires or can be erased, as it is not known what is held"),

@@ -49,7 +49,7 @@ pub struct DeviceStatus {
 impl DeviceStatus {
     pub fn of(daemon: &Daemon) -> Self {
         let (engine, vision) = (daemon.bundles.models.engine.get(), daemon.bundles.models.vision.get());
-        let (mapping, layout) = (daemon.archive.mapping(), daemon.archive.cameras.layout.get());
+        let (mapping, cameras) = (daemon.archive.mapping(), daemon.archive.cameras());
         let expiry = daemon.upkeep.report.get();
         Self {
             stored: expiry.days.clone(),
@@ -58,18 +58,14 @@ impl DeviceStatus {
             version: env!("CARGO_PKG_VERSION"),
             updated_at: mapping.now().into(),
             clock_synced: mapping.synced(),
-            device: layout.config.device.clone(),
-            time_zone: layout.config.time_zone.iana_name().map(Into::into),
+            device: cameras.config.device.clone(),
+            time_zone: cameras.config.time_zone.iana_name().map(Into::into),
             config_error: lock(&daemon.config_error).clone(),
             model: engine.base.name.clone(),
             adapter: engine.adapter.as_ref().map(|adapter| adapter.name.clone()),
             provider: vision.placement().chosen.provider,
             inference: [("vision", vision.placement()), ("text", engine.text.placement())].into(),
-            cameras: layout
-                .cameras
-                .iter()
-                .map(|(name, camera)| (name.clone(), camera.status.get()))
-                .collect(),
+            cameras: cameras.iter().map(|(name, camera)| (name.clone(), camera.status.get())).collect(),
         }
     }
 }

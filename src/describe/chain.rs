@@ -91,7 +91,7 @@ impl Chain<'_> {
         description: &mut Description,
     ) -> Result<Vec<Keyed>, Problem> {
         let mut found = Vec::<Keyed>::new();
-        let lost = source.survey(&mut |footage| {
+        let lost = source.scan(&mut |footage| {
             let _task = Task::long("finding events");
             let mut events = Vec::new();
             let wider = Span { start: footage.range.start - MARGIN, end: footage.range.end + MARGIN };

@@ -101,7 +101,7 @@ impl Operation for Describe {
         let request = self.request()?;
         request.check_fresh(call.received, owner.archive.now())?;
         let (engine, mapping) = (owner.models.engine.get(), owner.archive.mapping());
-        let survey = request.survey(request.range(call.received)?, &engine.space, &mapping);
+        let selection = request.selection(request.range(call.received)?, &engine.space, &mapping);
         let chain = Chain {
             engine: &engine,
             describer: &owner.models.captioner.get(),
@@ -109,7 +109,7 @@ impl Operation for Describe {
             job: &call.job,
             found: owner.jobs.enter(&call.job),
         };
-        chain.run(&Rings { owner, survey }, self)
+        chain.run(&Rings { owner, selection }, self)
     }
 
     fn refuse(_: Option<&Self>, owner: &Descriptions, call: &Call, why: &Problem) -> Option<Description> {

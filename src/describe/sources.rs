@@ -7,7 +7,7 @@ use anyhow::Result;
 
 use super::{Chain, Describe, Description, Descriptions};
 use crate::api::Problem;
-use crate::archive::{Footage, Gap, Stretch, Survey, nearest};
+use crate::archive::{Footage, Gap, Selection, Stretch, nearest};
 use crate::config::Crop;
 use crate::ingest::{Stills, Video};
 use crate::name::Name;
@@ -18,7 +18,7 @@ type Visit<'a> = &'a mut dyn FnMut(&Footage) -> Result<()>;
 
 pub trait Source {
     /// Visits each view, and gives the gaps that belong to none.
-    fn survey(&self, visit: Visit) -> Result<Vec<Gap>, Problem>;
+    fn scan(&self, visit: Visit) -> Result<Vec<Gap>, Problem>;
     fn range(&self) -> Span<Wall>;
     /// Visits a camera's or a zone's view, with at least what it has of `near`.
     fn around(&self, view: (&Name, Option<&Name>), near: Span<Wall>, visit: Visit) -> Result<()>;
@@ -29,25 +29,25 @@ pub trait Source {
 
 pub struct Rings<'a> {
     pub owner: &'a Descriptions,
-    pub survey: Survey<'a>,
+    pub selection: Selection<'a>,
 }
 
 impl Source for Rings<'_> {
-    fn survey(&self, visit: Visit) -> Result<Vec<Gap>, Problem> {
-        self.owner.archive.survey(&self.survey, |footage| visit(footage))
+    fn scan(&self, visit: Visit) -> Result<Vec<Gap>, Problem> {
+        self.owner.archive.scan(&self.selection, |footage| visit(footage))
     }
 
     fn range(&self) -> Span<Wall> {
-        self.survey.range
+        self.selection.range
     }
 
     fn around(&self, view: (&Name, Option<&Name>), near: Span<Wall>, visit: Visit) -> Result<()> {
-        let Survey { space, mapping, .. } = self.survey;
-        self.owner.archive.cameras.with_footage(view, near, space, mapping, |footage, _| visit(footage))
+        let Selection { space, mapping, .. } = self.selection;
+        visit(&self.owner.archive.view(view.0, view.1, mapping).footage(near, space))
     }
 
     fn pictures(&self, event: &Stretch, times: &[Time<Wall>]) -> Result<Vec<Vec<u8>>> {
-        let mut pictures = self.owner.archive.cameras.pictures(&event.place(), self.survey.mapping)?;
+        let mut pictures = self.owner.archive.pictures(&event.place(), self.selection.mapping)?;
         Ok(times.iter().filter_map(|time| nearest(&mut pictures, *time)).collect())
     }
 
@@ -66,7 +66,7 @@ struct File<'a> {
 }
 
 impl Source for File<'_> {
-    fn survey(&self, visit: Visit) -> Result<Vec<Gap>, Problem> {
+    fn scan(&self, visit: Visit) -> Result<Vec<Gap>, Problem> {
         Ok(visit(&self.video.footage()).map(|()| Vec::new())?)
     }
 

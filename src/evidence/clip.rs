@@ -9,7 +9,7 @@ use gstreamer::{self as gst, prelude::*};
 use gstreamer_app::AppSrc;
 use gstreamer_video::{VideoFormat, VideoInfo};
 
-use crate::jpeg::Rgba;
+use crate::files::jpeg::Rgba;
 use crate::time::{Nanos, SECOND, Span, TICK, Time, Wall};
 
 pub const LONGEST_CLIP: Nanos = 600 * SECOND;

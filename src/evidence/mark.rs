@@ -6,7 +6,7 @@ use std::str::FromStr;
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
-use crate::jpeg::Rgba;
+use crate::files::jpeg::Rgba;
 use crate::time::{SECOND, Time, Wall};
 
 const YELLOW: [u8; 4] = [255, 214, 0, 255];
@@ -35,7 +35,7 @@ impl Mark {
                 }
             }
         }
-        crate::jpeg::encode(&picture.pixels, size, 85)
+        crate::files::jpeg::encode(&picture.pixels, size, 85)
     }
 }
 

@@ -21,8 +21,7 @@ pub use mark::Mark;
 pub use request::GetEvidence;
 
 use crate::api::{Code, Problem};
-use crate::archive::store::Picture;
-use crate::archive::{Archive, Place, nearest};
+use crate::archive::{Archive, Picture, Place, nearest};
 use crate::name::excerpt;
 use crate::sync::lock;
 use crate::time::{Nanos, Span, Time, Wall};
@@ -98,7 +97,7 @@ impl Evidence {
 
     /// The clip runs on for `further` past the place's end.
     pub fn urls(&self, place: Place, mark: Option<&Mark>, further: Nanos) -> Urls {
-        let keeps_pictures = self.archive.cameras.layout.get().retention(&place.camera).pictures > 0;
+        let keeps_pictures = self.archive.cameras().retention(&place.camera).pictures > 0;
         let Some(links) = self.links.get().filter(|_| keeps_pictures) else { return Urls::default() };
         let now = self.archive.now();
         let mut place = showing(place, mark);
@@ -120,18 +119,17 @@ impl Evidence {
     /// Where the clip of `place` ends, which is early if it is too long or its pictures stop.
     fn clip_end(&self, place: &Place) -> Result<Option<Time<Wall>>, Problem> {
         let start = place.span.start;
-        let pictures =
-            self.archive.cameras.pictures(&part(place, start, LONGEST_CLIP), &self.archive.mapping())?;
+        let pictures = self.archive.pictures(&part(place, start, LONGEST_CLIP), &self.archive.mapping())?;
         Ok(pictures.last().map(|(shown, _)| start + clip_length(start, shown.end)))
     }
 
     pub fn medium(&self, medium: Medium, place: &Place, mark: Option<&Mark>) -> Result<Arc<[u8]>, Problem> {
-        let (cameras, mapping) = (&self.archive.cameras, &self.archive.mapping());
+        let mapping = &self.archive.mapping();
         let made = match medium {
             Medium::Thumbnail => {
                 let middle = mark.map_or(place.span.start + place.span.length() / 2, |mark| mark.time);
                 let mut pictures =
-                    cameras.pictures(&part(place, middle - LONGEST_CLIP / 2, LONGEST_CLIP), mapping)?;
+                    self.archive.pictures(&part(place, middle - LONGEST_CLIP / 2, LONGEST_CLIP), mapping)?;
                 // A picture of another time would have its subjects elsewhere.
                 let shown = pictures.iter().find(|(shown, _)| shown.start <= middle && middle < shown.end);
                 match mark.zip(shown.and_then(|(_, picture)| picture.read())) {
@@ -142,7 +140,8 @@ impl Evidence {
             Medium::Clip => {
                 // Locked throughout, so that one clip is encoded at a time.
                 let mut kept = lock(&self.clips);
-                let pictures = cameras.pictures(&part(place, place.span.start, LONGEST_CLIP), mapping)?;
+                let pictures =
+                    self.archive.pictures(&part(place, place.span.start, LONGEST_CLIP), mapping)?;
                 let times = Vec::from_iter(pictures.iter().map(|(shown, _)| *shown));
                 if let Some((.., mp4)) = kept.iter().find(|(of, shown, _)| of == place && *shown == times) {
                     return Ok(mp4.clone());

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::archive::store::Space;
+use crate::inference::Space;
 use crate::name::Name;
 use crate::time::{Span, Time, Wall, nanos};
 use crate::words::words;

@@ -56,40 +56,34 @@ pub fn cut(feedback: &Feedback, claim: Claim, finding: &Finding) -> Result<NewSa
     let margin = if is_range { 0 } else { span.length().clamp(LEAST_MARGIN, MOST_MARGIN) };
     let range = Span { start: span.start - margin, end: span.end + margin };
     let (space, mapping) = (feedback.models.engine.get().space.clone(), feedback.archive.mapping());
-    let cut = feedback.archive.cameras.with_footage(
-        (camera, zone.as_ref()),
-        range,
-        &space,
-        &mapping,
-        |footage, picture| {
-            let shared = |run: &&Vec<Frame>| extent(run).within(*span).map_or(0, Span::length);
-            let needed = if is_range { TICK / 10 } else { (span.length() - OVERHANG).max(span.length() / 2) };
-            let run = footage.runs.iter().max_by_key(shared).filter(|run| shared(run) >= needed)?;
-            let ((rows, frames), [events, unsure]) = (thinned(run), labels(verdict, finding, extent(run)));
-            let sample = Sample {
-                format: Sample::FORMAT,
-                id: Name::unique(),
-                created: mapping.now().timestamp(),
-                text: claim.text.clone(),
-                verdict,
-                labelled_by: claim.labelled_by,
-                camera: camera.clone(),
-                zone: zone.clone(),
-                space: space.clone(),
-                start: extent(run).start.timestamp(),
-                step_s: seconds(extent(run).length()) / frames.len() as f64,
-                frames,
-                rows: Rows::new(rows.iter().map(|row| (row.codes, row.scale))),
-                events,
-                unsure,
-            };
-            Some((sample, rows.iter().map(|row| picture(row.codes)).collect::<Option<Vec<_>>>()))
-        },
-    );
-    let (sample, pictures) = cut.ok_or_else(|| {
-        let message = format!("{camera} has no unbroken footage from {} to {}", claim.start, claim.end);
-        Problem::new(Code::NoFootage, message)
-    })?;
+    let view = feedback.archive.view(camera, zone.as_ref(), &mapping);
+    let footage = view.footage(range, &space);
+    let shared = |run: &&Vec<Frame>| extent(run).within(*span).map_or(0, Span::length);
+    let needed = if is_range { TICK / 10 } else { (span.length() - OVERHANG).max(span.length() / 2) };
+    let run =
+        footage.runs.iter().max_by_key(shared).filter(|run| shared(run) >= needed).ok_or_else(|| {
+            let message = format!("{camera} has no unbroken footage from {} to {}", claim.start, claim.end);
+            Problem::new(Code::NoFootage, message)
+        })?;
+    let ((rows, frames), [events, unsure]) = (thinned(run), labels(verdict, finding, extent(run)));
+    let sample = Sample {
+        format: Sample::FORMAT,
+        id: Name::unique(),
+        created: mapping.now().timestamp(),
+        text: claim.text.clone(),
+        verdict,
+        labelled_by: claim.labelled_by,
+        camera: camera.clone(),
+        zone: zone.clone(),
+        space: space.clone(),
+        start: extent(run).start.timestamp(),
+        step_s: seconds(extent(run).length()) / frames.len() as f64,
+        frames,
+        rows: Rows::new(rows.iter().map(|row| (row.codes, row.scale))),
+        events,
+        unsure,
+    };
+    let pictures: Option<Vec<_>> = rows.iter().map(|row| view.picture_of(row.codes)).collect();
     Ok(NewSample { claim, judged: *moment, sample, pictures: pictures.unwrap_or_default() })
 }
 

@@ -6,7 +6,7 @@ use fast_image_resize::{FilterType, PixelType, ResizeAlg, ResizeOptions, Resizer
 use ndarray::Array4;
 use serde::Deserialize;
 
-use crate::jpeg::Rgba;
+use crate::files::jpeg::Rgba;
 
 /// The one way of preparing a picture that momentd implements.
 const RESIZE: &str = "squash-bilinear";

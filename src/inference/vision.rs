@@ -11,7 +11,7 @@ use super::runtime::{self, Input, Inputs, Placed, Placement, Runner};
 use super::{BaseBundle, Space, check_embedding, check_unit};
 use crate::config::Config;
 use crate::digest::Digest;
-use crate::jpeg::Rgba;
+use crate::files::jpeg::Rgba;
 use crate::sync::both;
 
 const NICENESS: i32 = 5;

@@ -12,8 +12,7 @@ use super::pipeline::Plan;
 use super::sampler::coverage;
 use super::subjects::{Followed, Origin};
 use super::{advice, decoders};
-use crate::archive::store::{Reason, Timebase, Writer};
-use crate::archive::{State, Status};
+use crate::archive::{CameraState, Reason, SharedStatus, Timebase, Writer};
 use crate::config::{Camera, Decoder, Source};
 use crate::name::Name;
 use crate::sync::Stop;
@@ -39,7 +38,7 @@ enum Outcome {
 struct Recorder<'a> {
     name: &'a Name,
     camera: &'a Camera,
-    status: Status,
+    status: SharedStatus,
     /// The whole picture's, then each zone's.
     indexers: Vec<Indexer>,
     boot: u32,
@@ -72,7 +71,7 @@ impl Recorder<'_> {
             let started = time::uptime();
             let failure = match self.attempt().unwrap_or_else(|error| Outcome::Failed(error.into())) {
                 Outcome::Stopped => return,
-                Outcome::Finished => return self.enter(State::Finished, None),
+                Outcome::Finished => return self.enter(CameraState::Finished, None),
                 Outcome::Failed(failure) => failure,
             };
             self.report(&failure);
@@ -100,7 +99,7 @@ impl Recorder<'_> {
     }
 
     /// Logs only changes, so that a camera which is down for days does not fill the journal.
-    fn enter(&self, state: State, error: Option<String>) {
+    fn enter(&self, state: CameraState, error: Option<String>) {
         if self.status.enter(state, error.clone()) {
             match error {
                 Some(error) => tracing::warn!(camera = %self.name, "{error}"),
@@ -170,7 +169,7 @@ impl Recorder<'_> {
     }
 
     fn report(&self, failure: &Failure) {
-        let state = if failure.stalled { State::Stalled } else { State::Error };
+        let state = if failure.stalled { CameraState::Stalled } else { CameraState::Error };
         self.enter(state, Some(advice::explain(&self.camera.source, failure)));
     }
 
@@ -180,7 +179,7 @@ impl Recorder<'_> {
         // Before the pipeline is torn down, which a dead camera can hold up.
         if let Ok(Outcome::Failed(failure)) = &outcome {
             let state = self.status.get().state;
-            if state == State::Streaming || (failure.stalled && state == State::Connecting) {
+            if state == CameraState::Streaming || (failure.stalled && state == CameraState::Connecting) {
                 self.report(failure);
             }
         }
@@ -208,8 +207,8 @@ impl Recorder<'_> {
                     }
                     // A full disk or a failed frame is no reason to hang up on the camera.
                     match self.add(sample, waiting) {
-                        Ok(()) => self.enter(State::Streaming, None),
-                        Err(error) => self.enter(State::Error, Some(format!("{error:#}"))),
+                        Ok(()) => self.enter(CameraState::Streaming, None),
+                        Err(error) => self.enter(CameraState::Error, Some(format!("{error:#}"))),
                     }
                     heard = time::uptime();
                 }
@@ -253,10 +252,10 @@ impl Recorder<'_> {
         let (timebase, late) = (self.timebase(), waiting > LONGEST_BACKLOG);
         let add = |indexer: &mut Indexer, frame| {
             // After an overflow, the frame that these slots showed is one of those dropped.
-            for slot in pick.held.clone().filter(|_| !after_overflow) {
+            for slot in pick.repeated.clone().filter(|_| !after_overflow) {
                 indexer.add(&timebase, coverage(slot).placed(began), Input::SameFrame, false)?;
             }
-            if pick.held.end < pick.slot {
+            if pick.repeated.end < pick.slot {
                 indexer.writer.interrupt(Reason::NoFrames);
             }
             let input = if late { Input::LateFrame(frame) } else { Input::Frame(frame) };

@@ -34,7 +34,7 @@ pub struct Sample {
 pub struct Ending {
     pub error: Option<String>,
     /// Slots that the last frame still covers.
-    pub held: Range<i64>,
+    pub repeated: Range<i64>,
     /// When the last frame ends, from the first.
     pub length: Nanos,
     /// A file's highest timestamp, which need not count from its first frame.
@@ -230,9 +230,9 @@ impl Capture {
             (Some(sample), _) => Event::Frame(sample, queue.samples.len()),
             (None, Some(error)) => {
                 let selector = lock(&self.selector);
-                let (held, length) = selector.sampler.finish();
+                let (repeated, length) = selector.sampler.finish();
                 let stamped = if let Timing::File(timing) = &selector.timing { timing.highest } else { 0 };
-                Event::Ended(Ending { error, held, length, stamped })
+                Event::Ended(Ending { error, repeated, length, stamped })
             }
             (None, None) => Event::Quiet,
         }

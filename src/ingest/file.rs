@@ -14,8 +14,7 @@ use super::pipeline::{Plan, Seen};
 use super::sampler::coverage;
 use super::subjects::{Followed, Origin};
 use super::{bare, decoders};
-use crate::archive::State;
-use crate::archive::store::{Reason, Segment, Tick, Timebase, Writer};
+use crate::archive::{CameraState, Reason, Segment, Tick, Timebase, Writer};
 use crate::config::{Decoder, FrameRate, Source};
 use crate::files;
 use crate::sync::Stop;
@@ -152,7 +151,7 @@ impl Pass<'_> {
     }
 
     fn push(&mut self, span: Span<Stream>, input: Input) -> Result<()> {
-        // A resumed run starts from the newest frame that it skipped, so that held ticks have one to share.
+        // A resumed run starts from the newest frame that it skipped, so that repeated ticks have one to share.
         let skipped =
             self.pending.take_if(|(before, ..)| before.end <= self.done && matches!(input, Input::SameFrame));
         let end = self.pending.as_ref().map(|(before, ..)| before.end);
@@ -178,14 +177,14 @@ impl Pass<'_> {
         while !job.stop.requested() {
             match capture.next(Duration::from_millis(200)) {
                 Event::Frame(sample, _) => {
-                    self.indexer.status.enter(State::Streaming, None);
+                    self.indexer.status.enter(CameraState::Streaming, None);
                     self.indexer
                         .status
                         .update(|status| status.decoder = Some(decoders::used(&capture.seen())));
                     claimed = capture.duration().or(claimed);
                     sample
                         .pick
-                        .held
+                        .repeated
                         .clone()
                         .try_for_each(|slot| self.push(coverage(slot), Input::SameFrame))?;
                     self.push(coverage(sample.pick.slot), Input::Frame(sample.frames[0].clone()))?;
@@ -217,7 +216,7 @@ impl Pass<'_> {
         }
         ensure!(ending.length > 0, "{path} is a still picture, not a video");
         ensure!(!seen.resized, "the picture of {path} changes its size, which needs the software decoder");
-        ending.held.clone().try_for_each(|slot| self.push(coverage(slot), Input::SameFrame))?;
+        ending.repeated.clone().try_for_each(|slot| self.push(coverage(slot), Input::SameFrame))?;
         let (last, ..) = self.pending.as_mut().expect("checked above");
         last.end = Time::at(ending.length).max(last.start + TICK / 10);
         let end = last.end;

@@ -13,8 +13,8 @@ use super::gate::{Gate, Verdict};
 use super::obscured::Lens;
 use super::subjects::{self, Cutout, Followed};
 use crate::config::{Crop, MOST_ZONES};
+use crate::files::jpeg;
 use crate::inference::resizing;
-use crate::jpeg;
 use crate::time::{Nanos, seconds};
 use crate::tracking::Follower;
 

@@ -8,8 +8,7 @@ use bytesize::ByteSize;
 
 use super::Indexing;
 use super::video::{Progress, VideoIndexer};
-use crate::archive::store::{self, Disk, ImportFolder, Quota, Ring, SegmentLimits, Writer};
-use crate::archive::{Snapshot, hold_on};
+use crate::archive::{self, Disk, ImportFolder, Quota, Ring, SegmentLimits, Snapshot, Writer, hold_on};
 use crate::config::Config;
 use crate::files;
 use crate::name::Name;
@@ -30,10 +29,10 @@ fn room(config: &Config, camera: &Name) -> (u64, &'static str) {
         (budget.saturating_sub(used), "raise retention.max_bytes, or erase some footage")
     };
     let disk = Disk::of(&config.data_dir).map_or(u64::MAX, |disk| disk.free.saturating_sub(disk.headroom));
-    left(config.retention(None).max_bytes, store::used(&rings) + store::used(&imports))
+    left(config.retention(None).max_bytes, archive::used(&rings) + archive::used(&imports))
         .min(left(
             config.retention(config.cameras.get(camera)).max_bytes,
-            own.map(|folder| store::used(&folder)).sum(),
+            own.map(|folder| archive::used(&folder)).sum(),
         ))
         .min((disk, "free some space on the disk"))
 }
@@ -51,7 +50,7 @@ impl VideoIndexer<'_> {
         files::own_dir(data_dir)?;
         let sha256 = super::fingerprint(path)?;
         let folder = ImportFolder::new(data_dir, camera, &sha256);
-        let claim = store::claim(folder.path(), true)?;
+        let claim = files::claim(folder.path(), true)?;
         let ((room, remedy), settings) = (room(self.config, camera), self.config.cameras.get(camera));
         let (quota, is_announced) = (Quota::new(room), Cell::new(false));
         let progress =

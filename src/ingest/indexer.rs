@@ -6,8 +6,7 @@ use anyhow::Result;
 
 use super::frame::{Frame, Scaler, View};
 use super::subjects::{Followed, Origin, Studio};
-use crate::archive::Status;
-use crate::archive::store::{Entry, Reason, Timebase, Writer, Zone};
+use crate::archive::{Entry, Reason, SharedStatus, Timebase, Writer, Zone};
 use crate::config::{Camera, Crop, Retention};
 use crate::inference::Vision;
 use crate::sync::Current;
@@ -37,10 +36,10 @@ impl Indexing {
 
 pub struct Indexer {
     pub(super) writer: Writer,
-    pub(super) status: Status,
+    pub(super) status: SharedStatus,
     vision: Current<Vision>,
     view: View,
-    /// The frame whose embedding and picture held ticks share.
+    /// The frame whose embedding and picture repeated ticks share.
     encoded: Option<Arc<Frame>>,
     /// That embedding is another encoder's.
     stale: bool,
@@ -60,7 +59,7 @@ pub enum Input {
 }
 
 impl Indexer {
-    pub fn new(writer: Writer, vision: Current<Vision>, status: Status, view: View) -> Self {
+    pub fn new(writer: Writer, vision: Current<Vision>, status: SharedStatus, view: View) -> Self {
         let (writer, studio) = (writer.following_subjects(view.subjects), Studio::default());
         Self { writer, status, vision, view, encoded: None, stale: false, unexamined: None, studio }
     }
@@ -110,11 +109,11 @@ impl Indexer {
             |frame: &Frame| shared.is_some_and(|shared| Arc::ptr_eq(&shared.square, &frame.square));
         let entry = match &input {
             Input::Nothing(reason) => Ok(Entry::Unexamined(*reason)),
-            Input::SameFrame => Ok(self.unexamined.map_or(Entry::Held, Entry::Unexamined)),
+            Input::SameFrame => Ok(self.unexamined.map_or(Entry::Repeated, Entry::Unexamined)),
             Input::Frame(frame) | Input::LateFrame(frame) if frame.obscured => {
                 Ok(Entry::Unexamined(Reason::Obscured))
             }
-            Input::Frame(frame) | Input::LateFrame(frame) if is_stored(frame) => Ok(Entry::Held),
+            Input::Frame(frame) | Input::LateFrame(frame) if is_stored(frame) => Ok(Entry::Repeated),
             Input::Frame(frame) | Input::LateFrame(frame) if is_encoded(frame) => {
                 frame.jpeg().map(|picture| Entry::Redrawn { picture })
             }

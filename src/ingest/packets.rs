@@ -87,10 +87,10 @@ pub struct Feed {
 impl Feed {
     /// `None` for a file that GStreamer reads rightly.
     pub fn open(path: &Path) -> Result<Option<Self>> {
-        Self::survey(path).with_context(|| format!("cannot read {}", path.display()))
+        Self::selection(path).with_context(|| format!("cannot read {}", path.display()))
     }
 
-    fn survey(path: &Path) -> io::Result<Option<Self>> {
+    fn selection(path: &Path) -> io::Result<Option<Self>> {
         // GStreamer says what is wrong with a file that does not open.
         if !path.is_file() {
             return Ok(None);

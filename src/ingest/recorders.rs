@@ -11,8 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Indexer, Indexing};
 use crate::api::{Call, Code, Lane, Operation, Problem};
-use crate::archive::store::{Album, Reason, Writer};
-use crate::archive::{Archive, Camera, Layout, State, check_known};
+use crate::archive::{Archive, Camera, CameraState, Cameras, PictureStore, Reason, Writer, check_known};
 use crate::inference::Vision;
 use crate::name::Name;
 use crate::sync::{Current, Stop, lock};
@@ -33,15 +32,16 @@ pub struct Recorders {
     closed: Stop,
 }
 
-fn indexers(layout: &Layout, name: &Name, vision: &Current<Vision>, after: Reason) -> Vec<Indexer> {
-    let (camera, retention) = (&layout.cameras[name], layout.retention(name));
-    let rings: usize = layout.cameras.values().map(|camera| camera.rings.len()).sum();
-    let share = (layout.config.retention(None).max_bytes / rings as u64)
+fn indexers(cameras: &Cameras, name: &Name, vision: &Current<Vision>, after: Reason) -> Vec<Indexer> {
+    let (camera, retention) = (&cameras[name], cameras.retention(name));
+    let rings: usize = cameras.values().map(|camera| camera.rings.len()).sum();
+    let share = (cameras.config.retention(None).max_bytes / rings as u64)
         .min(retention.max_bytes / camera.rings.len() as u64);
     let indexer = |Indexing { zone, view }| {
         let ring = camera.rings[&zone.as_ref().map(|zone| zone.name.clone())].clone();
-        let cap = layout.config.pictures_per_day(&camera.settings).map(|cap| cap / camera.rings.len() as u64);
-        let album = Album::new(&ring, layout.config.pictures_dir.clone(), cap);
+        let cap =
+            cameras.config.pictures_per_day(&camera.settings).map(|cap| cap / camera.rings.len() as u64);
+        let album = PictureStore::new(&ring, cameras.config.pictures_dir.clone(), cap);
         let writer =
             Writer::new(ring, name.as_str(), vision.get().space.clone(), retention.segment_limits(share))
                 .with(album);
@@ -51,22 +51,22 @@ fn indexers(layout: &Layout, name: &Name, vision: &Current<Vision>, after: Reaso
 }
 
 impl Recorder {
-    fn start(&mut self, recorders: &Recorders, layout: &Arc<Layout>, name: &Name) -> Result<()> {
-        (self.camera, self.stop) = (Some(layout.cameras[name].clone()), Stop::default());
-        let (layout, name, stop, earlier) =
-            (layout.clone(), name.clone(), self.stop.clone(), self.thread.take());
+    fn start(&mut self, recorders: &Recorders, cameras: &Arc<Cameras>, name: &Name) -> Result<()> {
+        (self.camera, self.stop) = (Some(cameras[name].clone()), Stop::default());
+        let (cameras, name, stop, earlier) =
+            (cameras.clone(), name.clone(), self.stop.clone(), self.thread.take());
         let (vision, boot) = (recorders.vision.clone(), recorders.archive.mapping().current().boot);
         let after = if std::mem::take(&mut self.was_paused) { Reason::Paused } else { Reason::DaemonStopped };
         let thread = thread::Builder::new().name(name.to_string()).spawn(move || {
             // A ring has one writer at a time.
             earlier.into_iter().for_each(|earlier| drop(earlier.join()));
-            let camera = &layout.cameras[&name];
+            let camera = &cameras[&name];
             let record = || {
-                super::record(&name, &camera.settings, indexers(&layout, &name, &vision, after), boot, &stop)
+                super::record(&name, &camera.settings, indexers(&cameras, &name, &vision, after), boot, &stop)
             };
             if !stop.requested() && catch_unwind(AssertUnwindSafe(record)).is_err() {
                 camera.status.enter(
-                    State::Error,
+                    CameraState::Error,
                     Some("recording stopped on an internal error; restart momentd".into()),
                 );
             }
@@ -83,31 +83,28 @@ impl Recorders {
 
     /// Stops and starts threads until they match the device's cameras.
     pub fn arrange(&self) -> Result<()> {
-        let (mut all, layout) = (lock(&self.all), self.archive.cameras.layout.get());
-        for name in layout.cameras.keys() {
+        let (mut all, cameras) = (lock(&self.all), self.archive.cameras());
+        for name in cameras.keys() {
             all.entry(name.clone()).or_default();
         }
         for (name, recorder) in &mut *all {
             let paused =
-                layout.cameras.get(name).is_some_and(|camera| camera.status.get().state == State::Paused);
-            let wanted = layout.cameras.get(name).filter(|_| !paused && !self.closed.requested());
+                cameras.get(name).is_some_and(|camera| camera.status.get().state == CameraState::Paused);
+            let wanted = cameras.get(name).filter(|_| !paused && !self.closed.requested());
             recorder.was_paused |= paused;
             if recorder.camera.as_ref().map(Arc::as_ptr) != wanted.map(Arc::as_ptr) {
                 recorder.stop.request();
                 recorder.camera = None;
-                wanted.into_iter().try_for_each(|_| recorder.start(self, &layout, name))?;
+                wanted.into_iter().try_for_each(|_| recorder.start(self, &cameras, name))?;
             }
         }
         Ok(())
     }
 
     fn pause(&self, name: &Name, paused: bool) -> Result<(), Problem> {
-        let layout = self.archive.cameras.layout.get();
-        check_known(&[name.to_string()], layout.cameras.keys(), Code::UnknownCamera)?;
-        let cameras = &self.archive.cameras;
-        let recorded = cameras.reserve.lend(|| cameras.pauses.set(name, paused));
-        layout.cameras[name].status.pause(paused);
-        self.archive.cameras.observe(self.archive.mapping().current());
+        let cameras = self.archive.cameras();
+        check_known(&[name.to_string()], cameras.keys(), Code::UnknownCamera)?;
+        let recorded = self.archive.set_paused(name, paused);
         tracing::info!(camera = %name, "{}", if paused { "paused" } else { "resumed" });
         self.arrange()?;
         Ok(recorded.context("that is done, but a restart would undo it")?)

@@ -16,7 +16,7 @@ const LONGEST_FRAME: Nanos = 10 * SECOND;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Pick {
     /// Slots since the last pick during which the previous frame was still showing. Any others had no frames.
-    pub held: Range<i64>,
+    pub repeated: Range<i64>,
     pub slot: i64,
 }
 
@@ -45,9 +45,9 @@ impl Sampler {
         }
         let slot = self.next.max(time.saturating_add(TICK / 2) / TICK);
         let unbroken = time - last_time <= STANDS_FOR.max(last_duration + TICK / 2);
-        let held = self.next..if unbroken { slot } else { self.next };
+        let repeated = self.next..if unbroken { slot } else { self.next };
         self.next = slot + 1;
-        Some(Pick { held, slot })
+        Some(Pick { repeated, slot })
     }
 
     /// At the end of a file: the slots that its last frame still covers, and the time at which that frame ends.
@@ -73,8 +73,11 @@ mod tests {
 
     #[test]
     fn a_dropout_is_not_passed_off_as_a_still_scene() {
-        assert_eq!(picks([(0, None), (5 * SECOND, None)])[1].1, Pick { held: 1..1, slot: 10 });
-        assert_eq!(picks([(0, Some(60 * SECOND)), (60 * SECOND, None)])[1].1, Pick { held: 1..1, slot: 120 });
+        assert_eq!(picks([(0, None), (5 * SECOND, None)])[1].1, Pick { repeated: 1..1, slot: 10 });
+        assert_eq!(
+            picks([(0, Some(60 * SECOND)), (60 * SECOND, None)])[1].1,
+            Pick { repeated: 1..1, slot: 120 }
+        );
     }
 
     #[test]
@@ -83,7 +86,7 @@ mod tests {
         let picks = picks([(0, Some(brief)), (brief, Some(long)), (5 * SECOND, Some(brief))]);
         assert_eq!(
             picks[1..],
-            [(brief, Pick { held: 1..1, slot: 1 }), (5 * SECOND, Pick { held: 2..10, slot: 10 })]
+            [(brief, Pick { repeated: 1..1, slot: 1 }), (5 * SECOND, Pick { repeated: 2..10, slot: 10 })]
         );
     }
 
@@ -94,7 +97,7 @@ mod tests {
         fn any_steady_rate_fills_every_slot_once(rate in 1.0_f64..120.0, durations: bool) {
             let step = (SECOND as f64 / rate) as Nanos;
             let picks = picks((0..=20 * SECOND / step).map(|frame| (frame * step, durations.then_some(step))));
-            let slots: Vec<i64> = picks.iter().flat_map(|(_, pick)| pick.held.clone().chain([pick.slot])).collect();
+            let slots: Vec<i64> = picks.iter().flat_map(|(_, pick)| pick.repeated.clone().chain([pick.slot])).collect();
             prop_assert!(slots.len() >= 38);
             prop_assert_eq!(&slots, &(0..slots.len() as i64).collect::<Vec<_>>());
             for (time, pick) in picks {

@@ -13,8 +13,8 @@ use super::pipeline::Plan;
 use super::sampler::coverage;
 use super::{bare, decoders};
 use crate::config::{Crop, Decoder, FrameRate, Source};
+use crate::files::jpeg::Rgba;
 use crate::inference::resizing;
-use crate::jpeg::Rgba;
 use crate::time::{Stream, Time};
 
 /// Decodes a file once, from its start.

@@ -7,10 +7,10 @@ use gstreamer as gst;
 use gstreamer_video::{VideoFrameRef, prelude::*};
 
 use super::sampler::coverage;
-use crate::archive::store::{Note, Shows, SubjectId, Timebase, Writer};
+use crate::archive::{Note, Shows, SubjectId, Timebase, Writer};
 use crate::digest::Digest;
+use crate::files::jpeg;
 use crate::inference::Vision;
-use crate::jpeg;
 use crate::time::{Nanos, SECOND, Stream, Time};
 use crate::tracking::{self, Component, Picture, Portrait, Rect};
 

@@ -6,12 +6,11 @@ use std::sync::Arc;
 use anyhow::Result;
 
 use super::{FileJob, Indexer, View};
-use crate::archive::store::{self, Ring, SegmentLimits, Space, Writer};
-use crate::archive::{Footage, Snapshot, Status, prune};
+use crate::archive::{Footage, Ring, SegmentLimits, SharedStatus, Snapshot, Writer, prune};
 use crate::config::{Config, Crop, Decoder, FrameRate};
 use crate::files;
 use crate::grounding::extent;
-use crate::inference::{BaseBundle, Vision};
+use crate::inference::{BaseBundle, Space, Vision};
 use crate::name::Name;
 use crate::sync::{Current, Stop};
 use crate::time::{Mapping, Nanos, Span, Time, Wall};
@@ -73,14 +72,14 @@ pub struct VideoIndexer<'a> {
     /// Loaded for the first video that is not indexed already.
     vision: Option<Arc<Vision>>,
     /// Counts the ticks of all the videos that it has indexed.
-    pub status: Status,
+    pub status: SharedStatus,
     /// For a file that is a bare stream, with no times of its own.
     pub frame_rate: Option<FrameRate>,
 }
 
 impl<'a> VideoIndexer<'a> {
     pub fn new(config: &'a Config, bundle: &'a BaseBundle) -> Self {
-        Self { config, bundle, vision: None, status: Status::default(), frame_rate: None }
+        Self { config, bundle, vision: None, status: SharedStatus::default(), frame_rate: None }
     }
 
     pub fn vision(&mut self) -> Result<Arc<Vision>> {
@@ -120,7 +119,7 @@ impl<'a> VideoIndexer<'a> {
             (env!("CARGO_PKG_VERSION"), INDEXING, &space, &inference.providers, inference.precision, view);
         let cache = self.config.video_cache();
         let folder = cache.join(&files::sha256(format!("{sha256} {made_by:?}").as_bytes())[..32]);
-        let _claim = store::claim(&folder, true)?;
+        let _claim = files::claim(&folder, true)?;
         let ring = Ring::open(&folder)?;
         let name = Name::resembling(&path.file_stem().unwrap_or_default().to_string_lossy());
         let writer = Writer::new(ring.clone(), name.as_str(), space.clone(), SegmentLimits::LARGEST);

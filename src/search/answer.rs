@@ -6,8 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::api::{Problem, Stamp, in_milliseconds};
-use crate::archive::store::SubjectId;
-use crate::archive::{Gap, Stretch};
+use crate::archive::{Gap, Stretch, SubjectId};
 use crate::evidence::{Evidence, Mark, Urls};
 use crate::grounding::subjects::{Asked, Kind};
 use crate::inference::Engine;

@@ -50,25 +50,18 @@ impl Operation for GetDistribution {
         let query = engine.query(&given.text)?;
         let margin = span.length().max(SURROUNDINGS);
         let around = Span { start: span.start - margin, end: span.end + margin };
-        search.archive.cameras.with_footage(
-            (&camera, zone.as_ref()),
-            around,
-            &engine.space,
-            &mapping,
-            |footage, _| {
-                let overlaps =
-                    footage.runs.iter().filter_map(|run| Some((extent(run).within(span)?.length(), run)));
-                let (_, run) = overlaps
-                    .max_by_key(|(shared, _)| *shared)
-                    .ok_or(Problem::new(Code::NoFootage, "that moment's footage is gone"))?;
-                let mut cells = engine.head.read(run, &query)?.cells(LEAST_PROBABILITY);
-                cells.iter_mut().for_each(|(.., mass)| *mass = (*mass * 1e6).round() / 1e6);
-                Ok(Distribution {
-                    stretch: Stretch::new(&camera, zone.as_ref(), extent(run), None),
-                    grid: GRID,
-                    cells,
-                })
-            },
-        )
+        let view = search.archive.view(&camera, zone.as_ref(), &mapping);
+        let footage = view.footage(around, &engine.space);
+        let overlaps = footage.runs.iter().filter_map(|run| Some((extent(run).within(span)?.length(), run)));
+        let (_, run) = overlaps
+            .max_by_key(|(shared, _)| *shared)
+            .ok_or(Problem::new(Code::NoFootage, "that moment's footage is gone"))?;
+        let mut cells = engine.head.read(run, &query)?.cells(LEAST_PROBABILITY);
+        cells.iter_mut().for_each(|(.., mass)| *mass = (*mass * 1e6).round() / 1e6);
+        Ok(Distribution {
+            stretch: Stretch::new(&camera, zone.as_ref(), extent(run), None),
+            grid: GRID,
+            cells,
+        })
     }
 }

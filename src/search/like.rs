@@ -6,9 +6,9 @@ use base64::prelude::BASE64_STANDARD;
 use super::Search;
 use super::request::Request;
 use crate::api::{Code, Problem};
-use crate::archive::store::{Space, SubjectId};
-use crate::archive::{Archive, Footage, Snapshot};
+use crate::archive::{Archive, Footage, Snapshot, SubjectId};
 use crate::grounding::subjects::{Appearance, Asked};
+use crate::inference::Space;
 use crate::time::{Mapping, Span};
 
 /// `None` for a question in words.
@@ -21,7 +21,7 @@ pub fn appearance(
     if let Some(picture) = &request.like_picture {
         let unusable = |error: anyhow::Error| Problem::invalid(format!("like_picture: {error:#}"));
         let jpeg = BASE64_STANDARD.decode(picture).map_err(|error| unusable(error.into()))?;
-        let picture = crate::jpeg::Rgba::decode(&jpeg).map_err(unusable)?;
+        let picture = crate::files::jpeg::Rgba::decode(&jpeg).map_err(unusable)?;
         return Ok(Some(Appearance {
             embedding: search.models.vision.get().encode_picture(&picture)?,
             palette: None,
@@ -39,7 +39,7 @@ pub fn appearance(
 }
 
 fn appearance_of(archive: &Archive, id: SubjectId, space: &Space, mapping: &Mapping) -> Option<Appearance> {
-    archive.cameras.all_rings(mapping).iter().find_map(|stored| {
+    archive.catalog(mapping).rings.iter().find_map(|stored| {
         let segment = stored.ring.segment_portraying(id)?;
         let (snapshot, zero) = (Snapshot::of(&stored.ring), segment.header.timebase.zero(mapping));
         let span: Span<_> = segment.span()?.placed(zero);

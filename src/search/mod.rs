@@ -54,8 +54,8 @@ impl Search {
             }
         };
         let narrowed = request.narrowed(draft.understood());
-        let survey = narrowed.survey(draft.range, &engine.space, mapping);
-        let lost = self.archive.survey(&survey, |footage| draft.search(footage))?;
+        let selection = narrowed.selection(draft.range, &engine.space, mapping);
+        let lost = self.archive.scan(&selection, |footage| draft.search(footage))?;
         draft.miss(lost);
         let mut answer = draft.finish();
         // A verdict teaches a text, and a search by likeness has none.

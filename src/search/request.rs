@@ -9,9 +9,8 @@ use serde::{Deserialize, Serialize};
 use super::answer::Understood;
 use super::question::{self, Description, Places, Reading};
 use crate::api::{Body, Code, Problem, When, from_object, time};
-use crate::archive::Survey;
-use crate::archive::store::{Space, SubjectId};
-use crate::inference::Engine;
+use crate::archive::{Selection, SubjectId};
+use crate::inference::{Engine, Space};
 use crate::name::{Name, excerpt};
 use crate::time::{self, Mapping, Span, Time, Wall};
 
@@ -88,9 +87,14 @@ impl Request {
         engine.check(&subject).map(|()| subject)
     }
 
-    pub fn survey<'a>(&'a self, range: Span<Wall>, space: &'a Space, mapping: &'a Mapping) -> Survey<'a> {
+    pub fn selection<'a>(
+        &'a self,
+        range: Span<Wall>,
+        space: &'a Space,
+        mapping: &'a Mapping,
+    ) -> Selection<'a> {
         let [cameras, zones] = [&self.cameras, &self.zones].map(|names| names.as_deref().unwrap_or_default());
-        Survey { cameras, zones, range, space, mapping }
+        Selection { cameras, zones, range, space, mapping }
     }
 
     pub(super) fn has_zones(&self) -> bool {

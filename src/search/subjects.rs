@@ -2,8 +2,7 @@
 
 use super::answer::{Moment, Point, Subject};
 use super::draft::moment;
-use crate::archive::store::SubjectId;
-use crate::archive::{Footage, Stay, Subjects, offset_in};
+use crate::archive::{Footage, Stay, SubjectId, Subjects, offset_in};
 use crate::grounding::subjects::{self, Appearance, Asked, Evidence, Look, Proposal, Trail};
 use crate::grounding::{self, Candidate, Found, Frame, Interval, Wanted};
 use crate::inference::{Engine, SubjectHead};

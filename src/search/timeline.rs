@@ -100,10 +100,10 @@ impl Operation for GetTimeline {
             .transpose()?;
         let range =
             reading.as_ref().map_or_else(|| request.range(call.received), |reading| Ok(reading.range))?;
-        let survey = request.survey(range, &engine.space, &mapping);
+        let selection = request.selection(range, &engine.space, &mapping);
 
         let (mut views, mut times) = (Vec::new(), Vec::new());
-        search.archive.survey(&survey, |footage| {
+        search.archive.scan(&selection, |footage| {
             let (coverage, gaps) = footage.account();
             times.extend(coverage.iter().chain(gaps.iter().map(|gap| &gap.stretch)).map(Stretch::span));
             let (camera, zone) = (footage.camera.clone(), footage.zone.cloned());
@@ -116,7 +116,7 @@ impl Operation for GetTimeline {
         // A second pass, as the steps depend on all the views.
         if let Some(reading) = reading {
             let query = engine.query(&reading.subject)?;
-            search.archive.survey(&survey, |footage| {
+            search.archive.scan(&selection, |footage| {
                 let is_own =
                     |view: &&mut View| view.camera == *footage.camera && view.zone.as_ref() == footage.zone;
                 if let Some(view) = views.iter_mut().find(is_own) {

@@ -24,7 +24,7 @@ pub use trial::{TryWatch, try_on_file};
 pub use watcher::Watcher;
 
 use crate::api::{Code, Problem};
-use crate::archive::{Archive, Layout, Snapshot, check_known};
+use crate::archive::{Archive, Cameras, Snapshot, check_known};
 use crate::bundles::Models;
 use crate::config::{MOST_WATCHES, Watch};
 use crate::evidence::Evidence;
@@ -72,9 +72,8 @@ pub struct Watches {
     refusals: Mutex<BTreeMap<Name, Problem>>,
 }
 
-fn ends(layout: &Layout, mapping: &Mapping) -> BTreeMap<View, Time<Wall>> {
-    let rings = layout
-        .cameras
+fn ends(configured: &Cameras, mapping: &Mapping) -> BTreeMap<View, Time<Wall>> {
+    let rings = configured
         .iter()
         .flat_map(|(name, camera)| camera.rings.iter().map(move |(zone, ring)| (name, zone, ring)));
     rings
@@ -88,12 +87,12 @@ fn texts(names: &Option<Vec<Name>>) -> Vec<String> {
     names.iter().flatten().map(Name::to_string).collect()
 }
 
-fn check(models: &Models, layout: &Layout, watch: &Watch) -> Result<(), Problem> {
+fn check(models: &Models, configured: &Cameras, watch: &Watch) -> Result<(), Problem> {
     matcher::subject(&models.engine.get(), watch)?;
     let cameras = texts(&watch.cameras);
-    check_known(&cameras, layout.cameras.keys(), Code::UnknownCamera)?;
+    check_known(&cameras, configured.keys(), Code::UnknownCamera)?;
     let chosen =
-        layout.cameras.iter().filter(|(name, _)| cameras.is_empty() || cameras.contains(&name.to_string()));
+        configured.iter().filter(|(name, _)| cameras.is_empty() || cameras.contains(&name.to_string()));
     let zones = chosen.flat_map(|(_, camera)| camera.rings.keys().flatten());
     check_known(&texts(&watch.zones), zones, Code::UnknownZone)
 }
@@ -101,7 +100,7 @@ fn check(models: &Models, layout: &Layout, watch: &Watch) -> Result<(), Problem>
 impl Installed {
     fn new(archive: &Archive, definition: Definition, look_back: Nanos) -> Arc<Self> {
         let mapping = archive.mapping();
-        let mut from = ends(&archive.cameras.layout.get(), &mapping);
+        let mut from = ends(&archive.cameras(), &mapping);
         from.values_mut().for_each(|end| *end = definition.set_ns.clamp(*end - look_back, *end));
         Arc::new(Self { definition, from, otherwise: mapping.now() - SECOND, activity: Mutex::default() })
     }
@@ -115,7 +114,7 @@ impl Watches {
         evidence: Arc<Evidence>,
         journal: Arc<Journal>,
     ) -> Result<Self> {
-        let layout = archive.cameras.layout.get();
+        let configured = archive.cameras();
         let watches = Self {
             archive,
             models,
@@ -127,13 +126,13 @@ impl Watches {
         if let Err(error) = watches.load() {
             tracing::error!("no watch runs: {error:#}");
         }
-        watches.configure(&layout).map(|()| watches)
+        watches.configure(&configured).map(|()| watches)
     }
 
     /// Tries their file again if it could not be read, as its disk may have room by now.
     pub fn recover(&self) {
         if self.journal.check_loaded().is_err() && self.load().is_ok() {
-            match self.configure(&self.archive.cameras.layout.get()) {
+            match self.configure(&self.archive.cameras()) {
                 Ok(()) => tracing::info!("the watches run again"),
                 Err(error) => tracing::error!("{error:#}"),
             }
@@ -143,7 +142,7 @@ impl Watches {
     /// Takes up the stored watches. [`Self::configure`] must follow.
     fn load(&self) -> Result<()> {
         let (stored, mapping) = (self.journal.load()?, self.archive.mapping());
-        self.journal.end_the_unfinished(&ends(&self.archive.cameras.layout.get(), &mapping), &mapping);
+        self.journal.end_the_unfinished(&ends(&self.archive.cameras(), &mapping), &mapping);
         lock(&self.refusals).clear();
         let installed = stored
             .into_iter()
@@ -153,10 +152,11 @@ impl Watches {
     }
 
     /// Takes the watches in the settings, or none of them if one is bad.
-    pub fn configure(&self, layout: &Layout) -> Result<()> {
-        let (mut installed, wanted) = (lock(&self.installed), &layout.config.watches);
+    pub fn configure(&self, configured: &Cameras) -> Result<()> {
+        let (mut installed, wanted) = (lock(&self.installed), &configured.config.watches);
         for (name, watch) in wanted {
-            check(&self.models, layout, watch).with_context(|| format!("bad setting in watches.{name}"))?;
+            check(&self.models, configured, watch)
+                .with_context(|| format!("bad setting in watches.{name}"))?;
         }
         if let Err(error) = self.journal.check_loaded() {
             let problem = Problem::from(error);
@@ -181,7 +181,7 @@ impl Watches {
     /// With `None`, removes the watch.
     fn set(&self, name: &Name, watch: Option<&Watch>) -> Result<(), Problem> {
         self.journal.check_loaded()?;
-        watch.iter().try_for_each(|watch| check(&self.models, &self.archive.cameras.layout.get(), watch))?;
+        watch.iter().try_for_each(|watch| check(&self.models, &self.archive.cameras(), watch))?;
         let mut installed = lock(&self.installed);
         match installed.get(name) {
             Some(old) if old.definition.source == Source::Config => {

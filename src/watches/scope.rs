@@ -3,7 +3,7 @@
 use jiff::tz::TimeZone;
 
 use super::texts;
-use crate::archive::Layout;
+use crate::archive::Cameras;
 use crate::config::Watch;
 use crate::search::Request;
 use crate::search::question::Places;
@@ -46,15 +46,14 @@ impl Scope {
     }
 
     /// Among the cameras that record.
-    pub fn live(watch: &Watch, layout: &Layout) -> Self {
+    pub fn live(watch: &Watch, cameras: &Cameras) -> Self {
         let chosen = texts(&watch.cameras);
-        let among =
-            layout.cameras.keys().filter(|name| chosen.is_empty() || chosen.contains(&name.to_string()));
-        let zones = among.flat_map(|name| layout.zones_of(name)).cloned().collect();
+        let among = cameras.keys().filter(|name| chosen.is_empty() || chosen.contains(&name.to_string()));
+        let zones = among.flat_map(|name| cameras.zones_of(name)).cloned().collect();
         Self::among(
             watch,
-            &Places { cameras: layout.cameras.keys().cloned().collect(), zones },
-            &layout.config.time_zone,
+            &Places { cameras: cameras.keys().cloned().collect(), zones },
+            &cameras.config.time_zone,
         )
     }
 }

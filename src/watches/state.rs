@@ -11,7 +11,7 @@ use super::occurrences::Phase;
 use super::scope::Scope;
 use super::{Installed, Source, Watches};
 use crate::api::Problem;
-use crate::archive::{Layout, State};
+use crate::archive::{CameraState, Cameras};
 use crate::config::Watch;
 use crate::name::Name;
 use crate::sync::lock;
@@ -30,7 +30,7 @@ pub struct Activity {
     open: usize,
     started: Option<Instant>,
     /// With the cameras that its text was read against.
-    scope: Option<(Weak<Layout>, Arc<Scope>)>,
+    scope: Option<(Weak<Cameras>, Arc<Scope>)>,
 }
 
 impl Default for Activity {
@@ -40,9 +40,9 @@ impl Default for Activity {
 }
 
 impl Activity {
-    pub fn scope(&mut self, watch: &Watch, layout: &Arc<Layout>) -> Arc<Scope> {
-        self.scope.take_if(|(read_against, _)| read_against.as_ptr() != Arc::as_ptr(layout));
-        let read = || (Arc::downgrade(layout), Arc::new(Scope::live(watch, layout)));
+    pub fn scope(&mut self, watch: &Watch, configured: &Arc<Cameras>) -> Arc<Scope> {
+        self.scope.take_if(|(read_against, _)| read_against.as_ptr() != Arc::as_ptr(configured));
+        let read = || (Arc::downgrade(configured), Arc::new(Scope::live(watch, configured)));
         self.scope.get_or_insert_with(read).1.clone()
     }
 
@@ -110,30 +110,29 @@ impl WatchState {
 }
 
 /// Each camera that the watch is for, and why it cannot see it, if it cannot.
-fn cameras(watch: &Watch, activity: &Activity, layout: &Layout) -> Vec<(Name, Option<Blindness>)> {
+fn cameras(watch: &Watch, activity: &Activity, configured: &Cameras) -> Vec<(Name, Option<Blindness>)> {
     let named = BTreeSet::from_iter(watch.cameras.iter().flatten());
     let is_watched = |name: &&Name| {
-        layout
-            .cameras
+        configured
             .get(*name)
             .is_some_and(|camera| camera.rings.keys().any(|zone| watch.looks_at(name, zone.as_ref())))
     };
-    let chosen = if named.is_empty() { layout.cameras.keys().filter(is_watched).collect() } else { named };
+    let chosen = if named.is_empty() { configured.keys().filter(is_watched).collect() } else { named };
     let reason = |name: &Name| {
-        let Some(camera) = layout.cameras.get(name).filter(|_| is_watched(&name)) else {
+        let Some(camera) = configured.get(name).filter(|_| is_watched(&name)) else {
             return Some(Blindness::Unknown);
         };
         let status = camera.status.get();
         match status.state {
-            State::Connecting => Some(Blindness::Connecting),
-            State::Error => Some(Blindness::CameraDown),
-            State::Stalled => Some(Blindness::Stalled),
-            State::Paused => Some(Blindness::Paused),
-            State::Finished => Some(Blindness::Finished),
-            State::Streaming if status.obscured => Some(Blindness::Obscured),
-            State::Streaming if activity.error.is_some() => Some(Blindness::Failed),
-            State::Streaming if activity.looked.elapsed() > BEHIND => Some(Blindness::Behind),
-            State::Streaming => {
+            CameraState::Connecting => Some(Blindness::Connecting),
+            CameraState::Error => Some(Blindness::CameraDown),
+            CameraState::Stalled => Some(Blindness::Stalled),
+            CameraState::Paused => Some(Blindness::Paused),
+            CameraState::Finished => Some(Blindness::Finished),
+            CameraState::Streaming if status.obscured => Some(Blindness::Obscured),
+            CameraState::Streaming if activity.error.is_some() => Some(Blindness::Failed),
+            CameraState::Streaming if activity.looked.elapsed() > BEHIND => Some(Blindness::Behind),
+            CameraState::Streaming => {
                 (status.fps < LEAST_FPS && status.counts.unexamined > 0).then_some(Blindness::Overload)
             }
         }
@@ -144,8 +143,8 @@ fn cameras(watch: &Watch, activity: &Activity, layout: &Layout) -> Vec<(Name, Op
 impl Watches {
     /// With those that have only ever been refused.
     pub fn states(&self) -> Vec<WatchState> {
-        let (layout, now, engine) =
-            (self.archive.cameras.layout.get(), self.archive.now(), self.models.engine.get());
+        let (configured, now, engine) =
+            (self.archive.cameras(), self.archive.now(), self.models.engine.get());
         let (installed, refusals) = (lock(&self.installed).clone(), lock(&self.refusals).clone());
         let state = |name: &Name| {
             let (name, error) = (name.clone(), refusals.get(name).cloned());
@@ -163,8 +162,8 @@ impl Watches {
                 };
             };
             let mut activity = lock(activity);
-            let scope = activity.scope(&definition.watch, &layout);
-            let cameras = cameras(&scope.watch, &activity, &layout);
+            let scope = activity.scope(&definition.watch, &configured);
+            let cameras = cameras(&scope.watch, &activity, &configured);
             let sees_all = !cameras.is_empty() && cameras.iter().all(|(_, reason)| reason.is_none());
             WatchState {
                 name,

@@ -130,8 +130,8 @@ impl Operation for TryWatch {
         let is_armed = |time| watch.is_armed(time, &engine.time_zone);
         let mut trial = Trial { unchecked, ..Trial::default() };
         let (mut changes, mut watched) = (Vec::new(), BTreeMap::<Name, Nanos>::new());
-        let survey = request.survey(request.range(call.received)?, &engine.space, &mapping);
-        let lost = watches.archive.survey(&survey, |footage| {
+        let selection = request.selection(request.range(call.received)?, &engine.space, &mapping);
+        let lost = watches.archive.scan(&selection, |footage| {
             let frames = || footage.runs.iter().flatten();
             let ends = frames().map(|frame| frame.span.end);
             let start = if request.since.is_none() { default_start(ends, is_armed) } else { Time::MIN };

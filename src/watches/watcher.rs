@@ -11,7 +11,7 @@ use super::occurrences::{Debouncer, Decision, Phase, Tracker};
 use super::scope::Scope;
 use super::{Installed, View, Watches};
 use crate::api::{Problem, guarded};
-use crate::archive::{Footage, Snapshot, State};
+use crate::archive::{CameraState, Footage, Snapshot};
 use crate::inference::Engine;
 use crate::name::Name;
 use crate::sync::lock;
@@ -115,9 +115,9 @@ impl Watcher {
     fn reconcile(&mut self, watches: &Watches, mapping: &Mapping) {
         let booted = mapping.wall(BootTime { uptime: Time::ZERO, ..mapping.current() });
         let step = self.booted.replace(booted).map_or(0, |before| booted - before);
-        let (installed, layout) = (lock(&watches.installed).clone(), watches.archive.cameras.layout.get());
+        let (installed, cameras) = (lock(&watches.installed).clone(), watches.archive.cameras());
         let scope_of =
-            |installed: &Installed| lock(&installed.activity).scope(&installed.definition.watch, &layout);
+            |installed: &Installed| lock(&installed.activity).scope(&installed.definition.watch, &cameras);
         self.running.retain(|name, running| {
             if step != 0 {
                 for ViewTracker { tracker, file_start } in running.views.values_mut() {
@@ -129,7 +129,7 @@ impl Watcher {
             let stays =
                 installed.get(name).is_some_and(|installed| Arc::ptr_eq(installed, &running.installed));
             let exists = |(camera, zone): &View| {
-                layout.cameras.get(camera).is_some_and(|camera| camera.rings.contains_key(zone))
+                cameras.get(camera).is_some_and(|camera| camera.rings.contains_key(zone))
             };
             let scope = scope_of(&running.installed);
             let is_kept =
@@ -209,18 +209,12 @@ impl Watcher {
         let (engine, mapping) = (watches.models.engine.get(), watches.archive.mapping());
         self.reconcile(watches, &mapping);
         self.running.values_mut().filter(|_| !stopping).for_each(|running| running.follow_model(&engine));
-        for (name, camera) in watches
-            .archive
-            .cameras
-            .layout
-            .get()
-            .cameras
-            .iter()
-            .filter(|_| !lock(&watches.installed).is_empty())
+        for (name, camera) in
+            watches.archive.cameras().iter().filter(|_| !lock(&watches.installed).is_empty())
         {
             // The state first: a camera that has stopped by now has all its ticks in the ring.
             let status = camera.status.get();
-            let ended = stopping || status.state != State::Streaming || status.obscured;
+            let ended = stopping || status.state != CameraState::Streaming || status.obscured;
             for (zone, ring) in &camera.rings {
                 self.watch_view(
                     &engine,

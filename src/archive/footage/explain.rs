@@ -1,17 +1,17 @@
 //! Accounts for every instant of a range, and gives missing time the reason that was true then.
 
 use super::{Basis, Footage, Piece};
-use crate::archive::store::{Reason, Story};
+use crate::archive::store::{Reason, ViewHistory};
 use crate::time::{Nanos, SECOND, Span, Time, Wall};
 
 /// A hole this short in a recording is a hiccup of its clock, and no lost footage.
 const HICCUP: Nanos = SECOND;
 
-/// Why `part` of a missing `piece` is missing. It lies within one spell, and has expired wholly or not at all.
-fn reason(piece: &Piece, part: Span<Wall>, story: &Story, has_expired: bool) -> Option<Reason> {
-    let spell = story.spells.get(story.spells.partition_point(|(span, _)| span.end <= part.start));
-    let spell = spell.filter(|(span, _)| span.start <= part.start && piece.basis == Basis::Nothing);
-    match (spell.map(|(_, reason)| *reason), piece.missing?) {
+/// Why `part` of a missing `piece` is missing. It lies within one period, and has expired wholly or not at all.
+fn reason(piece: &Piece, part: Span<Wall>, history: &ViewHistory, has_expired: bool) -> Option<Reason> {
+    let period = history.periods.get(history.periods.partition_point(|(span, _)| span.end <= part.start));
+    let period = period.filter(|(span, _)| span.start <= part.start && piece.basis == Basis::Nothing);
+    match (period.map(|(_, reason)| *reason), piece.missing?) {
         _ if has_expired => Some(Reason::Expired),
         (Some(Some(reason)), _) => Some(reason),
         // It was recording, and nothing says that it stopped or that this went.
@@ -25,12 +25,13 @@ fn reason(piece: &Piece, part: Span<Wall>, story: &Story, has_expired: bool) -> 
 impl Footage<'_> {
     /// `recent` is the time that footage could still be kept of, up to now. A range with no start begins with what is
     /// stored, or with the first fault since the last footage that expired. One with no bounds ends with its camera.
-    pub fn explain(&mut self, story: &Story, recent: Span<Wall>) {
+    pub fn explain(&mut self, history: &ViewHistory, recent: Span<Wall>) {
         let (is_open, now) = (self.range.start == Time::MIN, recent.end);
-        let watched = story.spells.first().map(|(span, _)| span.start.max(recent.start));
+        let watched = history.periods.first().map(|(span, _)| span.start.max(recent.start));
         let first = self.pieces.first().map(|piece| piece.span.start);
         let start = if is_open { watched.into_iter().chain(first).min() } else { Some(self.range.start) };
-        let recorded = story.spells.iter().rfind(|(span, reason)| reason.is_none() && span.end < Time::MAX);
+        let recorded =
+            history.periods.iter().rfind(|(span, reason)| reason.is_none() && span.end < Time::MAX);
         let end = match self.is_finished {
             true => None,
             false if self.range == Span::ALWAYS => recorded.map(|(span, _)| span.end),
@@ -53,20 +54,20 @@ impl Footage<'_> {
                 self.add(piece);
                 continue;
             }
-            let expired = Vec::from_iter(story.expired.iter().filter_map(|span| span.within(piece.span)));
-            let after = story.spells.partition_point(|(span, _)| span.start <= piece.span.start);
-            let spells = story.spells[after..]
+            let expired = Vec::from_iter(history.expired.iter().filter_map(|span| span.within(piece.span)));
+            let after = history.periods.partition_point(|(span, _)| span.start <= piece.span.start);
+            let periods = history.periods[after..]
                 .iter()
                 .map(|(span, _)| span.start)
                 .take_while(|start| *start < piece.span.end);
             let mut edges = Vec::from_iter(
-                expired.iter().chain([&piece.span]).flat_map(|span| [span.start, span.end]).chain(spells),
+                expired.iter().chain([&piece.span]).flat_map(|span| [span.start, span.end]).chain(periods),
             );
             edges.sort_unstable();
             edges.dedup();
             for part in edges.windows(2).map(|pair| Span { start: pair[0], end: pair[1] }) {
                 let has_expired = expired.iter().any(|span| span.within(part).is_some());
-                self.add(Piece { span: part, missing: reason(&piece, part, story, has_expired), ..piece });
+                self.add(Piece { span: part, missing: reason(&piece, part, history, has_expired), ..piece });
             }
         }
 

@@ -9,8 +9,9 @@ mod tests;
 use std::sync::Arc;
 
 use super::coverage::{Gap, Stretch};
-use super::store::{Content, Import, Reason, Ring, Segment, Space};
+use super::store::{Content, Import, Reason, Ring, Segment};
 use crate::grounding::Frame;
+use crate::inference::Space;
 use crate::name::Name;
 use crate::time::{Mapping, Nanos, SECOND, Span, TICK, Time, Wall};
 use crate::tracking::Rect;
@@ -171,7 +172,7 @@ impl<'a> Footage<'a> {
             let foreign = (segment.header.space != *space).then_some(Reason::OtherEncoder);
             for tick in ticks {
                 let span = tick.span.placed(zero);
-                // A file has nothing before its start. A camera's story begins with its oldest tick, unless
+                // A file has nothing before its start. A camera's account begins with its oldest tick, unless
                 // what came before was lost; how much was is not known, so one tick stands for it.
                 let lost = (tick.gap_before == Reason::Damaged).then_some(span.start - TICK);
                 let begins = file_start.filter(|_| footage.pieces.is_empty());
@@ -184,9 +185,9 @@ impl<'a> Footage<'a> {
                 let missing =
                     if let Content::Unexamined(reason) = tick.content { Some(reason) } else { foreign };
                 footage.add(Piece { span: inside, file_start, missing, basis: Basis::Ticks });
-                match tick.place().filter(|_| missing.is_none()) {
-                    Some(place) => footage.extend(
-                        Frame { span, codes: segment.row(place), scale: place.scale },
+                match tick.location().filter(|_| missing.is_none()) {
+                    Some(location) => footage.extend(
+                        Frame { span, codes: segment.row(location), scale: location.scale },
                         file_start,
                         &mut bridge,
                     ),

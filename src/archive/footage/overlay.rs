@@ -1,8 +1,9 @@
 //! Lays recordings with dates of their own over a camera's footage, where it has none.
 
 use super::{Basis, Footage, Piece, Snapshot};
-use crate::archive::store::{Reason, Space};
+use crate::archive::store::Reason;
 use crate::grounding::extent;
+use crate::inference::Space;
 use crate::time::{Mapping, Nanos, SECOND, Span, Time, Wall};
 
 /// A recorder names its files to the second, so files this far apart are still one stretch of footage.

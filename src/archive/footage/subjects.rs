@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::{Footage, Snapshot};
-use crate::archive::store::{Look, Segment, Shows, Space, SubjectId};
+use crate::archive::store::{Look, Segment, Shows, SubjectId};
 use crate::grounding::Frame;
 use crate::grounding::subjects::{Appearance, Asked, Trail};
+use crate::inference::Space;
 use crate::time::{Mapping, Nanos, Span, TICK, Time, Wall};
 use crate::tracking::{PORTRAIT_EVERY, Palette, Rect};
 

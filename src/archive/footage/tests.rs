@@ -11,7 +11,7 @@ fn ticks(start: i64, end: i64) -> Span<Wall> {
     Span { start: Time::at(start * TICK), end: Time::at(end * TICK) }
 }
 
-/// One tick a letter: encoded, held, unexamined, or a dot for a stalled camera.
+/// One tick a letter: encoded, repeated (h), unexamined, or a dot for a stalled camera.
 fn ring(story: &str) -> Snapshot {
     let folder = tempfile::tempdir().unwrap();
     let ring = Ring::open(folder.path()).unwrap();
@@ -20,7 +20,7 @@ fn ring(story: &str) -> Snapshot {
     for (tick, letter) in (0..).zip(story.chars()) {
         let entry = match letter {
             'e' => Entry::Encoded { embedding: &[1.0, 0.0], picture: Vec::new() },
-            'h' => Entry::Held,
+            'h' => Entry::Repeated,
             'u' => Entry::Unexamined(Reason::Overload),
             _ => {
                 writer.interrupt(Reason::Stalled);

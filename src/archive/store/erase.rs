@@ -9,9 +9,9 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use rustix::fs::{FallocateFlags, fallocate};
 
-use super::album;
-use super::format::{Content, Place, Reason, Tick};
+use super::format::{Content, Location, Reason, Tick};
 use super::notes::{Note, Notes, PARTIAL, SLOT};
+use super::pictures;
 use super::ring::Ring;
 use super::segment::{INDEX, PICTURES, SUBJECTS, Segment};
 use crate::sync::lock;
@@ -47,7 +47,7 @@ fn open(path: &Path) -> io::Result<Option<File>> {
 
 /// As [`blank`], and then gives the room back where the file system can.
 fn blank_pictures(path: &Path, kept: impl Iterator<Item = Range<u64>>) -> Result<()> {
-    ensure!(!album::is_away(path), "the disk with its pictures is not there");
+    ensure!(!pictures::is_away(path), "the disk with its pictures is not there");
     let Some(file) = open(path)? else { return Ok(()) };
     for range in blank(&file, 0, kept)? {
         let hole = FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE;
@@ -58,7 +58,7 @@ fn blank_pictures(path: &Path, kept: impl Iterator<Item = Range<u64>>) -> Result
 
 impl Segment {
     /// Blanks each note but those about a tick that is still there, and gives the thumbnails of those.
-    fn erase_notes(&self, ticks: &[Tick]) -> Result<Vec<Place>> {
+    fn erase_notes(&self, ticks: &[Tick]) -> Result<Vec<Location>> {
         let Some(file) = open(&self.file(SUBJECTS))? else { return Ok(Vec::new()) };
         let mut bytes = Vec::new();
         (&file).read_to_end(&mut bytes)?;
@@ -69,12 +69,12 @@ impl Segment {
                 tick.span.start <= note.time && tick.content != Content::Unexamined(Reason::Erased)
             })
         };
-        let kept = || notes.list.iter().zip(&notes.places).filter(|(note, _)| stays(note));
+        let kept = || notes.list.iter().zip(&notes.locations).filter(|(note, _)| stays(note));
         if !notes.whole {
             // Blanking takes the damage away, but not the loss.
             file.write_all_at(PARTIAL, 0)?;
         }
-        blank(&file, SLOT as u64, kept().map(|(_, place)| place.clone()))?;
+        blank(&file, SLOT as u64, kept().map(|(_, location)| location.clone()))?;
         Ok(kept().filter_map(|(note, _)| Some(note.look()?.thumbnail)).collect())
     }
 
@@ -83,10 +83,10 @@ impl Segment {
     }
 
     fn drop_pictures(&self, range: Span<Stream>) -> Result<Nanos> {
-        let bare = |place| Place { picture_checksum: 0, picture_bytes: 0, ..place };
+        let bare = |location| Location { picture_checksum: 0, picture_bytes: 0, ..location };
         self.rewrite(range, |content| match content {
-            Content::Encoded(place) => Content::Encoded(bare(place)),
-            Content::Held(place) => Content::Held(bare(place)),
+            Content::Encoded(location) => Content::Encoded(bare(location)),
+            Content::Repeated(location) => Content::Repeated(bare(location)),
             unexamined => unexamined,
         })
     }
@@ -110,15 +110,16 @@ impl Segment {
         drop(reading);
         index.sync_data()?;
         let ticks = self.ticks();
-        let (mut kept, row) = (Vec::from_iter(ticks.iter().filter_map(Tick::place)), |row: u32| {
+        let (mut kept, row) = (Vec::from_iter(ticks.iter().filter_map(Tick::location)), |row: u32| {
             header.row_offset(row as usize) as u64
         });
-        blank(&index, row(0), kept.iter().map(|place| row(place.row)..row(place.row + 1)))?;
+        blank(&index, row(0), kept.iter().map(|location| row(location.row)..row(location.row + 1)))?;
         kept.extend(self.erase_notes(&ticks)?);
-        kept.retain(|place| place.picture_bytes > 0);
-        kept.sort_by_key(|place| place.picture_offset);
-        let jpegs = kept.iter().map(|place| {
-            place.picture_offset.into()..u64::from(place.picture_offset) + u64::from(place.picture_bytes)
+        kept.retain(|location| location.picture_bytes > 0);
+        kept.sort_by_key(|location| location.picture_offset);
+        let jpegs = kept.iter().map(|location| {
+            location.picture_offset.into()
+                ..u64::from(location.picture_offset) + u64::from(location.picture_bytes)
         });
         blank_pictures(&self.file(PICTURES), jpegs)?;
         Ok(erased)
@@ -138,16 +139,17 @@ impl Ring {
     /// The last picture that a segment took in `range`, if it is shown after that.
     pub fn echo(&self, segment: &Segment, range: Span<Stream>) -> Option<Echo> {
         let shown = |segment: &Segment| {
-            let pictured =
-                |tick: Tick| Some((tick.span, tick.place().filter(|place| place.picture_bytes > 0)?));
+            let pictured = |tick: Tick| {
+                Some((tick.span, tick.location().filter(|location| location.picture_bytes > 0)?))
+            };
             Vec::from_iter(segment.ticks().into_iter().filter_map(pictured))
         };
         let own = shown(segment);
-        let &(last, place) = own.iter().rfind(|(span, _)| span.start < range.end)?;
-        let (taken, _) = own.iter().find(|(_, other)| other.picture_offset == place.picture_offset)?;
+        let &(last, location) = own.iter().rfind(|(span, _)| span.start < range.end)?;
+        let (taken, _) = own.iter().find(|(_, other)| other.picture_offset == location.picture_offset)?;
         taken.within(range)?;
         let mut echo = Echo {
-            checksum: place.picture_checksum,
+            checksum: location.picture_checksum,
             span: Span { start: last.end, end: last.end },
             segments: Vec::new(),
         };
@@ -158,10 +160,10 @@ impl Ring {
         });
         let ticks = later
             .iter()
-            .flat_map(|one| shown(one).into_iter().map(|(span, place)| (one.sequence, span, place)));
+            .flat_map(|one| shown(one).into_iter().map(|(span, location)| (one.sequence, span, location)));
         let after = ticks.filter(|(_, span, _)| span.start >= last.end);
         for (sequence, span, _) in
-            after.take_while(|(.., other)| other.picture_checksum == place.picture_checksum)
+            after.take_while(|(.., other)| other.picture_checksum == location.picture_checksum)
         {
             echo.span.end = span.end;
             echo.segments.push(sequence);

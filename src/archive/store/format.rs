@@ -5,7 +5,7 @@ use bytemuck::{Pod, Zeroable};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-pub use crate::inference::Space;
+use crate::inference::Space;
 use crate::name::Name;
 use crate::time::{BootTime, Mapping, Span, Stream, Time, Wall};
 
@@ -75,7 +75,7 @@ pub struct Header {
     pub capacity: usize,
     /// Goes into each tick's checksum, so that stale blocks of another segment never pass.
     pub salt: u32,
-    /// Whether each held tick's picture is true of it. If not, it may be up to 4 s out of date.
+    /// Whether each repeated tick's picture is true of it. If not, it may be up to 4 s out of date.
     #[serde(default)]
     pub redrawn: bool,
 }
@@ -187,7 +187,7 @@ impl Reason {
 /// Where a frame's embedding and picture lie.
 #[derive(Clone, Copy, Debug, PartialEq, Pod, Zeroable)]
 #[repr(C)]
-pub struct Place {
+pub struct Location {
     pub row: u32,
     /// An embedding is its row of signed bytes times this.
     pub scale: f32,
@@ -199,9 +199,9 @@ pub struct Place {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Content {
-    Encoded(Place),
+    Encoded(Location),
     /// Changed little or not at all, so it shares the last encoded frame's row. Its picture may be a later one.
-    Held(Place),
+    Repeated(Location),
     Unexamined(Reason),
 }
 
@@ -219,7 +219,7 @@ pub struct Tick {
 struct Record {
     start: i64,
     end: i64,
-    place: Place,
+    location: Location,
     kind: u8,
     unexamined: u8,
     gap_before: u8,
@@ -235,9 +235,9 @@ fn checksum(record: &[u8], salt: u32, index: usize) -> u32 {
 }
 
 impl Tick {
-    pub fn place(&self) -> Option<Place> {
+    pub fn location(&self) -> Option<Location> {
         match self.content {
-            Content::Encoded(place) | Content::Held(place) => Some(place),
+            Content::Encoded(location) | Content::Repeated(location) => Some(location),
             Content::Unexamined(_) => None,
         }
     }
@@ -250,13 +250,13 @@ impl Tick {
     pub fn encode(&self, salt: u32, index: usize) -> [u8; TICK_BYTES] {
         let (kind, unexamined) = match self.content {
             Content::Encoded(_) => (1, 0),
-            Content::Held(_) => (2, 0),
+            Content::Repeated(_) => (2, 0),
             Content::Unexamined(reason) => (3, reason as u8),
         };
         let mut record = Record {
             start: self.span.start.nanos(),
             end: self.span.end.nanos(),
-            place: self.place().unwrap_or(Place::zeroed()),
+            location: self.location().unwrap_or(Location::zeroed()),
             kind,
             unexamined,
             gap_before: self.gap_before as u8,
@@ -277,8 +277,8 @@ impl Tick {
     pub fn decode_again(bytes: &[u8]) -> Option<Self> {
         let record: Record = bytemuck::pod_read_unaligned(bytes);
         let content = match record.kind {
-            1 => Content::Encoded(record.place),
-            2 => Content::Held(record.place),
+            1 => Content::Encoded(record.location),
+            2 => Content::Repeated(record.location),
             3 => Content::Unexamined(Reason::from_code(record.unexamined)),
             _ => return None,
         };

@@ -28,7 +28,7 @@ const UNSAVED: Nanos = 20 * SECOND;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Doing {
+pub enum Activity {
     Recording,
     Connecting,
     Missing(Reason),
@@ -39,7 +39,7 @@ pub enum Doing {
 #[derive(Clone, Serialize, Deserialize)]
 struct Change {
     at: BootTime,
-    doing: Doing,
+    doing: Activity,
     zones: Vec<Name>,
     /// The camera had no footage before it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
@@ -49,12 +49,12 @@ struct Change {
 /// Some time, on the clock that its footage was stored by.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum When {
+pub enum StoredSpan {
     Boot(u32, Span<Stream>),
     Dated(Span<Wall>),
 }
 
-impl When {
+impl StoredSpan {
     fn placed(self, mapping: &Mapping) -> Span<Wall> {
         match self {
             Self::Boot(boot, span) => span.placed(mapping.wall(BootTime { boot, uptime: Time::ZERO })),
@@ -89,7 +89,7 @@ pub struct Cut {
 enum Entry {
     Change(Change),
     /// With its zone.
-    Expired(Option<Name>, When),
+    Expired(Option<Name>, StoredSpan),
     Cut(Cut),
 }
 
@@ -108,13 +108,13 @@ struct Pulse {
 }
 
 #[derive(Default)]
-struct Past {
+struct CameraHistory {
     changes: Vec<Change>,
-    expired: Vec<(Option<Name>, When)>,
+    expired: Vec<(Option<Name>, StoredSpan)>,
     cut: Option<Cut>,
 }
 
-impl Past {
+impl CameraHistory {
     fn take(&mut self, entry: Entry) {
         match entry {
             Entry::Change(change) => self.changes.push(change),
@@ -129,7 +129,7 @@ impl Past {
         self.changes.drain(..self.changes.len().saturating_sub(MOST_ENTRIES));
         // Recording whose expiry is forgotten would pass for damage, so that is forgotten with it.
         for (_, when) in self.expired.drain(..self.expired.len().saturating_sub(MOST_ENTRIES)) {
-            if let When::Boot(boot, span) = when {
+            if let StoredSpan::Boot(boot, span) = when {
                 self.changes.retain(|change| change.at >= BootTime { boot, uptime: span.end });
             }
         }
@@ -143,7 +143,7 @@ impl Past {
 
 #[derive(Default)]
 struct State {
-    cameras: BTreeMap<Name, Past>,
+    cameras: BTreeMap<Name, CameraHistory>,
     /// Lines that wait for room on the disk.
     unsaved: String,
     /// How many the file has, with those.
@@ -158,9 +158,9 @@ type LastTick<'a> = &'a dyn Fn(&Name) -> Option<(u32, Span<Stream>)>;
 
 /// One view's history, on the wall clock.
 #[derive(Default)]
-pub struct Story {
-    /// In order, and end to end. A spell with no reason is one of recording.
-    pub spells: Vec<(Span<Wall>, Option<Reason>)>,
+pub struct ViewHistory {
+    /// In order, and end to end. A period with no reason is one of recording.
+    pub periods: Vec<(Span<Wall>, Option<Reason>)>,
     pub expired: Vec<Span<Wall>>,
 }
 
@@ -191,21 +191,28 @@ impl State {
 
     /// The cameras that were last known to be watched, with their latest change.
     fn watched(&self) -> Vec<(Name, Change)> {
-        let latest = self.cameras.iter().filter_map(|(name, past)| Some((name, past.changes.last()?)));
-        let watched = latest.filter(|(_, last)| last.doing != Doing::Unwatched);
+        let latest = self.cameras.iter().filter_map(|(name, own)| Some((name, own.changes.last()?)));
+        let watched = latest.filter(|(_, last)| last.doing != Activity::Unwatched);
         watched.map(|(name, last)| (name.clone(), last.clone())).collect()
     }
 
-    fn note(&mut self, camera: &Name, doing: Doing, zones: Vec<Name>, seen: BootTime, last_tick: LastTick) {
-        let before = self.cameras.get(camera).and_then(|past| past.changes.last());
-        if before.map_or(doing == Doing::Unwatched, |last| (last.doing, &last.zones) == (doing, &zones)) {
+    fn note(
+        &mut self,
+        camera: &Name,
+        doing: Activity,
+        zones: Vec<Name>,
+        seen: BootTime,
+        last_tick: LastTick,
+    ) {
+        let before = self.cameras.get(camera).and_then(|own| own.changes.last());
+        if before.map_or(doing == Activity::Unwatched, |last| (last.doing, &last.zones) == (doing, &zones)) {
             return;
         }
         // A change is seen only some time after it: a stall, once its time-out has passed.
         let (tick, earliest) = (last_tick(camera), before.map(|last| last.at));
         let edge = tick.and_then(|(boot, span)| match (before.map(|last| last.doing), doing) {
-            (Some(Doing::Recording), _) => Some(BootTime { boot, uptime: span.end }),
-            (_, Doing::Recording) => Some(BootTime { boot, uptime: span.start }),
+            (Some(Activity::Recording), _) => Some(BootTime { boot, uptime: span.end }),
+            (_, Activity::Recording) => Some(BootTime { boot, uptime: span.start }),
             _ => None,
         });
         let at = edge.filter(|edge| Some(*edge) >= earliest).unwrap_or(seen);
@@ -217,8 +224,8 @@ impl State {
     /// A pause outlasts the daemon.
     fn stop(&mut self, seen: BootTime, last_tick: LastTick) {
         for (camera, Change { doing, zones, .. }) in self.watched() {
-            if doing != Doing::Missing(Reason::Paused) {
-                self.note(&camera, Doing::Missing(Reason::DaemonStopped), zones, seen, last_tick);
+            if doing != Activity::Missing(Reason::Paused) {
+                self.note(&camera, Activity::Missing(Reason::DaemonStopped), zones, seen, last_tick);
             }
         }
     }
@@ -232,7 +239,7 @@ impl History {
             state.lines += 1;
         }
         let pulses = read::<Pulse>(&path.with_extension("pulse"))?.into_iter().map(|pulse| pulse.at);
-        let changes = state.cameras.values().filter_map(|past| Some(past.changes.last()?.at));
+        let changes = state.cameras.values().filter_map(|own| Some(own.changes.last()?.at));
         state.last_pulse = pulses.chain(changes).max();
         Ok(Self { path, state: Mutex::new(state), saving: Mutex::default() })
     }
@@ -240,7 +247,7 @@ impl History {
     /// Times at which the machine is known to have run.
     pub fn instants(&self) -> Vec<BootTime> {
         let state = lock(&self.state);
-        let changes = state.cameras.values().flat_map(|past| &past.changes);
+        let changes = state.cameras.values().flat_map(|own| &own.changes);
         changes.map(|change| change.at).chain(state.last_pulse).collect()
     }
 
@@ -248,7 +255,7 @@ impl History {
     pub fn observe(
         &self,
         now: BootTime,
-        present: impl FnOnce() -> BTreeMap<Name, (Doing, Vec<Name>)>,
+        present: impl FnOnce() -> BTreeMap<Name, (Activity, Vec<Name>)>,
         last_tick: LastTick,
     ) {
         let mut state = lock(&self.state);
@@ -263,7 +270,7 @@ impl History {
         }
         let mut present = present();
         for (camera, _) in state.watched() {
-            present.entry(camera).or_insert((Doing::Unwatched, Vec::new()));
+            present.entry(camera).or_insert((Activity::Unwatched, Vec::new()));
         }
         for (camera, (doing, zones)) in present {
             state.note(&camera, doing, zones, now, last_tick);
@@ -277,7 +284,7 @@ impl History {
         state.is_closed = true;
     }
 
-    pub fn expired(&self, camera: &Name, zone: Option<&Name>, when: When) {
+    pub fn expired(&self, camera: &Name, zone: Option<&Name>, when: StoredSpan) {
         lock(&self.state).add(camera, Entry::Expired(zone.cloned(), when));
     }
 
@@ -296,9 +303,9 @@ impl History {
         if waiting == 0 {
             return Ok(());
         }
-        let kept: usize = state.cameras.values().map(|past| past.changes.len() + past.expired.len()).sum();
+        let kept: usize = state.cameras.values().map(|own| own.changes.len() + own.expired.len()).sum();
         if lines > 2 * kept + MOST_ENTRIES {
-            let all = state.cameras.iter().flat_map(|(name, past)| past.entries().map(|one| line(name, one)));
+            let all = state.cameras.iter().flat_map(|(name, own)| own.entries().map(|one| line(name, one)));
             let whole = String::from_iter(all);
             drop(state);
             files::write_whole(&self.path, whole.as_bytes())?;
@@ -325,34 +332,36 @@ impl History {
         Ok(file.write_all_at(format!("{text:\n<128}").as_bytes(), 0)?)
     }
 
-    pub fn story(&self, camera: &Name, zone: Option<&Name>, mapping: &Mapping) -> Story {
+    pub fn of_view(&self, camera: &Name, zone: Option<&Name>, mapping: &Mapping) -> ViewHistory {
         let state = lock(&self.state);
-        let Some(Past { changes, expired, .. }) = state.cameras.get(camera) else { return Story::default() };
+        let Some(CameraHistory { changes, expired, .. }) = state.cameras.get(camera) else {
+            return ViewHistory::default();
+        };
         let doing = |change: &Change| {
             let is_there = zone.is_none_or(|zone| change.zones.contains(zone));
-            if is_there { change.doing } else { Doing::Unwatched }
+            if is_there { change.doing } else { Activity::Unwatched }
         };
-        let mut spells = Vec::<(Span<Wall>, Option<Reason>)>::new();
+        let mut periods = Vec::<(Span<Wall>, Option<Reason>)>::new();
         if let Some(first) = changes.first().filter(|first| first.is_first) {
-            spells.push((Span { start: Time::MIN, end: mapping.wall(first.at) }, Some(Reason::NotRecorded)));
+            periods.push((Span { start: Time::MIN, end: mapping.wall(first.at) }, Some(Reason::NotRecorded)));
         }
         for (index, change) in changes.iter().enumerate() {
-            let (before, next) = (spells.last(), changes.get(index + 1));
+            let (before, next) = (periods.last(), changes.get(index + 1));
             let start = before.map_or(mapping.wall(change.at), |(span, _)| span.end);
             let span = Span { start, end: next.map_or(Time::MAX, |next| mapping.wall(next.at).max(start)) };
             let reason = match (doing(change), next.map(doing)) {
-                (Doing::Recording, _) => None,
-                (Doing::Unwatched, _) => Some(Reason::NotRecorded),
-                (Doing::Missing(reason), _) => Some(reason),
-                (Doing::Connecting, Some(Doing::Missing(Reason::Stalled))) => Some(Reason::Stalled),
-                (Doing::Connecting, Some(Doing::Recording)) if span.length() <= PROMPT => {
+                (Activity::Recording, _) => None,
+                (Activity::Unwatched, _) => Some(Reason::NotRecorded),
+                (Activity::Missing(reason), _) => Some(reason),
+                (Activity::Connecting, Some(Activity::Missing(Reason::Stalled))) => Some(Reason::Stalled),
+                (Activity::Connecting, Some(Activity::Recording)) if span.length() <= PROMPT => {
                     before.and_then(|(_, reason)| *reason).or(Some(Reason::NotRecorded))
                 }
-                (Doing::Connecting, _) => Some(Reason::CameraDown),
+                (Activity::Connecting, _) => Some(Reason::CameraDown),
             };
-            spells.push((span, reason));
+            periods.push((span, reason));
         }
         let own = expired.iter().filter(|(other, _)| other.as_ref() == zone);
-        Story { spells, expired: own.map(|(_, when)| when.placed(mapping)).collect() }
+        ViewHistory { periods, expired: own.map(|(_, when)| when.placed(mapping)).collect() }
     }
 }

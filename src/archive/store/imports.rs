@@ -12,8 +12,8 @@ use std::time::{Duration, SystemTime};
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
-use super::ring::{Ring, claim};
-use crate::files;
+use super::ring::Ring;
+use crate::files::{self, FolderLock, claim};
 use crate::name::Name;
 use crate::time::{BootTime, Nanos, Span, Time, Wall};
 
@@ -56,7 +56,7 @@ impl ImportFolder {
         self.card().exists()
     }
 
-    /// Says what time it will hold, so that an erasure can tell whether to wait for it or delete it.
+    /// Says what time it will cover, so that an erasure can tell whether to wait for it or delete it.
     pub fn begin(&self, span: Span<Wall>) -> Result<()> {
         files::write_whole(&self.0.join(BEGUN), &serde_json::to_vec(&span)?)
     }
@@ -113,11 +113,27 @@ impl ImportFolder {
 pub struct Unfinished {
     pub camera: Name,
     pub folder: ImportFolder,
-    /// The time that it may hold.
+    /// The time that it may cover.
     pub span: Span<Wall>,
 }
 
 impl Unfinished {
+    pub fn list(data_dir: &Path) -> Vec<Self> {
+        let mut found = Vec::new();
+        for own in files::entries(&data_dir.join("imports")) {
+            let Some(camera) = own.file_name().to_str().and_then(|name| name.parse::<Name>().ok()) else {
+                continue;
+            };
+            let folders = files::entries(&own.path()).map(|entry| ImportFolder(entry.path()));
+            for folder in folders.filter(|folder| !folder.is_published() && folder.ring(None).is_dir()) {
+                let span =
+                    fs::read(folder.0.join(BEGUN)).ok().and_then(|json| serde_json::from_slice(&json).ok());
+                found.push(Self { camera: camera.clone(), folder, span: span.unwrap_or(Span::ALWAYS) });
+            }
+        }
+        found
+    }
+
     /// Deletes it if `is_due` says so of when it was first seen to be left. False if it is under way.
     pub fn remove_if(&self, now: BootTime, is_due: impl FnOnce(BootTime) -> bool) -> Result<bool> {
         let Ok(_claim) = claim(self.folder.path(), false) else { return Ok(false) };
@@ -142,15 +158,15 @@ pub struct Import {
 }
 
 impl Import {
-    /// Keeps `momentd import` out for as long as the file stays open.
-    pub fn claim(&self) -> Result<fs::File> {
+    /// Keeps `momentd import` out until the lock is dropped.
+    pub fn claim(&self) -> Result<FolderLock> {
         claim(self.folder.path(), false)
     }
 }
 
 /// One camera's imports.
 #[derive(Clone, Default)]
-pub struct Shelf {
+pub struct CameraImports {
     /// By their cards' paths, with when each card was written.
     imports: BTreeMap<PathBuf, (SystemTime, Arc<Import>)>,
     /// Cards that could not be opened, and why.
@@ -159,7 +175,7 @@ pub struct Shelf {
     listed: Option<SystemTime>,
 }
 
-impl Shelf {
+impl CameraImports {
     /// The earliest first.
     pub fn imports(&self) -> Vec<Arc<Import>> {
         let mut imports: Vec<_> = self.imports.values().map(|(_, import)| import.clone()).collect();
@@ -200,56 +216,40 @@ impl Shelf {
 /// Every camera's imports, as of the last refresh.
 pub struct Imports {
     folder: PathBuf,
-    pub shelves: BTreeMap<Name, Shelf>,
+    pub cameras: BTreeMap<Name, CameraImports>,
 }
 
 impl Imports {
     pub fn new(data_dir: &Path) -> Self {
-        Self { folder: data_dir.join("imports"), shelves: BTreeMap::new() }
+        Self { folder: data_dir.join("imports"), cameras: BTreeMap::new() }
     }
 
     pub fn refresh(&mut self, now: BootTime) {
-        let mut known = std::mem::take(&mut self.shelves);
+        let mut known = std::mem::take(&mut self.cameras);
         for entry in files::entries(&self.folder) {
             let Some(camera) = entry.file_name().to_str().and_then(|name| name.parse().ok()) else {
                 continue;
             };
-            let mut shelf = known.remove(&camera).unwrap_or_default();
-            shelf.refresh(&entry.path(), now);
-            if !shelf.imports.is_empty() || !shelf.failures.is_empty() {
-                self.shelves.insert(camera, shelf);
+            let mut own = known.remove(&camera).unwrap_or_default();
+            own.refresh(&entry.path(), now);
+            if !own.imports.is_empty() || !own.failures.is_empty() {
+                self.cameras.insert(camera, own);
             }
         }
-    }
-
-    pub fn unfinished(&self) -> Vec<Unfinished> {
-        let mut found = Vec::new();
-        for shelf in files::entries(&self.folder) {
-            let Some(camera) = shelf.file_name().to_str().and_then(|name| name.parse::<Name>().ok()) else {
-                continue;
-            };
-            let folders = files::entries(&shelf.path()).map(|entry| ImportFolder(entry.path()));
-            for folder in folders.filter(|folder| !folder.is_published() && folder.ring(None).is_dir()) {
-                let span =
-                    fs::read(folder.0.join(BEGUN)).ok().and_then(|json| serde_json::from_slice(&json).ok());
-                found.push(Unfinished { camera: camera.clone(), folder, span: span.unwrap_or(Span::ALWAYS) });
-            }
-        }
-        found
     }
 
     /// Deletes the empty imports that `has_expired`, unless one is being imported again. One that is empty for another
     /// reason stays, as the sign that footage was lost.
     pub fn sweep(&self, has_expired: impl Fn(&Name, &Import) -> bool) -> Result<()> {
-        let all =
-            self.shelves.iter().flat_map(|(name, shelf)| shelf.imports.iter().map(move |one| (name, one)));
-        for (camera, (card, (written, import))) in all {
-            if import.rings.values().all(|ring| ring.is_empty())
-                && has_expired(camera, import)
-                && let Ok(_claim) = import.claim()
-                && fs::metadata(card).and_then(|card| card.modified()).is_ok_and(|now| now == *written)
-            {
-                import.folder.remove()?;
+        for (camera, own) in &self.cameras {
+            for (card, (written, import)) in &own.imports {
+                if import.rings.values().all(|ring| ring.is_empty())
+                    && has_expired(camera, import)
+                    && let Ok(_claim) = import.claim()
+                    && fs::metadata(card).and_then(|card| card.modified()).is_ok_and(|now| now == *written)
+                {
+                    import.folder.remove()?;
+                }
             }
         }
         Ok(())

@@ -1,6 +1,5 @@
 //! The rings: each camera's ticks, embeddings and pictures, in append-only segments.
 
-mod album;
 #[cfg(test)]
 mod crashes;
 mod erase;
@@ -8,6 +7,7 @@ mod format;
 mod history;
 mod imports;
 mod notes;
+mod pictures;
 mod recode;
 mod retention;
 mod ring;
@@ -20,13 +20,13 @@ mod subjects;
 mod tests;
 mod writer;
 
-pub use album::Album;
-pub use format::{Content, Reason, Space, Tick, Timebase, Zone};
-pub use history::{Cut, Doing, History, Story, When};
-pub use imports::{Import, ImportFolder, Imports, Shelf, Unfinished};
+pub use format::{Content, Reason, Tick, Timebase, Zone};
+pub use history::{Activity, Cut, History, StoredSpan, ViewHistory};
+pub use imports::{Import, ImportFolder, Imports, Unfinished};
 pub use notes::{Look, Note, Shows, SubjectId};
-pub use retention::{Expiry, Kept, Loss, Shortage};
-pub use ring::{Ring, claim};
+pub use pictures::PictureStore;
+pub use retention::{ExpiringRing, Expiry, Loss, Shortage};
+pub use ring::Ring;
 pub use room::{Disk, Reserve, used};
 pub use segment::{Picture, Segment};
 pub use writer::{Entry, Quota, SegmentLimits, Writer};

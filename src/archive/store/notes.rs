@@ -10,7 +10,8 @@ use bytemuck::{Pod, Zeroable};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::format::{Place, Space};
+use super::format::Location;
+use crate::inference::Space;
 use crate::name::excerpt;
 use crate::time::{Stream, Time};
 use crate::tracking::{COLOURS, Palette, Rect};
@@ -68,7 +69,7 @@ pub struct Look {
     pub codes: Vec<i8>,
     pub scale: f32,
     /// Where the crop lies among the segment's pictures.
-    pub(super) thumbnail: Place,
+    pub(super) thumbnail: Location,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -107,7 +108,7 @@ struct Record {
 struct LookRecord {
     space: u32,
     dimensions: u32,
-    place: Place,
+    location: Location,
 }
 
 impl Space {
@@ -127,8 +128,8 @@ impl Note {
             }
             Shows::Unsettled => (UNSETTLED, [0; 32], &[][..]),
             Shows::Look(Look { space, codes, scale, thumbnail }) => {
-                let place = Place { scale: *scale, ..*thumbnail };
-                let look = LookRecord { space: *space, dimensions: codes.len() as u32, place };
+                let location = Location { scale: *scale, ..*thumbnail };
+                let look = LookRecord { space: *space, dimensions: codes.len() as u32, location };
                 (PORTRAIT, bytemuck::cast(look), &codes[..])
             }
         };
@@ -144,7 +145,7 @@ impl Note {
     /// The note that `bytes` start with, and its length.
     fn decode(bytes: &[u8]) -> Option<(Self, usize)> {
         let record: Record = bytemuck::pod_read_unaligned(bytes.get(..SLOT)?);
-        let LookRecord { space, dimensions, place } = bytemuck::cast(record.details);
+        let LookRecord { space, dimensions, location } = bytemuck::cast(record.details);
         let dimensions = match record.kind {
             SIGHTING | UNSETTLED => 0,
             PORTRAIT => dimensions as usize,
@@ -160,7 +161,12 @@ impl Note {
             Shows::Colours(Palette([0, 1].map(|half| std::array::from_fn(|colour| share(half, colour)))))
         } else {
             let codes = bytemuck::cast_slice(&own[SLOT..][..dimensions]).to_vec();
-            Shows::Look(Look { space, codes, scale: place.scale, thumbnail: Place { scale: 0.0, ..place } })
+            Shows::Look(Look {
+                space,
+                codes,
+                scale: location.scale,
+                thumbnail: Location { scale: 0.0, ..location },
+            })
         };
         let rect = record.rect.map(|side| f32::from(side) / f32::from(u16::MAX)).into();
         Some((Self { id: SubjectId(record.id), time: Time::at(record.time), rect, shows }, own.len()))
@@ -176,7 +182,7 @@ impl Note {
 pub struct Notes {
     pub list: Vec<Note>,
     /// Where each lies in the file.
-    pub(super) places: Vec<Range<u64>>,
+    pub(super) locations: Vec<Range<u64>>,
     /// Subjects were followed throughout the segment, and none has been lost.
     pub whole: bool,
 }
@@ -200,7 +206,7 @@ impl Notes {
                 continue;
             };
             notes.list.push(note);
-            notes.places.push(at as u64..(at + length) as u64);
+            notes.locations.push(at as u64..(at + length) as u64);
             at += length;
         }
         notes

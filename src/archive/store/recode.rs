@@ -6,10 +6,11 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 
-use super::format::{Content, Header, Place, Reason, Space, Tick};
+use super::format::{Content, Header, Location, Reason, Tick};
 use super::ring::Ring;
 use super::segment::{INDEX, Segment};
 use crate::grounding::quantise;
+use crate::inference::Space;
 
 impl Ring {
     /// The closed segments that are not in `space`, and have pictures.
@@ -35,30 +36,30 @@ impl Ring {
         };
         let (mut bytes, mut rows) = (header.encode()?, Vec::<u8>::new());
         // The row that the last tick had, and where its frame is now.
-        let mut last: Option<(u32, Option<Place>)> = None;
+        let mut last: Option<(u32, Option<Location>)> = None;
         for (index, tick) in ticks.iter().copied().enumerate() {
             let lost = Content::Unexamined(Reason::OtherEncoder);
-            let content = match (tick.place(), last) {
+            let content = match (tick.location(), last) {
                 (None, _) => tick.content,
-                (Some(place), Some((row, moved))) if place.row == row => {
-                    moved.map_or(lost, |Place { row, scale, row_checksum, .. }| {
-                        Content::Held(Place { row, scale, row_checksum, ..place })
+                (Some(location), Some((row, moved))) if location.row == row => {
+                    moved.map_or(lost, |Location { row, scale, row_checksum, .. }| {
+                        Content::Repeated(Location { row, scale, row_checksum, ..location })
                     })
                 }
-                (Some(place), _) => {
-                    let embedding = pictures.read(place).map(|jpeg| encode(&jpeg)).transpose()?;
+                (Some(location), _) => {
+                    let embedding = pictures.read(location).map(|jpeg| encode(&jpeg)).transpose()?;
                     let moved = embedding.map(|embedding| {
                         let ((codes, scale), row) =
                             (quantise(&embedding), (rows.len() / space.dimensions) as u32);
                         rows.extend(bytemuck::cast_slice(&codes));
-                        Place {
+                        Location {
                             row,
                             scale,
                             row_checksum: crc32fast::hash(bytemuck::cast_slice(&codes)),
-                            ..place
+                            ..location
                         }
                     });
-                    last = Some((place.row, moved));
+                    last = Some((location.row, moved));
                     moved.map_or(lost, Content::Encoded)
                 }
             };

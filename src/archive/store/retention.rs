@@ -8,13 +8,12 @@ use std::sync::Arc;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::album;
 use super::format::Timebase;
+use super::pictures;
 use super::ring::Ring;
 use super::segment::{INDEX, PICTURES, Segment};
-use super::writer::SegmentLimits;
 use crate::config::Retention;
-use crate::time::{BootTime, Mapping, Nanos, SECOND, Time, Wall};
+use crate::time::{BootTime, Mapping, Nanos, Time, Wall};
 
 /// Why footage goes before its time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -27,7 +26,7 @@ pub enum Shortage {
 
 /// A ring and its limits.
 #[derive(Clone)]
-pub struct Kept {
+pub struct ExpiringRing {
     pub ring: Arc<Ring>,
     pub retention: Retention,
     /// For an import: when its age counts from, and when it was filmed.
@@ -36,7 +35,7 @@ pub struct Kept {
 
 /// What has just been deleted.
 pub struct Loss<'a> {
-    pub kept: &'a Kept,
+    pub ring: &'a Ring,
     pub segment: &'a Segment,
     /// Otherwise only its pictures went.
     pub is_whole: bool,
@@ -44,7 +43,7 @@ pub struct Loss<'a> {
     pub early: Option<(Nanos, Shortage)>,
 }
 
-impl Kept {
+impl ExpiringRing {
     pub fn age(&self, segment: &Segment, mapping: &Mapping) -> Nanos {
         let since = self.imported.map(|(seen, _)| seen).or(segment.recorded());
         since.map_or(Nanos::MAX, |time| mapping.age(time))
@@ -62,16 +61,6 @@ impl Kept {
         let written = file.ok().and_then(|time| time.elapsed().ok()?.as_nanos().try_into().ok());
         let next = self.ring.segments().into_iter().find(|segment| segment.sequence > sequence);
         written.max(next.map(|next| self.age(&next, mapping))).unwrap_or(0)
-    }
-}
-
-impl Retention {
-    /// Segments small enough that expiring one takes a small share of the ring.
-    pub fn segment_limits(&self, share_of_budget: u64) -> SegmentLimits {
-        SegmentLimits {
-            length: (self.index / 8).clamp(5 * SECOND, SegmentLimits::LARGEST.length),
-            bytes: (share_of_budget / 8).min(SegmentLimits::LARGEST.bytes),
-        }
     }
 }
 
@@ -101,52 +90,62 @@ impl<'a> Expiry<'a> {
     }
 
     /// Gives the bytes that it freed.
-    fn delete(&mut self, kept: &Kept, segment: &Segment, kind: &str, shortage: Option<Shortage>) -> u64 {
+    fn delete(
+        &mut self,
+        expiring: &ExpiringRing,
+        segment: &Segment,
+        kind: &str,
+        shortage: Option<Shortage>,
+    ) -> u64 {
         let is_whole = kind == INDEX;
         let (bytes, limit) = match is_whole {
-            true => (segment.all_bytes(), kept.retention.index),
-            false => (segment.bytes(kind), kept.retention.pictures.min(kept.retention.index)),
+            true => (segment.all_bytes(), expiring.retention.index),
+            false => (segment.bytes(kind), expiring.retention.pictures.min(expiring.retention.index)),
         };
         let outcome = match is_whole {
-            true => kept.ring.remove(segment.sequence),
-            false => album::remove(&segment.file(kind)).map_err(Into::into),
+            true => expiring.ring.remove(segment.sequence),
+            false => pictures::remove(&segment.file(kind)).map_err(Into::into),
         };
         let is_done = self.note(outcome);
         if is_whole || is_done && bytes > 0 {
-            let early =
-                shortage.map(|shortage| (limit.saturating_sub(kept.age(segment, self.mapping)), shortage));
-            (self.tell)(Loss { kept, segment, is_whole, early });
+            let early = shortage
+                .map(|shortage| (limit.saturating_sub(expiring.age(segment, self.mapping)), shortage));
+            (self.tell)(Loss { ring: &expiring.ring, segment, is_whole, early });
         }
         if is_done { bytes } else { 0 }
     }
 
-    fn by_age(&mut self, kept: &Kept) {
-        let Retention { index, pictures, .. } = kept.retention;
-        for segment in kept.ring.free() {
+    fn by_age(&mut self, expiring: &ExpiringRing) {
+        let Retention { index, pictures, .. } = expiring.retention;
+        for segment in expiring.ring.free() {
             // A camera's file is indexed once and is still there to be asked about, so its index does not age.
-            let ages = kept.imported.is_some() || matches!(segment.header.timebase, Timebase::Boot { .. });
-            let age = kept.age(&segment, self.mapping);
+            let ages =
+                expiring.imported.is_some() || matches!(segment.header.timebase, Timebase::Boot { .. });
+            let age = expiring.age(&segment, self.mapping);
             if ages && age > index {
-                self.delete(kept, &segment, INDEX, None);
+                self.delete(expiring, &segment, INDEX, None);
             } else if age > pictures {
-                self.delete(kept, &segment, PICTURES, None);
+                self.delete(expiring, &segment, PICTURES, None);
             }
         }
-        for sequence in kept.ring.damaged().into_iter().filter(|sequence| !kept.ring.is_held(*sequence)) {
-            let age = kept.damaged_age(sequence, self.mapping);
+        for sequence in
+            expiring.ring.damaged().into_iter().filter(|sequence| !expiring.ring.is_held(*sequence))
+        {
+            let age = expiring.damaged_age(sequence, self.mapping);
             if age > index {
-                self.note(kept.ring.remove(sequence));
+                self.note(expiring.ring.remove(sequence));
             } else if age > pictures {
-                self.note(album::remove(&kept.ring.path(sequence, PICTURES)).map_err(Into::into));
+                self.note(pictures::remove(&expiring.ring.path(sequence, PICTURES)).map_err(Into::into));
             }
         }
     }
 
     /// Applies each ring's own limits, then those of its camera, then `budget` to them all.
-    pub fn enforce(&mut self, cameras: &[Vec<Kept>], budget: u64) {
+    pub fn enforce(&mut self, cameras: &[Vec<ExpiringRing>], budget: u64) {
         for rings in cameras {
-            rings.iter().for_each(|kept| self.by_age(kept));
-            if let Some(own) = rings.first().map(|kept| kept.retention.max_bytes).filter(|own| *own < budget)
+            rings.iter().for_each(|expiring| self.by_age(expiring));
+            if let Some(own) =
+                rings.first().map(|expiring| expiring.retention.max_bytes).filter(|own| *own < budget)
             {
                 self.fit(rings, own);
             }
@@ -154,33 +153,43 @@ impl<'a> Expiry<'a> {
         self.fit(&cameras.concat(), budget)
     }
 
-    fn fit(&mut self, rings: &[Kept], budget: u64) {
-        let excess = rings.iter().map(|kept| kept.ring.bytes()).sum::<u64>().saturating_sub(budget);
+    fn fit(&mut self, rings: &[ExpiringRing], budget: u64) {
+        let excess = rings.iter().map(|expiring| expiring.ring.bytes()).sum::<u64>().saturating_sub(budget);
         self.evict(rings, &[PICTURES, INDEX], excess, None, Shortage::Budget(budget))
     }
 
     /// Frees `bytes` of a disk. The index is spared unless `even_index`.
-    pub fn make_room(&mut self, rings: &[Kept], device: u64, bytes: u64, even_index: bool) {
+    pub fn make_room(&mut self, rings: &[ExpiringRing], device: u64, bytes: u64, even_index: bool) {
         let kinds = if even_index { &[PICTURES, INDEX][..] } else { &[PICTURES] };
         self.evict(rings, kinds, bytes, Some(device), Shortage::Disk)
     }
 
     /// Deletes the oldest files of the first kind until `excess` bytes are gone, and only then those of the next.
-    fn evict(&mut self, rings: &[Kept], kinds: &[&str], mut excess: u64, device: Option<u64>, why: Shortage) {
+    fn evict(
+        &mut self,
+        rings: &[ExpiringRing],
+        kinds: &[&str],
+        mut excess: u64,
+        device: Option<u64>,
+        why: Shortage,
+    ) {
         if excess == 0 {
             return;
         }
-        let mut free = Vec::from_iter(
-            rings.iter().flat_map(|kept| kept.ring.free().into_iter().map(move |segment| (kept, segment))),
-        );
-        free.sort_by_cached_key(|(kept, segment)| Reverse(kept.seniority(segment, self.mapping)));
-        for (kind, (kept, segment)) in kinds.iter().flat_map(|kind| free.iter().map(move |one| (kind, one))) {
+        let mut free =
+            Vec::from_iter(rings.iter().flat_map(|expiring| {
+                expiring.ring.free().into_iter().map(move |segment| (expiring, segment))
+            }));
+        free.sort_by_cached_key(|(expiring, segment)| Reverse(expiring.seniority(segment, self.mapping)));
+        for (kind, (expiring, segment)) in
+            kinds.iter().flat_map(|kind| free.iter().map(move |one| (kind, one)))
+        {
             if excess == 0 {
                 return;
             }
             let is_on = |device| fs::metadata(segment.file(kind)).is_ok_and(|file| file.dev() == device);
             if device.is_none_or(is_on) {
-                excess = excess.saturating_sub(self.delete(kept, segment, kind, Some(why)));
+                excess = excess.saturating_sub(self.delete(expiring, segment, kind, Some(why)));
             }
         }
     }

@@ -1,13 +1,13 @@
 //! One camera's segments, oldest first.
 
 use std::collections::BTreeSet;
-use std::fs::{self, File, TryLockError};
+use std::fs::{self};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 
-use super::album;
+use super::pictures;
 use super::segment::{INDEX, PICTURES, SUBJECTS, Segment};
 use crate::files;
 use crate::sync::lock;
@@ -29,7 +29,7 @@ struct State {
 pub struct Ring {
     folder: PathBuf,
     state: Mutex<State>,
-    /// Held while ticks are written or erased.
+    /// Locked while ticks are written or erased.
     pub(super) editing: Mutex<Erased>,
 }
 
@@ -42,23 +42,8 @@ pub(super) struct Erased {
     pub pictures: Vec<u32>,
 }
 
-/// Takes the folder for this process, for as long as the returned file stays open.
-pub fn claim(folder: &Path, wait: bool) -> Result<File> {
-    files::create_dir(folder)?;
-    let path = folder.join("lock");
-    let file = File::create(&path).with_context(|| format!("cannot write {}", path.display()))?;
-    let taken = if wait { file.lock().map_err(TryLockError::Error) } else { file.try_lock() };
-    match taken {
-        Ok(()) => Ok(file),
-        Err(TryLockError::WouldBlock) => bail!("another momentd is using {}", folder.display()),
-        Err(TryLockError::Error(error)) => {
-            Err(error).with_context(|| format!("cannot lock {}", path.display()))
-        }
-    }
-}
-
 impl Ring {
-    /// The caller must have [`claim`]ed the folder, or one above it.
+    /// The caller must have claimed the folder, or one above it.
     pub fn open(folder: &Path) -> Result<Arc<Self>> {
         files::create_dir(folder)?;
         let ring = Self { folder: folder.into(), state: Mutex::default(), editing: Mutex::default() };
@@ -75,7 +60,7 @@ impl Ring {
             if path.extension().is_some_and(|kind| kind == PICTURES || kind == SUBJECTS)
                 && !path.with_extension(INDEX).exists()
             {
-                album::remove(&path)
+                pictures::remove(&path)
                     .unwrap_or_else(|error| tracing::warn!("cannot delete {}: {error}", path.display()));
             }
         }
@@ -180,8 +165,10 @@ impl Ring {
 
     /// Puts what `make` gives in the place of `old`, unless that has expired.
     pub(super) fn replace(&self, old: &Arc<Segment>, make: impl FnOnce() -> Result<Segment>) -> Result<()> {
-        if let Some(place) = lock(&self.state).segments.iter_mut().find(|segment| Arc::ptr_eq(segment, old)) {
-            *place = Arc::new(make()?);
+        if let Some(location) =
+            lock(&self.state).segments.iter_mut().find(|segment| Arc::ptr_eq(segment, old))
+        {
+            *location = Arc::new(make()?);
         }
         Ok(())
     }
@@ -205,7 +192,7 @@ impl Ring {
     fn delete(&self, sequence: u64) -> Result<()> {
         // The index last: nothing would ever find the others without it.
         for path in [PICTURES, SUBJECTS, INDEX].map(|kind| self.path(sequence, kind)) {
-            album::remove(&path).with_context(|| format!("cannot delete {}", path.display()))?;
+            pictures::remove(&path).with_context(|| format!("cannot delete {}", path.display()))?;
         }
         Ok(())
     }

@@ -1,4 +1,4 @@
-//! Reads one segment through a memory map. Holding it keeps it readable, even after it expires.
+//! Reads one segment through a memory map. While it is open it stays readable, even after it expires.
 
 use std::collections::BTreeSet;
 use std::fs::{self, File};
@@ -10,7 +10,7 @@ use std::sync::{Arc, Mutex};
 use anyhow::{Context, Result};
 use memmap2::Mmap;
 
-use super::format::{Content, HEADER_BYTES, Header, Place, Reason, TICK_BYTES, Tick, Timebase};
+use super::format::{Content, HEADER_BYTES, Header, Location, Reason, TICK_BYTES, Tick, Timebase};
 use crate::sync::lock;
 use crate::time::{BootTime, Nanos, Span, Stream};
 
@@ -37,21 +37,21 @@ pub struct Segment {
     pub(super) checked: Mutex<Checked>,
 }
 
-/// A segment's JPEGs. Holding them keeps them readable, even after they expire.
+/// A segment's JPEGs. While they are open they stay readable, even after they expire.
 pub(super) struct Pictures(File);
 
 impl Pictures {
     /// `None` if none was stored, or it is damaged.
-    pub fn read(&self, place: Place) -> Option<Vec<u8>> {
-        let mut jpeg = vec![0; place.picture_bytes as usize];
-        self.0.read_exact_at(&mut jpeg, place.picture_offset.into()).ok()?;
-        (!jpeg.is_empty() && crc32fast::hash(&jpeg) == place.picture_checksum).then_some(jpeg)
+    pub fn read(&self, location: Location) -> Option<Vec<u8>> {
+        let mut jpeg = vec![0; location.picture_bytes as usize];
+        self.0.read_exact_at(&mut jpeg, location.picture_offset.into()).ok()?;
+        (!jpeg.is_empty() && crc32fast::hash(&jpeg) == location.picture_checksum).then_some(jpeg)
     }
 }
 
 /// One stored JPEG.
 #[derive(Clone)]
-pub struct Picture(Arc<Pictures>, Place);
+pub struct Picture(Arc<Pictures>, Location);
 
 impl Picture {
     pub fn read(&self) -> Option<Vec<u8>> {
@@ -149,9 +149,9 @@ impl Segment {
             if std::mem::take(&mut lost) {
                 tick.gap_before = Reason::Damaged;
             }
-            if let Some(place) = tick.place() {
-                let row = (place.row, place.row_checksum);
-                if last_row.replace(row) != Some(row) && index >= checked.ticks && !self.intact(place) {
+            if let Some(location) = tick.location() {
+                let row = (location.row, location.row_checksum);
+                if last_row.replace(row) != Some(row) && index >= checked.ticks && !self.intact(location) {
                     checked.bad_rows.insert(row);
                 }
                 if checked.bad_rows.contains(&row) {
@@ -170,18 +170,18 @@ impl Segment {
         checked.bad_ticks || !checked.bad_rows.is_empty()
     }
 
-    fn row_bytes(&self, place: Place) -> Option<&[u8]> {
-        let row = place.row as usize;
+    fn row_bytes(&self, location: Location) -> Option<&[u8]> {
+        let row = location.row as usize;
         self.map.get(self.header.row_offset(row)..self.header.row_offset(row + 1))
     }
 
-    fn intact(&self, place: Place) -> bool {
-        self.row_bytes(place).is_some_and(|row| crc32fast::hash(row) == place.row_checksum)
+    fn intact(&self, location: Location) -> bool {
+        self.row_bytes(location).is_some_and(|row| crc32fast::hash(row) == location.row_checksum)
     }
 
-    /// The row of a place that came from [`Self::ticks`].
-    pub fn row(&self, place: Place) -> &[i8] {
-        bytemuck::cast_slice(self.row_bytes(place).expect("ticks() checked the row"))
+    /// The row of a location that came from [`Self::ticks`].
+    pub fn row(&self, location: Location) -> &[i8] {
+        bytemuck::cast_slice(self.row_bytes(location).expect("ticks() checked the row"))
     }
 
     pub(super) fn pictures(&self) -> Option<Pictures> {
@@ -190,10 +190,10 @@ impl Segment {
 
     /// The checksums of the pictures that it still has. Those on a disk that is away count.
     pub fn picture_checksums(&self) -> Vec<u32> {
-        let is_there = self.has_pictures() || super::album::is_away(&self.file(PICTURES));
+        let is_there = self.has_pictures() || super::pictures::is_away(&self.file(PICTURES));
         let ticks = if is_there { self.ticks() } else { Vec::new() };
-        let places = ticks.iter().filter_map(Tick::place).filter(|place| place.picture_bytes > 0);
-        let mut checksums = Vec::from_iter(places.map(|place| place.picture_checksum));
+        let locations = ticks.iter().filter_map(Tick::location).filter(|location| location.picture_bytes > 0);
+        let mut checksums = Vec::from_iter(locations.map(|location| location.picture_checksum));
         checksums.dedup();
         checksums
     }
@@ -210,14 +210,16 @@ impl Segment {
             return Vec::new();
         };
         for tick in self.ticks() {
-            let Some((span, place)) =
-                tick.span.within(range).zip(tick.place().filter(|place| place.picture_bytes > 0))
+            let Some((span, location)) =
+                tick.span.within(range).zip(tick.location().filter(|location| location.picture_bytes > 0))
             else {
                 continue;
             };
             match found.last_mut() {
-                Some((last, picture)) if last.end == span.start && picture.1 == place => last.end = span.end,
-                _ => found.push((span, Picture(pictures.clone(), place))),
+                Some((last, picture)) if last.end == span.start && picture.1 == location => {
+                    last.end = span.end
+                }
+                _ => found.push((span, Picture(pictures.clone(), location))),
             }
         }
         found
@@ -226,15 +228,19 @@ impl Segment {
     /// The JPEG of a row that came from [`Self::row`], if that was this segment's.
     pub fn picture_of(&self, row: &[i8]) -> Option<Vec<u8>> {
         self.map.as_ptr_range().contains(&row.as_ptr().cast()).then_some(())?;
-        let place =
-            self.ticks().iter().filter_map(Tick::place).find(|place| std::ptr::eq(self.row(*place), row))?;
-        self.pictures()?.read(place)
+        let location = self
+            .ticks()
+            .iter()
+            .filter_map(Tick::location)
+            .find(|location| std::ptr::eq(self.row(*location), row))?;
+        self.pictures()?.read(location)
     }
 
     /// How much of its footage has an embedding but no picture.
     pub fn without_pictures(&self) -> Nanos {
         let expired = !self.has_pictures();
-        let bare = |tick: &&Tick| tick.place().is_some_and(|place| expired || place.picture_bytes == 0);
+        let bare =
+            |tick: &&Tick| tick.location().is_some_and(|location| expired || location.picture_bytes == 0);
         self.ticks().iter().filter(bare).map(|tick| tick.span.length()).sum()
     }
 

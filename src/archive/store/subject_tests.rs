@@ -6,6 +6,7 @@ use proptest::prelude::*;
 use super::segment::SUBJECTS;
 use super::tests::{LIVE, SMALL, space, span, write_with};
 use super::*;
+use crate::inference::Space;
 use crate::time::{Span, TICK};
 use crate::tracking::{Palette, Rect};
 

@@ -8,11 +8,12 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-use super::format::{Content, Reason, Space, Timebase};
+use super::format::{Content, Reason, Timebase};
 use super::notes::{Look, Note, Notes, PARTIAL, SLOT, Shows, SubjectId, WHOLE};
 use super::ring::Ring;
 use super::segment::{SUBJECTS, Segment};
 use crate::grounding::quantise;
+use crate::inference::Space;
 use crate::time::{Stream, Time};
 
 /// Without this file, a segment counts as one in which no subjects were followed.

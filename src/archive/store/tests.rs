@@ -9,6 +9,7 @@ use super::segment::{INDEX, PICTURES};
 use super::*;
 use crate::config::Retention;
 use crate::grounding::quantise;
+use crate::inference::Space;
 use crate::time::{BootTime, ClockLog, Mapping, Nanos, SECOND, Span, Stream, SystemClock, TICK, Time};
 
 pub(super) const LIVE: Timebase = Timebase::Boot { boot: 1, file_start_ns: None };
@@ -23,7 +24,7 @@ pub(super) fn span(tick: i64) -> Span<Stream> {
     Span { start: Time::at(tick * TICK), end: Time::at((tick + 1) * TICK) }
 }
 
-/// Writes one tick a letter, from tick `first`: encoded, held, redrawn, unexamined, or a dot for a gap. An encoded
+/// Writes one tick a letter, from tick `first`: encoded, repeated (h), redrawn, unexamined, or a dot for a gap. An encoded
 /// frame carries its tick's number.
 fn write(ring: &Arc<Ring>, timebase: &Timebase, first: i64, story: &str) -> Writer {
     write_with(Writer::new(ring.clone(), "gate", space(), SMALL), timebase, first, story)
@@ -34,7 +35,7 @@ pub(super) fn write_with(mut writer: Writer, timebase: &Timebase, first: i64, st
         let embedding = [tick as f32, 127.0, 0.0, -5.0];
         let entry = match letter {
             'e' => Entry::Encoded { embedding: &embedding, picture: vec![tick as u8; 5000] },
-            'h' => Entry::Held,
+            'h' => Entry::Repeated,
             'r' => Entry::Redrawn { picture: vec![tick as u8; 5000] },
             'u' => Entry::Unexamined(Reason::Overload),
             _ => {
@@ -50,8 +51,9 @@ pub(super) fn write_with(mut writer: Writer, timebase: &Timebase, first: i64, st
 /// Each tick's number, and that of the frame it shows.
 pub(super) fn read(ring: &Ring) -> Vec<(i64, Option<i8>)> {
     let of = |segment: &Arc<Segment>| -> Vec<_> {
-        let shown =
-            |tick: &Tick| (tick.span.start.nanos() / TICK, tick.place().map(|place| segment.row(place)[0]));
+        let shown = |tick: &Tick| {
+            (tick.span.start.nanos() / TICK, tick.location().map(|location| segment.row(location)[0]))
+        };
         segment.ticks().iter().map(shown).collect()
     };
     ring.segments().iter().flat_map(of).collect()
@@ -82,11 +84,11 @@ fn mapping_after(length: Nanos) -> (Mapping, Nanos) {
     (mapping, uptime)
 }
 
-fn camera(ring: &Arc<Ring>, retention: Retention, imported: Option<BootTime>) -> [Vec<Kept>; 1] {
-    [vec![Kept { ring: ring.clone(), retention, imported: imported.map(|seen| (seen, Time::ZERO)) }]]
+fn camera(ring: &Arc<Ring>, retention: Retention, imported: Option<BootTime>) -> [Vec<ExpiringRing>; 1] {
+    [vec![ExpiringRing { ring: ring.clone(), retention, imported: imported.map(|seen| (seen, Time::ZERO)) }]]
 }
 
-fn enforce(cameras: &[Vec<Kept>], budget: u64, mapping: &Mapping) -> anyhow::Result<()> {
+fn enforce(cameras: &[Vec<ExpiringRing>], budget: u64, mapping: &Mapping) -> anyhow::Result<()> {
     let mut ignore = |_: Loss| {};
     let mut expiry = Expiry::new(mapping, &mut ignore);
     expiry.enforce(cameras, budget);
@@ -118,11 +120,11 @@ fn a_format_1_ring_still_opens() {
         (ticks[2].content, ticks[3].gap_before),
         (Content::Unexamined(Reason::Overload), Reason::Stalled)
     );
-    let place = ticks[4].place().unwrap();
-    let picture = &fs::read(first.file(PICTURES)).unwrap()[place.picture_offset as usize..]
-        [..place.picture_bytes as usize];
+    let location = ticks[4].location().unwrap();
+    let picture = &fs::read(first.file(PICTURES)).unwrap()[location.picture_offset as usize..]
+        [..location.picture_bytes as usize];
     assert_eq!(
-        (picture, place.picture_checksum, place.scale),
+        (picture, location.picture_checksum, location.scale),
         (&[5; 5000][..], crc32fast::hash(picture), 1.0)
     );
 }
@@ -177,10 +179,10 @@ fn ticks_that_go_back_in_time_are_not_stored() {
 #[test]
 fn a_folder_has_one_owner() {
     let folder = tempfile::tempdir().unwrap();
-    let first = claim(folder.path(), false).unwrap();
-    assert!(claim(folder.path(), false).unwrap_err().to_string().contains("another momentd"));
+    let first = crate::files::claim(folder.path(), false).unwrap();
+    assert!(crate::files::claim(folder.path(), false).unwrap_err().to_string().contains("another momentd"));
     drop(first);
-    assert!(claim(folder.path(), false).is_ok());
+    assert!(crate::files::claim(folder.path(), false).is_ok());
 }
 
 #[test]
@@ -192,7 +194,7 @@ fn pictures_expire_before_the_index_and_a_reader_keeps_its_segment() {
     enforce(&camera(&ring, retention, None), u64::MAX, &mapping).unwrap();
     assert_eq!((kept(&ring, INDEX), kept(&ring, PICTURES)), (vec![1, 2, 3], vec![3]));
     assert!(!pinned.file(INDEX).exists());
-    assert_eq!(pinned.row(pinned.ticks()[7].place().unwrap())[0], 7);
+    assert_eq!(pinned.row(pinned.ticks()[7].location().unwrap())[0], 7);
 }
 
 #[test]
@@ -216,8 +218,8 @@ fn pictures_on_another_disk_are_read_expired_and_erased_there_and_its_absence_co
     let (ring, disk, unmounted) =
         (Ring::open(folder.path()).unwrap(), other.path().join("a"), other.path().join("b"));
     let record = |first| {
-        let album = Album::new(&ring, Some(disk.clone()), None);
-        write_with(Writer::new(ring.clone(), "gate", space(), SMALL).with(album), &LIVE, first, "ee")
+        let store = PictureStore::new(&ring, Some(disk.clone()), None);
+        write_with(Writer::new(ring.clone(), "gate", space(), SMALL).with(store), &LIVE, first, "ee")
             .seal()
             .unwrap();
     };
@@ -269,10 +271,10 @@ fn an_import_is_seen_once_it_has_a_card_and_ages_from_then() {
         imports.refresh(at(now));
         imports
     };
-    assert!(shelved(1).shelves.is_empty());
+    assert!(shelved(1).cameras.is_empty());
     folder.publish("a.mp4", span(0).placed(Time::at(7))).unwrap();
     let imports = [50, 60].map(shelved).into_iter().next_back().unwrap();
-    let import = imports.shelves[&name].imports().remove(0);
+    let import = imports.cameras[&name].imports().remove(0);
     assert_eq!(
         (import.start, import.first_seen, read(&import.rings[&None])),
         (Time::at(7), at(50), expected("eh"))
@@ -291,14 +293,14 @@ fn an_import_is_seen_once_it_has_a_card_and_ages_from_then() {
 #[test]
 fn a_format_1_card_opens_and_a_newer_one_is_reported() {
     let (data, name) = (tempfile::tempdir().unwrap(), crate::name::Name::resembling("gate"));
-    let shelf = data.path().join("imports/gate");
-    fs::create_dir_all(&shelf).unwrap();
-    fs::write(shelf.join("a.json"), r#"{"format":1,"file":"a.mp4","start_ns":5}"#).unwrap();
-    fs::write(shelf.join("b.json"), r#"{"format":2}"#).unwrap();
+    let folder = data.path().join("imports/gate");
+    fs::create_dir_all(&folder).unwrap();
+    fs::write(folder.join("a.json"), r#"{"format":1,"file":"a.mp4","start_ns":5}"#).unwrap();
+    fs::write(folder.join("b.json"), r#"{"format":2}"#).unwrap();
     let mut imports = Imports::new(data.path());
     imports.refresh(Mapping::default().current());
-    assert_eq!(imports.shelves[&name].imports()[0].start, Time::at(5));
-    assert!(imports.shelves[&name].failures[&shelf.join("b.json")].contains("format 2"));
+    assert_eq!(imports.cameras[&name].imports()[0].start, Time::at(5));
+    assert!(imports.cameras[&name].failures[&folder.join("b.json")].contains("format 2"));
 }
 
 proptest! {
@@ -310,7 +312,7 @@ proptest! {
         prop_assert_eq!(read(&ring), expected(&story));
         prop_assert_eq!(read(&Ring::open(folder.path()).unwrap()), expected(&story));
         for segment in ring.segments() {
-            let first = segment.ticks().into_iter().find(|tick| tick.place().is_some());
+            let first = segment.ticks().into_iter().find(|tick| tick.location().is_some());
             prop_assert!(first.is_none_or(|tick| matches!(tick.content, Content::Encoded(_))));
         }
     }

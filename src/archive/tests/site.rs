@@ -11,12 +11,13 @@ use std::sync::Arc;
 use crate::api::Code;
 use crate::archive::Archive;
 use crate::archive::derived::Derived;
-use crate::archive::holds::HoldRange;
-use crate::archive::status::State;
-use crate::archive::store::{Entry, ImportFolder, Reason, Ring, SegmentLimits, Space, Timebase, Writer};
+use crate::archive::holds::requests::{HoldRange, change};
+use crate::archive::status::CameraState;
+use crate::archive::store::{Entry, ImportFolder, Reason, Ring, SegmentLimits, Timebase, Writer};
 use crate::archive::upkeep::Upkeep;
 use crate::config::Config;
 use crate::feedback::{Claim, LabelledBy, NewSample, Rows, Sample, Store, Verdict};
+use crate::inference::Space;
 use crate::name::Name;
 use crate::testing::FakeClock;
 use crate::time::{BootTime, SECOND, Span, TICK, Time, Wall};
@@ -38,7 +39,7 @@ pub enum Harm {
 
 #[derive(Clone, Debug)]
 pub enum Step {
-    Run { camera: usize, state: State, ticks: i64 },
+    Run { camera: usize, state: CameraState, ticks: i64 },
     Restart { off: i64, reboots: bool, harm: Option<(Harm, usize)>, drops_camera: bool },
     SetClock(i64),
     Import { camera: usize, ago: i64, ticks: i64 },
@@ -104,7 +105,7 @@ pub struct Site {
     /// How far the clock can go back before it meets the boot before, and how far it has gone back in all.
     slack: (i64, i64),
     configured: usize,
-    states: [State; 2],
+    states: [CameraState; 2],
     last_frames: [Option<u32>; 2],
     /// When the machine was switched off, on its boot's clock, with what that meant for each camera.
     stops: Vec<(usize, i64, [Reason; 2])>,
@@ -142,7 +143,7 @@ fn embedding(frame: u32) -> Vec<u8> {
 fn append(writer: &mut Writer, timebase: &Timebase, tick: i64, frame: Option<u32>, is_last: bool) {
     let values = Vec::from_iter(embedding(frame.unwrap_or(0)).into_iter().map(f32::from));
     let entry =
-        frame.map_or(Entry::Held, |frame| Entry::Encoded { embedding: &values, picture: picture(frame) });
+        frame.map_or(Entry::Repeated, |frame| Entry::Encoded { embedding: &values, picture: picture(frame) });
     writer.append(timebase, span(tick, tick + 1), entry, is_last).unwrap();
 }
 
@@ -161,7 +162,7 @@ impl Site {
             elapsed: 0,
             slack: (1000, 0),
             configured: 2,
-            states: [State::Streaming; 2],
+            states: [CameraState::Streaming; 2],
             last_frames: [None; 2],
             stops: Vec::new(),
             hold: None,
@@ -190,7 +191,7 @@ impl Site {
         let (store, events) = (Store::new(&config), Arc::new(Journal::new(&config.data_dir)));
         events.load().unwrap();
         let started = archive.mapping().current();
-        archive.cameras.observe(started);
+        archive.note_activity(started);
         let derived = Derived {
             samples: store.samples.clone(),
             answers: store.answers.clone(),
@@ -258,12 +259,12 @@ impl Site {
     fn film(&mut self, camera: usize) {
         let (state, new) = (self.states[camera], self.facts.len() as u32);
         let Running { archive, writers, started, .. } = self.running.as_mut().unwrap();
-        let set = archive.cameras.layout.get().cameras[&name(camera)].clone();
-        set.status.pause(state == State::Paused);
+        let set = archive.cameras()[&name(camera)].clone();
+        set.status.pause(state == CameraState::Paused);
         let reason = match state {
-            State::Streaming => None,
-            State::Paused => Some(Reason::Paused),
-            State::Stalled => Some(Reason::Stalled),
+            CameraState::Streaming => None,
+            CameraState::Paused => Some(Reason::Paused),
+            CameraState::Stalled => Some(Reason::Stalled),
             _ => Some(Reason::CameraDown),
         };
         let is_first = !writers.contains_key(&camera) || self.random.u8(..3) == 0;
@@ -291,7 +292,7 @@ impl Site {
             for camera in self.configured..2 {
                 self.note(camera, (self.boot, self.uptime), Truth::Missing(Reason::NotRecorded), None, false);
             }
-            self.archive().cameras.observe(self.archive().clock_log.mapping().current());
+            self.archive().note_activity(self.archive().clock_log.mapping().current());
             self.pass(1);
         }
     }
@@ -300,7 +301,7 @@ impl Site {
     fn segments(&self) -> Vec<(PathBuf, usize, Vec<Spot>)> {
         let (archive, mut found) = (self.archive(), Vec::new());
         let mapping = archive.clock_log.mapping();
-        for stored in archive.cameras.all_rings(&mapping) {
+        for stored in archive.catalog(&mapping).rings {
             let camera = usize::from(stored.camera == name(1));
             for segment in stored.ring.segments() {
                 let import = segment.header.timebase.source().map(|hash| hash[..32].parse().unwrap());
@@ -327,10 +328,10 @@ impl Site {
         let (segments, archive) = (self.segments(), self.archive());
         // After a crash, damage to the last few ticks cannot be told from their never having been written.
         if harm.is_some() {
-            archive.cameras.close(archive.clock_log.mapping().current());
+            archive.close();
         }
-        archive.cameras.history.save().unwrap();
-        archive.cameras.history.pulse(archive.clock_log.mapping().current()).unwrap();
+        archive.history.save().unwrap();
+        archive.history.pulse(archive.clock_log.mapping().current()).unwrap();
         self.running = None;
         if let Some((harm, choice)) = harm.filter(|_| !segments.is_empty()) {
             let (path, camera, times) = &segments[choice % segments.len()];
@@ -348,7 +349,7 @@ impl Site {
         }
         let reasons = [0, 1].map(|camera| match self.states[camera] {
             _ if camera >= self.configured => Reason::NotRecorded,
-            State::Paused => Reason::Paused,
+            CameraState::Paused => Reason::Paused,
             _ => Reason::DaemonStopped,
         });
         self.stops.push((self.boot, self.uptime, reasons));
@@ -443,7 +444,7 @@ impl Site {
             end: text(end),
             note: None,
         });
-        match self.archive().holds.change(self.archive(), &Name::resembling("case"), wanted.as_ref()) {
+        match change(self.archive(), &Name::resembling("case"), wanted.as_ref()) {
             Err(problem) => assert!(matches!(problem.code, Code::NoFootage | Code::NotFound), "{problem}"),
             Ok(()) => {
                 self.facts.iter_mut().for_each(|fact| fact.is_held = false);

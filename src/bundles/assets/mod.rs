@@ -10,7 +10,6 @@ use anyhow::{Context, Result, bail};
 
 pub use fetch::{Mismatch, Origin, Progress, obtain};
 
-use crate::archive::store;
 use crate::config::Config;
 use crate::files;
 use crate::inference::{Download, Published, installed_runtime};
@@ -60,7 +59,7 @@ pub fn install(
     progress: &impl Progress,
 ) -> Result<()> {
     files::own_open_dir(&config.assets_dir)?;
-    let _claim = store::claim(&config.assets_dir, true)?;
+    let _claim = files::claim(&config.assets_dir, true)?;
     let origin = |url: String| from.map_or(Origin::Url(url), Origin::Folder);
     if config.inference.runtime.is_none() {
         let (library, (wheel, url)) = (installed_runtime(&config.assets_dir), wheel()?);

@@ -10,9 +10,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::samples::{Entry, entries};
-use crate::archive::store::Space;
 use crate::config::Refresh;
-use crate::inference::Identity;
+use crate::inference::{Identity, Space};
 use crate::name::Name;
 use crate::state::{Database, json, texts};
 use crate::time::{Time, Wall};

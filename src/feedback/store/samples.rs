@@ -7,8 +7,8 @@ use jiff::Timestamp;
 use rusqlite::Connection;
 use serde::{Deserialize, Serialize};
 
-use crate::archive::store::Space;
 use crate::feedback::{Claim, LabelledBy, NewSample, Sample};
+use crate::inference::Space;
 use crate::name::Name;
 use crate::state::{Database, json, texts};
 use crate::time::{Span, Wall};

@@ -2,13 +2,12 @@ use std::fs;
 
 use super::refresh::Reason;
 use super::*;
-use crate::archive::store::Space;
 use crate::archive::{Answers, Samples};
 use crate::config::{Config, Refresh};
 use crate::digest::Digest;
 use crate::evidence::{Given, Recall};
 use crate::feedback::{Claim, LabelledBy, NewSample, Rows, Sample, Verdict};
-use crate::inference::Identity;
+use crate::inference::{Identity, Space};
 use crate::name::Name;
 use crate::search::AnswerStatus;
 use crate::time::{Mapping, SECOND, Time};

@@ -7,10 +7,10 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 
 use super::samples::{SampleTable, name};
-use crate::archive::store::Space;
 use crate::archive::{Encode, Samples};
 use crate::feedback::{Rows, Sample};
 use crate::grounding::quantise;
+use crate::inference::Space;
 use crate::name::Name;
 use crate::state::texts;
 use crate::time::{Span, Wall};

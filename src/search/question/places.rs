@@ -31,7 +31,7 @@ fn spells(keys: &[&str], name: &Name) -> Option<usize> {
 impl Places {
     /// The names that a question may use: the cameras, and the zones of those `chosen`, or of all if none is.
     pub fn of(archive: &Archive, chosen: &[String]) -> Self {
-        let views = archive.cameras.views(&archive.cameras.all_rings(&archive.mapping()));
+        let views = archive.catalog(&archive.mapping()).views();
         let among = views.iter().filter(|(name, _)| chosen.is_empty() || chosen.contains(&name.to_string()));
         Self {
             zones: among.flat_map(|(_, zones)| zones).cloned().collect(),

@@ -12,7 +12,7 @@ use serde::Serialize;
 use super::response::json;
 use super::routes::Device;
 use crate::api::Problem;
-use crate::archive::{Counts, State};
+use crate::archive::{CameraState, Counts};
 use crate::daemon::problems::Part;
 use crate::daemon::{DeviceStatus, Dispatcher};
 use crate::words::words;
@@ -93,12 +93,12 @@ fn measure(dispatcher: &Dispatcher) -> Result<String> {
     let frames = counter("camera_frames_total", "Ticks stored", &["camera", "kind"])?;
     let reconnects = counter("camera_reconnects_total", "Connections made again", &["camera"])?;
     for (name, camera) in &status.cameras {
-        let (name, Counts { encoded, held, unexamined, .. }) = (name.as_str(), camera.counts.clone());
-        up.with_label_values(&[name]).set((camera.state == State::Streaming).into());
-        paused.with_label_values(&[name]).set((camera.state == State::Paused).into());
+        let (name, Counts { encoded, repeated, unexamined, .. }) = (name.as_str(), camera.counts.clone());
+        up.with_label_values(&[name]).set((camera.state == CameraState::Streaming).into());
+        paused.with_label_values(&[name]).set((camera.state == CameraState::Paused).into());
         fps.with_label_values(&[name]).set(camera.fps);
         reconnects.with_label_values(&[name]).inc_by(camera.reconnects);
-        for (kind, count) in [("encoded", encoded), ("held", held), ("unexamined", unexamined)] {
+        for (kind, count) in [("encoded", encoded), ("held", repeated), ("unexamined", unexamined)] {
             frames.with_label_values(&[name, kind]).inc_by(count);
         }
     }

@@ -5,7 +5,7 @@ use std::fs;
 use std::path::Path;
 
 use super::{Fact, Site, Trace, Truth, name, space, span, ticks};
-use crate::archive::cameras::Survey;
+use crate::archive::Selection;
 use crate::archive::coverage::Stretch;
 use crate::archive::footage::Footage;
 use crate::archive::store::Reason;
@@ -28,7 +28,7 @@ impl Site {
         let (archive, mut all) = (self.archive(), BTreeMap::new());
         let range = since.map_or(Span::ALWAYS, |since| span(self.now() - since, self.now()));
         let mapping = &archive.mapping();
-        let survey = Survey { cameras: &[], zones: &[], range, space: &space(), mapping };
+        let selection = Selection { cameras: &[], zones: &[], range, space: &space(), mapping };
         let visit = |footage: &mut Footage| {
             let ((coverage, gaps), mut told) = (footage.account(), BTreeMap::new());
             let parts = coverage.into_iter().map(|part| (part, None));
@@ -38,7 +38,7 @@ impl Site {
             all.insert(usize::from(*footage.camera == name(1)), told);
             Ok(())
         };
-        assert!(archive.survey(&survey, visit).unwrap().is_empty());
+        assert!(archive.scan(&selection, visit).unwrap().is_empty());
         all
     }
 
@@ -76,7 +76,7 @@ impl Site {
     pub fn pictures_served(&self) -> BTreeSet<(usize, i64, u32)> {
         let (archive, mut served) = (self.archive(), BTreeSet::new());
         let mapping = archive.mapping();
-        for stored in archive.cameras.all_rings(&mapping) {
+        for stored in archive.catalog(&mapping).rings {
             for segment in stored.ring.segments() {
                 for (shown, picture) in segment.pictures_in(Span::ALWAYS) {
                     let Some(Trace::Picture(frame)) = traces(&picture.read().unwrap()).next() else {

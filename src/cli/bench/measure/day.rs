@@ -2,8 +2,7 @@
 
 use anyhow::Result;
 
-use crate::archive::Snapshot;
-use crate::archive::store::{Entry, ImportFolder, Ring, SegmentLimits, Timebase, Writer};
+use crate::archive::{Entry, ImportFolder, Ring, SegmentLimits, Snapshot, Timebase, Writer};
 use crate::config::Config;
 use crate::grounding::Frame;
 use crate::inference::BaseBundle;
@@ -17,7 +16,7 @@ pub fn frames(snapshot: &Snapshot) -> Vec<Frame<'_>> {
     let mut frames = Vec::new();
     for segment in snapshot.segments() {
         frames.extend(segment.ticks().into_iter().filter_map(|tick| {
-            let place = tick.place()?;
+            let place = tick.location()?;
             Some(Frame { span: tick.span.placed(Time::ZERO), codes: segment.row(place), scale: place.scale })
         }));
     }

@@ -11,7 +11,7 @@ use rustix::fs::{Access, access, statfs, statvfs};
 use serde_json::Value;
 
 use super::Check;
-use crate::archive::store::used;
+use crate::archive::used;
 use crate::config::{Config, Source};
 use crate::files;
 use crate::time::{Clock, SystemClock};
@@ -69,7 +69,7 @@ fn try_writing(folder: &Path) -> Result<u64> {
 fn disk(name: &str, folder: &Path, needed: u64) -> Check {
     let free = match try_writing(folder) {
         Ok(free) => free,
-        Err(error) if crate::archive::store::Disk::of(folder).is_some_and(|disk| disk.lack() > 0) => {
+        Err(error) if crate::archive::Disk::of(folder).is_some_and(|disk| disk.lack() > 0) => {
             return Check::fail(name, error, "free some space, or lower retention.max_bytes");
         }
         Err(error) => {

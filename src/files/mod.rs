@@ -1,13 +1,14 @@
 //! File operations that several modules need.
 
+pub mod jpeg;
 pub mod private;
 
-use std::fs::{self, File};
+use std::fs::{self, File, TryLockError};
 use std::io::{self, Read, Write};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use aws_lc_rs::digest::{self, SHA256};
 use serde::de::DeserializeOwned;
 
@@ -50,6 +51,31 @@ pub fn own_open_dir(path: &Path) -> Result<()> {
 
 pub fn create_dir(path: &Path) -> Result<()> {
     fs::create_dir_all(path).with_context(|| format!("cannot create the folder {}", path.display()))
+}
+
+#[derive(Debug)]
+pub struct FolderLock(File);
+
+impl Drop for FolderLock {
+    fn drop(&mut self) {
+        // Closing is not enough: a child that another thread has just forked shares the lock until it executes.
+        drop(self.0.unlock());
+    }
+}
+
+/// Takes the folder for this process, until the lock is dropped.
+pub fn claim(folder: &Path, wait: bool) -> Result<FolderLock> {
+    create_dir(folder)?;
+    let path = folder.join("lock");
+    let file = File::create(&path).with_context(|| format!("cannot write {}", path.display()))?;
+    let taken = if wait { file.lock().map_err(TryLockError::Error) } else { file.try_lock() };
+    match taken {
+        Ok(()) => Ok(FolderLock(file)),
+        Err(TryLockError::WouldBlock) => bail!("another momentd is using {}", folder.display()),
+        Err(TryLockError::Error(error)) => {
+            Err(error).with_context(|| format!("cannot lock {}", path.display()))
+        }
+    }
 }
 
 /// Fails if that cannot be known, as for a user who may not look.

@@ -34,12 +34,12 @@ impl Allowance {
 }
 
 #[derive(Default)]
-pub struct Album {
+pub struct PictureStore {
     folder: Option<PathBuf>,
     allowance: Option<Allowance>,
 }
 
-impl Album {
+impl PictureStore {
     /// What `ring` has stored in the last day counts, so a restart gives no fresh allowance.
     pub fn new(ring: &Ring, folder: Option<PathBuf>, per_day: Option<u64>) -> Self {
         let allowance = |per_day: u64| {

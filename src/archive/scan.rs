@@ -1,0 +1,161 @@
+//! Reads the footage of views, for a search.
+
+use anyhow::Result;
+
+use super::Archive;
+use super::cameras::check_known;
+use super::catalog::Catalog;
+use super::coverage::{Gap, Stretch};
+use super::footage::{Footage, Snapshot};
+use super::store::Reason;
+use crate::api::{Code, Problem};
+use crate::inference::Space;
+use crate::name::Name;
+use crate::time::{Mapping, Span, TICK, Wall};
+use crate::tracking::Rect;
+
+/// What a search reads.
+#[derive(Clone, Copy)]
+pub struct Selection<'a> {
+    /// All, if none is named.
+    pub cameras: &'a [String],
+    /// The whole picture and every zone, if none is named.
+    pub zones: &'a [String],
+    pub range: Span<Wall>,
+    pub space: &'a Space,
+    pub mapping: &'a Mapping,
+}
+
+fn is_among(wanted: &[String], name: Option<&Name>) -> bool {
+    wanted.is_empty() || name.is_some_and(|name| wanted.contains(&name.to_string()))
+}
+
+/// All that is stored of one view of a camera.
+pub struct StoredView<'a> {
+    camera: &'a Name,
+    zone: Option<&'a Name>,
+    mapping: &'a Mapping,
+    /// The camera's own, which may be empty, and then its imports.
+    pub(super) snapshots: Vec<Snapshot>,
+}
+
+impl<'a> StoredView<'a> {
+    pub(super) fn new(
+        catalog: &Catalog,
+        camera: &'a Name,
+        zone: Option<&'a Name>,
+        mapping: &'a Mapping,
+    ) -> Self {
+        let mut snapshots = vec![Snapshot::default()];
+        for listed in catalog.rings_of(camera).filter(|listed| listed.zone.as_ref() == zone) {
+            match listed.import {
+                None => snapshots[0] = listed.snapshot(),
+                Some(_) => snapshots.push(listed.snapshot()),
+            }
+        }
+        Self { camera, zone, mapping, snapshots }
+    }
+
+    fn own_footage(&self, range: Span<Wall>, space: &Space) -> Footage<'_> {
+        Footage::gather(self.camera, self.zone, &self.snapshots[0], space, self.mapping, range)
+    }
+
+    fn add_imports<'b>(&'b self, footage: &mut Footage<'b>, space: &Space) {
+        for snapshot in &self.snapshots[1..] {
+            footage.overlay(snapshot, Span::ALWAYS, space, self.mapping);
+        }
+    }
+
+    /// Its frames in a range. Only [`Archive::scan`] gives the true reasons for what is missing.
+    pub fn footage(&self, range: Span<Wall>, space: &Space) -> Footage<'_> {
+        let mut footage = self.own_footage(range, space);
+        self.add_imports(&mut footage, space);
+        footage
+    }
+
+    /// The JPEG behind the embedding of one of those frames.
+    pub fn picture_of(&self, row: &[i8]) -> Option<Vec<u8>> {
+        self.snapshots.iter().flat_map(Snapshot::segments).find_map(|segment| segment.picture_of(row))
+    }
+
+    /// The part of the picture that a zone's latest footage shows.
+    fn crop(&self) -> Option<Rect> {
+        let zone =
+            self.snapshots.iter().find_map(|snapshot| snapshot.segments().last()?.header.zone.as_ref())?;
+        Some(zone.crop.map(|millionths| millionths as f32 / 1e6).into())
+    }
+}
+
+impl Archive {
+    pub fn view<'a>(&self, camera: &'a Name, zone: Option<&'a Name>, mapping: &'a Mapping) -> StoredView<'a> {
+        StoredView::new(&self.catalog(mapping), camera, zone, mapping)
+    }
+
+    /// Visits each view in turn, so that only one is in memory. Gives the gaps that belong to no view.
+    pub fn scan(
+        &self,
+        selection: &Selection,
+        mut visit: impl FnMut(&mut Footage) -> Result<()>,
+    ) -> Result<Vec<Gap>, Problem> {
+        let mapping = selection.mapping;
+        self.note_activity(mapping.current());
+        let catalog = self.catalog(mapping);
+        let mut views = catalog.views();
+        check_known(selection.cameras, views.keys(), Code::UnknownCamera)?;
+        views.retain(|name, _| is_among(selection.cameras, Some(name)));
+        check_known(selection.zones, views.values().flatten(), Code::UnknownZone)?;
+
+        let mut lost = Vec::new();
+        for (name, zones) in &views {
+            for zone in [None].into_iter().chain(zones.iter().map(Some)) {
+                if is_among(selection.zones, zone) {
+                    self.scan_view(&catalog, name, zone, selection, &mut visit)?;
+                }
+            }
+            if catalog.unreadable.contains_key(name) {
+                // The time that an unreadable import covers is not known, so one tick stands for it.
+                let span = Span { start: mapping.now() - TICK, end: mapping.now() };
+                lost.push(Gap { stretch: Stretch::new(name, None, span, None), reason: Reason::Damaged });
+            }
+        }
+        Ok(lost)
+    }
+
+    fn scan_view(
+        &self,
+        catalog: &Catalog,
+        name: &Name,
+        zone: Option<&Name>,
+        &Selection { zones, range, space, mapping, .. }: &Selection,
+        visit: impl FnOnce(&mut Footage) -> Result<()>,
+    ) -> Result<()> {
+        let camera = catalog.cameras.recording(name, zone);
+        // The state first: a camera that has finished by now has all its ticks in the ring.
+        let state = camera.map(|camera| camera.status.get().state);
+        let view = StoredView::new(catalog, name, zone, mapping);
+        let whole = zone.map(|_| StoredView::new(catalog, name, None, mapping));
+
+        let mut footage = view.own_footage(range, space);
+        if let Some((camera, state)) = camera.zip(state)
+            && let Some(tail) = camera.tail(state, mapping, footage.end())
+        {
+            footage.finish(&tail, mapping.wall(self.opened));
+        }
+        view.add_imports(&mut footage, space);
+        // A zone that is gone leaves no gap: its time is in the whole picture.
+        if zone.is_some() && camera.is_none() && zones.is_empty() && footage.runs.is_empty() {
+            return Ok(());
+        }
+        let recent =
+            Span { start: mapping.now() - catalog.cameras.retention(name).index, end: mapping.now() };
+        footage.explain(&self.history.of_view(name, zone, mapping), recent);
+
+        let crop = camera.zip(zone).and_then(|(camera, zone)| camera.settings.zones.get(zone));
+        if let Some(whole) = &whole
+            && let Some(crop) = crop.map(|crop| crop.rect()).or_else(|| view.crop())
+        {
+            footage.take_subjects_from(&whole.snapshots, mapping, crop);
+        }
+        visit(&mut footage)
+    }
+}
