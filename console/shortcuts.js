@@ -21,7 +21,7 @@ export function listenForKeys(page) {
   addEventListener("keydown", (event) => {
     const { target, key } = event;
     if (page.hidden || !key || event.ctrlKey || event.metaKey || event.altKey || event.isComposing) return;
-    // An Enter that is held would press the button that has the focus again and again.
+    // An Enter that is kept down would press the button that has the focus again and again.
     if (event.repeat && key === "Enter") return event.preventDefault();
     if (document.querySelector("dialog[open]")) return;
     if (target.matches("input") ? !["Enter", "Escape"].includes(key) : key === "Enter" && target.matches("a, button, summary")) return;

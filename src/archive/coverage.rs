@@ -38,7 +38,7 @@ pub struct Stretch {
     #[serde(serialize_with = "in_milliseconds")]
     #[schemars(with = "Stamp")]
     pub end: Timestamp,
-    /// The offset into the file, if the footage is from one.
+    /// With `end_s`: the offset into the file, in seconds, if the footage is from one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub start_s: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -40,7 +40,9 @@ pub struct Erase {
 pub struct Erased {
     /// How much footage went, summed over the cameras.
     pub seconds: f64,
+    /// How many samples were deleted with it.
     pub samples: usize,
+    /// How many events were deleted with it.
     pub events: usize,
 }
 

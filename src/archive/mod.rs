@@ -37,7 +37,7 @@ pub use derived::{Answers, Derived, Encode, Events, Samples, Touched};
 pub use erase::Erase;
 pub use expiry::{DaysKept, ExpiryReport};
 pub use footage::{Footage, Snapshot, Stay, Subjects};
-pub use holds::{ListHolds, SetHold, check_holds, hold_on};
+pub use holds::{HoldList, HoldRange, ListHolds, SetHold, check_holds, hold_on};
 pub use pauses::paused_cameras;
 pub use pictures::{Keep, nearest};
 pub use reindex::Reindexer;

@@ -33,12 +33,14 @@ pub enum CameraState {
 /// Ticks since the daemon started, or the camera's settings changed.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Counts {
-    /// Ticks since the daemon started: the sum of `encoded`, `held` and `unexamined`.
+    /// The ticks since the daemon started: `encoded`, `held` and `unexamined` together.
     pub frames: u64,
+    /// Those that went through the encoder.
     pub encoded: u64,
     /// Those that repeat the last embedding, as the picture had not changed.
     #[serde(rename = "held")]
     pub repeated: u64,
+    /// Those that could not be examined, and so are gaps.
     pub unexamined: u64,
 }
 
@@ -55,7 +57,9 @@ pub struct CameraStatus {
     /// Frames examined for each second of recent footage: 2 when the encoder keeps up.
     pub fps: f64,
     pub reconnects: u64,
+    /// Which one really runs.
     pub decoder: Option<Decoder>,
+    /// Why it is `stalled` or in `error`.
     pub error: Option<String>,
     /// Whether its latest picture showed nothing.
     pub obscured: bool,

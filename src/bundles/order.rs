@@ -59,6 +59,7 @@ pub struct Order {
     pub keys: KeyChanges,
 }
 
+/// An order with its signature.
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[schemars(rename = "SignedOrder")]
 pub struct Envelope {

@@ -65,6 +65,7 @@ impl Progress {
     }
 }
 
+/// A bundle that the device has.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[schemars(rename = "InstalledBundle")]
 pub struct Installed {

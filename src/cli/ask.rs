@@ -2,19 +2,22 @@
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
 
+use super::remote::unless_empty;
+use super::times::span;
 use super::{Question, print};
 use crate::config::Config;
 use crate::files::jpeg;
 use crate::ingest;
 use crate::name::Name;
 use crate::search::Request;
-use crate::time::{self, Nanos};
-use crate::transport::mqtt;
+use crate::time;
+use crate::transport::mqtt::{Client, ask_all};
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -45,8 +48,8 @@ pub struct Options {
     #[arg(long, value_name = "T")]
     until: Option<String>,
     /// How long to wait for the answer
-    #[arg(long, value_name = "SPAN", default_value = "30s", value_parser = time::parse_span)]
-    timeout: Nanos,
+    #[arg(long, value_name = "SPAN", default_value = "30s", value_parser = span)]
+    timeout: Duration,
 }
 
 /// With Base64 and the other fields, it must fit in a request.
@@ -69,30 +72,25 @@ fn like(subject: &Path) -> Result<Request> {
 }
 
 pub fn run(config: &Config, options: Options, json: bool) -> Result<ExitCode> {
-    let [cameras, zones] =
-        [options.camera, options.zone].map(|names| Some(names).filter(|names| !names.is_empty()));
     let in_words = Request { text: options.query.unwrap_or_default(), ..Request::default() };
     let sought = options.like.as_deref().map_or(Ok(in_words), like)?;
     let request = Request {
-        cameras,
-        zones,
+        cameras: unless_empty(options.camera),
+        zones: unless_empty(options.zone),
         since: options.since,
         until: options.until,
         ..options.question.request(sought)?
     };
     // Only to catch a mistyped time here. The device works the range out on its own clock.
     request.range(time::now())?;
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let patience = time::duration(options.timeout);
+    let patience = options.timeout;
     if options.all {
-        return Ok(print::fleet_answer(
-            &runtime.block_on(mqtt::ask_all(&config.mqtt, &request, patience))?,
-            json,
-        ));
+        return Ok(print::fleet_answer(&ask_all(&config.mqtt, &request, patience)?, json));
     }
     let device = options.device.as_ref().unwrap_or(&config.device);
-    let (answer, payload) = runtime.block_on(mqtt::ask(&config.mqtt, device, &request, patience))?;
-    let code = print::answer_as(&answer, json.then_some(&payload));
+    let reply = Client { settings: &config.mqtt, device, patience }.call(None, &request)?;
+    let answer = reply.read()?;
+    let code = print::answer_as(&answer, json.then_some(&reply.payload));
     if !json && !request.is_like() && !answer.coverage.is_empty() {
         let device = options.device.map(|device| format!(" --device {device}")).unwrap_or_default();
         eprintln!(

@@ -5,13 +5,13 @@ use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use indicatif::ProgressBar;
-use serde_json::{Value, json};
 use tokio::runtime::Runtime;
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::ground::ModelOptions;
+use super::remote::unless_empty;
 use super::times::span;
 use super::{TROUBLE, print, progress};
 use crate::api::{Code, Job, Phase, Step};
@@ -22,7 +22,7 @@ use crate::ingest::{VideoIndexer, check_readable};
 use crate::name::Name;
 use crate::search::{AnswerStatus, MOST_MOMENTS};
 use crate::time;
-use crate::transport::mqtt;
+use crate::transport::mqtt::Client;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -91,7 +91,7 @@ fn of_file(
     path: &Path,
     describe: &Describe,
     runtime: &Runtime,
-) -> Result<Value> {
+) -> Result<Description> {
     check_readable(path)?;
     let (choice, captioner) = model.choices(config)?;
     let (engine, describer) =
@@ -106,7 +106,7 @@ fn of_file(
     });
     let chain =
         Chain { engine, describer, captions: &Captions::for_command(config), job, found: Default::default() };
-    Ok(json!(chain.describe_file(&video, path, model.crop(), describe)?))
+    Ok(chain.describe_file(&video, path, model.crop(), describe)?)
 }
 
 fn of_daemon(
@@ -114,32 +114,23 @@ fn of_daemon(
     options: &DaemonOptions,
     describe: &Describe,
     runtime: &Runtime,
-) -> Result<Value> {
-    let (bar, interrupt) = (progress::bar("{pos}/{len}"), interrupt(runtime)?);
-    let give_up = async {
-        tokio::time::timeout(options.timeout.unwrap_or(Duration::from_secs(3600)), interrupt)
-            .await
-            .unwrap_or_default()
-    };
-    let (device, report) = (options.device.as_ref().unwrap_or(&config.device), |step| show(&bar, step));
-    let reply = runtime.block_on(mqtt::run_job(
-        &config.mqtt,
-        device,
-        "describe",
-        describe,
-        Duration::MAX,
-        report,
-        give_up,
-    ))?;
-    serde_json::from_str(&reply).context("cannot read the device's answer")
+) -> Result<(Description, String)> {
+    let bar = progress::bar("{pos}/{len}");
+    let interrupt = interrupt(runtime)?;
+    let patience = options.timeout.unwrap_or(Duration::from_secs(3600));
+    let give_up = async { tokio::time::timeout(patience, interrupt).await.unwrap_or_default() };
+    let device = options.device.as_ref().unwrap_or(&config.device);
+    let client = Client { settings: &config.mqtt, device, patience: Duration::MAX };
+    let reply = runtime.block_on(client.follow(None, describe, |step| show(&bar, step), give_up))?;
+    Ok((reply.read()?, reply.payload))
 }
 
-fn ask(config: &Config, options: &Options) -> Result<Value> {
-    let (daemon, listed) =
-        (&options.daemon, |names: &Vec<String>| Some(names.clone()).filter(|names| !names.is_empty()));
+/// Gives the description, and its JSON.
+fn ask(config: &Config, options: &Options) -> Result<(Description, String)> {
+    let daemon = &options.daemon;
     let describe = Describe {
-        cameras: listed(&daemon.camera),
-        zones: listed(&daemon.zone),
+        cameras: unless_empty(daemon.camera.clone()),
+        zones: unless_empty(daemon.zone.clone()),
         since: daemon.since.clone(),
         until: daemon.until.clone(),
         limit: options.limit.or(options.video.as_ref().map(|_| MOST_MOMENTS)),
@@ -150,10 +141,13 @@ fn ask(config: &Config, options: &Options) -> Result<Value> {
     };
     describe.request()?.range(time::now())?;
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
-    match &options.video {
-        Some(path) => of_file(config, &options.model, path, &describe, &runtime),
-        None => options.model.check_unused().and_then(|()| of_daemon(config, daemon, &describe, &runtime)),
-    }
+    let Some(path) = &options.video else {
+        options.model.check_unused()?;
+        return of_daemon(config, daemon, &describe, &runtime);
+    };
+    let description = of_file(config, &options.model, path, &describe, &runtime)?;
+    let json = print::to_json(&description);
+    Ok((description, json))
 }
 
 fn lines(description: &Description, config: &Config) -> Vec<String> {
@@ -180,10 +174,12 @@ fn lines(description: &Description, config: &Config) -> Vec<String> {
 /// Even an error is printed as a description, so that `events` is always there.
 pub fn run(config: Result<Config>, options: Options, json: bool) -> ExitCode {
     let outcome = config.and_then(|config| {
-        let reply = ask(&config, &options)?;
-        let description: Description =
-            serde_json::from_value(reply.clone()).context("cannot read the device's answer")?;
-        print::either(json, &reply, lines(&description, &config));
+        let (description, payload) = ask(&config, &options)?;
+        if json {
+            print::line(&payload)
+        } else {
+            print::lines(lines(&description, &config))
+        }
         Ok(description)
     });
     let description = outcome.unwrap_or_else(|error| {

@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 
-use super::remote::{Remote, word};
+use super::remote::Remote;
 use super::times::stated;
 use crate::config::Config;
 use crate::feedback::{GiveVerdict, Verdict};
@@ -69,14 +69,13 @@ pub fn run(config: &Config, options: Options, json: bool) -> Result<ExitCode> {
         end_s,
         replaces,
     };
-    remote.call(config, "feedback", &feedback, json, |reply| {
-        let sample = word(&reply["sample_id"]);
-        let outcome = if reply["stored"] == true {
-            format!("Stored the sample {sample}.")
-        } else {
-            format!("The sample {sample} says that already.")
-        };
-        let replaced = reply["replaced"].as_array().into_iter().flatten();
-        Ok([outcome].into_iter().chain(replaced.map(|id| format!("It replaces {}.", word(id)))).collect())
+    remote.call(config, None, &feedback, json, |reply| {
+        let sample = reply.sample_id;
+        let mut lines = vec![match reply.stored {
+            true => format!("Stored the sample {sample}."),
+            false => format!("The sample {sample} says that already."),
+        }];
+        lines.extend(reply.replaced.iter().map(|id| format!("It replaces {id}.")));
+        lines
     })
 }

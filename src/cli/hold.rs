@@ -4,14 +4,11 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use bytesize::ByteSize;
-use jiff::Timestamp;
-use serde::Deserialize;
-use serde_json::{Value, json};
 
 use super::print;
-use super::print::names;
-use super::remote::{Remote, list, or_else};
+use super::remote::{Remote, or_else};
 use super::times::Range;
+use crate::archive::{HoldList, HoldRange, ListHolds, SetHold};
 use crate::config::Config;
 use crate::name::Name;
 
@@ -47,37 +44,27 @@ enum Command {
     },
 }
 
-#[derive(Deserialize)]
-struct Hold {
-    name: Name,
-    cameras: Vec<Name>,
-    start: Timestamp,
-    end: Timestamp,
-    note: String,
-    bytes: u64,
-}
-
 pub fn run(config: &Config, Options { command, remote }: Options, json: bool) -> Result<ExitCode> {
-    let (topic, request) = match command {
-        Command::List => ("holds".into(), json!({})),
-        Command::Release { name } => (format!("hold/{name}/set"), Value::Null),
+    let show = |list: HoldList| {
+        let lines = list.holds.into_iter().map(|hold| {
+            let cameras = print::names(&hold.cameras);
+            let span = print::local_span(hold.start.0, hold.end.0, &config.time_zone);
+            format!("{}  {cameras}  {span}  {}  {}", hold.name, ByteSize(hold.bytes), hold.note)
+        });
+        or_else(lines, "There are no holds.")
+    };
+    match command {
+        Command::List => remote.call(config, None, &ListHolds {}, json, show),
+        Command::Release { name } => remote.call(config, Some(&name), &SetHold(None), json, show),
         Command::Set { name, camera, range, note } => {
             let span = range.read(&config.time_zone)?;
-            (
-                format!("hold/{name}/set"),
-                json!({ "cameras": camera, "start": span.start.timestamp(), "end": span.end.timestamp(), "note": note }),
-            )
+            let range = HoldRange {
+                cameras: Some(camera.iter().map(Name::to_string).collect()),
+                start: span.start.timestamp().to_string(),
+                end: span.end.timestamp().to_string(),
+                note,
+            };
+            remote.call(config, Some(&name), &SetHold(Some(range)), json, show)
         }
-    };
-    let line = |Hold { name, cameras, start, end, note, bytes }| {
-        format!(
-            "{name}  {}  {}  {}  {note}",
-            names(&cameras),
-            print::local_span(start, end, &config.time_zone),
-            ByteSize(bytes)
-        )
-    };
-    remote.call(config, &topic, &request, json, |reply| {
-        Ok(or_else(list(reply, "holds")?.into_iter().map(line), "There are no holds."))
-    })
+    }
 }

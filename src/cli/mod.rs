@@ -23,7 +23,6 @@ mod remote;
 mod samples;
 mod serve;
 mod setup;
-mod systemd;
 mod times;
 mod watch;
 

@@ -35,13 +35,14 @@ pub fn to_json(value: &impl Serialize) -> String {
     serde_json::to_string(value).expect("plain data")
 }
 
-/// Prints `json` if that is `wanted`, and else `lines`.
-pub fn either(wanted: bool, json: &impl Serialize, lines: impl IntoIterator<Item = String>) {
-    match wanted {
-        true => line(&to_json(json)),
-        // They may quote what a device or an operator wrote, which must not steer the terminal.
-        false => lines.into_iter().for_each(|text| line(&text.replace(char::is_control, " "))),
-    }
+/// They may quote what a device or an operator wrote, which must not steer the terminal.
+pub fn lines(texts: impl IntoIterator<Item = String>) {
+    texts.into_iter().for_each(|text| line(&text.replace(char::is_control, " ")));
+}
+
+/// Prints `json` if that is `wanted`, and else `texts`.
+pub fn either(wanted: bool, json: &impl Serialize, texts: impl IntoIterator<Item = String>) {
+    if wanted { line(&to_json(json)) } else { lines(texts) }
 }
 
 pub fn names<'a>(names: impl IntoIterator<Item = &'a Name>) -> String {
@@ -83,7 +84,7 @@ fn understood(searched: &Searched, zone: &TimeZone) -> String {
 }
 
 /// The word that JSON has for `value`.
-fn word(value: &impl Serialize) -> String {
+pub fn word(value: &impl Serialize) -> String {
     to_json(value).trim_matches('"').replace('_', " ")
 }
 

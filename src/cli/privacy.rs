@@ -4,12 +4,14 @@ use std::io::IsTerminal;
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
-use serde_json::{Value, json};
 
 use super::print;
-use super::remote::{Remote, list, or_else, word};
+use super::remote::{Remote, or_else};
 use super::times::Range;
+use crate::archive;
 use crate::config::Config;
+use crate::feedback::ListQuestions;
+use crate::ingest::SetCamera;
 use crate::name::Name;
 
 #[derive(clap::Args)]
@@ -45,8 +47,7 @@ pub struct Questions {
 
 pub fn pause(config: &Config, Pause { camera, remote }: Pause, paused: bool, json: bool) -> Result<ExitCode> {
     let said = format!("{camera} is {}.", if paused { "paused" } else { "no longer paused" });
-    remote
-        .call(config, &format!("camera/{camera}/set"), &json!({ "paused": paused }), json, |_| Ok(vec![said]))
+    remote.call(config, Some(&camera), &SetCamera { paused }, json, |_| vec![said])
 }
 
 pub fn erase(config: &Config, Erase { camera, range, yes, remote }: Erase, json: bool) -> Result<ExitCode> {
@@ -63,29 +64,24 @@ pub fn erase(config: &Config, Erase { camera, range, yes, remote }: Erase, json:
         let reply = std::io::stdin().lines().next().transpose()?.unwrap_or_default();
         ensure!(["y", "yes"].contains(&reply.trim().to_lowercase().as_str()), "nothing was erased");
     }
-    remote.call(config, "erase", &json!({ "cameras": camera, "start": start, "end": end }), json, |reply| {
-        Ok(vec![format!(
-            "Erased {} s of footage, {} samples and {} events.",
-            reply["seconds"], reply["samples"], reply["events"]
-        )])
+    let cameras = Some(camera.iter().map(Name::to_string).collect());
+    let request = archive::Erase { cameras, start: start.to_string(), end: end.to_string() };
+    remote.call(config, None, &request, json, |erased| {
+        let seconds = print::to_json(&erased.seconds);
+        vec![format!(
+            "Erased {seconds} s of footage, {} samples and {} events.",
+            erased.samples, erased.events
+        )]
     })
 }
 
 pub fn questions(config: &Config, Questions { limit, remote }: Questions, json: bool) -> Result<ExitCode> {
-    remote.call(config, "questions", &json!({ "limit": limit }), json, |reply| {
-        let line = |question: Value| {
-            let asked = print::local(
-                word(&question["asked_at"]).parse().unwrap_or_default(),
-                &config.time_zone,
-                "%F %T %Z",
-            );
-            format!(
-                "{asked}  {:4}  {:10}  {}",
-                word(&question["via"]),
-                word(&question["status"]),
-                question["text"]
-            )
-        };
-        Ok(or_else(list(reply, "questions")?.into_iter().map(line), "Nothing has been asked."))
+    remote.call(config, None, &ListQuestions { limit }, json, |list| {
+        let lines = list.questions.into_iter().map(|question| {
+            let asked = print::local(question.asked_at.0, &config.time_zone, "%F %T %Z");
+            let status = print::to_json(&question.status).replace('"', "");
+            format!("{asked}  {:4}  {status:10}  {}", question.via, print::to_json(&question.text))
+        });
+        or_else(lines, "Nothing has been asked.")
     })
 }

@@ -3,16 +3,14 @@
 use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
-use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use anyhow::Result;
 
 use super::times::span;
 use super::{TROUBLE, print};
+use crate::api::Operation;
 use crate::config::Config;
 use crate::name::Name;
-use crate::transport::mqtt;
+use crate::transport::mqtt::Client;
 
 #[derive(clap::Args)]
 pub struct Remote {
@@ -24,14 +22,9 @@ pub struct Remote {
     timeout: Duration,
 }
 
-/// A list in a reply.
-pub fn list<T: DeserializeOwned>(reply: &Value, field: &str) -> Result<Vec<T>> {
-    Vec::deserialize(&reply[field]).with_context(|| format!("cannot read the reply's {field}"))
-}
-
-/// A value in a reply, without quotes.
-pub fn word(value: &Value) -> String {
-    value.as_str().map_or_else(|| value.to_string(), Into::into)
+/// A request leaves out a list that has nothing in it.
+pub fn unless_empty<T>(list: Vec<T>) -> Option<Vec<T>> {
+    Some(list).filter(|list| !list.is_empty())
 }
 
 /// With `none` in place of no lines.
@@ -44,22 +37,25 @@ impl Remote {
         self.device.as_ref().unwrap_or(&config.device)
     }
 
-    /// Prints the reply, or what `describe` makes of it. A `request` of null is an empty payload.
-    pub fn call(
+    /// Prints the reply, or the lines that `show` makes of it. `name` stands for the `+` of the operation's topic.
+    pub fn call<O: Operation>(
         &self,
         config: &Config,
-        topic: &str,
-        request: &impl Serialize,
+        name: Option<&Name>,
+        request: &O,
         json: bool,
-        describe: impl FnOnce(&Value) -> Result<Vec<String>>,
+        show: impl FnOnce(O::Reply) -> Vec<String>,
     ) -> Result<ExitCode> {
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        let payload =
-            runtime.block_on(mqtt::call(&config.mqtt, self.device(config), topic, request, self.timeout))?;
-        let reply: Value = serde_json::from_str(&payload).context("cannot read the device's reply")?;
-        let error = reply["error"]["message"].as_str();
-        print::either(json, &reply, if error.is_none() && !json { describe(&reply)? } else { Vec::new() });
-        error.inspect(|message| eprintln!("error: {message}"));
-        Ok(if error.is_some() { TROUBLE.into() } else { ExitCode::SUCCESS })
+        let client = Client { settings: &config.mqtt, device: self.device(config), patience: self.timeout };
+        let reply = client.call(name, request)?;
+        let error = reply.error()?;
+        if json {
+            print::line(&reply.payload);
+        } else if error.is_none() {
+            print::lines(show(reply.read()?));
+        }
+        let Some(problem) = error else { return Ok(ExitCode::SUCCESS) };
+        eprintln!("error: {problem}");
+        Ok(TROUBLE.into())
     }
 }

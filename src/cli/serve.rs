@@ -9,9 +9,8 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use tokio::signal::unix::{SignalKind, signal};
 
-use super::systemd;
 use crate::config::{Builds, Config};
-use crate::daemon::{Daemon, Dispatcher};
+use crate::daemon::{Daemon, Dispatcher, systemd};
 use crate::files::{self, private};
 use crate::transport::{control, http, mqtt};
 

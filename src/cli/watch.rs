@@ -3,14 +3,14 @@
 use std::process::ExitCode;
 
 use anyhow::Result;
-use serde_json::{Value, json};
 
 use super::print;
-use super::remote::{Remote, list, or_else, word};
-use crate::config::Config;
+use super::remote::{Remote, or_else, unless_empty};
+use crate::api::Problem;
+use crate::config::{Config, Cooldown, Schedule, Watch};
 use crate::name::Name;
 use crate::search::Moment;
-use crate::watches::Event;
+use crate::watches::{ListEvents, ListWatches, SetWatch, Trial, TrialRange, TryWatch, WatchList, WatchState};
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -86,91 +86,80 @@ pub struct Events {
 }
 
 impl Definition {
-    fn request(self) -> Value {
-        fn any<T>(list: Vec<T>) -> Option<Vec<T>> {
-            Some(list).filter(|list| !list.is_empty())
-        }
-        json!({
-            "text": self.text,
-            "cameras": any(self.camera),
-            "zones": any(self.zone),
-            "min_confidence": self.min_confidence,
-            "schedule": any(self.schedule),
-            "cooldown": self.cooldown,
-            "verbatim": self.verbatim.then_some(true),
+    fn read(self) -> Result<Watch, Problem> {
+        let schedule = unless_empty(self.schedule).map(Schedule::new).transpose();
+        let cooldown = self.cooldown.map(Cooldown::new).transpose();
+        Ok(Watch {
+            text: self.text,
+            verbatim: self.verbatim.then_some(true),
+            cameras: unless_empty(self.camera),
+            zones: unless_empty(self.zone),
+            min_confidence: self.min_confidence,
+            schedule: schedule.map_err(|why| Problem::invalid(format!("schedule: {why}")))?,
+            cooldown: cooldown.map_err(|why| Problem::invalid(format!("cooldown: {why}")))?,
         })
     }
 }
 
-fn unchecked(reply: &Value) -> impl Iterator<Item = &str> {
-    reply["unchecked"].as_array().into_iter().flatten().filter_map(Value::as_str)
+fn show_state(state: WatchState) -> String {
+    let text = print::to_json(&state.watch.map(|watch| watch.text));
+    let mut line = format!("{:20} {:6} {text}", state.name, state.state);
+    for spot in state.blind {
+        line += &format!("  ({}: {})", spot.camera, print::word(&spot.reason));
+    }
+    for what in state.unchecked {
+        line += &format!("  (not checked: {what})");
+    }
+    if let Some(error) = state.error {
+        line += &format!("  (error: {error})");
+    }
+    line
 }
 
-fn states(reply: &Value) -> Result<Vec<String>> {
-    let describe = |watch: Value| {
-        let blind = watch["blind"].as_array().into_iter().flatten().map(|blind| {
-            format!("  ({}: {})", word(&blind["camera"]), word(&blind["reason"]).replace('_', " "))
-        });
-        let notes: String = blind
-            .chain(unchecked(&watch).map(|what| format!("  (not checked: {what})")))
-            .chain(watch["error"]["message"].as_str().map(|error| format!("  (error: {error})")))
-            .collect();
-        format!("{:20} {:6} {}{notes}", word(&watch["name"]), word(&watch["state"]), watch["text"])
-    };
-    Ok(or_else(list(reply, "watches")?.into_iter().map(describe), "There are no watches."))
+fn show_states(list: WatchList) -> Vec<String> {
+    or_else(list.watches.into_iter().map(show_state), "There are no watches.")
 }
 
-fn describe(config: &Config, moment: &Moment) -> String {
+fn show_moment(config: &Config, moment: &Moment) -> String {
     format!("{}  confidence {:.2}", print::place(&moment.stretch, &config.time_zone), moment.confidence)
+}
+
+fn show_trial(config: &Config, trial: Trial) -> Vec<String> {
+    let mut lines = Vec::from_iter(trial.moments.iter().map(|firing| show_moment(config, &firing.moment)));
+    let minutes = trial.hours * 60.0;
+    lines.push(format!(
+        "Times that it would have fired: {}, in {minutes:.1} minutes of footage.",
+        trial.count
+    ));
+    lines.extend(trial.truncated.then(|| "It ran out of time before the end: try a shorter range.".into()));
+    lines.extend(trial.unchecked.iter().map(|what| format!("Not checked: {what}")));
+    lines
 }
 
 pub fn run(config: &Config, Options { command, remote }: Options, json: bool) -> Result<ExitCode> {
     match command {
-        Command::List => remote.call(config, "watches", &json!({}), json, states),
+        Command::List => remote.call(config, None, &ListWatches {}, json, show_states),
         Command::Set { name, definition } => {
-            remote.call(config, &format!("watch/{name}/set"), &definition.request(), json, states)
+            remote.call(config, Some(&name), &SetWatch(Some(definition.read()?)), json, show_states)
         }
-        Command::Remove { name } => {
-            remote.call(config, &format!("watch/{name}/set"), &Value::Null, json, states)
-        }
+        Command::Remove { name } => remote.call(config, Some(&name), &SetWatch(None), json, show_states),
         Command::Try { definition, since, until } => {
-            let mut request = definition.request();
-            (request["since"], request["until"]) = (json!(since), json!(until));
-            remote.call(config, "try", &request, json, |reply| {
-                let minutes = reply["hours"].as_f64().unwrap_or_default() * 60.0;
-                let short = (reply["truncated"] == true)
-                    .then(|| "It ran out of time before the end: try a shorter range.".into());
-                let summary = format!(
-                    "Times that it would have fired: {}, in {minutes:.1} minutes of footage.",
-                    reply["count"]
-                );
-                Ok(list(reply, "moments")?
-                    .iter()
-                    .map(|moment| describe(config, moment))
-                    .chain([summary])
-                    .chain(short)
-                    .chain(unchecked(reply).map(|what| format!("Not checked: {what}")))
-                    .collect())
-            })
+            let request = TryWatch { watch: definition.read()?, range: TrialRange { since, until } };
+            remote.call(config, None, &request, json, |trial| show_trial(config, trial))
         }
     }
 }
 
 pub fn events(config: &Config, Events { after, limit, remote }: Events, json: bool) -> Result<ExitCode> {
-    remote.call(config, "events", &json!({ "after_seq": after, "limit": limit }), json, |reply| {
-        let line = |event: Event| {
-            format!(
-                "{:>6}  {}  {:5}  {}  {}",
-                event.seq,
-                event.watch,
-                event.phase,
-                describe(config, &event.moment),
-                event.event_id
-            )
-        };
-        let mut lines = or_else(list(reply, "events")?.into_iter().map(line), "There are no events.");
-        lines.extend((reply["lost"] == true).then(|| "Some of those asked for are gone.".into()));
-        lines.extend((reply["truncated"] == true).then(|| "There are more: raise --after.".into()));
-        Ok(lines)
+    remote.call(config, None, &ListEvents { after_seq: after, limit }, json, |list| {
+        let lines = list.events.into_iter().map(|announced| {
+            let event = announced.event;
+            let moment = show_moment(config, &event.moment);
+            format!("{:>6}  {}  {:5}  {moment}  {}", event.seq, event.watch, event.phase, event.event_id)
+        });
+        let mut lines = or_else(lines, "There are no events.");
+        lines.extend(list.lost.then(|| "Some of those asked for are gone.".into()));
+        lines.extend(list.truncated.then(|| "There are more: raise --after.".into()));
+        lines
     })
 }

@@ -19,11 +19,12 @@ use serde::Deserialize;
 
 #[cfg(test)]
 pub use load::key_of;
+pub use schedule::Schedule;
 pub use source::{Login, Source};
 #[cfg(test)]
 pub use values::Secret;
 pub use values::{BrokerUrl, Decoder, FrameRate, Precision, Provider, Scope};
-pub use watch::{MOST_WATCHES, Watch};
+pub use watch::{Cooldown, MOST_WATCHES, Watch};
 pub use zone::{Crop, MOST_ZONES};
 
 use crate::name::Name;

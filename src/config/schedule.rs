@@ -90,6 +90,10 @@ impl From<Schedule> for Written {
 }
 
 impl Schedule {
+    pub fn new(periods: Vec<String>) -> Result<Self, String> {
+        Written::Many(periods).try_into()
+    }
+
     pub fn covers(&self, local: DateTime) -> bool {
         let now = i32::from(local.weekday().to_monday_zero_offset()) * DAY
             + i32::from(local.hour()) * 60

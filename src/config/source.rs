@@ -63,6 +63,7 @@ impl Source {
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a table with a `source` key")]
+#[schemars(extend("anyOf" = [{"required": ["source"]}, {"required": ["pipeline"]}]))]
 pub(super) struct CameraKeys {
     /// A file, `rtsp://…` or `rtsps://…`, `http://…` or `https://…` for MJPEG, `/dev/videoN` or `/dev/v4l/…`, or
     /// `csi://N`.

@@ -23,7 +23,13 @@ enum Written {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "Written", into = "Written")]
 #[schemars(inline)]
-struct Cooldown(Written, Nanos);
+pub struct Cooldown(Written, Nanos);
+
+impl Cooldown {
+    pub fn new(span: String) -> Result<Self, String> {
+        Written::Span(span).try_into()
+    }
+}
 
 impl TryFrom<Written> for Cooldown {
     type Error = String;
@@ -66,10 +72,10 @@ pub struct Watch {
     pub min_confidence: Option<f64>,
     /// When it is armed: periods in the device's time zone, such as `mon-fri 22:00-06:00`. Always, if absent.
     #[serde(skip_serializing_if = "Option::is_none")]
-    schedule: Option<Schedule>,
+    pub schedule: Option<Schedule>,
     /// How long it stays quiet on a camera after an occurrence: a span such as `1m`, or seconds.
     #[serde(skip_serializing_if = "Option::is_none")]
-    cooldown: Option<Cooldown>,
+    pub cooldown: Option<Cooldown>,
 }
 
 fn among(wanted: &Option<Vec<Name>>, name: Option<&Name>) -> bool {

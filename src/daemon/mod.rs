@@ -1,19 +1,21 @@
 //! The running device. It wires the capabilities together, and starts, reloads and stops them.
 
+mod broker;
 mod dispatcher;
 pub mod offline;
 mod operations;
 pub mod problems;
 mod status;
+pub mod systemd;
 mod threads;
 
-use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
+pub use broker::{Broker, BrokerUse};
 pub use dispatcher::{Dispatcher, Incoming};
 pub use operations::{OPERATIONS, Reply, Route};
 pub use status::DeviceStatus;
@@ -44,9 +46,7 @@ pub struct Daemon {
     pub descriptions: Descriptions,
     pub feedback: Feedback,
 
-    pub broker_connected: AtomicBool,
-    /// Why the broker is away, or what it refuses.
-    pub broker_fault: Mutex<Option<String>>,
+    pub broker: Broker,
     /// Why the latest reload was refused.
     config_error: Mutex<Option<String>>,
     pub stop: Stop,
@@ -89,8 +89,7 @@ impl Daemon {
             archive,
             bundles,
             evidence,
-            broker_connected: AtomicBool::new(false),
-            broker_fault: Mutex::default(),
+            broker: Broker::default(),
             config_error: Mutex::default(),
             stop: Stop::default(),
             threads: Threads::default(),

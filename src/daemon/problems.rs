@@ -1,12 +1,11 @@
 //! What is wrong with a device now, and what to do about it. Status, health, `doctor` and the console all show this.
 
-use std::sync::atomic::Ordering;
-
 use bytesize::ByteSize;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Daemon;
+use super::broker::BrokerHealth;
 use crate::archive::{CameraState, DaysKept, ExpiryReport};
 use crate::ingest::cause_and_step;
 use crate::sync::lock;
@@ -161,18 +160,20 @@ fn storage_faults(daemon: &Daemon, expiry: &ExpiryReport, faults: &mut Vec<Fault
     }
 }
 
+fn broker_fault(daemon: &Daemon) -> Option<Fault> {
+    let (summary, why) = match daemon.broker.health() {
+        BrokerHealth::Well => return None,
+        BrokerHealth::Refusing(why) => ("the broker refuses something", why),
+        BrokerHealth::Away(why) => ("the broker is away", why),
+    };
+    let message =
+        format!("Questions and alerts over MQTT may not get through: {}.", why.trim_end_matches('.'));
+    let next_step = "Check that the broker runs and lets this device in: `momentd doctor` tests that.";
+    Some(Fault::new(Part::Broker, summary, message, next_step))
+}
+
 pub fn faults(daemon: &Daemon, expiry: &ExpiryReport) -> Vec<Fault> {
-    let mut faults = Vec::new();
-    let (is_connected, why) =
-        (daemon.broker_connected.load(Ordering::Relaxed), lock(&daemon.broker_fault).clone());
-    if !is_connected || why.is_some() {
-        let summary = if is_connected { "the broker refuses something" } else { "the broker is away" };
-        let why = why.unwrap_or("it has not answered yet".into());
-        let message =
-            format!("Questions and alerts over MQTT may not get through: {}.", why.trim_end_matches('.'));
-        let next_step = "Check that the broker runs and lets this device in: `momentd doctor` tests that.";
-        faults.push(Fault::new(Part::Broker, summary, message, next_step));
-    }
+    let mut faults = Vec::from_iter(broker_fault(daemon));
     camera_faults(daemon, &mut faults);
     storage_faults(daemon, expiry, &mut faults);
     if let Some(why) = &*lock(&daemon.config_error) {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::Daemon;
 use super::problems::{Fault, faults};
@@ -17,12 +17,12 @@ use crate::sync::lock;
 const PROTOCOL: u32 = 1;
 
 /// How the device and its cameras are doing.
-#[derive(Serialize, JsonSchema)]
+#[derive(Serialize, JsonSchema, Deserialize)]
 #[schemars(rename = "Status")]
 pub struct DeviceStatus {
     #[schemars(extend("const" = PROTOCOL))]
     protocol: u32,
-    pub version: &'static str,
+    pub version: String,
     updated_at: Stamp,
     /// A time service has set the clock since boot. Until then, times are provisional.
     clock_synced: bool,
@@ -38,12 +38,20 @@ pub struct DeviceStatus {
     pub adapter: Option<Name>,
     /// Where the image encoder runs.
     pub provider: Provider,
-    /// Where the `vision` and `text` encoders run.
-    pub inference: BTreeMap<&'static str, Placement>,
+    pub inference: Encoders,
     pub cameras: BTreeMap<Name, CameraStatus>,
     /// For each camera that has footage or is in the settings.
     pub stored: BTreeMap<Name, DaysKept>,
     pub problems: Vec<Fault>,
+}
+
+/// Where each encoder runs.
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Encoders {
+    /// That of pictures.
+    pub vision: Placement,
+    /// That of questions.
+    pub text: Placement,
 }
 
 impl DeviceStatus {
@@ -55,7 +63,7 @@ impl DeviceStatus {
             stored: expiry.days.clone(),
             problems: faults(daemon, &expiry),
             protocol: PROTOCOL,
-            version: env!("CARGO_PKG_VERSION"),
+            version: env!("CARGO_PKG_VERSION").into(),
             updated_at: mapping.now().into(),
             clock_synced: mapping.synced(),
             device: cameras.config.device.clone(),
@@ -64,7 +72,7 @@ impl DeviceStatus {
             model: engine.base.name.clone(),
             adapter: engine.adapter.as_ref().map(|adapter| adapter.name.clone()),
             provider: vision.placement().chosen.provider,
-            inference: [("vision", vision.placement()), ("text", engine.text.placement())].into(),
+            inference: Encoders { vision: vision.placement(), text: engine.text.placement() },
             cameras: cameras.iter().map(|(name, camera)| (name.clone(), camera.status.get())).collect(),
         }
     }

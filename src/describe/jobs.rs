@@ -56,6 +56,7 @@ pub struct JobList {
     jobs: Vec<ListedJob>,
 }
 
+/// A description that waits or runs. It counts as a `Step` does.
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[schemars(rename = "Job")]
 struct ListedJob {

@@ -59,7 +59,7 @@ pub struct Describe {
     /// The latest so many events are kept. The default is 100.
     #[schemars(range(min = 1, max = MOST_MOMENTS))]
     pub limit: Option<usize>,
-    /// The default is 0.
+    /// Leave out events under this confidence. The default is 0.
     #[schemars(range(min = 0, max = 1))]
     pub min_confidence: Option<f64>,
     /// An RFC 3339 time after which the request is not run, or the span for which it may wait.

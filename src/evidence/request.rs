@@ -18,6 +18,7 @@ const MOST_INLINE_BYTES: usize = 6_000_000;
 #[serde(deny_unknown_fields)]
 #[schemars(extend("anyOf" = [{"required": ["answer_id"]}, {"required": ["event_id"]}, {"required": ["camera", "start", "end"]}]))]
 pub struct GetEvidence {
+    /// That of the answer which is meant.
     answer_id: Option<String>,
     /// In place of `answer_id`.
     event_id: Option<String>,

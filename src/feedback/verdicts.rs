@@ -26,6 +26,7 @@ fn is_verdict(entry: &Entry) -> bool {
 #[serde(deny_unknown_fields)]
 #[schemars(rename = "Feedback")]
 pub struct GiveVerdict {
+    /// That of the answer which is meant.
     pub answer_id: Option<String>,
     /// In place of `answer_id`.
     pub event_id: Option<String>,

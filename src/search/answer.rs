@@ -191,6 +191,7 @@ pub struct Answer {
     /// The site's bundle, if one is active.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub adapter: Option<Name>,
+    /// How long the search took, in milliseconds.
     pub took_ms: u64,
     /// There is coverage, there are no gaps, and the search was not cut short. Only then does `no_match` speak for the whole range.
     pub complete: bool,

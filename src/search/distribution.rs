@@ -18,6 +18,7 @@ const LEAST_PROBABILITY: f64 = 1e-5;
 #[serde(deny_unknown_fields)]
 #[schemars(extend("anyOf" = [{"required": ["answer_id"]}, {"required": ["event_id"]}]))]
 pub struct GetDistribution {
+    /// That of the answer which is meant.
     answer_id: Option<String>,
     /// In place of `answer_id`.
     event_id: Option<String>,
@@ -30,6 +31,7 @@ pub struct GetDistribution {
 pub struct Distribution {
     #[serde(flatten)]
     stretch: Stretch,
+    /// How many steps each axis has.
     grid: usize,
     /// Each is `[position, duration, probability]`. A cell's interval lasts `duration / (grid - 1)` of the footage,
     /// and starts at `position / (grid - 1)` of the time left over.

@@ -42,9 +42,11 @@ pub struct Request {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<Vec<Name>>")]
     pub zones: Option<Vec<String>>,
+    /// Search from this time. The default is the start of the footage.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<When>")]
     pub since: Option<String>,
+    /// Search up to this time. The default is now.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<When>")]
     pub until: Option<String>,
@@ -52,7 +54,7 @@ pub struct Request {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1, max = MOST_MOMENTS))]
     pub limit: Option<usize>,
-    /// The default is the model's.
+    /// Leave out moments under this confidence. The default is the model's.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 0, max = 1))]
     pub min_confidence: Option<f64>,

@@ -70,8 +70,9 @@ fn send_pictures(daemon: &Daemon, place: &Place, mut stream: &UnixStream) -> Res
 
 fn obey(daemon: &Daemon, stream: &UnixStream) -> Result<Report> {
     stream.set_read_timeout(Some(Duration::from_secs(30)))?;
-    let (mut request, mut line, mut zip) =
-        (BufReader::new(stream.take(MOST_BUNDLE_BYTES + 1024)), String::new(), Vec::new());
+    let mut request = BufReader::new(stream.take(MOST_BUNDLE_BYTES + 1024));
+    let mut line = String::new();
+    let mut zip = Vec::new();
     request.read_line(&mut line)?;
     request.read_to_end(&mut zip)?;
     match serde_json::from_str(&line).context("the daemon does not know this command: restart it")? {
@@ -123,13 +124,14 @@ fn send(mut stream: &UnixStream, command: &Command, zip: &[u8]) -> Result<()> {
 }
 
 /// `None` if no daemon runs.
-pub fn status(config: &Config) -> Result<Option<serde_json::Value>> {
+pub fn status(config: &Config) -> Result<Option<DeviceStatus>> {
     let Some(stream) = connect(config)? else { return Ok(None) };
     stream.set_read_timeout(Some(Duration::from_secs(10)))?;
     send(&stream, &Command::Status, &[])?;
+    // The report that ends every reply follows it.
     let status =
-        serde_json::Deserializer::from_reader(BufReader::new(&stream)).into_iter().find_map(Result::ok);
-    status.map(Some).context("the daemon does not answer")
+        DeviceStatus::deserialize(&mut serde_json::Deserializer::from_reader(BufReader::new(&stream)));
+    status.map(Some).ok().context("the daemon does not answer")
 }
 
 /// Gives `keep` the stored pictures, through the daemon or else without it. Says whether the clock is synced.

@@ -18,9 +18,9 @@ use serde::{Deserialize, Serialize};
 pub use journal::{Event, Journal};
 #[cfg(test)]
 pub use occurrences::Phase;
-pub use requests::{Announcement, ListEvents, ListWatches, SetWatch};
+pub use requests::{Announcement, ListEvents, ListWatches, SetWatch, WatchList};
 pub use state::WatchState;
-pub use trial::{TryWatch, try_on_file};
+pub use trial::{Trial, TrialRange, TryWatch, try_on_file};
 pub use watcher::Watcher;
 
 use crate::api::{Code, Problem};

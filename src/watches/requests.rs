@@ -98,6 +98,7 @@ pub struct EventList {
     pub events: Vec<Announcement>,
     /// More follow.
     pub truncated: bool,
+    /// That of the device's latest event.
     pub last_seq: u32,
     /// Some that were asked for have expired or been erased.
     pub lost: bool,

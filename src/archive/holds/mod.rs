@@ -10,7 +10,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 pub use file::{Holds, check_holds, hold_on};
-pub use requests::{ListHolds, SetHold};
+pub use requests::{HoldList, HoldRange, ListHolds, SetHold};
 
 use super::catalog::{Catalog, CatalogRing};
 use super::store::{Segment, Timebase};

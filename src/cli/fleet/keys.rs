@@ -20,6 +20,7 @@ use crate::name::Name;
 pub enum Command {
     /// Write a new secret key, and its public key beside it
     Generate {
+        /// The secret key's file
         file: PathBuf,
         /// Encrypt the key with this password
         #[arg(long, value_name = "FILE")]
@@ -29,6 +30,7 @@ pub enum Command {
     List,
     /// Make devices trust a key
     Add {
+        /// What devices are to call the key
         name: Name,
         /// The key, or its file
         public_key: String,
@@ -40,6 +42,7 @@ pub enum Command {
     },
     /// Make devices refuse a key for good
     Revoke {
+        /// The key's id, which `fleet keys list` prints
         key_id: KeyId,
         #[command(flatten)]
         change: Change,

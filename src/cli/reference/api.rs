@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use super::markdown::{Page, code, entries, fields, is_required, items, one_of, text, type_of};
+use super::markdown::{Page, code, entries, fields, is_required, items, one_of, text, type_of, types};
 use crate::daemon::OPERATIONS;
 use crate::transport::documents::{asyncapi, name_of, openapi};
 use crate::transport::http::status_of;
@@ -12,7 +12,7 @@ use crate::transport::http::status_of;
 const INTRODUCTION: &str = "
 This page lists every request, route and topic, with its fields. [Protocol rules](protocol.md) has what they share, and
 the [OpenAPI](../openapi.json) and [AsyncAPI](../asyncapi.json) documents say the same to tools. A field that is marked
-with `?` may be absent.
+with `?` may be absent. The [glossary](glossary.md) explains terms such as tick, view and sample.
 
 ## Requests
 
@@ -25,6 +25,9 @@ Publish a request to `momentd/<device>/<topic>` and read the reply on `momentd/<
 const CODES: [(&str, &str); 2] =
     [("Code", "[error code](#error-codes)"), ("GapReason", "[gap reason](#gap-reasons)")];
 
+/// Many types have all the fields of one of these. The larger comes first.
+const BASES: [&str; 2] = ["Moment", "Stretch"];
+
 struct Reference {
     page: Page,
     http: Value,
@@ -35,15 +38,15 @@ struct Reference {
     shown: BTreeSet<String>,
 }
 
-/// The words of an enum that explains them, each with its meaning.
-fn meanings(schema: &Value) -> Vec<(&Value, String)> {
-    let mut words = Vec::new();
-    for choice in items(&schema["oneOf"]) {
-        for word in items(&choice["enum"]).iter().chain(choice.get("const")) {
-            words.push((word, text(&choice["description"])));
-        }
+fn link(name: &str) -> String {
+    format!("[{name}](#{})", name.to_lowercase())
+}
+
+fn payload(content_type: &str, schema: &Value) -> String {
+    match name_of(schema) {
+        "" => format!("`{content_type}`"),
+        name => link(name),
     }
-    words
 }
 
 /// A few words that need no explanation, and so no section.
@@ -52,29 +55,38 @@ fn is_plain(schema: &Value) -> bool {
 }
 
 impl Reference {
-    fn link(&self, name: &str) -> String {
+    fn types_named(&self, name: &str) -> Vec<String> {
         match CODES.iter().find(|(code, _)| *code == name) {
-            Some((_, link)) => link.to_string(),
-            None if is_plain(&self.schemas[name]) => self.type_of(&self.schemas[name]),
-            None => format!("[{name}](#{})", name.to_lowercase()),
+            Some((_, link)) => vec![link.to_string()],
+            None if is_plain(&self.schemas[name]) => {
+                types(&self.schemas[name], &|name| self.types_named(name))
+            }
+            None => vec![link(name)],
         }
     }
 
-    fn type_of(&self, schema: &Value) -> String {
-        type_of(schema, &|name| self.link(name))
+    /// The one of [`BASES`] that `object` adds fields to.
+    fn base_of(&self, object: &Value) -> Option<&'static str> {
+        BASES.into_iter().find(|name| {
+            let base = &self.schemas[name];
+            base != object
+                && entries(&base["properties"]).all(|(name, field)| object["properties"][name] == *field)
+        })
     }
 
     fn add_fields(&mut self, title: &str, object: &Value, left_out: &[&str]) {
-        let mut rows = Vec::new();
+        let base = self.base_of(object);
+        let mut rows = Vec::from_iter(base.map(|base| ["…".into(), link(base), "All of its fields.".into()]));
         for (name, field) in fields(object) {
-            if left_out.contains(&name.as_str()) {
+            let is_of_base = base.is_some_and(|base| self.schemas[base]["properties"].get(name).is_some());
+            if is_of_base || left_out.contains(&name.as_str()) {
                 continue;
             }
             let referred = &self.schemas[name_of(field)];
             let inherited = if is_plain(referred) { text(&referred["description"]) } else { String::new() };
             let mark = if is_required(object, name) { "" } else { "?" };
             let meaning = format!("{inherited} {}", text(&field["description"]));
-            rows.push([format!("`{name}`{mark}"), self.type_of(field), meaning]);
+            rows.push([format!("`{name}`{mark}"), type_of(field, &|name| self.types_named(name)), meaning]);
         }
         self.page.table([title, "Type", "Meaning"], rows);
     }
@@ -115,20 +127,13 @@ impl Reference {
         for (path, item) in entries(&self.http["paths"]).filter(|(_, item)| item.get("post").is_none()) {
             let get = &item["get"];
             let kinds = entries(&get["responses"]["200"]["content"])
-                .map(|(kind, body)| self.payload(kind, &body["schema"]));
+                .map(|(kind, body)| payload(kind, &body["schema"]));
             let token = if get.get("security").is_some() { "No" } else { "Yes" };
             let purpose = format!("{}. {}", text(&get["summary"]), text(&get["description"]));
             rows.push([format!("`GET {path}`"), token.into(), one_of(kinds), purpose]);
         }
         self.page.add("## Other HTTP routes");
         self.page.table(["Route", "Needs the token", "Gives", "Purpose"], rows);
-    }
-
-    fn payload(&self, content_type: &str, schema: &Value) -> String {
-        match name_of(schema) {
-            "" => format!("`{content_type}`"),
-            name => self.link(name),
-        }
     }
 
     fn add_other_topics(&mut self) {
@@ -140,7 +145,7 @@ impl Reference {
             let channel = &self.mqtt["channels"][id];
             let payloads =
                 entries(&channel["messages"]).filter(|(name, _)| *name != "empty").map(|(_, message)| {
-                    self.payload(
+                    payload(
                         message["contentType"].as_str().unwrap_or("application/json"),
                         &message["payload"],
                     )
@@ -167,11 +172,11 @@ impl Reference {
 
     fn add_codes(&mut self) {
         let mut rows = Vec::new();
-        for (word, meaning) in meanings(&self.schemas["Code"]) {
-            let status = status_of(serde_json::from_value(word.clone()).unwrap());
-            let status =
-                if meaning.contains("Only commands") { String::new() } else { status.as_str().into() };
-            rows.push([code(word), status, meaning]);
+        for choice in items(&self.schemas["Code"]["oneOf"]) {
+            let meaning = text(&choice["description"]);
+            let status = status_of(serde_json::from_value(choice["const"].clone()).unwrap());
+            let status = if meaning.contains("Only commands") { "" } else { status.as_str() };
+            rows.push([code(&choice["const"]), status.into(), meaning]);
         }
         self.page.add("## Error codes");
         self.page.table(["Code", "HTTP status", "Meaning"], rows);
@@ -180,9 +185,14 @@ impl Reference {
         self.add_meanings("Reason", &self.schemas["GapReason"].clone());
     }
 
+    /// For an enum that explains its words. Those that it does not explain share a row.
     fn add_meanings(&mut self, title: &str, schema: &Value) {
-        let rows = meanings(schema).into_iter().map(|(word, meaning)| [code(word), meaning]);
-        self.page.table([title, "Meaning"], rows.collect());
+        let row = |choice: &Value| {
+            let meaning = choice["description"].as_str().unwrap_or("As the word says.");
+            [type_of(choice, &|name| self.types_named(name)), meaning.into()]
+        };
+        let rows = items(&schema["oneOf"]).iter().map(row).collect();
+        self.page.table([title, "Meaning"], rows);
     }
 
     fn add_types(&mut self) {

@@ -16,7 +16,7 @@ fn usage(argument: &Arg) -> String {
 }
 
 fn row(argument: &Arg) -> [String; 3] {
-    let help = argument.get_help().map(ToString::to_string).unwrap_or_default();
+    let help = argument.get_help().unwrap_or_else(|| panic!("{} has no help", usage(argument))).to_string();
     let (help, stated) = help.split_once("[default: ").unwrap_or((&help, ""));
     let mut meaning = format!("{}.", help.trim().replace('*', "\\*"));
     let mut default = stated.trim_end_matches(']').to_owned();

@@ -60,7 +60,7 @@ fn add_keys(page: &mut Page, prefix: &str, table: &Value) {
             (_, Some(default)) if ![json!(""), json!([])].contains(default) => (&*description, code(default)),
             _ => (&*description, String::new()),
         };
-        let kind = type_of(schema, &str::to_owned).replace("object", "table");
+        let kind = type_of(schema, &|name| vec![name.into()]).replace("object", "table");
         let variable = variable(&format!("{prefix}{key}"), schema).unwrap_or_default();
         rows.push([format!("`{key}`"), kind, default, meaning.into(), variable]);
     }

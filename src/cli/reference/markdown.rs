@@ -57,20 +57,28 @@ pub fn is_required(object: &Value, field: &str) -> bool {
     items(&object["required"]).iter().any(|name| name == field)
 }
 
-/// The required ones first, as they are declared, and then the others by name.
+/// Those that are needed come first, as they are declared. A schema does not keep the others' order, so they go by name.
 pub fn fields(object: &Value) -> Vec<(&String, &Value)> {
-    let required = items(&object["required"]);
+    let lists = [object].into_iter().chain(items(&object["anyOf"]));
+    let needed = Vec::from_iter(lists.flat_map(|list| items(&list["required"])));
     let mut fields = Vec::from_iter(entries(&object["properties"]));
-    fields.sort_by_key(|(name, _)| required.iter().position(|other| other == *name).unwrap_or(usize::MAX));
+    fields.sort_by_key(|(name, _)| {
+        let place = needed.iter().position(|other| other == name).unwrap_or(usize::MAX);
+        // The end of a range follows its start.
+        (place, name.replace("until", "since~").replace("end", "start~"))
+    });
     fields
 }
 
-/// The type of a schema's values. `named` gives that of a schema which it refers to.
-pub fn type_of(schema: &Value, named: &dyn Fn(&str) -> String) -> String {
-    one_of(choices(schema, named))
+/// Gives the types of a schema that another refers to by name.
+type Named<'a> = &'a dyn Fn(&str) -> Vec<String>;
+
+pub fn type_of(schema: &Value, named: Named) -> String {
+    one_of(types(schema, named))
 }
 
-fn choices(schema: &Value, named: &dyn Fn(&str) -> String) -> Vec<String> {
+/// Each type that the schema's value may have.
+pub fn types(schema: &Value, named: Named) -> Vec<String> {
     if let Some(title) = schema["title"].as_str() {
         return vec![title.into()];
     }
@@ -81,20 +89,20 @@ fn choices(schema: &Value, named: &dyn Fn(&str) -> String) -> Vec<String> {
         return items(words).iter().map(code).collect();
     }
     if let Some(schemas) = schema.get("anyOf").or(schema.get("oneOf")) {
-        return items(schemas).iter().flat_map(|schema| choices(schema, named)).collect();
+        return items(schemas).iter().flat_map(|schema| types(schema, named)).collect();
     }
     match &schema["type"] {
-        Value::Null => vec![named(name_of(schema))],
+        Value::Null => named(name_of(schema)),
         Value::Array(kinds) => kinds.iter().map(|kind| shape(&text(kind), schema, named)).collect(),
         kind => vec![shape(&text(kind), schema, named)],
     }
 }
 
-fn shape(kind: &str, schema: &Value, named: &dyn Fn(&str) -> String) -> String {
+fn shape(kind: &str, schema: &Value, named: Named) -> String {
     let limits = |least: &str, most: &str| schema.get(least).zip(schema.get(most));
     match kind {
         "array" => match (limits("minItems", "maxItems"), schema.get("items")) {
-            (_, None) => format!("list of {}", schema["maxItems"]),
+            (_, None) => "tuple".into(),
             (Some((least, most)), Some(item)) if least == most => {
                 format!("list of {most} × {}", type_of(item, named))
             }

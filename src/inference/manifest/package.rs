@@ -38,7 +38,7 @@ static BUILT_IN_CAPTIONER: [(&str, &[u8]); 6] = built_in!(
 );
 
 words! {
-    /// What an order can change, in the order that orders are followed. No bundle is for `Keys`.
+    /// What an order can change, in the order that orders are followed. No bundle is for `keys`.
     Slot { Keys = "keys", Base = "base", Site = "site", Captioner = "captioner" }
 }
 
@@ -46,6 +46,7 @@ impl Slot {
     pub const ALL: [Self; 4] = [Self::Keys, Self::Base, Self::Site, Self::Captioner];
 }
 
+/// The name and id of a bundle, which is a signed package of models.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[schemars(rename = "Bundle")]
 pub struct Identity {

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 use schemars::JsonSchema;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::config::{Builds, Inference, Precision, Provider};
 use crate::sync::{Current, both, lock};
@@ -21,14 +21,14 @@ words! {
 }
 
 /// One way to run an encoder.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Attempt {
     pub provider: Provider,
     pub precision: NumberFormat,
 }
 
 /// A faster way that was not used.
-#[derive(Clone, Debug, Serialize, JsonSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Rejection {
     #[serde(flatten)]
     pub attempt: Attempt,
@@ -36,28 +36,24 @@ pub struct Rejection {
 }
 
 /// A TensorRT engine that is being built.
-#[derive(Clone, Debug, Serialize, JsonSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Building {
     #[serde(flatten)]
     attempt: Attempt,
     /// How long the build has taken so far, in seconds.
-    #[serde(rename = "elapsed_s", serialize_with = "elapsed")]
-    #[schemars(with = "u64")]
-    began: Instant,
-}
-
-fn elapsed<S: serde::Serializer>(began: &Instant, serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.serialize_u64(began.elapsed().as_secs())
+    elapsed_s: u64,
+    #[serde(skip)]
+    began: Option<Instant>,
 }
 
 impl Building {
     pub fn minutes(&self) -> u64 {
-        self.began.elapsed().as_secs() / 60
+        self.elapsed_s / 60
     }
 }
 
 /// Where an encoder runs, and why nothing faster was used.
-#[derive(Clone, Debug, Serialize, JsonSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Placement {
     #[serde(flatten)]
     pub chosen: Attempt,
@@ -131,7 +127,8 @@ fn improve<L: Loader>(loader: &L, placed: &Weak<Placed<L::Model>>, waiting: &[At
     static BUILDING: Mutex<()> = Mutex::new(());
     for &attempt in waiting {
         let _turn = lock(&BUILDING);
-        lock(&placed.upgrade()?.placement).building = Some(Building { attempt, began: Instant::now() });
+        lock(&placed.upgrade()?.placement).building =
+            Some(Building { attempt, elapsed_s: 0, began: Some(Instant::now()) });
         let built = build(loader, attempt);
         let placed = placed.upgrade()?;
         let mut placement = lock(&placed.placement);
@@ -195,7 +192,11 @@ impl<T: Send + Sync + 'static> Placed<T> {
     }
 
     pub fn placement(&self) -> Placement {
-        lock(&self.placement).clone()
+        let mut placement = lock(&self.placement).clone();
+        if let Some(Building { elapsed_s, began: Some(began), .. }) = &mut placement.building {
+            *elapsed_s = began.elapsed().as_secs();
+        }
+        placement
     }
 }
 
@@ -240,7 +241,8 @@ mod tests {
     }
 
     fn board() -> (Board, Sender<()>, Receiver<String>) {
-        let ((go, wait), (placements, heard)) = (mpsc::channel(), mpsc::channel());
+        let (go, wait) = mpsc::channel();
+        let (placements, heard) = mpsc::channel();
         (Board { go: Mutex::new(wait), placements, built: Mutex::default() }, go, heard)
     }
 

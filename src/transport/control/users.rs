@@ -101,10 +101,10 @@ mod tests {
             }
             let listener = TcpListener::bind((listen, 0)).unwrap();
             let server = listener.local_addr().unwrap();
-            let held = TcpStream::connect((dial, server.port())).unwrap();
+            let open = TcpStream::connect((dial, server.port())).unwrap();
             let (_accepted, client) = listener.accept().unwrap();
             assert_eq!(owner(client, server), Some(rustix::process::geteuid().as_raw()), "{dial}");
-            drop(held);
+            drop(open);
             // A child that another test is starting holds it for a moment longer.
             let is_free = |_| (std::thread::yield_now(), owner(client, server).is_none()).1;
             assert!((0..1000).any(is_free), "{dial}");

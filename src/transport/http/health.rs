@@ -1,7 +1,5 @@
 //! What monitors read: `/healthz` and `/metrics`.
 
-use std::sync::atomic::Ordering;
-
 use anyhow::Result;
 use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
@@ -67,7 +65,7 @@ fn measure(dispatcher: &Dispatcher) -> Result<String> {
     let progress = daemon.watches.journal.progress();
     let unlabelled: &[&str] = &[];
     let running = [
-        status.version.into(),
+        status.version,
         status.model.to_string(),
         status.adapter.map(|name| name.to_string()).unwrap_or_default(),
         status.provider.to_string(),
@@ -75,7 +73,7 @@ fn measure(dispatcher: &Dispatcher) -> Result<String> {
     gauge("build_info", "What is running", &["version", "model", "adapter", "provider"])?
         .with_label_values(&running)
         .set(1.0);
-    let connected = daemon.broker_connected.load(Ordering::Relaxed);
+    let connected = daemon.broker.is_connected();
     gauge("broker_connected", "Whether the broker is reached", &[])?
         .with_label_values(unlabelled)
         .set(connected.into());

@@ -7,12 +7,11 @@ use anyhow::Result;
 
 use super::connect::client_id;
 use super::discovery::Discovery;
-use super::faults::{Faults, Part};
 use super::session::{Session, persist};
 use super::topics::Topics;
 use crate::archive::Place;
 use crate::config::Config;
-use crate::daemon::{Daemon, DeviceStatus};
+use crate::daemon::{BrokerUse, Daemon, DeviceStatus};
 use crate::evidence::Medium;
 use crate::watches::Announcement;
 
@@ -31,7 +30,8 @@ enum Content {
 }
 
 fn wanted(config: &Config, daemon: &Daemon, topics: &Topics) -> Result<BTreeMap<String, Content>> {
-    let (mut wanted, mut states) = (BTreeMap::new(), daemon.watches.states());
+    let mut wanted = BTreeMap::new();
+    let mut states = daemon.watches.states();
     for state in &states {
         wanted
             .insert(topics.watch(state.name.as_str(), "state"), Content::Json(serde_json::to_string(state)?));
@@ -57,17 +57,21 @@ fn wanted(config: &Config, daemon: &Daemon, topics: &Topics) -> Result<BTreeMap<
     Ok(wanted)
 }
 
-fn connect(config: &Config, daemon: &Daemon, faults: &Faults, healthy: &mut dyn FnMut()) -> Result<()> {
+fn connect(config: &Config, daemon: &Daemon, healthy: &mut dyn FnMut()) -> Result<()> {
     let session = Session::open_any(&config.mqtt, &format!("{}-events", client_id(config)))?;
-    let (topics, journal) = (Topics::new(&config.mqtt.topic_prefix, &config.device), &daemon.watches.journal);
+    let topics = Topics::new(&config.mqtt.topic_prefix, &config.device);
+    let journal = &daemon.watches.journal;
     for filter in
         [topics.watch("+", "state"), topics.watch("+", "picture"), Discovery::new(config).topic("+", "+")]
     {
         // It only serves to clear what is stale.
         session.subscribe(&filter).unwrap_or_else(|error| tracing::debug!("{error:#}"));
     }
-    let (mut retained, mut compared) = (BTreeMap::new(), None::<Instant>);
-    let (mut refused, mut repeated) = (BTreeMap::<String, String>::new(), Instant::now());
+    let mut retained = BTreeMap::new();
+    let mut compared = None::<Instant>;
+    // By topic, why the broker refused it.
+    let mut refused = BTreeMap::<String, String>::new();
+    let mut repeated = Instant::now();
     loop {
         let mut wait = LOOK_EVERY;
         while let Some(message) = session.next(std::mem::take(&mut wait))? {
@@ -120,15 +124,16 @@ fn connect(config: &Config, daemon: &Daemon, faults: &Faults, healthy: &mut dyn 
             }
         }
         refused.retain(|topic, _| wanted.contains_key(topic));
-        faults.report(Part::States, refused.values().next().cloned());
-        (retained, compared) = (wanted, Some(Instant::now()));
+        daemon.broker.report(BrokerUse::States, refused.values().next().cloned());
+        retained = wanted;
+        compared = Some(Instant::now());
         healthy();
     }
 }
 
 /// Runs until the process ends, so that the last events of a daemon that is stopping still go out.
-pub fn keep_announcing(config: &Config, daemon: &Daemon, faults: &Faults) {
-    persist(&daemon.stop, (faults, Part::Events), "events wait", LONGEST_RETRY, |healthy| {
-        connect(config, daemon, faults, healthy)
+pub fn keep_announcing(config: &Config, daemon: &Daemon) {
+    persist(daemon, BrokerUse::Events, "events wait", LONGEST_RETRY, |healthy| {
+        connect(config, daemon, healthy)
     });
 }

@@ -1,6 +1,7 @@
-//! Asks one daemon, or all of them, one question, or makes one other request.
+//! Makes one request of a daemon, or asks all of them one question.
 
 use std::collections::BTreeMap;
+use std::marker::PhantomData;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -8,18 +9,18 @@ use rumqttc::Outgoing;
 use rumqttc::v5::mqttbytes::QoS;
 use rumqttc::v5::mqttbytes::v5::{Filter, Packet, PubAckReason, PublishProperties, SubscribeReasonCode};
 use rumqttc::v5::{AsyncClient, Event, EventLoop};
-use serde::Serialize;
 use tokio::time::{Instant, timeout, timeout_at};
 
 use super::connect;
 use super::limits::Limits;
-use super::server::STATUS_EVERY;
+use super::reporter::STATUS_EVERY;
 use super::topics::Topics;
 use super::trouble::Trouble;
-use crate::api::{Code, Problem, Step};
+use crate::api::{Code, Operation, Problem, Refusal, Step};
 use crate::config::Mqtt;
+use crate::describe::Cancel;
 use crate::name::Name;
-use crate::search::{Answer, FleetAnswer, Replies, Request};
+use crate::search::{FleetAnswer, Replies, Request};
 
 /// Nothing says that a broker has sent all its retained messages, so a client waits until they have paused this long.
 pub const ROLL_CALL: Duration = Duration::from_millis(700);
@@ -40,13 +41,19 @@ struct Exchange {
     settings: Mqtt,
     limits: Limits,
     topics: Topics,
-    query_topic: String,
+    request_topic: String,
     payload: Vec<u8>,
+    is_job: bool,
 }
 
 impl Exchange {
     /// A `request` of null is an empty payload.
-    fn new(settings: &Mqtt, topics: Topics, query_topic: String, request: &impl Serialize) -> Result<Self> {
+    fn new<O: Operation>(
+        settings: &Mqtt,
+        topics: Topics,
+        request_topic: String,
+        request: &O,
+    ) -> Result<Self> {
         let id = Name::unique();
         let mut object = serde_json::to_value(request)?;
         let payload = match object.as_object_mut() {
@@ -64,13 +71,15 @@ impl Exchange {
             settings: settings.clone(),
             limits: Limits::NONE,
             topics,
-            query_topic,
+            request_topic,
             payload,
+            is_job: O::LANE.runs_jobs(),
         })
     }
 
     async fn next(&mut self) -> Result<Heard> {
-        let (answers, availability) = (self.topics.answer(&self.id), self.topics.availability());
+        let answers = self.topics.answer(&self.id);
+        let availability = self.topics.availability();
         let progress = self.topics.progress(&self.id);
         loop {
             let event = self.events.poll().await;
@@ -90,8 +99,7 @@ impl Exchange {
                     self.limits = Limits::NONE.and(&ack);
                     let filters =
                         [&answers, &availability, &progress].map(|topic| Filter::new(topic, self.limits.qos));
-                    let is_job = self.query_topic.ends_with("/describe");
-                    self.client.try_subscribe_many(filters.into_iter().take(2 + usize::from(is_job)))?;
+                    self.client.try_subscribe_many(filters.into_iter().take(2 + usize::from(self.is_job)))?;
                 }
                 Packet::SubAck(ack) => {
                     let granted = matches!(ack.return_codes.first(), Some(SubscribeReasonCode::Success(_)));
@@ -99,7 +107,7 @@ impl Exchange {
                     // An empty payload has no id to be answered under.
                     let response_topic = self.payload.is_empty().then(|| answers.clone());
                     self.client.try_publish_with_properties(
-                        &self.query_topic,
+                        &self.request_topic,
                         self.limits.qos,
                         false,
                         self.payload.clone(),
@@ -107,7 +115,7 @@ impl Exchange {
                     )?;
                 }
                 Packet::PubAck(ack) if ack.reason == PubAckReason::NotAuthorized => {
-                    bail!("the broker does not let this user publish to {}", self.query_topic);
+                    bail!("the broker does not let this user publish to {}", self.request_topic);
                 }
                 Packet::PubAck(ack) => {
                     if let Some(trouble) = Trouble::of_message(ack.reason, "the request") {
@@ -143,85 +151,111 @@ fn late(device: &Name, patience: Duration) -> Problem {
     Problem::new(Code::Timeout, format!("device {device} gave no answer within {patience:?}"))
 }
 
-fn read(payload: &str) -> Result<Answer> {
-    serde_json::from_str(payload).context("cannot read the device's answer")
+fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(work)
 }
 
-/// Gives the answer, and its payload as it came, which may have fields that this version does not know.
-pub async fn ask(
-    settings: &Mqtt,
-    device: &Name,
-    request: &Request,
-    patience: Duration,
-) -> Result<(Answer, String)> {
-    let payload = call(settings, device, "query", request, patience).await?;
-    Ok((read(&payload)?, payload))
+/// A device's reply to an `O`.
+pub struct Reply<O> {
+    /// As it came, with any fields that this version does not know.
+    pub payload: String,
+    operation: PhantomData<O>,
 }
 
-/// Gives the reply's payload. `leaf` is the topic under the device's.
-pub async fn call(
-    settings: &Mqtt,
-    device: &Name,
-    leaf: &str,
-    request: &impl Serialize,
-    patience: Duration,
-) -> Result<String> {
-    run_job(settings, device, leaf, request, patience, drop, std::future::pending()).await
+impl<O: Operation> Reply<O> {
+    fn new(payload: String) -> Self {
+        Self { payload, operation: PhantomData }
+    }
+
+    pub fn read(&self) -> Result<O::Reply> {
+        serde_json::from_str(&self.payload).context("cannot read the device's answer")
+    }
+
+    /// Why the request failed, if it did.
+    pub fn error(&self) -> Result<Option<Problem>> {
+        let json: serde_json::Value =
+            serde_json::from_str(&self.payload).context("cannot read the device's answer")?;
+        Ok(serde_json::from_value::<Refusal>(json).ok().map(|refusal| refusal.error))
+    }
 }
 
-/// As [`call`]. A job's steps go to `report`. Once `interrupt` completes, the job is cancelled, and its reply has
-/// what it had done by then.
-pub async fn run_job(
-    settings: &Mqtt,
-    device: &Name,
-    leaf: &str,
-    request: &impl Serialize,
-    patience: Duration,
-    report: impl Fn(Step),
-    interrupt: impl Future<Output = ()>,
-) -> Result<String> {
-    ensure!(
-        device.as_str() != "all",
-        "the device name \"all\" is reserved: name one device, or use `ask --all`"
-    );
-    let topics = Topics::new(&settings.topic_prefix, device);
-    let mut exchange = Exchange::new(settings, topics.clone(), topics.own(leaf), request)?;
-    let (client, job) = (exchange.client.clone(), serde_json::json!({ "job": exchange.id }).to_string());
-    let cancel = async {
-        interrupt.await;
-        client.publish(topics.own("cancel"), QoS::AtMostOnce, false, job).await?;
-        tokio::time::sleep(CANCELLING).await;
-        bail!(Problem::new(Code::Cancelled, format!("device {device} did not confirm that it was cancelled")))
-    };
-    let wait = async {
-        loop {
-            match exchange.next().await? {
-                Heard::Answer(_, payload) => return Ok(payload),
-                Heard::Online(_, false) => bail!(offline(device)),
-                Heard::Sent(false) => {
-                    let message = format!(
-                        "device {device} is offline or unknown: nothing listens on {}",
-                        topics.own(leaf)
-                    );
-                    bail!(Problem::new(Code::Offline, message));
+pub struct Client<'a> {
+    pub settings: &'a Mqtt,
+    pub device: &'a Name,
+    /// How long to wait for a reply.
+    pub patience: Duration,
+}
+
+impl Client<'_> {
+    /// `name` stands for the `+` of the operation's topic.
+    pub fn call<O: Operation>(&self, name: Option<&Name>, request: &O) -> Result<Reply<O>> {
+        block_on(self.follow(name, request, drop, std::future::pending()))
+    }
+
+    /// As [`Self::call`]. A job's steps go to `report`. Once `interrupt` completes, the job is cancelled, and its reply
+    /// has what it had done by then.
+    pub async fn follow<O: Operation>(
+        &self,
+        name: Option<&Name>,
+        request: &O,
+        report: impl Fn(Step),
+        interrupt: impl Future<Output = ()>,
+    ) -> Result<Reply<O>> {
+        let Self { settings, device, patience } = *self;
+        ensure!(
+            device.as_str() != "all",
+            "the device name \"all\" is reserved: name one device, or use `ask --all`"
+        );
+        let topics = Topics::new(&settings.topic_prefix, device);
+        let topic = topics.own(&O::TOPIC.replace('+', name.map_or("", Name::as_str)));
+        let mut exchange = Exchange::new(settings, topics.clone(), topic.clone(), request)?;
+        let client = exchange.client.clone();
+        let cancellation = serde_json::to_vec(&Cancel { job: exchange.id.clone() })?;
+        let cancel = async {
+            interrupt.await;
+            client.publish(topics.own(Cancel::TOPIC), QoS::AtMostOnce, false, cancellation).await?;
+            tokio::time::sleep(CANCELLING).await;
+            bail!(Problem::new(
+                Code::Cancelled,
+                format!("device {device} did not confirm that it was cancelled")
+            ))
+        };
+        let wait = async {
+            loop {
+                match exchange.next().await? {
+                    Heard::Answer(_, payload) => return Ok(Reply::new(payload)),
+                    Heard::Online(_, false) => bail!(offline(device)),
+                    Heard::Sent(false) => {
+                        let message =
+                            format!("device {device} is offline or unknown: nothing listens on {topic}");
+                        bail!(Problem::new(Code::Offline, message));
+                    }
+                    Heard::Progress(step) => report(step),
+                    Heard::Online(..) | Heard::Sent(_) => {}
                 }
-                Heard::Progress(step) => report(step),
-                Heard::Online(..) | Heard::Sent(_) => {}
             }
+        };
+        tokio::select! {
+            reply = timeout(patience, wait) => reply.map_err(|_| late(device, patience))?,
+            unconfirmed = cancel => unconfirmed,
         }
-    };
-    tokio::select! {
-        reply = timeout(patience, wait) => reply.map_err(|_| late(device, patience))?,
-        unconfirmed = cancel => unconfirmed,
     }
 }
 
 /// Waits until every device that the broker shows as online has answered, or for `patience`.
-pub async fn ask_all(settings: &Mqtt, request: &Request, patience: Duration) -> Result<FleetAnswer> {
+pub fn ask_all(settings: &Mqtt, request: &Request, patience: Duration) -> Result<FleetAnswer> {
+    block_on(gather(settings, request, patience))
+}
+
+async fn gather(settings: &Mqtt, request: &Request, patience: Duration) -> Result<FleetAnswer> {
     let topics = Topics::of_any_device(&settings.topic_prefix);
     let mut exchange = Exchange::new(settings, topics.clone(), topics.fleet_query(), request)?;
-    let (deadline, mut roll_called) = (Instant::now() + patience, None);
-    let (mut online, mut replies, mut lost) = (BTreeMap::new(), Replies::new(), None);
+    let deadline = Instant::now() + patience;
+    // When every device will have said that it is online. It is not known until the question has gone out.
+    let mut roll_called = None;
+    let mut online = BTreeMap::new();
+    let mut replies = Replies::new();
+    let mut lost = None;
     loop {
         // With no device known, an ACL may be hiding their availability, so only the deadline ends the wait.
         let all_in = !online.is_empty()
@@ -235,7 +269,7 @@ pub async fn ask_all(settings: &Mqtt, request: &Request, patience: Duration) -> 
                 break;
             }
             Ok(Ok(Heard::Answer(device, payload))) => {
-                drop(replies.insert(device, read(&payload).map_err(Into::into)))
+                replies.insert(device, Reply::<Request>::new(payload).read().map_err(Into::into));
             }
             Ok(Ok(Heard::Progress(_))) => {}
             // Devices can then only repeat that they are online.

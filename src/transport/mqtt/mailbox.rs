@@ -9,11 +9,10 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use super::connect::client_id;
-use super::faults::{Faults, Part};
 use super::session::{Session, persist};
 use super::topics::Topics;
 use crate::config::Config;
-use crate::daemon::Daemon;
+use crate::daemon::{BrokerUse, Daemon};
 use crate::feedback::{RefreshRequest, Store};
 use crate::files;
 use crate::name::{Name, excerpt};
@@ -135,7 +134,7 @@ impl Mailbox<'_> {
     }
 }
 
-/// Returns when there is nothing more to do. Calls `healthy` whenever the broker holds all that it should.
+/// Returns when there is nothing more to do. Calls `healthy` whenever the broker retains all that it should.
 fn connect(config: &Config, daemon: &Daemon, healthy: &mut dyn FnMut()) -> Result<()> {
     if !config.refresh.enabled && daemon.feedback.store.refresh.posted()?.is_empty() {
         return Ok(());
@@ -169,8 +168,8 @@ fn connect(config: &Config, daemon: &Daemon, healthy: &mut dyn FnMut()) -> Resul
 }
 
 /// Runs until the daemon stops. If refreshes are off, it only takes back what is still on the broker.
-pub fn keep_mailbox(config: &Config, daemon: &Daemon, faults: &Faults) {
-    persist(&daemon.stop, (faults, Part::Samples), "the samples wait", LONGEST_RETRY, |healthy| {
+pub fn keep_mailbox(config: &Config, daemon: &Daemon) {
+    persist(daemon, BrokerUse::Samples, "the samples wait", LONGEST_RETRY, |healthy| {
         connect(config, daemon, healthy)
     });
 }

@@ -1,62 +1,53 @@
-//! The daemon's connection: takes requests and orders, and publishes replies and its state.
+//! The daemon's connection: it takes requests and orders, and publishes replies.
 
 use std::pin::pin;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 use std::thread;
 use std::time::Duration;
 
 use anyhow::Result;
 use rumqttc::v5::mqttbytes::QoS;
 use rumqttc::v5::mqttbytes::v5::{
-    ConnectReturnCode, Filter, LastWill, Packet, Publish, PublishProperties, RetainForwardRule,
-    SubscribeReasonCode,
+    ConnectReturnCode, LastWill, Packet, Publish, PublishProperties, SubscribeReasonCode,
 };
 use rumqttc::v5::{AsyncClient, ConnectionError, Event, EventLoop, MqttOptions};
-use serde_json::json;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::announcer::keep_announcing;
-use super::faults::{Faults, Part};
-use super::limits::{Limits, MOST_FILTERS};
+use super::limits::Limits;
 use super::mailbox::keep_mailbox;
 use super::replies::{Outgoing, Replies};
+use super::reporter::Reporter;
 use super::topics::Topics;
 use super::trouble::Trouble;
 use super::{connect, start_broker};
 use crate::config::{Config, Mqtt};
-use crate::daemon::{Daemon, DeviceStatus, Dispatcher, Incoming, OPERATIONS, Reply};
+use crate::daemon::{Broker, BrokerUse, Daemon, Dispatcher, Incoming, Reply};
 use crate::inference::Slot;
 
 /// Requests come in faster than a broker takes replies, so the refusals of a flood wait here.
 const OUTBOX: usize = 16_384;
-pub const STATUS_EVERY: Duration = Duration::from_secs(5);
 const FIRST_RETRY: Duration = Duration::from_millis(250);
 const LONGEST_RETRY: Duration = Duration::from_secs(5);
 /// A refused message is a fault until the broker has refused none for this long.
 const REFUSAL_LASTS: Duration = Duration::from_secs(15);
 
-#[derive(Clone)]
-struct Link {
-    client: AsyncClient,
-    topics: Topics,
-    dispatcher: Arc<Dispatcher>,
-    replies: Replies,
-    faults: Faults,
-}
-
 struct Server<'a> {
     settings: &'a Mqtt,
+    client: AsyncClient,
     events: EventLoop,
-    link: Link,
+    topics: Topics,
+    dispatcher: &'a Dispatcher,
+    broker: &'a Broker,
+    replies: Replies,
     /// `None` while the broker is away.
     limits: watch::Sender<Option<Limits>>,
 }
 
 /// Reads the password and certificates, and starts the embedded broker if it is wanted, trying until both work.
-/// Whatever else holds that one's port is never spoken to: it may be another user's.
-async fn prepare(config: &Config, faults: &Faults) -> MqttOptions {
+/// Whatever else has that one's port is never spoken to: it may be another user's.
+async fn prepare(config: &Config, broker: &Broker) -> MqttOptions {
     let attempt = async || -> Result<MqttOptions> {
         let options = connect::options(&config.mqtt, &connect::client_id(config))?;
         if config.mqtt.url.is_none() {
@@ -67,7 +58,7 @@ async fn prepare(config: &Config, faults: &Faults) -> MqttOptions {
     loop {
         match attempt().await {
             Ok(options) => return options,
-            Err(error) => faults.report(Part::Connection, Some(format!("{error:#}"))),
+            Err(error) => broker.report(BrokerUse::Connection, Some(format!("{error:#}"))),
         }
         sleep(LONGEST_RETRY).await;
     }
@@ -79,28 +70,34 @@ pub async fn serve(
     dispatcher: Arc<Dispatcher>,
     shutdown: impl Future<Output = ()>,
 ) -> Result<()> {
-    let (faults, mut shutdown) = (Faults::new(dispatcher.daemon.clone()), pin!(shutdown));
+    let daemon = &dispatcher.daemon;
+    let mut shutdown = pin!(shutdown);
     let options = tokio::select! {
-        options = prepare(config, &faults) => options,
+        options = prepare(config, &daemon.broker) => options,
         () = &mut shutdown => return Ok(()),
     };
-    let spawn = |name: &str, work: fn(&Config, &Daemon, &Faults)| {
-        let (config, daemon, faults) = (config.clone(), dispatcher.daemon.clone(), faults.clone());
-        thread::Builder::new().name(name.into()).spawn(move || work(&config, &daemon, &faults))
+    let spawn = |name: &str, work: fn(&Config, &Daemon)| {
+        let (config, daemon) = (config.clone(), daemon.clone());
+        thread::Builder::new().name(name.into()).spawn(move || work(&config, &daemon))
     };
     spawn("refresh", keep_mailbox)?;
     spawn("events", keep_announcing)?;
-    let ((client, events), (limits, connections)) = (AsyncClient::new(options, OUTBOX), watch::channel(None));
-    let replies = Replies::new(config, client.clone(), connections.clone(), dispatcher.daemon.clone())?;
-    let link = Link {
+    let (client, events) = AsyncClient::new(options, OUTBOX);
+    let (limits, connections) = watch::channel(None);
+    let topics = Topics::new(&config.mqtt.topic_prefix, &config.device);
+    let replies = Replies::new(config, client.clone(), connections.clone(), daemon.clone())?;
+    let reporter = Reporter { client: client.clone(), topics: topics.clone(), daemon: daemon.clone() };
+    let reporting = tokio::spawn(reporter.run(connections));
+    let mut server = Server {
+        settings: &config.mqtt,
         client,
-        topics: Topics::new(&config.mqtt.topic_prefix, &config.device),
-        dispatcher,
+        events,
+        topics,
+        dispatcher: &dispatcher,
+        broker: &daemon.broker,
         replies,
-        faults,
+        limits,
     };
-    let reporting = tokio::spawn(link.clone().report(connections));
-    let mut server = Server { settings: &config.mqtt, events, link, limits };
     tokio::select! {
         () = server.poll() => {}
         () = shutdown => {}
@@ -113,21 +110,16 @@ pub async fn serve(
 }
 
 impl Server<'_> {
-    fn set_limits(&self, limits: Option<Limits>) {
-        self.limits.send_replace(limits);
-        self.link.dispatcher.daemon.broker_connected.store(limits.is_some(), Ordering::Relaxed);
-    }
-
     /// Only this loop drains the client's outbox, so it must never wait on the client.
     async fn poll(&mut self) {
         use ConnectReturnCode::{QoSNotSupported, RetainNotSupported};
-        let (mut retry, link) = (FIRST_RETRY, self.link.clone());
+        let mut retry = FIRST_RETRY;
         loop {
             // A broker names its limits only after it has taken the last will, or refused the connection for it.
             let mut assumed = Limits::NONE;
             let error = loop {
                 let will =
-                    LastWill::new(link.topics.availability(), "offline", assumed.qos, assumed.retains, None);
+                    LastWill::new(self.topics.availability(), "offline", assumed.qos, assumed.retains, None);
                 self.events.options.set_last_will(will);
                 assumed = match self.listen(assumed, &mut retry).await {
                     ConnectionError::ConnectionRefused(RetainNotSupported) if assumed.retains => {
@@ -139,9 +131,11 @@ impl Server<'_> {
                     error => break error,
                 };
             };
-            link.faults
-                .report(Part::Connection, Some(Trouble::of_connection(self.settings, &error).to_string()));
-            self.set_limits(None);
+            self.broker.report(
+                BrokerUse::Connection,
+                Some(Trouble::of_connection(self.settings, &error).to_string()),
+            );
+            self.limits.send_replace(None);
             sleep(retry).await;
             retry = (2 * retry).min(LONGEST_RETRY);
         }
@@ -149,7 +143,7 @@ impl Server<'_> {
 
     /// Makes one connection, and gives what ended it.
     async fn listen(&mut self, assumed: Limits, retry: &mut Duration) -> ConnectionError {
-        let (link, mut last_refusal) = (&self.link, Instant::now());
+        let mut last_refusal = Instant::now();
         loop {
             let packet = match self.events.poll().await {
                 Ok(Event::Incoming(packet)) => packet,
@@ -158,20 +152,21 @@ impl Server<'_> {
             };
             match packet {
                 Packet::ConnAck(ack) => {
-                    let ((host, port), limits) = (connect::address(self.settings), assumed.and(&ack));
-                    link.faults.clear();
-                    self.set_limits(Some(limits));
+                    let (host, port) = connect::address(self.settings);
+                    let limits = assumed.and(&ack);
+                    self.broker.note_connected();
+                    self.limits.send_replace(Some(limits));
                     tracing::info!(
                         "connected to the broker at {host}:{port}; listening on {}",
-                        link.topics.query()
+                        self.topics.query()
                     );
                     limits.cost().inspect(|cost| tracing::warn!("{cost}"));
                 }
                 Packet::Publish(message) => {
-                    match Slot::ALL.into_iter().find(|slot| message.topic == link.topics.order(*slot)) {
-                        Some(slot) => link.dispatcher.daemon.bundles.orders.offer(slot, &message.payload),
+                    match Slot::ALL.into_iter().find(|slot| message.topic == self.topics.order(*slot)) {
+                        Some(slot) => self.dispatcher.daemon.bundles.orders.offer(slot, &message.payload),
                         None if message.retain => {}
-                        None => link.receive(message),
+                        None => self.receive(message),
                     }
                 }
                 Packet::SubAck(ack) => {
@@ -180,16 +175,16 @@ impl Server<'_> {
                     {
                         let fault =
                             format!("the broker refused a subscription ({code:?}): check its ACL and limits");
-                        link.faults.report(Part::Subscriptions, Some(fault));
+                        self.broker.report(BrokerUse::Subscriptions, Some(fault));
                     }
                 }
                 Packet::PubAck(ack) => match Trouble::of_message(ack.reason, "a status or a reply") {
                     Some(trouble) => {
                         last_refusal = Instant::now();
-                        link.faults.report(Part::Messages, Some(trouble.to_string()));
+                        self.broker.report(BrokerUse::Messages, Some(trouble.to_string()));
                     }
                     None if last_refusal.elapsed() > REFUSAL_LASTS => {
-                        link.faults.report(Part::Messages, None)
+                        self.broker.report(BrokerUse::Messages, None)
                     }
                     None => {}
                 },
@@ -202,28 +197,22 @@ impl Server<'_> {
     /// A clean disconnect cancels the last will, so say it first.
     async fn sign_off(&mut self) {
         let Some(limits) = *self.limits.borrow() else { return };
-        let client = &self.link.client;
-        if client.try_publish(self.link.topics.availability(), limits.qos, limits.retains, "offline").is_err()
+        if self.client.try_publish(self.topics.availability(), limits.qos, limits.retains, "offline").is_err()
         {
             return;
         }
-        let mut farewell = Some(client);
-        if limits.qos == QoS::AtMostOnce {
-            farewell.take().map(AsyncClient::try_disconnect);
+        let mut is_delivered = limits.qos == QoS::AtMostOnce;
+        while !is_delivered {
+            let Ok(event) = self.events.poll().await else { return };
+            is_delivered =
+                matches!(event, Event::Incoming(Packet::PubAck(_))) && self.events.state.inflight() == 0;
         }
-        while let Ok(event) = self.events.poll().await {
-            match event {
-                Event::Incoming(Packet::PubAck(_)) if self.events.state.inflight() == 0 => {
-                    farewell.take().map(AsyncClient::try_disconnect);
-                }
-                Event::Outgoing(rumqttc::Outgoing::Disconnect) => return,
-                _ => {}
-            }
+        let _ = self.client.try_disconnect();
+        while !matches!(self.events.poll().await, Err(_) | Ok(Event::Outgoing(rumqttc::Outgoing::Disconnect)))
+        {
         }
     }
-}
 
-impl Link {
     fn receive(&self, message: Publish) {
         let topic = String::from_utf8_lossy(&message.topic);
         let Some(mut incoming) = Incoming::new(
@@ -238,10 +227,12 @@ impl Link {
             message.properties.unwrap_or_default();
         incoming.call.expects_reply |= response_topic.is_some();
         let id = incoming.call.id.clone();
-        let (client, progress) = (self.client.clone(), self.topics.progress(&id));
+        let client = self.client.clone();
+        let progress = self.topics.progress(&id);
         // The next step will do as well as one that is lost.
         incoming.follow(move |step| {
-            drop(client.try_publish(&progress, QoS::AtMostOnce, false, json!(step).to_string()))
+            let payload = serde_json::to_vec(&step).expect("plain data");
+            let _ = client.try_publish(&progress, QoS::AtMostOnce, false, payload);
         });
         let mut topic = incoming.call.expects_reply.then(|| self.topics.answer(&id));
         if let Some(wanted) = response_topic {
@@ -257,80 +248,5 @@ impl Link {
                 replies.send(Outgoing { id, topic, properties, payload: reply.json });
             }
         });
-    }
-
-    /// Retained, where the broker allows. Says why not, if the broker would not take it.
-    async fn state(&self, limits: Limits, topic: String, payload: Vec<u8>) -> Result<Option<String>> {
-        // Without the size, which changes each time, and would make the fault news each time.
-        let fault = limits
-            .check(&topic, payload.len())
-            .err()
-            .map(|_| format!("{topic} is over the broker's largest packet: raise that limit"));
-        if fault.is_none() {
-            self.client.publish(topic, limits.qos, limits.retains, payload).await?;
-        }
-        Ok(fault)
-    }
-
-    /// Subscribes and announces the device at each connect, and keeps its status fresh in between.
-    async fn report(self, mut connected: watch::Receiver<Option<Limits>>) -> Result<()> {
-        loop {
-            let Some(limits) = *connected.wait_for(Option::is_some).await? else { continue };
-            // A retained query would otherwise run again at every connect.
-            let filter = |topic| Filter {
-                retain_forward_rule: RetainForwardRule::Never,
-                ..Filter::new(topic, limits.qos)
-            };
-            let requests = OPERATIONS
-                .iter()
-                .map(|route| self.topics.own(route.topic()))
-                .chain([self.topics.fleet_query()])
-                .map(filter);
-            let orders = Slot::ALL.map(|slot| Filter::new(self.topics.order(slot), limits.qos));
-            for filters in Vec::from_iter(requests.chain(orders)).chunks(MOST_FILTERS) {
-                self.client.subscribe_many(filters.to_vec()).await?;
-            }
-            let mut published: Option<(Instant, _)> = None;
-            let (mut reported, mut unreported) = (None, None);
-            loop {
-                // Before the status, so that the status is never behind it.
-                let report = Some(self.dispatcher.daemon.bundles.report());
-                let status = DeviceStatus::of(&self.dispatcher.daemon);
-                let states = (
-                    Vec::from_iter(status.cameras.iter().map(|(name, camera)| (name.clone(), camera.state))),
-                    status.config_error.clone(),
-                    Vec::from_iter(
-                        status
-                            .problems
-                            .iter()
-                            .map(|fault| (fault.part, fault.name.clone(), fault.next_step.clone())),
-                    ),
-                );
-                if published
-                    .as_ref()
-                    .is_none_or(|(at, known)| at.elapsed() >= STATUS_EVERY || *known != states)
-                    || report != reported
-                {
-                    // With nothing retained, a client that comes later learns only what is said again.
-                    let is_unknown = published.is_none() || !limits.retains;
-                    let fault =
-                        self.state(limits, self.topics.status(), serde_json::to_vec(&status)?).await?;
-                    if is_unknown || report != reported {
-                        unreported = self
-                            .state(limits, self.topics.model_state(), serde_json::to_vec(&report)?)
-                            .await?;
-                    }
-                    // Last, so that nobody takes what an earlier run left retained for this one's.
-                    if is_unknown {
-                        self.state(limits, self.topics.availability(), "online".into()).await?;
-                    }
-                    self.faults.report(Part::Status, fault.or(unreported.clone()));
-                    (published, reported) = (Some((Instant::now(), states)), report);
-                }
-                if timeout(Duration::from_millis(200), connected.changed()).await.is_ok() {
-                    break;
-                }
-            }
-        }
     }
 }

@@ -11,12 +11,11 @@ use rumqttc::v5::mqttbytes::v5::{Packet, PublishProperties, SubscribeReasonCode}
 use rumqttc::v5::{Client, Connection, Event};
 
 use super::connect;
-use super::faults::{Faults, Part};
 use super::limits::Limits;
 use super::replies::LARGE_BYTES;
 use super::trouble::Trouble;
 use crate::config::Mqtt;
-use crate::sync::Stop;
+use crate::daemon::{BrokerUse, Daemon};
 
 const FIRST_RETRY: Duration = Duration::from_millis(500);
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -168,24 +167,26 @@ impl Session {
 
 /// Runs `work` again after each error, until it succeeds or is stopped. It calls its argument whenever all is well.
 pub fn persist(
-    stop: &Stop,
-    (faults, part): (&Faults, Part),
+    daemon: &Daemon,
+    of: BrokerUse,
     meanwhile: &str,
     longest_wait: Duration,
     work: impl Fn(&mut dyn FnMut()) -> Result<()>,
 ) {
-    let (mut wait, mut last_error) = (FIRST_RETRY, String::new());
+    let mut wait = FIRST_RETRY;
+    let mut last_error = String::new();
     while let Err(error) = work(&mut || {
-        (wait, last_error) = (FIRST_RETRY, String::new());
-        faults.set(part, None);
+        wait = FIRST_RETRY;
+        last_error.clear();
+        daemon.broker.set(of, None);
     }) {
         // The main connection is the first to know when the broker is away, and when it is back.
         let refusal = error.downcast_ref::<Trouble>().filter(|trouble| !matches!(trouble, Trouble::Away(_)));
-        faults.set(part, refusal.map(|refusal| format!("{meanwhile}: {refusal}")));
+        daemon.broker.set(of, refusal.map(|refusal| format!("{meanwhile}: {refusal}")));
         if std::mem::replace(&mut last_error, format!("{error:#}")) != last_error {
             tracing::warn!("{meanwhile}: {last_error}");
         }
-        if !stop.sleep(wait) {
+        if !daemon.stop.sleep(wait) {
             return;
         }
         wait = (2 * wait).min(longest_wait);

@@ -8,7 +8,6 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use bytesize::ByteSize;
 use rustix::fs::{Access, access, statfs, statvfs};
-use serde_json::Value;
 
 use super::Check;
 use crate::archive::used;
@@ -115,7 +114,7 @@ fn clock(clock: &dyn Clock) -> Check {
     }
 }
 
-pub fn check(config: &Config, _: Option<&Value>) -> Vec<Check> {
+pub fn check(config: &Config) -> Vec<Check> {
     let needed = config.retention(None).max_bytes.saturating_sub(used(&config.data_dir));
     // The daemon makes its data folder if need be.
     let data = config.data_dir.ancestors().find(|folder| folder.exists()).unwrap_or(&config.data_dir);

@@ -1,14 +1,13 @@
 //! Tells systemd how the daemon is doing. Without `NOTIFY_SOCKET`, it does nothing.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use sd_notify::NotifyState;
 use tokio::time::{Instant, sleep};
 
+use super::{Daemon, DeviceStatus};
 use crate::archive::CameraState;
-use crate::daemon::{Daemon, DeviceStatus};
 use crate::watchdog;
 
 /// With no slower provider to serve meanwhile, a TensorRT engine is built before the daemon is ready.
@@ -37,12 +36,12 @@ fn summary(daemon: &Daemon) -> String {
     let streaming = status.cameras.values().filter(|camera| camera.state == CameraState::Streaming).count();
     let mut text =
         format!("{streaming} of {} cameras streaming, on {}", status.cameras.len(), status.provider);
-    for (model, placement) in &status.inference {
+    for (model, placement) in [("text", &status.inference.text), ("vision", &status.inference.vision)] {
         if let Some(building) = &placement.building {
             text += &format!("; building the {model} engine for {} min", building.minutes());
         }
     }
-    if !daemon.broker_connected.load(Ordering::Relaxed) {
+    if !daemon.broker.is_connected() {
         text += "; the broker is away";
     }
     text
@@ -52,14 +51,15 @@ fn summary(daemon: &Daemon) -> String {
 pub async fn report(daemon: Arc<Daemon>) {
     let began = Instant::now();
     loop {
-        let is_connected = daemon.broker_connected.load(Ordering::Relaxed);
+        let is_connected = daemon.broker.is_connected();
         sleep(Duration::from_millis(100)).await;
         if is_connected || began.elapsed() > BROKER {
             break;
         }
     }
     tell(&[NotifyState::Ready]);
-    let (interval, mut said) = (sd_notify::watchdog_enabled(), String::new());
+    let interval = sd_notify::watchdog_enabled();
+    let mut said = String::new();
     loop {
         let fault = daemon
             .threads

@@ -8,8 +8,9 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+use super::benchmarks;
+use super::column::Said;
 use super::metrics::Prediction;
-use super::{Said, benchmarks};
 use crate::files;
 use crate::grounding::Interval;
 use crate::name::Name;

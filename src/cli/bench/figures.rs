@@ -1,8 +1,5 @@
 //! Measures this machine: indexing, and questions about a day of footage. Nothing of a device's data is touched.
 
-mod capacity;
-mod day;
-
 use std::collections::BTreeMap;
 use std::hint::black_box;
 use std::path::PathBuf;
@@ -12,6 +9,7 @@ use std::time::Instant;
 use anyhow::Result;
 use rayon::prelude::*;
 
+use super::{capacity, day};
 use crate::api::{Call, Operation};
 use crate::archive::Snapshot;
 use crate::bundles::Ledger;
@@ -139,7 +137,7 @@ fn asking(
     Ok([percentile(times.clone(), 50), percentile(times, 95), answered])
 }
 
-pub fn run(mut config: Config, videos: &[PathBuf], say: impl Fn(&str)) -> Result<Figures> {
+pub fn measure(mut config: Config, videos: &[PathBuf], say: impl Fn(&str)) -> Result<Figures> {
     files::create_dir(&config.cache_dir)?;
     let scratch = tempfile::tempdir_in(&config.cache_dir)?;
     config.isolate(scratch.path());

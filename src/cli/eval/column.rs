@@ -1,19 +1,8 @@
-//! Scores predictions against labels.
+//! Scores one method's predictions against the labels.
 
-mod alerts;
-mod benchmarks;
-mod bootstrap;
-mod labels;
-mod metrics;
-mod report;
-
-pub use alerts::{Alerts, Watched};
-pub use bootstrap::{Estimate, estimate};
-pub use labels::{Label, find_video, read_labels, read_predictions};
-pub use metrics::Prediction;
-pub use report::report;
-
-use metrics::{Outcome, confidence_that_finds};
+use super::bootstrap::{Estimate, estimate};
+use super::labels::Label;
+use super::metrics::{Outcome, Prediction, confidence_that_finds};
 
 /// One method's results.
 pub struct Column {

@@ -1,13 +1,14 @@
 //! ONNX Runtime, the weights, and where the encoders run.
 
 use anyhow::Result;
-use serde_json::{Value, json};
 
 use super::Check;
 use crate::bundles::Ledger;
 use crate::config::{Builds, Config, Provider};
+use crate::daemon::DeviceStatus;
 use crate::inference::{
-    BaseBundle, CORES_FIX, CaptionerBundle, Text, Vision, has_gpu, load_runtime, runtime_path, runtime_risk,
+    BaseBundle, CORES_FIX, CaptionerBundle, Placement, Text, Vision, has_gpu, load_runtime, runtime_path,
+    runtime_risk,
 };
 
 const GPU_RUNTIME: &str =
@@ -36,27 +37,27 @@ fn captioner(config: &Config) -> Result<String> {
     }
 }
 
-/// `placement` is as in the status. `wanted` is whether a GPU is there, and is meant to be used.
-fn judge(name: &str, placement: &Value, wanted: bool) -> Check {
-    let word = |value: &Value, field: &str| value[field].as_str().unwrap_or_default().to_owned();
-    let place = |value: &Value| format!("{} in {}", word(value, "provider"), word(value, "precision"));
-    let rejected = placement["rejected"].as_array().into_iter().flatten();
-    let reasons: String = rejected
-        .map(|rejection| format!("; not {}: {}", place(rejection), word(rejection, "reason")))
-        .collect();
-    let detail = format!("runs on {}{reasons}", place(placement));
+/// `wanted` is whether a GPU is there, and is meant to be used.
+fn judge(name: &str, placement: &Placement, wanted: bool) -> Check {
+    let place = format!("runs on {} in {}", placement.chosen.provider, placement.chosen.precision);
+    let mut reasons = String::new();
+    for rejection in &placement.rejected {
+        let attempt = rejection.attempt;
+        reasons += &format!("; not {} in {}: {}", attempt.provider, attempt.precision, rejection.reason);
+    }
+    let detail = format!("{place}{reasons}");
     if !wanted || reasons.is_empty() {
-        Check::ok(name, format!("runs on {}", place(placement)))
+        Check::ok(name, place)
     } else if reasons.contains("not built yet") {
         Check::warn(name, detail, "leave the daemon running: it builds the engine, and then switches")
-    } else if placement["provider"] == "cpu" {
+    } else if placement.chosen.provider == Provider::Cpu {
         Check::fail(name, detail, GPU_RUNTIME)
     } else {
         Check::warn(name, detail, "none is needed if `momentd bench` finds it fast enough")
     }
 }
 
-pub fn check(config: &Config, status: Option<&Value>) -> Vec<Check> {
+pub fn check(config: &Config, status: Option<&DeviceStatus>) -> Vec<Check> {
     let (runtime, bundle) = (load_runtime(config), weights(config));
     let mut checks = vec![
         runtime.as_ref().map_or_else(
@@ -79,9 +80,10 @@ pub fn check(config: &Config, status: Option<&Value>) -> Vec<Check> {
     let wanted = has_gpu() && config.inference.providers != [Provider::Cpu];
     for model in ["vision", "text"] {
         let placement = match (status, model) {
-            (Some(status), _) => Ok(status["inference"][model].clone()),
-            (None, "vision") => Vision::load(&config, &bundle, None).map(|vision| json!(vision.placement())),
-            (None, _) => Text::load(&config, &bundle, None).map(|text| json!(text.placement())),
+            (Some(status), "vision") => Ok(status.inference.vision.clone()),
+            (Some(status), _) => Ok(status.inference.text.clone()),
+            (None, "vision") => Vision::load(&config, &bundle, None).map(|vision| vision.placement()),
+            (None, _) => Text::load(&config, &bundle, None).map(|text| text.placement()),
         };
         let name = format!("{model} encoder");
         checks.push(match placement {
@@ -100,19 +102,17 @@ pub fn check(config: &Config, status: Option<&Value>) -> Vec<Check> {
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
-    use crate::cli::doctor::checks::Verdict;
+    use crate::cli::doctor::Verdict;
 
     #[test]
     fn the_cpu_is_a_failure_only_beside_a_gpu() {
         let verdict = |provider, reason, has_gpu| {
             let rejected = [json!({"provider": "tensorrt", "precision": "fp16", "reason": reason})];
-            judge(
-                "vision",
-                &json!({"provider": provider, "precision": "fp32", "rejected": rejected}),
-                has_gpu,
-            )
-            .status
+            let placement = json!({"provider": provider, "precision": "fp32", "rejected": rejected});
+            judge("vision", &serde_json::from_value(placement).unwrap(), has_gpu).status
         };
         assert_eq!(verdict("cpu", "built without it", false), Verdict::Ok);
         assert_eq!(verdict("cpu", "built without it", true), Verdict::Fail);

@@ -4,12 +4,14 @@ use std::net::TcpListener;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use serde_json::{Value, json};
 
 use super::Check;
 use crate::config::Config;
+use crate::daemon::DeviceStatus;
+use crate::daemon::problems::Part;
 use crate::name::Name;
-use crate::transport::mqtt::{self, Session, Topics};
+use crate::search::Request;
+use crate::transport::mqtt::{Client, Session, Topics};
 
 const PATIENCE: Duration = Duration::from_secs(5);
 /// A daemon refuses it at once, and so it is not logged as a question.
@@ -24,18 +26,16 @@ fn round_trip(session: &Session, topic: &str) -> Result<()> {
 }
 
 fn ask_the_daemon(config: &Config) -> Result<()> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    runtime
-        .block_on(mqtt::call(&config.mqtt, &config.device, "query", &json!({ "text": "" }), PATIENCE))
-        .map(drop)
+    let client = Client { settings: &config.mqtt, device: &config.device, patience: PATIENCE };
+    client.call(None, &Request::default()).map(drop)
 }
 
-fn examine(config: &Config, status: Option<&Value>) -> Check {
-    let (settings, id, is_running) = (&config.mqtt, Name::unique(), status.is_some());
-    let problems = status.and_then(|status| status["problems"].as_array()).into_iter().flatten();
-    let fault = problems
-        .filter(|problem| problem["part"] == "broker")
-        .find_map(|problem| problem["message"].as_str());
+pub fn check(config: &Config, status: Option<&DeviceStatus>) -> Check {
+    let settings = &config.mqtt;
+    let id = Name::unique();
+    let is_running = status.is_some();
+    let fault = status.and_then(|status| status.problems.iter().find(|fault| fault.part == Part::Broker));
+    let fault = fault.map(|fault| &fault.message);
     // Whatever answers on that port is then not the daemon's.
     if let (None, Some(fault)) = (&settings.url, fault) {
         return Check::fail("broker", fault, PORT_FIX);
@@ -82,8 +82,4 @@ fn examine(config: &Config, status: Option<&Value>) -> Check {
             &format!("try `momentd ask` as an operator; if that fails too, {fix}"),
         ),
     }
-}
-
-pub fn check(config: &Config, status: Option<&Value>) -> Vec<Check> {
-    vec![examine(config, status)]
 }

@@ -1,6 +1,8 @@
 //! `momentd bench`
 
-pub mod measure;
+mod capacity;
+mod day;
+mod figures;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -21,7 +23,7 @@ pub struct Options {
 
 pub fn run(config: Config, options: Options, json: bool) -> Result<ExitCode> {
     options.videos.iter().try_for_each(|path| check_readable(path))?;
-    let figures = measure::run(config, &options.videos, |step| eprintln!("{step}…"))?;
+    let figures = figures::measure(config, &options.videos, |step| eprintln!("{step}…"))?;
     if json {
         let mut document = json!(figures);
         document["scan_instructions"] = grounding::instructions().into();

@@ -67,7 +67,7 @@ pub fn estimate(outcomes: &[Outcome], rival: Option<&[Outcome]>) -> Vec<Estimate
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::cli::eval::scoring::metrics::tests::query;
+    use crate::cli::eval::metrics::tests::query;
 
     #[test]
     fn an_interval_is_as_wide_as_theory_says_and_a_paired_one_sees_no_noise_in_a_tie() {

@@ -1,6 +1,12 @@
 //! `momentd eval`
 
-pub mod scoring;
+mod alerts;
+mod benchmarks;
+mod bootstrap;
+mod column;
+mod labels;
+mod metrics;
+mod report;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -13,14 +19,19 @@ use serde_json::{Map, Value, json};
 use super::ground::ModelOptions;
 use super::{print, progress};
 use crate::api::Code;
-use crate::config::Config;
+use crate::config::{Config, Watch};
 use crate::files;
 use crate::inference::{Engine, Selection};
 use crate::ingest::{self, Video, VideoIndexer};
 use crate::search::{MOST_MOMENTS, Method, Request, file};
 use crate::time::{Time, nanos, seconds};
 use crate::watches::try_on_file;
-use scoring::{Alerts, Column, Estimate, Label, Prediction, Said, Watched};
+use alerts::{Alerts, Watched};
+use bootstrap::{Estimate, estimate};
+use column::{Column, Said};
+use labels::{Label, find_video, read_labels, read_predictions};
+use metrics::Prediction;
+use report::report;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -57,7 +68,7 @@ pub struct Options {
 impl Options {
     fn video(&self, vid: &str) -> Result<PathBuf> {
         let beside_labels = self.labels.parent().filter(|folder| !folder.as_os_str().is_empty());
-        scoring::find_video(self.videos.as_deref().or(beside_labels).unwrap_or(Path::new(".")), vid)
+        find_video(self.videos.as_deref().or(beside_labels).unwrap_or(Path::new(".")), vid)
     }
 
     fn column(&self, name: String, labels: &[Label], predictions: &[Said], least: f64) -> Column {
@@ -138,9 +149,12 @@ fn score_watches(config: &Config, options: &Options, choice: &Selection, labels:
     let mut all = Vec::new();
     each_label(config, options, choice, labels, |engine, index, request, video| {
         let subject = request.subject(engine)?;
-        let watch = serde_json::from_value(
-            json!({ "text": subject, "verbatim": true, "min_confidence": options.watch.flatten() }),
-        )?;
+        let watch = Watch {
+            text: subject,
+            verbatim: Some(true),
+            min_confidence: options.watch.flatten(),
+            ..Watch::default()
+        };
         let alerts = try_on_file(video, engine, &watch)?;
         tracing::debug!("qid {}: {alerts:?}", labels[index].qid.0);
         all.push(Watched { truth: labels[index].windows.clone(), alerts, seconds: seconds(video.length()) });
@@ -222,7 +236,7 @@ fn scores_json(scores: &[Estimate]) -> Value {
 }
 
 pub fn run(config: &Config, options: Options, json: bool) -> Result<ExitCode> {
-    let mut labels = scoring::read_labels(&options.labels)?;
+    let mut labels = read_labels(&options.labels)?;
     if options.skip_missing {
         let all = labels.len();
         labels.retain(|label| label.clips.iter().all(|clip| options.video(&clip.vid.0).is_ok()));
@@ -254,16 +268,16 @@ pub fn run(config: &Config, options: Options, json: bool) -> Result<ExitCode> {
     let columns = match &options.predictions {
         Some(path) => {
             let (predictions, least) =
-                (scoring::read_predictions(path, &labels)?, choice.base.manifest.thresholds.min_confidence);
+                (read_predictions(path, &labels)?, choice.base.manifest.thresholds.min_confidence);
             vec![options.column("predictions".into(), &labels, &predictions, least)]
         }
         None => score_model(config, &options, &choice, &labels)?,
     };
     let baseline = columns[1..].iter().find(|column| column.name == "baseline");
-    let gain = baseline.map(|baseline| scoring::estimate(&columns[0].outcomes, Some(&baseline.outcomes)));
+    let gain = baseline.map(|baseline| estimate(&columns[0].outcomes, Some(&baseline.outcomes)));
     if let Some(path) = &options.html {
         let title = options.labels.file_name().unwrap_or_default().to_string_lossy();
-        let page = scoring::report(&title, &labels, &columns, &|label, times| options.stills(label, times));
+        let page = report(&title, &labels, &columns, &|label, times| options.stills(label, times));
         std::fs::write(path, page).with_context(|| format!("cannot write {}", path.display()))?;
     }
     if json {

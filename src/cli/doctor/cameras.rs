@@ -4,11 +4,12 @@ use std::path::Path;
 use std::thread;
 
 use gstreamer as gst;
-use serde_json::Value;
 
 use super::Check;
-use crate::archive::paused_cameras;
+use crate::archive::{CameraState, CameraStatus, paused_cameras};
+use crate::cli::print;
 use crate::config::{Camera, Config};
+use crate::daemon::DeviceStatus;
 use crate::ingest;
 use crate::name::Name;
 
@@ -20,7 +21,7 @@ const NEEDED: [(&str, &[&str]); 4] = [
     ("libav", &["avdec_h264", "avdec_h265"]),
 ];
 
-pub fn check_decoders(_: &Config, _: Option<&Value>) -> Vec<Check> {
+pub fn check_decoders() -> Vec<Check> {
     if let Err(error) = gst::init() {
         return vec![Check::fail("decoders", error, "install GStreamer")];
     }
@@ -50,35 +51,34 @@ pub fn check_decoders(_: &Config, _: Option<&Value>) -> Vec<Check> {
     vec![decoders, clips]
 }
 
-fn examine(config: &Config, name: &Name, camera: &Camera, status: Option<&Value>) -> Check {
-    let (title, known) =
-        (format!("camera {name}"), status.map_or(&Value::Null, |status| &status["cameras"][name.as_str()]));
+fn examine(config: &Config, name: &Name, camera: &Camera, status: Option<&DeviceStatus>) -> Check {
+    let title = format!("camera {name}");
     let fail = |error: &str| {
         let (cause, step) = ingest::cause_and_step(&camera.source, error);
         Check::fail(&title, cause, step)
     };
-    match (known["state"].as_str(), known["error"].as_str(), known["fps"].as_f64()) {
-        _ if paused_cameras(&config.data_dir).is_ok_and(|paused| paused.contains(name)) => {
-            Check::warn(&title, "is paused, so it was not tried", &format!("momentd resume {name}"))
-        }
-        (_, Some(error), _) => fail(error),
-        (Some("connecting"), ..) => {
+    if paused_cameras(&config.data_dir).is_ok_and(|paused| paused.contains(name)) {
+        return Check::warn(&title, "is paused, so it was not tried", &format!("momentd resume {name}"));
+    }
+    match status.and_then(|status| status.cameras.get(name)) {
+        Some(CameraStatus { error: Some(error), .. }) => fail(error),
+        Some(CameraStatus { state: CameraState::Connecting, .. }) => {
             Check::warn(&title, "has given the daemon no frame yet", "run this again in a minute")
         }
-        (Some("streaming"), _, Some(fps @ ..1.8)) => Check::warn(
+        Some(CameraStatus { state: CameraState::Streaming, fps: fps @ ..1.8, .. }) => Check::warn(
             &title,
             format!("is examined at {fps} FPS, not 2"),
             "use fewer cameras or zones: see `momentd bench`",
         ),
-        (Some(state), ..) => Check::ok(&title, format!("is {state}")),
-        (None, ..) => match ingest::try_camera(camera) {
+        Some(known) => Check::ok(&title, format!("is {}", print::word(&known.state))),
+        None => match ingest::try_camera(camera) {
             Ok(decoder) => Check::ok(&title, format!("gives frames, with the {decoder} decoder")),
             Err(error) => fail(&format!("{error:#}")),
         },
     }
 }
 
-pub fn check(config: &Config, status: Option<&Value>) -> Vec<Check> {
+pub fn check(config: &Config, status: Option<&DeviceStatus>) -> Vec<Check> {
     if config.cameras.is_empty() {
         return vec![Check::warn("cameras", "there are none", "add a [cameras.NAME] table with a source")];
     }
