@@ -39,6 +39,7 @@ pub struct Erase {
 #[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Erased {
     /// How much footage went, summed over the cameras.
+    #[schemars(range(min = 0))]
     pub seconds: f64,
     /// How many samples were deleted with it.
     pub samples: usize,

@@ -25,6 +25,7 @@ pub struct Archive {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub store: Option<Name>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(url)]
     pub url: Option<String>,
 }
 
@@ -53,7 +54,9 @@ pub struct Order {
     /// In a rollback, the bundle that it takes back.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub undoes: Option<Identity>,
+    /// Allow a new encoder to leave behind footage and samples that have no pictures.
     #[serde(default)]
+    #[schemars(skip_serializing_if = "std::ops::Not::not")]
     pub force: bool,
     #[serde(flatten)]
     pub keys: KeyChanges,

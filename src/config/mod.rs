@@ -201,7 +201,7 @@ pub struct Refresh {
     pub enabled: bool,
     /// Ask once this many samples have been added or deleted. 0 turns this off.
     pub after_samples: u32,
-    /// Ask after this long, if any has. `0s` turns this off. The default is `7d`.
+    /// Ask after this long, if any sample has been added or deleted. `0s` turns this off. The default is `7d`.
     pub every: Length,
     /// Send the samples' JPEGs too.
     pub send_pictures: bool,

@@ -57,7 +57,7 @@ pub struct Watch {
     /// What to look for.
     #[schemars(length(max = 512))]
     pub text: String,
-    /// Take `text` as it is, with no time or question words read from it.
+    /// Take `text` as it is, with no time or question words read from it. The default is false.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub verbatim: Option<bool>,
     /// All, if absent or empty.

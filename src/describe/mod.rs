@@ -118,7 +118,7 @@ impl Operation for Describe {
     }
 }
 
-/// An event that was found with no query.
+/// An event that was found with no query. Its `confidence` is not calibrated, and says nothing of the caption.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Described {
     #[serde(flatten)]
@@ -148,7 +148,8 @@ pub struct Description {
     pub events: Vec<Described>,
     pub coverage: Vec<Stretch>,
     pub gaps: Vec<Gap>,
-    /// Why some or all of the events have no caption.
+    /// Why some or all of the events have no caption: `no_captioner`, `no_pictures`, `cancelled` or `failed`. The HTTP
+    /// status is still 200.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub caption_error: Option<Problem>,
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -31,7 +31,7 @@ pub struct GetEvidence {
     start: Option<String>,
     #[schemars(with = "Option<When>")]
     end: Option<String>,
-    /// Seconds to add on either side.
+    /// Seconds to add on either side. The default is 0.
     #[schemars(range(min = 0, max = 300))]
     context: Option<f64>,
     /// Send the file itself, if it has at most 6 MB.
@@ -53,6 +53,7 @@ pub struct Shown {
     content_type: Option<String>,
     /// The file that `kind` asked for, in Base64.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(extend("contentEncoding" = "base64"))]
     data: Option<String>,
 }
 

@@ -134,7 +134,8 @@ pub struct Moment {
     /// It was still under way where the footage searched ends.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub open_end: bool,
-    /// Who is meant. It is empty if only the whole picture speaks for the moment.
+    /// Who is meant: at most 8, with the one that it was found by first. It is empty if only the whole picture speaks
+    /// for the moment.
     #[serde(default)]
     pub subjects: Vec<Subject>,
     #[serde(flatten)]

@@ -28,11 +28,12 @@ pub struct Request {
     #[serde(default)]
     #[schemars(length(max = MOST_CHARACTERS))]
     pub text: String,
-    /// In place of `text`: finds the subjects that look like this one.
+    /// In place of `text`: finds the subjects that look like this one. The moments' `confidence` then only orders them.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub like: Option<SubjectId>,
     /// As `like`, for a square JPEG of one subject, in Base64.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(extend("contentEncoding" = "base64"))]
     pub like_picture: Option<String>,
     /// All, if absent or empty.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -54,14 +55,14 @@ pub struct Request {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1, max = MOST_MOMENTS))]
     pub limit: Option<usize>,
-    /// Leave out moments under this confidence. The default is the model's.
+    /// Leave out moments under this confidence. The default is the model's, which is 0.3 for the built-in one.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 0, max = 1))]
     pub min_confidence: Option<f64>,
     /// An RFC 3339 time after which the request is not run, or the span for which it may wait.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub expires_at: Option<String>,
-    /// Takes the text as it is, with no time or question words read from it.
+    /// Take `text` as it is, with no time or question words read from it. The default is false.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub verbatim: Option<bool>,
 }

@@ -20,7 +20,7 @@ pub struct GetTimeline {
     /// What to look for. Without it there is no curve.
     #[schemars(length(max = 512))]
     text: Option<String>,
-    /// Take `text` as it is, with no time or question words read from it.
+    /// Take `text` as it is, with no time or question words read from it. The default is false.
     verbatim: Option<bool>,
     /// All, if absent or empty.
     #[schemars(with = "Option<Vec<Name>>")]

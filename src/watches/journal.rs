@@ -41,6 +41,7 @@ pub struct Event {
     /// Shared by an occurrence's two phases.
     pub event_id: Name,
     pub phase: Phase,
+    /// When the device first had the event to send.
     sent_at: Stamp,
     #[serde(flatten)]
     pub moment: Moment,

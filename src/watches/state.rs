@@ -95,7 +95,7 @@ pub struct WatchState {
     /// What of its text a watch cannot check, in words.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub unchecked: Vec<String>,
-    /// An occurrence has started and not ended.
+    /// An occurrence has started and not ended, or started in the last 3 seconds.
     pub active: bool,
     /// How many occurrences the cool-down has hidden since the daemon started.
     pub suppressed: u64,

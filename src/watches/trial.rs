@@ -65,8 +65,9 @@ pub struct Trial {
     /// The oldest first.
     pub moments: Vec<Firing>,
     /// The camera-hours that were gone through, within the schedule.
+    #[schemars(range(min = 0))]
     pub hours: f64,
-    /// It ran out of time before the range's end.
+    /// It stopped after 20 seconds of work, before the range's end.
     pub truncated: bool,
     /// What of the text a watch cannot check, in words.
     pub unchecked: Vec<String>,

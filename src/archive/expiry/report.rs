@@ -16,9 +16,13 @@ use crate::time::{Nanos, Span, seconds};
 /// How far back a camera's footage reaches, beside what the settings ask for.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct DaysKept {
+    #[schemars(range(min = 0))]
     pub index_days: f64,
+    #[schemars(range(min = 0))]
     pub pictures_days: f64,
+    #[schemars(range(min = 0))]
     pub wanted_index_days: f64,
+    #[schemars(range(min = 0))]
     pub wanted_pictures_days: f64,
     /// `retention.max_bytes` keeps it shorter than is wanted.
     pub cut_by_budget: bool,

@@ -31,7 +31,9 @@ pub struct Asked {
     pub reason: Option<Reason>,
     #[schemars(with = "Option<String>", extend("format" = "date-time"))]
     requested_at: Option<Timestamp>,
+    #[schemars(with = "Identity")]
     base: Option<Identity>,
+    #[schemars(with = "Space")]
     space: Option<Space>,
     /// The ids to train on.
     pub samples: BTreeSet<Name>,

@@ -164,6 +164,7 @@ pub struct Asked {
     pub handling: Option<Handling>,
     /// At least this many at once.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 2))]
     pub together: Option<u8>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub longer_than_s: Option<f32>,
