@@ -1,5 +1,7 @@
 //! Splits a description into what paths answer and what a crop's embedding does.
 
+use std::ops::Range;
+
 use super::vocabulary::{self as known, MOVEMENTS, is_one_of, phrase_at};
 use super::words::{self, Word};
 use crate::grounding::subjects::{Asked, Colour, Kind, Movement, Part};
@@ -104,6 +106,33 @@ fn has_way(keys: &[&str]) -> bool {
     MOVEMENTS.iter().any(|(phrases, movement)| movement.is_some() && phrase_at(keys, phrases).is_some())
 }
 
+/// `keys` in the longest phrases that they are read in, each with its movement if it has one.
+fn phrases(keys: &[&str]) -> Vec<(Range<usize>, Option<Movement>)> {
+    let (mut found, mut at) = (Vec::new(), 0);
+    while at < keys.len() {
+        let matches = MOVEMENTS
+            .iter()
+            .filter_map(|(phrases, movement)| Some((phrase_at(&keys[at..], phrases)?, *movement)));
+        let (length, movement) = matches.min_by_key(|(length, _)| usize::MAX - length).unwrap_or((1, None));
+        found.push((at..at + length, movement));
+        at += length;
+    }
+    found
+}
+
+/// Whether "left" says that the subject at `noun` was left there. It is also a direction, a side and a departure.
+fn is_left_there(keys: &[&str], noun: usize, kind: Kind) -> bool {
+    let mut starts =
+        phrases(keys).into_iter().filter(|(_, movement)| movement.is_none()).map(|(words, _)| words.start);
+    starts.any(|at| match kind {
+        Kind::Object => {
+            let follows_a_verb = at > noun + 1 && keys[at - 1].ends_with("ing");
+            keys[at] == "left" && !follows_a_verb
+        }
+        _ => at == noun + 1 && phrase_at(&keys[at..], known::LEFT_THERE).is_some(),
+    })
+}
+
 /// Whether the words after a plain verb of moving are more than a way.
 fn goes_on(keys: &[&str]) -> bool {
     !keys.iter().all(|key| is_one_of(key, known::IDLE)) && !(0..keys.len()).any(|at| has_way(&keys[at..]))
@@ -166,8 +195,9 @@ pub fn describe(text: &str, in_zone: bool) -> Description {
     }
     asked.colours = noun.map(|(at, kind)| colours(keys, at, kind)).unwrap_or_default();
     let says = |phrases: &str| (0..keys.len()).find_map(|at| Some(at..at + phrase_at(&keys[at..], phrases)?));
-    asked.unattended =
-        asked.kind.is_some_and(|kind| kind != Kind::Person) && says(known::UNATTENDED).is_some();
+    asked.unattended = noun.is_some_and(|(at, kind)| {
+        kind != Kind::Person && (says(known::UNATTENDED).is_some() || is_left_there(keys, at, kind))
+    });
     // After a singular noun, a word in "s" is a verb, and in that tense it tells of one act.
     let is_verb = |at: &usize| {
         let is_known = MOVEMENTS.iter().any(|(phrases, _)| phrase_at(&keys[*at..], phrases).is_some());
@@ -188,12 +218,8 @@ pub fn describe(text: &str, in_zone: bool) -> Description {
     }
 
     // The look runs up to the first word about the way, and again from any word about what is worn or carried.
-    let (mut at, mut look, mut describing) = (0, Vec::new(), true);
-    while at < keys.len() {
-        let matches = MOVEMENTS
-            .iter()
-            .filter_map(|(phrases, movement)| Some((phrase_at(&keys[at..], phrases)?, *movement)));
-        let (length, movement) = matches.min_by_key(|(length, _)| usize::MAX - length).unwrap_or((1, None));
+    let (mut look, mut describing) = (Vec::new(), true);
+    for (Range { start: at, end }, movement) in phrases(keys) {
         let movement = movement.filter(|_| !asked.unattended).map(|movement| match movement {
             Movement::GoesIn if in_zone => Movement::Enters,
             Movement::ComesOut if in_zone => Movement::Leaves,
@@ -207,15 +233,14 @@ pub fn describe(text: &str, in_zone: bool) -> Description {
         let by_way =
             movement.is_some_and(|movement| !movement.is_posture() && movement != Movement::StaysStill);
         // "Comes to help" says more than that someone moves, and only the crop and the picture can check the rest.
-        let says_more = movement == Some(Movement::Moves) && goes_on(&keys[at + length..]);
+        let says_more = movement == Some(Movement::Moves) && goes_on(&keys[end..]);
         let shows = says_more
             || matches!(movement, Some(Movement::GetsIn | Movement::GetsOut))
             || runs
             || is_one_of(keys[at], "ride|rode");
         describing = (describing && (!by_way || shows || noun.is_none_or(|(noun, _)| at < noun)))
             || phrase_at(&keys[at..], known::DESCRIBING).is_some();
-        look.extend(describing.then(|| quote(at, at + length)));
-        at += length;
+        look.extend(describing.then(|| quote(at, end)));
     }
     // "Walks off to the right" is about the way, and not about the last steps of it.
     if asked.movements.iter().any(|movement| movement.is_direction()) {

@@ -11,6 +11,35 @@ fn understood(question: &str) -> (Value, String) {
 }
 
 #[test]
+fn left_is_a_direction_a_side_a_departure_or_something_left_there() {
+    for (question, movements, unattended) in [
+        ("a red car driving left", json!(["left"]), false),
+        ("how many vans drove left?", json!(["left"]), false),
+        ("a truck driving from left to right", json!(["right"]), false),
+        ("a dog walks to the left", json!(["left"]), false),
+        ("a van turning left at the lights", json!(["left"]), false),
+        ("a van left the yard", json!(["comes_out"]), false),
+        ("which van left?", json!(null), false),
+        ("a bag on the left", json!(null), false),
+        ("a car to the left of the gate", json!(null), false),
+        ("a suitcase rolling left", json!(null), false),
+        ("a bag left on the floor", json!(null), true),
+        ("a bag of tools left behind", json!(null), true),
+        ("left luggage", json!(null), true),
+        ("a car left running", json!(null), true),
+        ("a dog that was left outside", json!(null), true),
+        ("an abandoned bag on the left", json!(null), true),
+    ] {
+        let (asked, _) = understood(question);
+        assert_eq!(
+            (&asked["movements"], asked["unattended"] == true),
+            (&movements, unattended),
+            "{question}"
+        );
+    }
+}
+
+#[test]
 fn a_description_is_split_into_a_look_and_what_paths_answer() {
     let red_top = json!([{"shade": "red", "part": "upper"}]);
     for (question, look, asked) in [

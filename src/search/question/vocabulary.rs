@@ -82,7 +82,7 @@ pub const RUNS: &str = "run/ran|sprint|jog|rush";
 pub const MOVEMENTS: &[(&str, Option<Movement>)] = &[
     (
         "leave/left a/an/his/her/their/something/it|is/was/are/were left|left behind|on/at the left/right|\
-      bus stop|car park|parking space/lot/bay/area|in front of|his/her/their head|passer-by",
+      to the left/right of|bus stop|car park|parking space/lot/bay/area|in front of|his/her/their head|passer-by",
         None,
     ),
     (
@@ -150,7 +150,10 @@ pub const HANDLINGS: [(&str, Handling); 2] = [
     ("take/took|pick up|grab|steal/stole|remove", Handling::Takes),
 ];
 
-pub const UNATTENDED: &str = "unattended|abandoned|left|forgotten|with nobody/no-one|with no one";
+pub const UNATTENDED: &str =
+    "unattended|abandoned|forgotten|with nobody/no-one|with no one|is/was/are/were/been left";
+/// After these, a vehicle or an animal has been left there, and has not gone away.
+pub const LEFT_THERE: &str = "left at/in/on/by/near/outside/behind/running/open/overnight/alone/tied/parked";
 pub const DESCRIBING: &str = "wearing|dressed|carrying|holding|pushing|pulling|towing|with a/an|in a/an";
 pub const DENIALS: &str = "without|with no|no|not|never|except|nobody|no-one|nothing|neither|other than|apart from|\
                            instead of|isn't|aren't|wasn't|weren't|doesn't|don't|didn't|hasn't|haven't|\
@@ -163,7 +166,7 @@ pub const AT_MOST: &str = "fewer/less than|at most|up to|under";
 
 pub const UNCHECKED: [(&str, &str); 7] = [
     ("then|after|before|followed by", "the order of events is not checked"),
-    ("on/at the left/right", "a place in the picture is checked only as a zone"),
+    ("on/at the left/right|to the left/right of", "a place in the picture is checked only as a zone"),
     ("slowly|quickly|fast|speeding", "speed is not checked"),
     ("the first/last/latest/earliest|most recent/recently", super::forms::BEST_FIRST),
     (
