@@ -7,8 +7,7 @@ use jiff::tz::TimeZone;
 
 use crate::api::{Operation, Payload};
 use crate::archive::{Ring, Snapshot};
-use crate::bundles::assets::{self, Origin};
-use crate::bundles::{KeyChanges, Order, Trust};
+use crate::bundles::{KeyChanges, Order, Origin, Trust, obtain};
 use crate::config::Watch;
 use crate::daemon::Incoming;
 use crate::digest::Digest;
@@ -107,7 +106,7 @@ fn chunks(bytes: &[u8]) {
     let wanted = Download { name: "a.zip".into(), bytes: archive.len() as u64, sha256: Digest::of(archive) };
     let lines = std::cell::RefCell::new(bytes.split(|byte| *byte == b'\n'));
     let next = |_| Ok(lines.borrow_mut().next().unwrap_or_default().to_vec());
-    if let Ok(path) = assets::obtain(&wanted, folder.path(), &Origin::Parts(&next), &()) {
+    if let Ok(path) = obtain(&wanted, folder.path(), &Origin::Parts(&next), &()) {
         assert_eq!(fs::read(path).unwrap(), archive);
     }
 }

@@ -1,17 +1,17 @@
 //! A device's bundles: what it runs, and the changes that commands and orders make to that.
 
+use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 
-use super::models::Models;
-use super::orders::{OpenChunks, Orders};
-use super::{Ledger, Report};
+use super::inbox::{Inbox, OpenChunks};
+use super::{Key, Ledger, Models, Report, Trust};
 use crate::archive::Reindexer;
 use crate::config::Config;
-use crate::inference::{Package, Slot};
+use crate::inference::{Identity, Package, Slot, Space};
 use crate::sync::{Stop, lock};
 
 /// What `momentd model` asks of a device.
@@ -23,31 +23,45 @@ pub enum Change {
 pub struct Bundles {
     pub models: Arc<Models>,
     pub reindexer: Reindexer,
-    pub orders: Orders,
+    pub orders: Inbox,
 }
 
 impl Bundles {
     pub fn open(config: &Config, reindexer: Reindexer, serving: bool) -> Result<Self> {
         let ledger = Ledger::open(config)?;
+        ledger.file.upgrade();
         ledger
-            .meet_built_in(&ledger.built_in_base, |space| reindexer.check_can_leave(space))
+            .adopt_built_in(&ledger.built_in_base, |space| reindexer.check_can_leave(space))
             .unwrap_or_else(|error| tracing::warn!("{error:#}"));
         Ok(Self {
             models: Arc::new(Models::open(config, ledger, serving)?),
             reindexer,
-            orders: Orders::default(),
+            orders: Inbox::default(),
         })
     }
 
     pub fn report(&self) -> Report {
-        let has_adapter = self.models.engine.get().adapter.is_some();
-        self.models.state().report(
-            &self.models.ledger,
-            &self.models.trust(),
+        let models = &self.models;
+        let has_adapter = models.engine.get().adapter.is_some();
+        let refused = lock(&self.orders.refused).clone();
+        Report::new(
+            &models.state(),
+            &models.ledger,
+            &models.trust(),
             has_adapter,
-            &lock(&self.orders.refused),
+            &refused,
             self.reindexer.left(),
         )
+    }
+
+    /// The report of a device whose daemon is not running. It loads no model.
+    pub fn stored_report(config: &Config, reindexer: &Reindexer) -> Result<Report> {
+        let ledger = Ledger::open(config)?;
+        let state = ledger.read()?;
+        let selection = ledger.selection(&state)?;
+        reindexer.recount(&selection.base.space());
+        let trust = Trust::new(&Key::pinned(config)?, &state.key_changes);
+        Ok(Report::new(&state, &ledger, &trust, selection.site.is_some(), &BTreeMap::new(), reindexer.left()))
     }
 
     /// Runs until it is told to stop.
@@ -59,31 +73,39 @@ impl Bundles {
         }
     }
 
-    fn activate(&self, slot: Slot, package: Option<Package>, force: bool) -> Result<()> {
-        let name = package
-            .as_ref()
-            .map_or("the built-in model".into(), |package| format!("the bundle {}", package.identity.name));
-        (self.models.activate(slot, package, |space| {
-            if force { Ok(()) } else { self.reindexer.check_can_leave(space) }
-        }))
-        .with_context(|| format!("cannot use {name}"))
+    /// As [`Models::switch`]. Unless it is `force`d, it keeps an encoder that stored footage needs.
+    pub(super) fn switch(
+        &self,
+        slot: Slot,
+        package: Option<Package>,
+        undoes: Option<Identity>,
+        force: bool,
+    ) -> Result<()> {
+        let failure = match &package {
+            Some(package) => format!("cannot use the bundle {}", package.identity.name),
+            None => "cannot use the built-in model".into(),
+        };
+        let may_leave = |space: &Space| if force { Ok(()) } else { self.reindexer.check_can_leave(space) };
+        self.models.switch(slot, package, undoes, may_leave).context(failure)
     }
 
     pub fn change(&self, change: Change) -> Result<()> {
-        match change {
+        let (slot, package, force) = match change {
             Change::Install { package, force } => {
-                let name = &package.identity.name;
-                self.models
-                    .trust()
-                    .verify_bundle(&package)
-                    .with_context(|| format!("cannot use the bundle {name}"))?;
-                self.activate(package.slot, Some(package), force)?
+                let verified = self.models.trust().verify_bundle(&package);
+                verified.with_context(|| format!("cannot use the bundle {}", package.identity.name))?;
+                (package.slot, Some(package), force)
             }
             Change::Rollback { slot, force } => {
                 let (slot, previous) = self.models.previous(slot)?;
-                self.activate(slot, previous, force)?
+                (slot, previous, force)
             }
-        }
+        };
+        // A return to the previous bundle is a rollback, unless it reverses one.
+        let now = &self.models.state()[slot];
+        let returns = package.as_ref().map(|package| &package.identity) == now.previous.as_ref();
+        let undoes = now.active.clone().filter(|_| returns && now.undone.is_none());
+        self.switch(slot, package, undoes, force)?;
         self.reindexer.recount(&self.models.vision.get().space);
         Ok(())
     }

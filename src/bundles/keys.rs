@@ -185,7 +185,7 @@ impl Trust {
         let signed = |key: &PublicKey| {
             minisign::verify(key, &signature, Cursor::new(bytes), true, false, true).is_ok()
         };
-        // One key may be trusted under two names, and then the wider scope holds.
+        // One key may be trusted under two names, and then the wider scope counts.
         match self
             .keys
             .iter()

@@ -1,171 +1,37 @@
-//! What a device has installed and which orders it has taken: one small file, beside the bundles that it names.
+//! Where a device keeps its [`State`], beside the bundles that it names.
 
-use std::collections::BTreeMap;
-use std::fs;
+use std::fs::{self, File};
 use std::io::ErrorKind;
-use std::ops::{Index, IndexMut};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use serde::{Deserialize, Serialize};
+use rusqlite::Connection;
 
-use super::keys::{KeyChanges, KeyId, Trust};
-use super::report::{self, Installed, KeysReport, Phase, Progress, Refused, Report, SlotReport};
+use super::state::State;
 use crate::config::Config;
-use crate::digest::Digest;
 use crate::files;
 use crate::inference::{BaseBundle, Identity, Package, Selection, Slot};
+use crate::state::{self, Migration, StateFile};
 
-const FORMAT: u32 = 1;
-const STATE: &str = "state.json";
+const FILE: &str = "ledger.sqlite";
+/// Where the first release kept the same JSON.
+const OLD_FILE: &str = "state.json";
+const MIGRATIONS: &[Migration] = &[
+    Migration::Sql("CREATE TABLE state (only INTEGER PRIMARY KEY CHECK (only = 1), json TEXT NOT NULL)"),
+    Migration::Import {
+        from: OLD_FILE,
+        import: |tables, path| write(tables, &files::parse_format(&fs::read(path)?, 1)?),
+    },
+];
 
-/// A bundle of `None` is the built-in one, or no adapter.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct SlotState {
-    pub active: Option<Identity>,
-    pub previous: Option<Identity>,
-    /// If the last change was a rollback, the bundle that it took back.
-    pub undone: Option<Identity>,
-    /// The highest taken from each key, so that a revoked key's cannot block the others.
-    pub generations: BTreeMap<KeyId, u64>,
-    /// The latest order taken.
-    pub order: Option<Digest>,
-    pub phase: Phase,
-    pub error: Option<String>,
-    /// How many checks of that order's bundle have begun and not ended.
-    pub checks: u32,
+fn write(tables: &Connection, state: &State) -> Result<()> {
+    tables.execute("INSERT OR REPLACE INTO state VALUES (1, ?)", [serde_json::to_string(state)?])?;
+    Ok(())
 }
 
-impl Default for SlotState {
-    fn default() -> Self {
-        let generations = BTreeMap::new();
-        Self {
-            active: None,
-            previous: None,
-            undone: None,
-            generations,
-            order: None,
-            phase: Phase::Active,
-            error: None,
-            checks: 0,
-        }
-    }
-}
-
-impl SlotState {
-    /// An order must have a generation above this.
-    pub fn generation(&self, trust: &Trust) -> u64 {
-        self.generations.iter().filter(|(key, _)| trust.has(key)).map(|(_, taken)| *taken).max().unwrap_or(0)
-    }
-
-    pub fn enter(&mut self, phase: Phase, error: Option<String>) {
-        (self.phase, self.error) = (phase, error);
-    }
-}
-
-/// A bundle's first minutes.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Trial {
-    pub slot: Slot,
-    /// How many daemons have run it and not stopped cleanly, counting one that runs now.
-    pub runs: u32,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct State {
-    base: SlotState,
-    site: SlotState,
-    captioner: SlotState,
-    keys: SlotState,
-    pub key_changes: KeyChanges,
-    pub changed_last: Option<Slot>,
-    pub trial: Option<Trial>,
-    /// The built-in base of the release that last ran. A copy is kept, as an upgrade replaces it.
-    pub built_in: Option<Identity>,
-}
-
-impl Index<Slot> for State {
-    type Output = SlotState;
-
-    fn index(&self, slot: Slot) -> &SlotState {
-        [&self.keys, &self.base, &self.site, &self.captioner][slot as usize]
-    }
-}
-
-impl IndexMut<Slot> for State {
-    fn index_mut(&mut self, slot: Slot) -> &mut SlotState {
-        match slot {
-            Slot::Keys => &mut self.keys,
-            Slot::Base => &mut self.base,
-            Slot::Site => &mut self.site,
-            Slot::Captioner => &mut self.captioner,
-        }
-    }
-}
-
-impl State {
-    /// Goes back one bundle, and forgets the one that failed.
-    pub fn retreat(&mut self, slot: Slot, cause: &str) {
-        let state = &mut self[slot];
-        state.undone = None;
-        if let Some(failed) = std::mem::replace(&mut state.active, state.previous.take()) {
-            state.enter(Phase::RolledBack, Some(format!("{} was taken out of use: {cause}", failed.name)));
-        }
-        self.trial = self.trial.filter(|trial| trial.slot != slot);
-    }
-
-    /// `adapted` says whether an adapter is in use.
-    pub fn report(
-        &self,
-        ledger: &Ledger,
-        trust: &Trust,
-        adapted: bool,
-        refused: &BTreeMap<Slot, Refused>,
-        reindexing: usize,
-    ) -> Report {
-        let progress = |slot: Slot| Progress {
-            generation: self[slot].generation(trust),
-            phase: self[slot].phase,
-            error: self[slot].error.clone(),
-            refused: refused.get(&slot).cloned(),
-        };
-        let bundles = |slot: Slot| {
-            let SlotState { active, previous, undone, .. } = &self[slot];
-            let installed = |bundle: &Option<Identity>| {
-                let identity = bundle.clone().or_else(|| Some(ledger.built_in(slot)?.identity.clone()))?;
-                Some(Installed { identity, built_in: bundle.is_none() })
-            };
-            let previous = installed(previous).filter(|_| active != previous);
-            SlotReport {
-                active: installed(active),
-                previous,
-                undone: undone.clone(),
-                progress: progress(slot),
-            }
-        };
-        let mut site = bundles(Slot::Site);
-        if site.active.is_some() && !adapted && site.progress.phase == Phase::Active {
-            site.progress.phase = Phase::Suspended;
-            site.progress.error = Some("the adapter was trained for another base".into());
-        }
-        // A key may have revoked itself, and its signer still waits to see that order taken.
-        let generation = self.keys.generations.values().copied().max().unwrap_or(0);
-        let keys =
-            KeysReport { progress: Progress { generation, ..progress(Slot::Keys) }, trusted: trust.list() };
-        Report {
-            format: report::FORMAT,
-            base: bundles(Slot::Base),
-            site,
-            captioner: bundles(Slot::Captioner),
-            keys,
-            reindexing,
-        }
-    }
-}
-
-#[derive(Clone)]
 pub struct Ledger {
     folder: PathBuf,
+    pub(super) file: StateFile,
     /// What runs until another is installed: the one in the binary, unless the settings name one.
     pub built_in_base: Package,
     built_in_captioner: Package,
@@ -179,8 +45,10 @@ impl Ledger {
             }
             None => Package::built_in(),
         };
+        let folder = config.data_dir.join("models");
         Ok(Self {
-            folder: config.data_dir.join("models"),
+            file: StateFile::new(folder.join(FILE), MIGRATIONS),
+            folder,
             built_in_base,
             built_in_captioner: Package::built_in_captioner(),
         })
@@ -197,22 +65,17 @@ impl Ledger {
     }
 
     pub fn read(&self) -> Result<State> {
-        let path = self.folder.join(STATE);
-        match fs::read(&path) {
-            Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
-                Ok(State::default())
-            }
-            bytes => (bytes.map_err(Into::into).and_then(|bytes| files::parse_format(&bytes, FORMAT)))
-                .with_context(|| format!("cannot read {}", path.display())),
-        }
+        self.file.read(|tables| Ok(state::json(tables, "SELECT json FROM state", [])?.unwrap_or_default()))
     }
 
     /// The caller must have claimed the data folder, as for all that changes it.
     pub fn save(&self, state: &State) -> Result<()> {
-        let mut json = serde_json::to_value(state)?;
-        json["format"] = FORMAT.into();
-        files::create_dir(&self.folder)?;
-        files::write_whole(&self.folder.join(STATE), &serde_json::to_vec_pretty(&json)?)
+        self.file.write(|tables| write(tables, state))
+    }
+
+    /// Logs a failure, and says whether it was saved.
+    pub fn try_save(&self, state: &State) -> bool {
+        self.save(state).inspect_err(|error| tracing::warn!("{error:#}")).is_ok()
     }
 
     fn path(&self, bundle: &Identity) -> PathBuf {
@@ -251,12 +114,12 @@ impl Ledger {
 
     /// The state as a command sees it, whose user may not be the daemon's.
     fn visible(&self) -> Result<State> {
-        let hidden = fs::metadata(self.folder.join(STATE))
-            .is_err_and(|error| error.kind() == ErrorKind::PermissionDenied);
-        if hidden {
+        if File::open(self.folder.join(FILE)).is_err_and(|error| error.kind() == ErrorKind::PermissionDenied)
+        {
             tracing::warn!("this user may not read {}, so the built-in model is used", self.folder.display());
+            return Ok(State::default());
         }
-        if hidden { Ok(State::default()) } else { self.read() }
+        self.read()
     }
 
     /// The installed captioner bundle; `None` for the built-in one.
@@ -275,19 +138,71 @@ impl Ledger {
 
     /// Deletes the bundles that `state` does not name, and what a crash has left half written.
     pub fn prune(&self, state: &State) {
-        let named =
-            Slot::ALL.into_iter().flat_map(|slot| [&state[slot].active, &state[slot].previous]).flatten();
-        let kept: Vec<PathBuf> = named
-            .chain(&state.built_in)
-            .map(|bundle| self.path(bundle))
-            .chain([self.folder.join(STATE)])
-            .collect();
+        let named = Slot::ALL.into_iter().flat_map(|slot| [&state[slot].active, &state[slot].previous]);
+        let mut kept: Vec<PathBuf> =
+            named.chain([&state.built_in]).flatten().map(|bundle| self.path(bundle)).collect();
+        kept.extend([FILE, &format!("{FILE}-journal"), OLD_FILE].map(|name| self.folder.join(name)));
         for path in files::entries(&self.folder).map(|entry| entry.path()) {
             if path.is_file()
                 && !kept.contains(&path)
                 && let Err(error) = fs::remove_file(&path)
             {
                 tracing::warn!("cannot delete {}: {error}", path.display());
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+pub(super) mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::bundles::Phase;
+
+    pub fn ledger_in(folder: &Path) -> Ledger {
+        let mut config = Config::default();
+        config.data_dir = folder.into();
+        Ledger::open(&config).unwrap()
+    }
+
+    #[test]
+    fn the_first_releases_file_is_imported_whole_in_every_phase() {
+        let released: Value =
+            serde_json::from_str(include_str!("../../tests/data/device-1/models/state.json")).unwrap();
+        for (phase, error, checks) in [
+            (Phase::Active, None, 0),
+            (Phase::Downloading, None, 0),
+            (Phase::Checking, None, 2),
+            (Phase::Retrying, Some("no space"), 1),
+            (Phase::Failed, Some("it is broken"), 0),
+            (Phase::RolledBack, Some("it was taken out of use"), 0),
+        ] {
+            let mut old = released.clone();
+            old["site"]["phase"] = json!(phase);
+            old["site"]["error"] = json!(error);
+            old["site"]["checks"] = json!(checks);
+            let folder = tempfile::tempdir().unwrap();
+            let ledger = ledger_in(folder.path());
+            files::create_dir(&ledger.folder).unwrap();
+            fs::write(ledger.folder.join(OLD_FILE), old.to_string()).unwrap();
+            ledger.file.upgrade();
+            assert!(!ledger.folder.join(OLD_FILE).exists());
+
+            let state = ledger.read().unwrap();
+            let order_state = &state[Slot::Site].order_state;
+            assert_eq!(order_state.phase(), (phase, error.map(Into::into)));
+            assert_eq!(order_state.unfinished().unwrap_or_default().checks, checks);
+            let new = json!(state);
+            for part in [
+                "/site/active",
+                "/site/previous",
+                "/site/order",
+                "/keys/generations",
+                "/key_changes",
+                "/trial",
+            ] {
+                assert_eq!(new.pointer(part).unwrap(), old.pointer(part).unwrap(), "{part}");
             }
         }
     }

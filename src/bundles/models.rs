@@ -6,7 +6,9 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 
-use super::{Key, Ledger, Phase, State, Trial, Trust, assets};
+use super::fetch::{Transient, transient_unless_wrong};
+use super::state::{State, Trial};
+use super::{Key, Ledger, Trust, install_assets};
 use crate::config::Config;
 use crate::inference::{
     BaseBundle, CaptionerBundle, Captions, Engine, Identity, Package, Selection, SiteBundle, Slot, Space,
@@ -16,13 +18,7 @@ use crate::name::Name;
 use crate::sync::{Current, lock};
 
 const TRIAL: Duration = Duration::from_secs(600);
-pub const MOST_DEATHS: u32 = 3;
 const MOST_ENCODER_FAILURES: usize = 5;
-
-/// Marks a failure that is not the bundle's, so that another try may succeed.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct Passing(pub &'static str);
 
 struct Loaded {
     engine: Engine,
@@ -50,79 +46,56 @@ pub struct Models {
     pub captions: Captions,
     /// It is ahead of the ledger while that cannot be written.
     state: Mutex<State>,
-    /// Held from choosing a model until it runs.
+    /// Locked from choosing a model until it runs.
     changing: Mutex<()>,
     /// When the active models began to serve; `None` for a command that only changes them.
     serving_since: Mutex<Option<Instant>>,
 }
 
-/// The states to try when `state` has failed, the nearest first.
-fn retreats(state: &State, slots: &[Slot], cause: &str) -> Vec<State> {
-    let (mut found, mut all) = (Vec::new(), state.clone());
-    for &slot in slots {
-        let mut one = state.clone();
-        while one[slot].active.is_some() {
-            one.retreat(slot, cause);
-            all.retreat(slot, cause);
-            found.push(one.clone());
-        }
-    }
-    found.extend(Some(all).filter(|all| all != state && !found.contains(all)));
-    found
-}
-
-fn save_if_possible(ledger: &Ledger, state: &State) -> bool {
-    ledger.save(state).inspect_err(|error| tracing::warn!("{error:#}")).is_ok()
+fn first_that_loads(states: Vec<State>, load: impl Fn(&State) -> Result<Loaded>) -> Option<(Loaded, State)> {
+    states.into_iter().find_map(|state| Some((load(&state).ok()?, state)))
 }
 
 impl Models {
-    /// The caller must have claimed the data folder.
+    /// Goes back from a bundle that cannot be loaded. The caller must have claimed the data folder.
     pub fn open(config: &Config, ledger: Ledger, serving: bool) -> Result<Self> {
         let pinned = Key::pinned(config)?;
-        let before = ledger.read()?;
-        let mut state = before.clone();
-        for slot in Slot::ALL.into_iter().filter(|slot| !before[*slot].phase.is_final()) {
-            state[slot].phase = Phase::Retrying;
-        }
-        match state.trial.filter(|_| serving) {
-            Some(Trial { slot, runs: MOST_DEATHS.. }) => {
-                state.retreat(slot, &format!("the daemon died {MOST_DEATHS} times on it"))
-            }
-            Some(trial) => state.trial = Some(Trial { runs: trial.runs + 1, ..trial }),
-            None => {}
-        }
+        let stored = ledger.read()?;
+        let mut state = stored.clone();
+        state.restart(serving);
         // Before the models load, as that may be what kills the daemon.
-        let mut saved = state == before || save_if_possible(&ledger, &state);
+        let mut is_saved = state == stored || ledger.try_save(&state);
         let load = |state: &State| Loaded::new(config, &ledger.selection(state)?, None);
-        let loaded = load(&state).or_else(|error| {
-            let others =
-                retreats(&state, &[Slot::Site, Slot::Base], &format!("it cannot be loaded: {error:#}"));
-            let Some((loaded, other)) =
-                others.into_iter().find_map(|other| Some((load(&other).ok()?, other)))
-            else {
-                if state != before {
-                    save_if_possible(&ledger, &before);
-                }
-                return Err(error);
-            };
-            tracing::error!("going back to an earlier model: {error:#}");
-            (saved, state) = (save_if_possible(&ledger, &other), other);
-            Ok(loaded)
-        })?;
+        let loaded = match load(&state) {
+            Ok(loaded) => loaded,
+            Err(error) => {
+                let others =
+                    state.fallbacks(&[Slot::Site, Slot::Base], &format!("it cannot be loaded: {error:#}"));
+                let Some((loaded, other)) = first_that_loads(others, load) else {
+                    // The fault is not a bundle's, so this run must not count against one.
+                    if state != stored {
+                        ledger.try_save(&stored);
+                    }
+                    return Err(error);
+                };
+                tracing::error!("going back to an earlier model: {error:#}");
+                state = other;
+                is_saved = ledger.try_save(&state);
+                loaded
+            }
+        };
         let captioner = loop {
-            match ledger
-                .active(&state, Slot::Captioner)
-                .and_then(|package| CaptionerBundle::load(config, package))
-            {
+            let package = ledger.active(&state, Slot::Captioner);
+            match package.and_then(|package| CaptionerBundle::load(config, package)) {
                 Err(error) if state[Slot::Captioner].active.is_some() => {
                     tracing::error!("going back to an earlier captioner: {error:#}");
-                    state.retreat(Slot::Captioner, &format!("it cannot be loaded: {error:#}"));
-                    saved = save_if_possible(&ledger, &state);
+                    state.fall_back(Slot::Captioner, &format!("it cannot be loaded: {error:#}"));
+                    is_saved = ledger.try_save(&state);
                 }
                 captioner => break captioner?,
             }
         };
-        if saved {
+        if is_saved {
             ledger.prune(&state);
         }
         Ok(Self {
@@ -147,13 +120,13 @@ impl Models {
         Trust::new(&self.pinned, &lock(&self.state).key_changes)
     }
 
-    /// Makes a change that holds even if it cannot be saved.
-    pub fn note(&self, change: impl FnOnce(&mut State)) {
+    /// Makes a change that stands even if it cannot be saved.
+    pub fn update(&self, change: impl FnOnce(&mut State)) {
         let mut state = lock(&self.state);
         let before = state.clone();
         change(&mut state);
         if *state != before {
-            save_if_possible(&self.ledger, &state);
+            self.ledger.try_save(&state);
         }
     }
 
@@ -167,7 +140,7 @@ impl Models {
         let mut state = lock(&self.state);
         let mut next = state.clone();
         change(&mut next);
-        self.ledger.save(&next).context(Passing("cannot record the change"))?;
+        self.ledger.save(&next).context(Transient("cannot record the change"))?;
         then();
         *state = next;
         Ok(())
@@ -185,7 +158,9 @@ impl Models {
         tracing::info!("now running the model {}{adapter}", engine.base.name);
         self.engine.set(Arc::new(engine));
         self.vision.set(vision);
-        lock(&self.serving_since).iter_mut().for_each(|since| *since = Instant::now());
+        if let Some(since) = &mut *lock(&self.serving_since) {
+            *since = Instant::now();
+        }
     }
 
     /// Loads and probes the models with `package` in `slot`. Only going `back` may lead to a suspended adapter.
@@ -200,8 +175,11 @@ impl Models {
             if back {
                 return probed(self.load(&Selection::new(base, package)?)?);
             }
-            let (base, site) = (BaseBundle::new(base)?, package.map(SiteBundle::new).transpose()?);
-            site.iter().try_for_each(|site| site.check_fits(&base))?;
+            let base = BaseBundle::new(base)?;
+            let site = package.map(SiteBundle::new).transpose()?;
+            if let Some(site) = &site {
+                site.check_fits(&base)?;
+            }
             return probed(self.load(&Selection { base, site })?);
         }
         let base = self.ledger.base_or_built_in(package);
@@ -210,18 +188,6 @@ impl Models {
             Selection { site: None, .. } => Ok(alone),
             adapted => Loaded::new(&self.config, &adapted, Some((&alone.engine, alone.vision))),
         }
-    }
-
-    /// A change that is made on the device. A return to the previous bundle is a rollback, unless it reverses one.
-    pub fn activate(
-        &self,
-        slot: Slot,
-        package: Option<Package>,
-        may_leave: impl FnOnce(&Space) -> Result<()>,
-    ) -> Result<()> {
-        let now = &self.state()[slot];
-        let returns = package.as_ref().map(|package| &package.identity) == now.previous.as_ref();
-        self.switch(slot, package, now.active.clone().filter(|_| returns && now.undone.is_none()), may_leave)
     }
 
     /// Checks a bundle whose signature is good, and swaps it in. `may_leave` is asked before a change of encoder,
@@ -234,14 +200,14 @@ impl Models {
         may_leave: impl FnOnce(&Space) -> Result<()>,
     ) -> Result<()> {
         if slot == Slot::Base {
-            let (bundle, running) =
-                (BaseBundle::new(self.ledger.base_or_built_in(package.clone()))?, self.vision.get());
+            let bundle = BaseBundle::new(self.ledger.base_or_built_in(package.clone()))?;
+            let running = self.vision.get();
             if bundle.space() != running.space {
                 may_leave(&running.space)?;
             }
             if bundle.check_installed(&self.config.assets_dir).is_err() {
-                assets::install(&self.config, bundle.published(), None, &())
-                    .map_err(|error| passing_unless_wrong(error, "cannot fetch its encoder"))?;
+                install_assets(&self.config, bundle.published(), None, &())
+                    .map_err(|error| transient_unless_wrong(error, "cannot fetch its encoder"))?;
             }
         } else if slot == Slot::Captioner {
             // Before the lock, as it waits for idle cores.
@@ -255,7 +221,7 @@ impl Models {
         self.swap_in(slot, package, undoes, || self.run(loaded))
     }
 
-    /// Records `package` as active, and has `run` start it. The caller holds `changing`.
+    /// Records `package` as active, and has `run` start it. The caller has locked `changing`.
     fn swap_in(
         &self,
         slot: Slot,
@@ -263,25 +229,12 @@ impl Models {
         undoes: Option<Identity>,
         run: impl FnOnce(),
     ) -> Result<()> {
-        let identity = package.as_ref().map(|package| package.identity.clone());
-        package
-            .iter()
-            .try_for_each(|package| self.ledger.store(package))
-            .context(Passing("cannot store it"))?;
-        let runs = lock(&self.serving_since).is_some().into();
-        let change = |state: &mut State| {
-            if state[slot].active != identity {
-                // A captioner runs only when asked, so it must not end the trial of a bundle that runs all the time.
-                if slot != Slot::Captioner {
-                    state.trial = identity.is_some().then_some(Trial { slot, runs });
-                }
-                state[slot].previous = std::mem::replace(&mut state[slot].active, identity);
-                state.changed_last = Some(slot);
-            }
-            (state[slot].checks, state[slot].undone) = (0, undoes);
-            state[slot].enter(Phase::Active, None);
-        };
-        self.commit_with(change, run)?;
+        if let Some(package) = &package {
+            self.ledger.store(package).context(Transient("cannot store it"))?;
+        }
+        let identity = package.map(|package| package.identity);
+        let serving = lock(&self.serving_since).is_some();
+        self.commit_with(|state| state.activate(slot, identity, undoes, serving), run)?;
         self.ledger.prune(&lock(&self.state));
         Ok(())
     }
@@ -305,18 +258,18 @@ impl Models {
         if !Arc::ptr_eq(failed, &self.engine.get()) {
             return true;
         }
-        let load = |state: State| Some((self.load(&self.ledger.selection(&state).ok()?).ok()?, state));
-        let Some((loaded, back)) = retreats(&self.state(), &[slot], cause).into_iter().find_map(load) else {
+        let load = |state: &State| self.load(&self.ledger.selection(state)?);
+        let Some((loaded, back)) = first_that_loads(self.state().fallbacks(&[slot], cause), load) else {
             return false;
         };
         tracing::error!("going back to an earlier {slot} bundle: {cause}");
         self.run(loaded);
-        self.note(|state| {
-            let (state_of_slot, back_slot) = (&mut state[slot], &back[slot]);
-            (state_of_slot.active, state_of_slot.previous) =
-                (back_slot.active.clone(), back_slot.previous.clone());
-            state_of_slot.undone = None;
-            state_of_slot.enter(back_slot.phase, back_slot.error.clone());
+        // An order may have been taken meanwhile, so the rest of the state stays as it is now.
+        self.update(|state| {
+            state[slot].active = back[slot].active.clone();
+            state[slot].previous = back[slot].previous.clone();
+            state[slot].undone = None;
+            state[slot].order_state = back[slot].order_state.clone();
             state.trial = back.trial;
         });
         true
@@ -324,7 +277,8 @@ impl Models {
 
     /// Ends a bundle's trial, one way or the other, when it is time.
     pub fn watch_trial(&self) {
-        let (engine, Some(Trial { slot, .. })) = (self.engine.get(), lock(&self.state).trial) else { return };
+        let engine = self.engine.get();
+        let Some(Trial { slot, .. }) = lock(&self.state).trial else { return };
         if slot == Slot::Base && self.vision.get().failures_in_a_row() >= MOST_ENCODER_FAILURES {
             self.fall_back(
                 &engine,
@@ -333,7 +287,7 @@ impl Models {
             );
             return;
         }
-        self.note(|state| {
+        self.update(|state| {
             state.trial.take_if(|_| lock(&self.serving_since).is_some_and(|since| since.elapsed() >= TRIAL));
         });
     }
@@ -341,14 +295,11 @@ impl Models {
     /// Records that this daemon did not die.
     pub fn stop_serving(&self) {
         if lock(&self.serving_since).take().is_some() {
-            self.note(|state| {
-                state.trial.iter_mut().for_each(|trial| trial.runs = trial.runs.saturating_sub(1))
+            self.update(|state| {
+                if let Some(trial) = &mut state.trial {
+                    trial.runs = trial.runs.saturating_sub(1);
+                }
             });
         }
     }
-}
-
-/// A download that broke may work next time, but one that gave the wrong bytes will not.
-pub fn passing_unless_wrong(error: anyhow::Error, doing: &'static str) -> anyhow::Error {
-    if error.is::<assets::Mismatch>() { error } else { error.context(Passing(doing)) }
 }

@@ -83,17 +83,16 @@ impl Envelope {
 
 impl Order {
     pub fn new(slot: Slot, generation: u64) -> Self {
-        let (targets, keys) = (Vec::new(), KeyChanges::default());
         Self {
             format: FORMAT,
             slot,
             generation,
-            targets,
+            targets: Vec::new(),
             bundle: None,
             archive: None,
             undoes: None,
             force: false,
-            keys,
+            keys: KeyChanges::default(),
         }
     }
 
@@ -132,7 +131,8 @@ mod tests {
     use crate::config::Scope;
 
     fn sealed() -> (Trust, Name, Vec<u8>) {
-        let (signer, shop) = (Signer::fresh(), Name::resembling("shop"));
+        let signer = Signer::fresh();
+        let shop = Name::resembling("shop");
         let trust =
             Trust::new(&[(shop.clone(), signer.public_key(Scope::Fleet))].into(), &KeyChanges::default());
         let payload = Order::new(Slot::Base, 7).seal(&shop, &signer).unwrap();

@@ -1,16 +1,23 @@
 //! The payload of the `model/state` topic.
 
+use std::collections::BTreeMap;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::keys::Trusted;
+use super::Ledger;
+use super::keys::{Trust, Trusted};
+use super::state::{SlotState, State};
 use crate::digest::Digest;
 use crate::inference::{Identity, Slot};
 use crate::words::words;
 
-pub(super) const FORMAT: u32 = 1;
+const FORMAT: u32 = 1;
 
 words! {
+    /// An order is under way while it is `downloading`, `checking` or `retrying`. It has `failed` if its bundle was
+    /// never used, and is `rolled_back` if the device gave the bundle up. An adapter is `suspended` while another
+    /// base runs than the one that it was trained for.
     #[schemars(rename = "OrderPhase")]
     Phase {
         Downloading = "downloading",
@@ -24,7 +31,7 @@ words! {
 }
 
 impl Phase {
-    pub fn is_final(self) -> bool {
+    fn is_final(self) -> bool {
         !matches!(self, Self::Downloading | Self::Checking | Self::Retrying)
     }
 }
@@ -45,6 +52,7 @@ pub struct Progress {
     pub generation: u64,
     /// How that order went.
     pub phase: Phase,
+    /// What has gone wrong, if anything.
     pub error: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub refused: Option<Refused>,
@@ -71,6 +79,7 @@ impl Progress {
 pub struct Installed {
     #[serde(flatten)]
     pub identity: Identity,
+    /// Only for the bundle that the device has until another is installed.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub built_in: bool,
 }
@@ -86,7 +95,9 @@ impl Installed {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[schemars(rename = "SlotState")]
 pub struct SlotReport {
+    /// The bundle in use. Null is no adapter.
     pub active: Option<Installed>,
+    /// The bundle that a rollback would bring back.
     pub previous: Option<Installed>,
     /// If the last change was a rollback, the bundle that it took back.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -101,6 +112,7 @@ pub struct SlotReport {
 pub struct KeysReport {
     #[serde(flatten)]
     pub progress: Progress,
+    /// The keys that may sign orders and bundles for this device.
     pub trusted: Vec<Trusted>,
 }
 
@@ -109,10 +121,12 @@ pub struct KeysReport {
 #[schemars(rename = "ModelState")]
 pub struct Report {
     #[schemars(extend("const" = FORMAT))]
-    pub(super) format: u32,
+    format: u32,
+    /// The encoders and the head.
     pub base: SlotReport,
     /// The adapter, which was trained on this site's verdicts.
     pub site: SlotReport,
+    /// The models that describe footage.
     pub captioner: SlotReport,
     pub keys: KeysReport,
     /// How many segments and samples wait for a new encoder.
@@ -120,6 +134,56 @@ pub struct Report {
 }
 
 impl Report {
+    /// `has_adapter` says whether an adapter is in use.
+    pub(super) fn new(
+        state: &State,
+        ledger: &Ledger,
+        trust: &Trust,
+        has_adapter: bool,
+        refused: &BTreeMap<Slot, Refused>,
+        reindexing: usize,
+    ) -> Self {
+        let progress = |slot: Slot| {
+            let (phase, error) = state[slot].order_state.phase();
+            Progress {
+                generation: state[slot].generation(trust),
+                phase,
+                error,
+                refused: refused.get(&slot).cloned(),
+            }
+        };
+        let bundles = |slot: Slot| {
+            let SlotState { active, previous, undone, .. } = &state[slot];
+            let installed = |bundle: &Option<Identity>| {
+                let identity = bundle.as_ref().or(ledger.built_in(slot).map(|package| &package.identity))?;
+                Some(Installed { identity: identity.clone(), built_in: bundle.is_none() })
+            };
+            SlotReport {
+                active: installed(active),
+                previous: installed(previous).filter(|_| active != previous),
+                undone: undone.clone(),
+                progress: progress(slot),
+            }
+        };
+        let mut site = bundles(Slot::Site);
+        if site.active.is_some() && !has_adapter && site.progress.phase == Phase::Active {
+            site.progress.phase = Phase::Suspended;
+            site.progress.error = Some("the adapter was trained for another base".into());
+        }
+        // A key may have revoked itself, and its signer still waits to see that order taken.
+        let generation = state[Slot::Keys].generations.values().copied().max().unwrap_or(0);
+        let keys =
+            KeysReport { progress: Progress { generation, ..progress(Slot::Keys) }, trusted: trust.list() };
+        Self {
+            format: FORMAT,
+            base: bundles(Slot::Base),
+            site,
+            captioner: bundles(Slot::Captioner),
+            keys,
+            reindexing,
+        }
+    }
+
     pub fn parse(payload: &[u8]) -> anyhow::Result<Self> {
         crate::files::parse_format(payload, FORMAT)
     }

@@ -45,7 +45,8 @@ impl Signer {
     }
 
     pub fn open(path: &Path, password: Option<String>) -> Result<Self> {
-        let (text, file) = (files::read_text(path)?, path.display());
+        let text = files::read_text(path)?;
+        let file = path.display();
         let bytes = BASE64_STANDARD.decode(key_line(&text)).ok().filter(|bytes| bytes.len() == KEY_BYTES);
         // Read as bytes, since a key that minisign wrote with no password has no checksum.
         let secret = bytes.and_then(|bytes| SecretKey::from_bytes(&bytes).ok());

@@ -3,14 +3,14 @@
 use anyhow::Result;
 
 use super::ledger::Ledger;
-use super::report::Phase;
+use super::state::OrderState;
 use crate::inference::{BaseBundle, Package, Slot, Space};
 
 impl Ledger {
     /// If `built_in` has another encoder than the built-in base that last ran, and `may_leave` refuses, that one
     /// stays as an installed bundle. A rollback, which has the same guard, then leads to the new one.
     /// The caller must have claimed the data folder.
-    pub fn meet_built_in(
+    pub fn adopt_built_in(
         &self,
         built_in: &Package,
         may_leave: impl FnOnce(&Space) -> Result<()>,
@@ -24,7 +24,10 @@ impl Ledger {
             let space = |package| BaseBundle::new(package).map(|bundle| bundle.space());
             let new = space(built_in.clone())?;
             let old = self.stored(&earlier).and_then(space).inspect_err(|error| tracing::warn!("{error:#}"));
-            if let Some(Err(refusal)) = old.ok().filter(|old| *old != new).as_ref().map(may_leave) {
+            if let Ok(old) = old
+                && old != new
+                && let Err(refusal) = may_leave(&old)
+            {
                 let error = format!(
                     "{} stays until `momentd model rollback --slot base` changes to this release's built-in base, \
                      since {refusal:#}",
@@ -32,10 +35,12 @@ impl Ledger {
                 );
                 tracing::warn!("{error}");
                 let base = &mut state[Slot::Base];
-                (base.active, base.previous, base.undone) = (Some(earlier), None, None);
+                base.active = Some(earlier);
+                base.previous = None;
+                base.undone = None;
                 // An order that is under way must still be carried on.
-                if base.phase.is_final() {
-                    base.enter(Phase::Failed, Some(error));
+                if base.order_state.unfinished().is_none() {
+                    base.order_state = OrderState::Failed { error };
                 }
             }
         }
@@ -54,7 +59,7 @@ mod tests {
     use serde_json::Value;
 
     use super::*;
-    use crate::config::Config;
+    use crate::bundles::ledger::tests::ledger_in;
     use crate::digest::Digest;
 
     fn release(change: impl Fn(&mut Value)) -> Package {
@@ -74,17 +79,16 @@ mod tests {
             [(&other_encoder, true, true), (&other_encoder, false, false), (&other_head, true, false)]
         {
             let folder = tempfile::tempdir().unwrap();
-            let mut config = Config::default();
-            config.data_dir = folder.path().into();
-            let ledger = Ledger::open(&config).unwrap();
+            let ledger = ledger_in(folder.path());
             for release in [old, &Package::built_in(), &Package::built_in()] {
                 let guard = |_: &Space| if is_needed { bail!("12 s have no pictures") } else { Ok(()) };
-                ledger.meet_built_in(release, guard).unwrap();
+                ledger.adopt_built_in(release, guard).unwrap();
                 ledger.prune(&ledger.read().unwrap());
             }
             let state = ledger.read().unwrap();
             assert_eq!(ledger.selection(&state).unwrap().base.package.identity == old.identity, stays);
-            assert_eq!(state[Slot::Base].error.as_ref().is_some_and(|error| error.contains("12 s")), stays);
+            let (_, error) = state[Slot::Base].order_state.phase();
+            assert_eq!(error.is_some_and(|error| error.contains("12 s")), stays);
             assert_eq!(ledger.stored(&old.identity).is_ok(), stays);
         }
     }

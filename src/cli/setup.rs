@@ -8,8 +8,7 @@ use anyhow::Result;
 use indicatif::ProgressBar;
 
 use super::{print, progress};
-use crate::bundles::Ledger;
-use crate::bundles::assets::{Progress, install};
+use crate::bundles::{DownloadProgress, Ledger, install_assets};
 use crate::config::Config;
 use crate::files;
 use crate::inference::{BaseBundle, CaptionerBundle, Captions, Published, derive_weights, load_runtime};
@@ -24,7 +23,7 @@ pub struct Options {
     captioner: bool,
 }
 
-impl Progress for ProgressBar {
+impl DownloadProgress for ProgressBar {
     fn advance(&self, name: &str, done: u64, total: u64) {
         if self.message() != name {
             self.suspend(|| eprintln!("Fetching {name} ({} MB)", total / 1_000_000));
@@ -38,10 +37,10 @@ impl Progress for ProgressBar {
 
 pub fn run(config: &Config, options: Options, json: bool) -> Result<ExitCode> {
     let fetch = |published: &Published| {
-        install(config, published, options.from.as_deref(), &progress::bar("{bytes}/{total_bytes}"))
+        install_assets(config, published, options.from.as_deref(), &progress::bar("{bytes}/{total_bytes}"))
     };
-    // The built-in base too, as it is what a device falls back on.
     let ledger = Ledger::open(config)?;
+    // The built-in base too, as it is what a device falls back on.
     let built_in = BaseBundle::new(ledger.built_in_base.clone())?;
     let active = ledger.installed(None).inspect_err(|error| tracing::warn!("{error:#}")).ok();
     let other = active

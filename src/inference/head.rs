@@ -71,8 +71,8 @@ impl Head {
         let window = bundle.reference_window()?;
         let rows: Vec<_> = window.rows().into_iter().map(|row| quantise(&row.to_vec())).collect();
         let query = Query::plain(bundle.reference.window.query.clone());
-        let (head, wanted) =
-            (|window: &Window| self.run(window, true), Wanted { limit: 1, min_confidence: 0.0 });
+        let head = |window: &Window| self.run(window, true);
+        let wanted = Wanted { limit: 1, min_confidence: 0.0 };
         let found = grounding::search(&[frames_of(rows.iter())], &query, self.settings, wanted, head, judge)?;
         let share = |time: Time<_>| (time.nanos() as f64 / TICK as f64) / rows.len() as f64;
         for expected in expected {
@@ -85,7 +85,8 @@ impl Head {
     }
 
     fn check_site(&self, base: &BaseBundle, site: &SiteBundle) -> Result<()> {
-        let (reference, embeddings) = (&site.reference, base.reference_window()?);
+        let reference = &site.reference;
+        let embeddings = base.reference_window()?;
         let Query { text, look, motion } = self.adapt(reference.query.clone())?;
         check_values("look", &look, &reference.look)?;
         check_values(
@@ -94,7 +95,8 @@ impl Head {
             &reference.motion,
         )?;
 
-        let (frames, [low, high]) = (embeddings.nrows() as f64, reference.context);
+        let frames = embeddings.nrows() as f64;
+        let [low, high] = reference.context;
         let anchor =
             |frame: usize| Interval { start: frame as f64 / frames, end: (frame + 1) as f64 / frames };
         let anchors = (0..embeddings.nrows()).map(anchor).collect();
@@ -106,7 +108,8 @@ impl Head {
         check_values("presence", &[grid.presence], &[reference.presence])?;
 
         let looks = embeddings.slice(s![..2, ..]).insert_axis(Axis(0)).to_owned();
-        let (facts, context) = (vec![reference.facts].into(), [low, high, frames as f32]);
+        let facts = vec![reference.facts].into();
+        let context = [low, high, frames as f32];
         let confidence =
             self.judge(&JudgeInput { query: &text, looks, facts, scene: embeddings, context })?;
         check_values("confidence", &confidence, &[reference.confidence])

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 
 use super::{Head, Package, Text, Vision, check_embedding};
 use crate::grounding::{Wanted, frames_of, quantise};
@@ -38,33 +38,33 @@ pub fn probe(vision: &Vision, text: &Text, head: &Head, running: &Vision) -> Res
         }
     }
     let rows: Vec<_> = scene_now.iter().map(|embedding| quantise(embedding)).collect();
-    // The best moment's confidence, and whether it is the visit.
-    let ask = |words: &str, visit: &Range<i64>| -> Result<(f64, bool)> {
+    let ask = |words: &str, visit: &Range<i64>| {
         let frames = frames_of((0..TICKS).map(|tick| &rows[usize::from(visit.contains(&tick))]));
-        let (query, wanted) = (head.adapt(text.encode(words)?)?, Wanted { limit: 1, min_confidence: 0.0 });
-        let found = head.search(&[frames], &query, wanted, true)?;
-        Ok(found.candidates.first().map_or((0.0, false), |best| {
-            let near = |nanos: i64, tick: i64| (nanos - tick * TICK).abs() <= 3 * TICK;
-            (
-                best.confidence,
-                near(best.span.start.nanos(), visit.start) && near(best.span.end.nanos(), visit.end),
-            )
-        }))
+        let query = head.adapt(text.encode(words)?)?;
+        let found = head.search(&[frames], &query, Wanted { limit: 1, min_confidence: 0.0 }, true)?;
+        anyhow::Ok(found.candidates.into_iter().next())
+    };
+    let confidence_if_found = |words: &str, visit: &Range<i64>| {
+        let near = |nanos: i64, tick: i64| (nanos - tick * TICK).abs() <= 3 * TICK;
+        let right = ask(words, visit)?.filter(|best| {
+            near(best.span.start.nanos(), visit.start) && near(best.span.end.nanos(), visit.end)
+        });
+        anyhow::Ok(right.map(|best| best.confidence))
     };
     let mut sure = None;
     for words in THERE {
-        let (first, second) = (ask(words, &VISITS[0])?, ask(words, &VISITS[1])?);
-        if first.1 && second.1 {
-            sure = Some(first.0.max(sure.unwrap_or_default()));
+        let first = confidence_if_found(words, &VISITS[0])?;
+        let second = confidence_if_found(words, &VISITS[1])?;
+        if let (Some(confidence), Some(_)) = (first, second) {
+            sure = Some(confidence.max(sure.unwrap_or_default()));
         }
     }
     let constant = "its output is constant, or it is broken";
-    let sure =
-        sure.ok_or_else(|| anyhow::anyhow!("it does not find the ball in the test scene: {constant}"))?;
+    let Some(sure) = sure else { bail!("it does not find the ball in the test scene: {constant}") };
     for words in NOT_THERE {
-        if ask(words, &VISITS[0])?.0 + LEAST_CONTRAST <= sure {
+        if ask(words, &VISITS[0])?.map_or(0.0, |best| best.confidence) + LEAST_CONTRAST <= sure {
             return Ok(());
         }
     }
-    anyhow::bail!("it is as sure of what is not in the test scene as of what is: {constant}")
+    bail!("it is as sure of what is not in the test scene as of what is: {constant}")
 }

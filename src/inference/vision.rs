@@ -31,7 +31,8 @@ fn inputs(pixels: Array4<f32>) -> Inputs {
 
 /// With batches, it runs a full one and then a single frame.
 fn check(runner: &Runner, bundle: &BaseBundle) -> Result<()> {
-    let (pictures, expected) = (bundle.package.file("reference-pictures.rgb")?, &bundle.reference.pictures);
+    let pictures = bundle.package.file("reference-pictures.rgb")?;
+    let expected = &bundle.reference.pictures;
     ensure!(pictures.len() >= expected.len(), "the bundle's reference pictures are missing");
     let pictures = pictures
         .chunks(pictures.len() / expected.len())

@@ -88,7 +88,11 @@ fn on_a_full_disk_at_any_step_the_model_stays_and_the_order_is_tried_again() {
             assert!(step > 12 && bench.answering_model() == new, "only {step} steps were found");
             break;
         }
-        assert!(base["phase"] == "retrying" && base["error"].to_string().contains("No space left"), "{base}");
+        // The system's words, or SQLite's for a write or a sync of the ledger.
+        let causes =
+            ["No space left", "ledger.sqlite: database or disk is full", "ledger.sqlite: disk I/O error"];
+        let error = base["error"].to_string();
+        assert!(base["phase"] == "retrying" && causes.iter().any(|cause| error.contains(cause)), "{base}");
         assert_eq!(bench.answering_model(), old, "at step {step}");
     }
     let new = bench.order("full 0", 1_000_000);

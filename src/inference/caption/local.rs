@@ -50,7 +50,8 @@ fn check_memory(meminfo: &str, needed: u64) -> Result<()> {
 }
 
 fn load(config: &Config, Job { bundle, jpegs, cancel, .. }: &Job) -> Result<Model> {
-    let (package, spec) = (&bundle.package, &bundle.spec);
+    let package = &bundle.package;
+    let spec = &bundle.spec;
     let needed = spec.published.weights.bytes.saturating_add(WORKING_BYTES);
     check_memory(&fs::read_to_string("/proc/meminfo").unwrap_or_default(), needed)?;
     let mut captioner = Model::load(config, package, spec)?;

@@ -116,7 +116,8 @@ pub struct Model {
 
 impl Model {
     pub fn load(config: &Config, package: &Package, spec: &Spec) -> Result<Self> {
-        let (assets, published) = (&config.assets_dir, &spec.published);
+        let assets = &config.assets_dir;
+        let published = &spec.published;
         spec.check_installed(assets)?;
         let open = |name: &str| {
             // Packing would copy the weights. As it is, they stay in the page cache, and the kernel can take them back.

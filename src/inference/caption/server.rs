@@ -52,7 +52,8 @@ fn ask(address: &str, settings: &CaptionServer, key: Option<&str>, jpegs: &[Vec<
     };
     let content =
         Vec::from_iter(jpegs.iter().map(picture).chain([json!({ "type": "text", "text": PROMPT })]));
-    let (deadline, mut spent) = (Instant::now() + time::duration(settings.timeout.0), None);
+    let deadline = Instant::now() + time::duration(settings.timeout.0);
+    let mut spent = None;
     for (tokens, unthinking) in TRIES {
         let mut body = json!({
             "model": settings.model,

@@ -134,9 +134,9 @@ impl BaseBundle {
 
     /// One row a frame.
     pub fn reference_window(&self) -> Result<Array2<f32>> {
-        let values =
-            self.package.file("reference-window.f32")?.chunks_exact(4).map(bytemuck::pod_read_unaligned);
-        let (values, width): (Vec<f32>, _) = (values.collect(), self.manifest.encoder.dimensions);
+        let bytes = self.package.file("reference-window.f32")?;
+        let values: Vec<f32> = bytes.chunks_exact(4).map(bytemuck::pod_read_unaligned).collect();
+        let width = self.manifest.encoder.dimensions;
         ensure!(values.len() / width >= 2, "the reference window is too short");
         Array2::from_shape_vec((values.len() / width, width), values).context("reference-window.f32")
     }

@@ -130,7 +130,8 @@ impl Package {
         let mut archive = zip::ZipArchive::new(Cursor::new(bytes))
             .map_err(|error| anyhow!("it is truncated, or not a zip file ({error})"))?;
         ensure!(archive.len() <= MOST_FILES, "it has more than {MOST_FILES} files");
-        let (mut files, mut total) = (BTreeMap::new(), 0);
+        let mut files = BTreeMap::new();
+        let mut total = 0;
         for index in 0..archive.len() {
             let file = archive.by_index(index)?;
             let name = String::from_utf8_lossy(file.name_raw()).into_owned();
@@ -237,7 +238,8 @@ mod tests {
 
     #[test]
     fn a_bad_bundle_is_refused_with_the_reason() {
-        let (good, huge) = (manifest("a"), vec![0; MOST_BUNDLE_BYTES as usize]);
+        let good = manifest("a");
+        let huge = vec![0; MOST_BUNDLE_BYTES as usize];
         for (manifest, file, words) in [
             (good.clone(), ("a", &b"y"[..]), "a does not match its hash"),
             (good.clone(), ("b", b"x"), "it lacks a"),

@@ -49,7 +49,8 @@ impl SiteBundle {
     }
 
     pub fn check_fits(&self, base: &BaseBundle) -> Result<()> {
-        let (wanted, active) = (&self.base, &base.package.identity);
+        let wanted = &self.base;
+        let active = &base.package.identity;
         ensure!(
             wanted.id == active.id,
             "the adapter was trained for the base {} ({:.12}), and the base is {} ({:.12})",
@@ -71,7 +72,8 @@ pub struct Selection {
 impl Selection {
     /// An adapter that does not fit the base is left out.
     pub fn new(base: Package, site: Option<Package>) -> Result<Self> {
-        let (base, site) = (BaseBundle::new(base)?, site.map(SiteBundle::new).transpose()?);
+        let base = BaseBundle::new(base)?;
+        let site = site.map(SiteBundle::new).transpose()?;
         Ok(Self { site: site.filter(|site| site.check_fits(&base).is_ok()), base })
     }
 

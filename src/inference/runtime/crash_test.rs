@@ -18,7 +18,8 @@ pub const CORES_FIX: &str = "use ONNX Runtime 1.27 or later, which `momentd setu
 pub fn cores_offline() -> Option<String> {
     let list =
         |name| Some(fs::read_to_string(format!("/sys/devices/system/cpu/{name}")).ok()?.trim().to_owned());
-    let (present, online) = (list("present")?, list("online")?);
+    let present = list("present")?;
+    let online = list("online")?;
     (present != online).then(|| format!("only cores {online} of {present} are online"))
 }
 
@@ -55,7 +56,8 @@ pub fn survives(library: &Path, fix: &str) -> Result<()> {
     if !child.status.signal().is_some_and(|signal| crashes.contains(&signal)) {
         return Ok(());
     }
-    let (library, said) = (library.display(), String::from_utf8_lossy(&child.stderr));
+    let library = library.display();
+    let said = String::from_utf8_lossy(&child.stderr);
     let said = said.lines().last().map(|line| format!(", saying {line:?}")).unwrap_or_default();
     match cores_offline() {
         Some(cores) => bail!(

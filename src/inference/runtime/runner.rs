@@ -82,7 +82,8 @@ fn run(session: &mut Session, batch: &[&Inputs], names: &[&str]) -> Result<Vec<O
         let array = if parts.len() == 1 { first.clone() } else { ndarray::concatenate(Axis(0), &parts)? };
         values.push((name, Tensor::from_array(array)?.into()));
     }
-    let (outputs, mut copies) = (session.run(values)?, vec![Outputs::new(); batch.len()]);
+    let outputs = session.run(values)?;
+    let mut copies = vec![Outputs::new(); batch.len()];
     for name in names {
         let output = outputs.get(name).with_context(|| format!("the model has no output named {name}"))?;
         let values = output.try_extract_tensor::<f32>()?.1;

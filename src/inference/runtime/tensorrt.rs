@@ -97,7 +97,8 @@ mod tests {
         let options = |batch, precision| {
             BTreeMap::from_iter(Engine::new(Path::new("/c"), "m", "p", &pixels(batch), precision).options)
         };
-        let (batched, single) = (options(8, "fp16"), options(1, "fp32"));
+        let batched = options(8, "fp16");
+        let single = options(1, "fp32");
         let shapes =
             ["min", "opt", "max"].map(|kind| batched[format!("trt_profile_{kind}_shapes").as_str()].as_str());
         assert_eq!(shapes, ["pixels:1x3x224x224", "pixels:4x3x224x224", "pixels:8x3x224x224"]);

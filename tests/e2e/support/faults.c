@@ -32,4 +32,10 @@ static int fails(int fd, char call) {
 
 ssize_t write(int fd, const void *bytes, size_t count) { return fails(fd, 'w') ? -1 : syscall(SYS_write, fd, bytes, count); }
 
+ssize_t pwrite64(int fd, const void *bytes, size_t count, off64_t at) {
+    return fails(fd, 'w') ? -1 : syscall(SYS_pwrite64, fd, bytes, count, at);
+}
+
 int fsync(int fd) { return fails(fd, 's') ? -1 : syscall(SYS_fsync, fd); }
+
+int fdatasync(int fd) { return fails(fd, 's') ? -1 : syscall(SYS_fdatasync, fd); }

@@ -1,15 +1,12 @@
 //! Fetches and verifies what the binary does not carry: the models' weights and ONNX Runtime.
 
-mod fetch;
-
 use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail};
 
-pub use fetch::{Mismatch, Origin, Progress, obtain};
-
+use super::fetch::{DownloadProgress, Origin, obtain};
 use crate::config::Config;
 use crate::files;
 use crate::inference::{Download, Published, installed_runtime};
@@ -52,17 +49,18 @@ fn unpack_runtime(wheel: &Path, library: &Path) -> Result<()> {
 }
 
 /// Installs what is missing or damaged, from the network or from the folder `from`.
-pub fn install(
+pub fn install_assets(
     config: &Config,
     published: &Published,
     from: Option<&Path>,
-    progress: &impl Progress,
+    progress: &impl DownloadProgress,
 ) -> Result<()> {
     files::own_open_dir(&config.assets_dir)?;
     let _claim = files::claim(&config.assets_dir, true)?;
     let origin = |url: String| from.map_or(Origin::Url(url), Origin::Folder);
     if config.inference.runtime.is_none() {
-        let (library, (wheel, url)) = (installed_runtime(&config.assets_dir), wheel()?);
+        let library = installed_runtime(&config.assets_dir);
+        let (wheel, url) = wheel()?;
         // The wheel stays, so that a copy of the assets folder can set up a machine with no network.
         let path = obtain(&wheel, library.parent().expect("it is in a folder"), &origin(url), progress)?;
         unpack_runtime(&path, &library).with_context(|| format!("cannot unpack {}", path.display()))?;

@@ -26,13 +26,23 @@ pub enum Origin<'a> {
 
 #[derive(Debug, thiserror::Error)]
 #[error("{0} does not have the expected SHA-256 ({1}), and was discarded: it is truncated or damaged")]
-pub struct Mismatch(String, Digest);
+struct Mismatch(String, Digest);
 
-pub trait Progress {
+/// Marks a failure that is not the bundle's, so that another try may succeed.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Transient(pub &'static str);
+
+/// A download that broke may work next time, but one that gave the wrong bytes will not.
+pub fn transient_unless_wrong(error: anyhow::Error, doing: &'static str) -> anyhow::Error {
+    if error.is::<Mismatch>() { error } else { error.context(Transient(doing)) }
+}
+
+pub trait DownloadProgress {
     fn advance(&self, name: &str, done: u64, total: u64);
 }
 
-impl Progress for () {
+impl DownloadProgress for () {
     fn advance(&self, _: &str, _: u64, _: u64) {}
 }
 
@@ -49,9 +59,10 @@ pub fn obtain(
     wanted: &Download,
     folder: &Path,
     origin: &Origin,
-    progress: &impl Progress,
+    progress: &impl DownloadProgress,
 ) -> Result<PathBuf> {
-    let (path, partial) = (folder.join(&wanted.name), folder.join(format!("{}.partial", wanted.name)));
+    let path = folder.join(&wanted.name);
+    let partial = path.with_added_extension("partial");
     if matches(&path, wanted)? {
         return Ok(path);
     }
@@ -101,10 +112,11 @@ fn append(
     mut file: File,
     mut done: u64,
     wanted: &Download,
-    progress: &impl Progress,
+    progress: &impl DownloadProgress,
 ) -> io::Result<()> {
     // One byte too many is enough to fail the check.
-    let (mut source, mut block) = (source.take(wanted.bytes - done + 1), vec![0; 1 << 18]);
+    let mut source = source.take(wanted.bytes - done + 1);
+    let mut block = vec![0; 1 << 18];
     loop {
         let read = source.read(&mut block)?;
         if read == 0 {
@@ -116,7 +128,7 @@ fn append(
     }
 }
 
-fn download(url: &str, partial: &Path, wanted: &Download, progress: &impl Progress) -> Result<()> {
+fn download(url: &str, partial: &Path, wanted: &Download, progress: &impl DownloadProgress) -> Result<()> {
     let tls = TlsConfig::builder().root_certs(RootCerts::PlatformVerifier).build();
     let config = ureq::Agent::config_builder().tls_config(tls).timeout_connect(Some(Duration::from_secs(30)));
     let agent = config
@@ -138,7 +150,8 @@ fn download(url: &str, partial: &Path, wanted: &Download, progress: &impl Progre
         ensure!(size(partial) >= wanted.bytes, "the connection closed early");
         Ok(())
     };
-    let (mut furthest, mut fruitless) = (size(partial), 0);
+    let mut furthest = size(partial);
+    let mut fruitless = 0;
     while size(partial) < wanted.bytes {
         if let Err(error) = request(size(partial)) {
             fruitless = if size(partial) > furthest { 0 } else { fruitless + 1 };
@@ -201,7 +214,8 @@ mod tests {
 
     #[test]
     fn a_folder_is_searched_and_its_file_verified() {
-        let (from, folder) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+        let from = tempfile::tempdir().unwrap();
+        let folder = tempfile::tempdir().unwrap();
         let get = || obtain(&wanted(), folder.path(), &Origin::Folder(from.path()), &());
         assert!(get().unwrap_err().to_string().contains("there is no weights"));
         fs::create_dir(from.path().join("inner")).unwrap();
