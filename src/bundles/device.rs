@@ -58,10 +58,10 @@ impl Bundles {
     pub fn stored_report(config: &Config, reindexer: &Reindexer) -> Result<Report> {
         let ledger = Ledger::open(config)?;
         let state = ledger.read()?;
-        let selection = ledger.selection(&state)?;
-        reindexer.recount(&selection.base.space());
+        let bundles = ledger.bundles(&state)?;
+        reindexer.recount(&bundles.base.space());
         let trust = Trust::new(&Key::pinned(config)?, &state.key_changes);
-        Ok(Report::new(&state, &ledger, &trust, selection.site.is_some(), &BTreeMap::new(), reindexer.left()))
+        Ok(Report::new(&state, &ledger, &trust, bundles.site.is_some(), &BTreeMap::new(), reindexer.left()))
     }
 
     /// Runs until it is told to stop.

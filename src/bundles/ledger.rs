@@ -10,7 +10,7 @@ use rusqlite::Connection;
 use super::state::State;
 use crate::config::Config;
 use crate::files;
-use crate::inference::{BaseBundle, Identity, Package, Selection, Slot};
+use crate::inference::{BaseBundle, BundleSet, Identity, Package, Slot};
 use crate::state::{self, Migration, StateFile};
 
 const FILE: &str = "ledger.sqlite";
@@ -105,8 +105,8 @@ impl Ledger {
         state[slot].active.as_ref().map(|bundle| self.stored(bundle)).transpose()
     }
 
-    pub fn selection(&self, state: &State) -> Result<Selection> {
-        Selection::new(
+    pub fn bundles(&self, state: &State) -> Result<BundleSet> {
+        BundleSet::new(
             self.base_or_built_in(self.active(state, Slot::Base)?),
             self.active(state, Slot::Site)?,
         )
@@ -128,8 +128,8 @@ impl Ledger {
     }
 
     /// The installed models, or with `bundle` in its slot.
-    pub fn installed(&self, bundle: Option<&Path>) -> Result<Selection> {
-        let installed = self.selection(&self.visible()?)?;
+    pub fn installed(&self, bundle: Option<&Path>) -> Result<BundleSet> {
+        let installed = self.bundles(&self.visible()?)?;
         match bundle {
             Some(path) => installed.with(path),
             None => Ok(installed),

@@ -11,7 +11,7 @@ use super::state::{State, Trial};
 use super::{Key, Ledger, Trust, install_assets};
 use crate::config::Config;
 use crate::inference::{
-    BaseBundle, CaptionerBundle, Captions, Engine, Identity, Package, Selection, SiteBundle, Slot, Space,
+    BaseBundle, BundleSet, CaptionerBundle, Captions, Engine, Identity, Package, SiteBundle, Slot, Space,
     Vision, probe,
 };
 use crate::name::Name;
@@ -27,11 +27,11 @@ struct Loaded {
 
 impl Loaded {
     /// The encoders that are `running` serve again, if they are the same.
-    fn new(config: &Config, selection: &Selection, running: Option<(&Engine, Arc<Vision>)>) -> Result<Self> {
+    fn new(config: &Config, bundles: &BundleSet, running: Option<(&Engine, Arc<Vision>)>) -> Result<Self> {
         let (engine, vision) = running.unzip();
         Ok(Self {
-            engine: Engine::load(config, selection, engine)?,
-            vision: Vision::load(config, &selection.base, vision)?,
+            engine: Engine::load(config, bundles, engine)?,
+            vision: Vision::load(config, &bundles.base, vision)?,
         })
     }
 }
@@ -65,7 +65,7 @@ impl Models {
         state.restart(serving);
         // Before the models load, as that may be what kills the daemon.
         let mut is_saved = state == stored || ledger.try_save(&state);
-        let load = |state: &State| Loaded::new(config, &ledger.selection(state)?, None);
+        let load = |state: &State| Loaded::new(config, &ledger.bundles(state)?, None);
         let loaded = match load(&state) {
             Ok(loaded) => loaded,
             Err(error) => {
@@ -146,8 +146,8 @@ impl Models {
         Ok(())
     }
 
-    fn load(&self, selection: &Selection) -> Result<Loaded> {
-        Loaded::new(&self.config, selection, Some((&self.engine.get(), self.vision.get())))
+    fn load(&self, bundles: &BundleSet) -> Result<Loaded> {
+        Loaded::new(&self.config, bundles, Some((&self.engine.get(), self.vision.get())))
     }
 
     fn run(&self, Loaded { engine, vision }: Loaded) {
@@ -173,19 +173,19 @@ impl Models {
         if slot == Slot::Site {
             let base = self.ledger.base_or_built_in(self.ledger.active(&state, Slot::Base)?);
             if back {
-                return probed(self.load(&Selection::new(base, package)?)?);
+                return probed(self.load(&BundleSet::new(base, package)?)?);
             }
             let base = BaseBundle::new(base)?;
             let site = package.map(SiteBundle::new).transpose()?;
             if let Some(site) = &site {
                 site.check_fits(&base)?;
             }
-            return probed(self.load(&Selection { base, site })?);
+            return probed(self.load(&BundleSet { base, site })?);
         }
         let base = self.ledger.base_or_built_in(package);
-        let alone = probed(self.load(&Selection::new(base.clone(), None)?)?)?;
-        match Selection::new(base, self.ledger.active(&state, Slot::Site)?)? {
-            Selection { site: None, .. } => Ok(alone),
+        let alone = probed(self.load(&BundleSet::new(base.clone(), None)?)?)?;
+        match BundleSet::new(base, self.ledger.active(&state, Slot::Site)?)? {
+            BundleSet { site: None, .. } => Ok(alone),
             adapted => Loaded::new(&self.config, &adapted, Some((&alone.engine, alone.vision))),
         }
     }
@@ -258,7 +258,7 @@ impl Models {
         if !Arc::ptr_eq(failed, &self.engine.get()) {
             return true;
         }
-        let load = |state: &State| self.load(&self.ledger.selection(state)?);
+        let load = |state: &State| self.load(&self.ledger.bundles(state)?);
         let Some((loaded, back)) = first_that_loads(self.state().fallbacks(&[slot], cause), load) else {
             return false;
         };

@@ -86,7 +86,7 @@ mod tests {
                 ledger.prune(&ledger.read().unwrap());
             }
             let state = ledger.read().unwrap();
-            assert_eq!(ledger.selection(&state).unwrap().base.package.identity == old.identity, stays);
+            assert_eq!(ledger.bundles(&state).unwrap().base.package.identity == old.identity, stays);
             let (_, error) = state[Slot::Base].order_state.phase();
             assert_eq!(error.is_some_and(|error| error.contains("12 s")), stays);
             assert_eq!(ledger.stored(&old.identity).is_ok(), stays);

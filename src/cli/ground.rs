@@ -10,7 +10,7 @@ use crate::bundles::Ledger;
 use crate::config::{Config, Crop, FrameRate};
 use crate::evidence::{LONGEST_CLIP, clip};
 use crate::files;
-use crate::inference::{Engine, Package, Selection, Slot};
+use crate::inference::{BundleSet, Engine, Package, Slot};
 use crate::ingest::{self, Video, VideoIndexer, View, check_readable};
 use crate::search::{Moment, Request, file};
 use crate::time::{Span, TICK, Time, Wall};
@@ -47,12 +47,12 @@ pub struct ModelOptions {
 }
 
 impl ModelOptions {
-    pub fn choice(&self, config: &Config) -> Result<Selection> {
+    pub fn choice(&self, config: &Config) -> Result<BundleSet> {
         Ledger::open(config)?.installed(self.bundle.as_deref())
     }
 
     /// With the captioner bundle too, which `--bundle` may be.
-    pub fn choices(&self, config: &Config) -> Result<(Selection, Option<Package>)> {
+    pub fn choices(&self, config: &Config) -> Result<(BundleSet, Option<Package>)> {
         let ledger = Ledger::open(config)?;
         match self.bundle.as_deref().map(Package::open).transpose()? {
             Some(package) if package.slot == Slot::Captioner => Ok((ledger.installed(None)?, Some(package))),

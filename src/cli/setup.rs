@@ -43,9 +43,8 @@ pub fn run(config: &Config, options: Options, json: bool) -> Result<ExitCode> {
     // The built-in base too, as it is what a device falls back on.
     let built_in = BaseBundle::new(ledger.built_in_base.clone())?;
     let active = ledger.installed(None).inspect_err(|error| tracing::warn!("{error:#}")).ok();
-    let other = active
-        .map(|selection| selection.base)
-        .filter(|base| base.package.identity != built_in.package.identity);
+    let other =
+        active.map(|bundles| bundles.base).filter(|base| base.package.identity != built_in.package.identity);
     for bundle in [built_in].into_iter().chain(other) {
         fetch(bundle.published())?;
         bundle.check_installed(&config.assets_dir)?;

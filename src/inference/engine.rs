@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 use anyhow::Result;
 use jiff::tz::TimeZone;
 
-use super::{Head, Identity, Selection, Space, SubjectHead, Text, TooManyTokens};
+use super::{BundleSet, Head, Identity, Space, SubjectHead, Text, TooManyTokens};
 use crate::api::{Code, Problem};
 use crate::config::Config;
 use crate::grounding::Query;
@@ -29,8 +29,8 @@ pub struct Engine {
 
 impl Engine {
     /// Shares the text encoder of `running`, if it is the same.
-    pub fn load(config: &Config, selection: &Selection, running: Option<&Self>) -> Result<Self> {
-        let Selection { base, site } = selection;
+    pub fn load(config: &Config, bundles: &BundleSet, running: Option<&Self>) -> Result<Self> {
+        let BundleSet { base, site } = bundles;
         Ok(Self {
             device: config.device.clone(),
             base: base.package.identity.clone(),
@@ -38,7 +38,7 @@ impl Engine {
             space: base.space(),
             time_zone: config.time_zone.clone(),
             min_confidence: base.manifest.thresholds.min_confidence,
-            head: Head::load(config, selection)?,
+            head: Head::load(config, bundles)?,
             subject_head: SubjectHead::load(&base.space())?,
             text: Text::load(config, base, running.map(|running| running.text.clone()))?,
             fault: OnceLock::new(),

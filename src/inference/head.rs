@@ -5,7 +5,7 @@ use anyhow::{Context, Result, ensure};
 use ndarray::{Array2, ArrayD, Axis, arr0, aview1, s};
 
 use super::runtime::Runner;
-use super::{BaseBundle, Selection, SiteBundle};
+use super::{BaseBundle, BundleSet, SiteBundle};
 use crate::config::Config;
 use crate::grounding::{
     self, Found, Frame, Grid, Interval, JudgeInput, Motion, Query, Settings, Wanted, Window, frames_of,
@@ -39,7 +39,7 @@ fn check_values(what: &str, got: &[f32], expected: &[f32]) -> Result<()> {
 }
 
 impl Head {
-    pub fn load(config: &Config, Selection { base, site }: &Selection) -> Result<Self> {
+    pub fn load(config: &Config, BundleSet { base, site }: &BundleSet) -> Result<Self> {
         let package = site.as_ref().map_or(&base.package, |site| &site.package);
         let load = |name| Runner::on_cpu(config, package, name);
         let heads = (0..rayon::current_num_threads().min(MOST_HEADS)).map(|_| load("head"));

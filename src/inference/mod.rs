@@ -19,7 +19,7 @@ pub use caption::{CaptionerBundle, Captions};
 pub use engine::Engine;
 pub use head::Head;
 pub use manifest::{
-    BaseBundle, Download, Identity, MOST_BUNDLE_BYTES, Package, Published, Selection, SiteBundle, Slot,
+    BaseBundle, BundleSet, Download, Identity, MOST_BUNDLE_BYTES, Package, Published, SiteBundle, Slot,
     check_bundle_size,
 };
 pub use picture::resizing;

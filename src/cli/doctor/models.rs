@@ -16,7 +16,7 @@ const GPU_RUNTIME: &str =
 
 fn weights(config: &Config) -> Result<BaseBundle> {
     let ledger = Ledger::open(config)?;
-    let bundle = ledger.selection(&ledger.read()?)?.base;
+    let bundle = ledger.bundles(&ledger.read()?)?.base;
     bundle
         .published()
         .files()

@@ -21,7 +21,7 @@ use super::{print, progress};
 use crate::api::Code;
 use crate::config::{Config, Watch};
 use crate::files;
-use crate::inference::{Engine, Selection};
+use crate::inference::{BundleSet, Engine};
 use crate::ingest::{self, Video, VideoIndexer};
 use crate::search::{MOST_MOMENTS, Method, Request, file};
 use crate::time::{Time, nanos, seconds};
@@ -118,7 +118,7 @@ fn request(engine: &Engine, label: &Label) -> Result<Option<Request>> {
 fn each_label(
     config: &Config,
     options: &Options,
-    choice: &Selection,
+    choice: &BundleSet,
     labels: &[Label],
     mut visit: impl FnMut(&Engine, usize, Request, &Video) -> Result<()>,
 ) -> Result<Engine> {
@@ -145,7 +145,7 @@ fn each_label(
     Ok(engine)
 }
 
-fn score_watches(config: &Config, options: &Options, choice: &Selection, labels: &[Label]) -> Result<Value> {
+fn score_watches(config: &Config, options: &Options, choice: &BundleSet, labels: &[Label]) -> Result<Value> {
     let mut all = Vec::new();
     each_label(config, options, choice, labels, |engine, index, request, video| {
         let subject = request.subject(engine)?;
@@ -167,7 +167,7 @@ fn score_watches(config: &Config, options: &Options, choice: &Selection, labels:
 fn write_evidence(
     config: &Config,
     options: &Options,
-    choice: &Selection,
+    choice: &BundleSet,
     labels: &[Label],
     path: &Path,
 ) -> Result<()> {
@@ -190,7 +190,7 @@ fn write_evidence(
 fn score_model(
     config: &Config,
     options: &Options,
-    choice: &Selection,
+    choice: &BundleSet,
     labels: &[Label],
 ) -> Result<Vec<Column>> {
     let chosen = |method: &&Method| options.method.is_empty() || options.method.contains(method);

@@ -184,7 +184,7 @@ impl BaseBundle {
 mod tests {
     use super::*;
     use crate::config::Config;
-    use crate::inference::{Head, Selection, Text, Vision, probe};
+    use crate::inference::{BundleSet, Head, Text, Vision, probe};
 
     const TINY: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/data/tiny-base");
 
@@ -204,10 +204,10 @@ mod tests {
         let mut config = Config::default();
         crate::inference::load_runtime(&config).unwrap();
         config.assets_dir = assets.path().into();
-        let selection = Selection::new(Package::open(TINY.as_ref()).unwrap(), None).unwrap();
-        let vision = Vision::load(&config, &selection.base, None).unwrap();
-        let text = Text::load(&config, &selection.base, None).unwrap();
-        probe(&vision, &text, &Head::load(&config, &selection).unwrap(), &vision).unwrap();
+        let bundles = BundleSet::new(Package::open(TINY.as_ref()).unwrap(), None).unwrap();
+        let vision = Vision::load(&config, &bundles.base, None).unwrap();
+        let text = Text::load(&config, &bundles.base, None).unwrap();
+        probe(&vision, &text, &Head::load(&config, &bundles).unwrap(), &vision).unwrap();
         assert_eq!(text.encode("A  RED square").unwrap(), text.encode("red square").unwrap());
         assert_ne!(text.encode("a dog").unwrap(), text.encode("a cat").unwrap());
     }

@@ -7,5 +7,5 @@ mod weights;
 
 pub use base::{BaseBundle, Codec, TextInput};
 pub use package::{Identity, MOST_BUNDLE_BYTES, Package, Slot, check_bundle_size};
-pub use site::{Selection, SiteBundle};
+pub use site::{BundleSet, SiteBundle};
 pub use weights::{Download, Published};

@@ -64,12 +64,12 @@ impl SiteBundle {
 }
 
 /// The bundles that answer together.
-pub struct Selection {
+pub struct BundleSet {
     pub base: BaseBundle,
     pub site: Option<SiteBundle>,
 }
 
-impl Selection {
+impl BundleSet {
     /// An adapter that does not fit the base is left out.
     pub fn new(base: Package, site: Option<Package>) -> Result<Self> {
         let base = BaseBundle::new(base)?;
