@@ -82,7 +82,7 @@ impl Source for File<'_> {
         let mut stills = self.stills.borrow_mut();
         let stills = match &mut *stills {
             Some(stills) => stills,
-            None => stills.insert(Stills::open_at(self.path, self.crop, self.video.frame_rate)?),
+            None => stills.insert(Stills::open(self.path, self.crop, self.video.frame_rate)?),
         };
         times.iter().map(|time| stills.at(Time::at(time.nanos()))).collect()
     }

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-use super::frame::{Frame, Scaler, View};
-use super::subjects::{Followed, Origin, Studio};
+use super::frames::{Frame, Scaler, View};
+use super::subjects::{Followed, Origin, PortraitQueue};
 use crate::archive::{Entry, Reason, SharedStatus, Timebase, Writer, Zone};
 use crate::config::{Camera, Crop, Retention};
 use crate::inference::Vision;
@@ -13,12 +13,12 @@ use crate::sync::Current;
 use crate::time::{Span, Stream};
 
 /// One of the indexes that a camera gets.
-pub struct Indexing {
+pub struct IndexedView {
     pub zone: Option<Zone>,
     pub view: View,
 }
 
-impl Indexing {
+impl IndexedView {
     /// The whole picture's, then each zone's. A camera that is not in the settings has the defaults.
     pub fn of(camera: Option<&Camera>, retention: Retention) -> Vec<Self> {
         let (gate, pictures) = (camera.is_none_or(|camera| camera.gate), retention.pictures > 0);
@@ -34,18 +34,23 @@ impl Indexing {
     }
 }
 
+/// The frame whose embedding and picture repeated ticks share.
+enum SharedFrame {
+    None,
+    Current(Arc<Frame>),
+    /// Its embedding is another encoder's.
+    Stale(Arc<Frame>),
+}
+
 pub struct Indexer {
     pub(super) writer: Writer,
     pub(super) status: SharedStatus,
     vision: Current<Vision>,
     view: View,
-    /// The frame whose embedding and picture repeated ticks share.
-    encoded: Option<Arc<Frame>>,
-    /// That embedding is another encoder's.
-    stale: bool,
+    shared: SharedFrame,
     /// Why the last frame was not examined, if it was not. A frame that stays on screen is no better known.
     unexamined: Option<Reason>,
-    studio: Studio,
+    portraits: PortraitQueue,
 }
 
 /// What one tick has to go on.
@@ -60,8 +65,15 @@ pub enum Input {
 
 impl Indexer {
     pub fn new(writer: Writer, vision: Current<Vision>, status: SharedStatus, view: View) -> Self {
-        let (writer, studio) = (writer.following_subjects(view.subjects), Studio::default());
-        Self { writer, status, vision, view, encoded: None, stale: false, unexamined: None, studio }
+        Self {
+            writer: writer.following_subjects(view.subjects),
+            status,
+            vision,
+            view,
+            shared: SharedFrame::None,
+            unexamined: None,
+            portraits: PortraitQueue::default(),
+        }
     }
 
     /// What makes the frames for `indexers`, in their order.
@@ -74,7 +86,9 @@ impl Indexer {
     pub(super) fn follow_encoder(&mut self) -> Arc<Vision> {
         let vision = self.vision.get();
         if vision.space != *self.writer.space() {
-            self.stale = true;
+            if let SharedFrame::Current(frame) = &self.shared {
+                self.shared = SharedFrame::Stale(frame.clone());
+            }
             if let Err(error) = self.writer.change_space(vision.space.clone()) {
                 tracing::warn!("cannot close a segment: {error:#}");
             }
@@ -84,8 +98,30 @@ impl Indexer {
 
     /// Stores what is known of subjects in the ticks stored so far. There is time to encode `portraits` of them.
     pub(super) fn note(&mut self, origin: &Origin, followed: Followed, portraits: usize) -> Result<()> {
-        let (vision, noted) = (self.follow_encoder(), self.studio.take(&mut self.writer, origin, followed));
-        self.studio.develop(&mut self.writer, &vision, self.view.pictures, portraits).and(noted)
+        let vision = self.follow_encoder();
+        let noted = self.portraits.take(&mut self.writer, origin, followed);
+        self.portraits.encode(&mut self.writer, &vision, self.view.pictures, portraits).and(noted)
+    }
+
+    /// What to store for `input`. Only a frame that has changed is encoded, into `embedding`.
+    fn entry<'a>(&self, input: &Input, vision: &Vision, embedding: &'a mut Vec<f32>) -> Result<Entry<'a>> {
+        let frame = match input {
+            Input::Nothing(reason) => return Ok(Entry::Unexamined(*reason)),
+            Input::SameFrame => return Ok(self.unexamined.map_or(Entry::Repeated, Entry::Unexamined)),
+            Input::Frame(frame) | Input::LateFrame(frame) => frame,
+        };
+        Ok(match &self.shared {
+            _ if frame.obscured => Entry::Unexamined(Reason::Obscured),
+            SharedFrame::Current(shared) if Arc::ptr_eq(shared, frame) => Entry::Repeated,
+            SharedFrame::Current(shared) if Arc::ptr_eq(&shared.square, &frame.square) => {
+                Entry::Redrawn { picture: frame.jpeg()? }
+            }
+            _ if matches!(input, Input::LateFrame(_)) => Entry::Unexamined(Reason::Overload),
+            _ => {
+                *embedding = vision.encode(&frame.square)?;
+                Entry::Encoded { embedding, picture: frame.jpeg()? }
+            }
+        })
     }
 
     /// Stores one tick. If the encoder fails, the tick is stored as unexamined and the error returned.
@@ -96,45 +132,24 @@ impl Indexer {
         input: Input,
         last_of_file: bool,
     ) -> Result<()> {
-        let (vision, embedding) = (self.follow_encoder(), &mut Vec::new());
-        let input = match (input, &self.encoded) {
-            (Input::SameFrame, Some(frame)) if self.stale && self.unexamined.is_none() => {
+        let vision = self.follow_encoder();
+        let input = match (input, &self.shared) {
+            (Input::SameFrame, SharedFrame::Stale(frame)) if self.unexamined.is_none() => {
                 Input::Frame(frame.clone())
             }
             (input, _) => input,
         };
-        let shared = self.encoded.as_ref().filter(|_| !self.stale);
-        let is_stored = |frame| shared.is_some_and(|shared| Arc::ptr_eq(shared, frame));
-        let is_encoded =
-            |frame: &Frame| shared.is_some_and(|shared| Arc::ptr_eq(&shared.square, &frame.square));
-        let entry = match &input {
-            Input::Nothing(reason) => Ok(Entry::Unexamined(*reason)),
-            Input::SameFrame => Ok(self.unexamined.map_or(Entry::Repeated, Entry::Unexamined)),
-            Input::Frame(frame) | Input::LateFrame(frame) if frame.obscured => {
-                Ok(Entry::Unexamined(Reason::Obscured))
-            }
-            Input::Frame(frame) | Input::LateFrame(frame) if is_stored(frame) => Ok(Entry::Repeated),
-            Input::Frame(frame) | Input::LateFrame(frame) if is_encoded(frame) => {
-                frame.jpeg().map(|picture| Entry::Redrawn { picture })
-            }
-            Input::LateFrame(_) => Ok(Entry::Unexamined(Reason::Overload)),
-            Input::Frame(frame) => vision.encode(&frame.square).and_then(|encoded| {
-                *embedding = encoded;
-                Ok(Entry::Encoded { embedding, picture: frame.jpeg()? })
-            }),
-        };
-        let (entry, outcome) = match entry {
+        let mut embedding = Vec::new();
+        let (entry, outcome) = match self.entry(&input, &vision, &mut embedding) {
             Ok(entry) => (entry, Ok(())),
             Err(error) => {
                 (Entry::Unexamined(Reason::EncoderError), Err(error.context("cannot encode a frame")))
             }
         };
-        if let (
-            Entry::Encoded { .. } | Entry::Redrawn { .. },
-            Input::Frame(frame) | Input::LateFrame(frame),
-        ) = (&entry, input)
+        if let Input::Frame(frame) | Input::LateFrame(frame) = input
+            && matches!(entry, Entry::Encoded { .. } | Entry::Redrawn { .. })
         {
-            (self.encoded, self.stale) = (Some(frame), false);
+            self.shared = SharedFrame::Current(frame);
         }
         self.unexamined = if let Entry::Unexamined(reason) = entry { Some(reason) } else { None };
         self.status.update(|status| status.count(self.writer.zone().map(|zone| &zone.name), &entry));

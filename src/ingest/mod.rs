@@ -1,37 +1,26 @@
-//! From a camera or a file to ticks in a ring: decode, sample, gate, follow subjects, encode.
+//! From a camera or a file to ticks in a ring. A frame passes through these, in order:
+//!
+//! 1. `source` builds the GStreamer pipeline that reads and decodes it.
+//! 2. `capture` runs that pipeline, and samples two frames a second.
+//! 3. `frames` scales those for each view, unless the gate finds the view unchanged.
+//! 4. `subjects` follows what moves in them.
+//! 5. `indexer` encodes them and writes the ticks.
+//!
+//! `recorders` drives these for each camera of a daemon, and `file` for a file that is read at full speed.
 
-mod advice;
-mod bare;
-mod camera;
 mod capture;
-mod cells;
-mod connect;
-mod decoders;
 mod file;
-mod frame;
-mod gate;
-mod import;
+mod frames;
 mod indexer;
-mod network;
-mod obscured;
-mod packets;
-mod pipeline;
 mod recorders;
-mod relay;
-mod sampler;
-mod stills;
+mod source;
 mod subjects;
-mod timing;
-mod trial;
-mod video;
 
-pub use advice::cause_and_step;
-pub use camera::record;
-pub use file::{FileJob, check_readable, fingerprint, index_file, is_indexed, reading};
-pub use frame::View;
-pub use indexer::{Indexer, Indexing};
-pub use packets::recorded_at;
+pub use capture::advice::cause_and_step;
+pub use capture::trial::{decode_all, first_frame, try_camera};
+pub use file::check_readable;
+pub use file::stills::{Stills, square_of, stills};
+pub use file::video::{Progress, Video, VideoIndexer};
+pub use frames::View;
 pub use recorders::{Recorders, SetCamera};
-pub use stills::{Stills, square_of, stills};
-pub use trial::{decode_all, first_frame, try_camera};
-pub use video::{Progress, Video, VideoIndexer};
+pub use source::packets::recorded_at;

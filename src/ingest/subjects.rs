@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use gstreamer as gst;
 use gstreamer_video::{VideoFrameRef, prelude::*};
 
-use super::sampler::coverage;
+use super::capture::sampler::coverage;
 use crate::archive::{Note, Shows, SubjectId, Timebase, Writer};
 use crate::digest::Digest;
 use crate::files::jpeg;
@@ -75,9 +75,9 @@ impl Origin<'_> {
 
 /// Portraits that are yet to be encoded.
 #[derive(Default)]
-pub struct Studio(VecDeque<(Timebase, SubjectId, Time<Stream>, Portrait<Cutout>)>);
+pub struct PortraitQueue(VecDeque<(Timebase, SubjectId, Time<Stream>, Portrait<Cutout>)>);
 
-impl Studio {
+impl PortraitQueue {
     /// Stores the sightings, and takes the portraits. Their ticks must be stored already.
     pub fn take(&mut self, writer: &mut Writer, origin: &Origin, followed: Followed) -> Result<()> {
         for portrait in followed.portraits {
@@ -99,7 +99,7 @@ impl Studio {
     }
 
     /// Encodes and stores up to `most` portraits, with their thumbnails if `pictures` are kept.
-    pub fn develop(
+    pub fn encode(
         &mut self,
         writer: &mut Writer,
         vision: &Vision,

@@ -5,12 +5,14 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-use super::{FileJob, Indexer, View};
+use super::FileJob;
 use crate::archive::{Footage, Ring, SegmentLimits, SharedStatus, Snapshot, Writer, prune};
 use crate::config::{Config, Crop, Decoder, FrameRate};
 use crate::files;
 use crate::grounding::extent;
 use crate::inference::{BaseBundle, Space, Vision};
+use crate::ingest::frames::View;
+use crate::ingest::indexer::Indexer;
 use crate::name::Name;
 use crate::sync::{Current, Stop};
 use crate::time::{Mapping, Nanos, Span, Time, Wall};
@@ -103,11 +105,18 @@ impl<'a> VideoIndexer<'a> {
             return Ok(false);
         }
         let (placed, stop) = (Mapping::default().current(), &Stop::default());
-        let job = FileJob { path, sha256, decoder: Decoder::Auto, placed, stop, progress };
+        let job = FileJob {
+            path,
+            sha256,
+            decoder: Decoder::Auto,
+            frame_rate: self.frame_rate,
+            placed,
+            stop,
+            progress,
+        };
         super::index_file(
             &mut Indexer::new(writer, Current::new(self.vision()?), self.status.clone(), view),
             &job,
-            self.frame_rate,
         )?;
         Ok(true)
     }

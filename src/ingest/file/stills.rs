@@ -6,15 +6,15 @@ use anyhow::{Context, Result, ensure};
 use fast_image_resize::images::{CroppedImageMut, Image};
 use fast_image_resize::{PixelType, Resizer};
 
-use super::capture::{Capture, Event, Sample};
-use super::file::{PATIENCE, check_readable};
-use super::frame::{Scaler, View};
-use super::pipeline::Plan;
-use super::sampler::coverage;
-use super::{bare, decoders};
+use super::{PATIENCE, check_readable};
 use crate::config::{Crop, Decoder, FrameRate, Source};
 use crate::files::jpeg::Rgba;
 use crate::inference::resizing;
+use crate::ingest::capture::sampler::coverage;
+use crate::ingest::capture::{Capture, Event, Sample};
+use crate::ingest::frames::{Scaler, View};
+use crate::ingest::source::pipeline::Plan;
+use crate::ingest::source::{bare, decoders};
 use crate::time::{Stream, Time};
 
 /// Decodes a file once, from its start.
@@ -27,11 +27,7 @@ pub struct Stills {
 }
 
 impl Stills {
-    pub fn open(path: &Path, crop: Crop) -> Result<Self> {
-        Self::open_at(path, crop, None)
-    }
-
-    pub fn open_at(path: &Path, crop: Crop, frame_rate: Option<FrameRate>) -> Result<Self> {
+    pub fn open(path: &Path, crop: Crop, frame_rate: Option<FrameRate>) -> Result<Self> {
         let source = Source::File { path: path.into(), realtime: false };
         let plan = Plan { frame_rate, ..decoders::to_try(&source, Decoder::Software)?[0].into() };
         let scaler = Scaler::new(|| 1, [View { crop, gate: false, pictures: true, subjects: false }]);
@@ -60,7 +56,7 @@ impl Stills {
         {
             self.advance();
         }
-        ensure!(time == Time::ZERO || !self.capture.seen().untimed, bare::refusal(&self.path));
+        ensure!(time == Time::ZERO || !self.capture.diagnostics().untimed, bare::refusal(&self.path));
         self.shown.as_ref().context("the file gives no picture")?.frames[0].jpeg()
     }
 }
@@ -69,7 +65,7 @@ impl Stills {
 pub fn square_of(path: &Path) -> Result<Rgba> {
     const SIDE: u32 = 224;
     check_readable(path)?;
-    let jpeg = Stills::open(path, Crop::WHOLE).and_then(|mut stills| stills.at(Time::ZERO));
+    let jpeg = Stills::open(path, Crop::WHOLE, None).and_then(|mut stills| stills.at(Time::ZERO));
     let Rgba { pixels, width, height } =
         Rgba::decode(&jpeg.with_context(|| format!("cannot read {}", path.display()))?)?;
     let [across, down] = [width, height].map(|side| (side * SIDE / width.max(height)).max(1));
@@ -90,7 +86,7 @@ pub fn stills(
     frame_rate: Option<FrameRate>,
     times: &[Time<Stream>],
 ) -> Result<Vec<Vec<u8>>> {
-    let (mut stills, mut order) = (Stills::open_at(path, crop, frame_rate)?, Vec::from_iter(0..times.len()));
+    let (mut stills, mut order) = (Stills::open(path, crop, frame_rate)?, Vec::from_iter(0..times.len()));
     order.sort_by_key(|index| times[*index]);
     let mut jpegs = vec![Vec::new(); times.len()];
     for index in order {

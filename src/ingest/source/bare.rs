@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 use gstreamer::{self as gst, prelude::*};
 
 use super::decoders::is_decoder;
-use super::pipeline::Notes;
+use super::pipeline::SharedDiagnostics;
 use crate::config::FrameRate;
 use crate::sync::lock;
 
@@ -47,7 +47,7 @@ pub fn time(
     sampler: &gst::Element,
     rate: Option<FrameRate>,
     realtime: bool,
-    notes: &Notes,
+    diagnostics: &SharedDiagnostics,
 ) -> Result<()> {
     let decodebin = decodebin.downcast_ref::<gst::Bin>().context("decodebin is no bin")?;
     let stream = Arc::new(Mutex::new(Stream::default()));
@@ -60,7 +60,7 @@ pub fn time(
             None
         },
     );
-    let (decodebin, notes) = (decodebin.downgrade(), notes.clone());
+    let (decodebin, diagnostics) = (decodebin.downgrade(), diagnostics.clone());
     let input = sampler.static_pad("sink").context("the sampler has no input")?;
     input.add_probe(gst::PadProbeType::BUFFER, move |_, info| {
         let mut stream = lock(&stream);
@@ -69,7 +69,7 @@ pub fn time(
         let (true, Some(decodebin), Some(buffer)) = (is_bare, decodebin.upgrade(), info.buffer_mut()) else {
             return gst::PadProbeReturn::Remove;
         };
-        lock(&notes).bare = true;
+        lock(&diagnostics).bare = true;
         let number = stream.frames;
         stream.frames += 1;
         match rate {
@@ -83,7 +83,7 @@ pub fn time(
             // One JPEG is a still picture, which needs no time.
             None if stream.format == JPEG && number == 0 && !realtime => {}
             None => {
-                lock(&notes).untimed = true;
+                lock(&diagnostics).untimed = true;
                 gst::element_error!(decodebin, gst::StreamError::Format, ("it has no frame rate"));
                 return gst::PadProbeReturn::Handled;
             }

@@ -4,12 +4,12 @@ use std::time::Duration;
 
 use gstreamer as gst;
 
-use super::bare;
-use super::capture::Capture;
-use super::network::{Unreached, dial, until};
-use super::pipeline::{Plan, Seen};
-use super::relay::Relay;
+use super::Capture;
 use crate::config::{Decoder, FrameRate, Source};
+use crate::ingest::source::bare;
+use crate::ingest::source::network::{Unreached, dial, until};
+use crate::ingest::source::pipeline::{Diagnostics, Plan};
+use crate::ingest::source::relay::Relay;
 use crate::sync::Stop;
 
 #[derive(Debug, Default)]
@@ -17,7 +17,7 @@ pub struct Failure {
     pub cause: String,
     /// It went silent, with no error.
     pub stalled: bool,
-    pub seen: Box<Seen>,
+    pub seen: Box<Diagnostics>,
     /// Video was asked for over UDP, as none came over TCP.
     pub tried_udp: bool,
     pub unreached: Option<Unreached>,
@@ -32,11 +32,11 @@ impl From<anyhow::Error> for Failure {
 impl Failure {
     pub fn silence(capture: &Capture, waited: Duration) -> Self {
         let cause = format!("no frame came for {} s", waited.as_secs_f64());
-        Self { cause, stalled: true, seen: capture.seen().into(), ..Self::default() }
+        Self { cause, stalled: true, seen: capture.diagnostics().into(), ..Self::default() }
     }
 
     pub fn end(capture: &Capture, source: &Source, error: Option<String>) -> Self {
-        let seen = capture.seen();
+        let seen = capture.diagnostics();
         let cause = match source {
             Source::File { path, .. } if seen.untimed => bare::refusal(path),
             Source::File { path, .. } => format!(

@@ -4,9 +4,9 @@ use gio::{IOErrorEnum, TlsCertificateFlags as Flaws};
 use gstreamer::ResourceError;
 
 use super::connect::Failure;
-use super::network::{self, Unreached};
-use super::pipeline::Seen;
 use crate::config::{Decoder, Login, Source};
+use crate::ingest::source::network::{self, Unreached};
+use crate::ingest::source::pipeline::Diagnostics;
 
 const NEXT: &str = ". Next: ";
 
@@ -127,10 +127,10 @@ pub fn explain(source: &Source, failure: &Failure) -> String {
     let known = source.remote().and_then(|(_, login)| of_remote(source, login, failure));
     let on_hardware = failure.seen.decoder == Some(Decoder::Nvidia) && !matches!(source, Source::Csi { .. });
     let (cause, step) = known.unwrap_or_else(|| match *failure.seen {
-        Seen { resized: true, .. } => {
+        Diagnostics { resized: true, .. } => {
             (failure.cause.clone(), "if this recurs, set its `decoder` to software")
         }
-        Seen { untimed: false, .. } if on_hardware && failure.is_the_decoders(source) => (
+        Diagnostics { untimed: false, .. } if on_hardware && failure.is_the_decoders(source) => (
             format!("the hardware decoder failed ({})", failure.cause),
             "set its `decoder` to auto or software",
         ),

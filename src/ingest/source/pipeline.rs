@@ -7,13 +7,13 @@ use std::sync::{Arc, Mutex};
 use anyhow::{Context, Result, anyhow, ensure};
 use gstreamer::{self as gst, glib, prelude::*};
 
-use super::packets::Feed;
+use super::packets::PacketReader;
 use super::{bare, decoders, network};
 use crate::config::{Decoder, FrameRate, Source};
 
 macro_rules! template {
     ($name:literal) => {
-        include_str!(concat!("../../pipelines/", $name, ".gst"))
+        include_str!(concat!("../../../pipelines/", $name, ".gst"))
     };
 }
 
@@ -36,7 +36,7 @@ impl From<Decoder> for Plan {
 
 /// How far a pipeline got, which tells whose fault a failure is.
 #[derive(Clone, Debug, Default)]
-pub struct Seen {
+pub struct Diagnostics {
     /// An RTSP camera listed its tracks.
     pub described: bool,
     /// The one that was asked for.
@@ -58,12 +58,12 @@ pub struct Seen {
 }
 
 /// Filled in by the pipeline's threads.
-pub type Notes = Arc<Mutex<Seen>>;
+pub type SharedDiagnostics = Arc<Mutex<Diagnostics>>;
 
 pub struct Built {
     pub pipeline: gst::Pipeline,
     pub redactor: Redactor,
-    pub notes: Notes,
+    pub diagnostics: SharedDiagnostics,
 }
 
 fn head(source: &Source) -> &str {
@@ -114,8 +114,8 @@ fn secrets_in(pipeline: &str) -> Vec<String> {
 pub fn build(source: &Source, plan: &Plan) -> Result<Built> {
     let mut redactor =
         Redactor(if let Source::Pipeline(text) = source { secrets_in(&text.0) } else { Vec::new() });
-    let feed = if let Source::File { path, .. } = source { Feed::open(path)? } else { None };
-    let head = if feed.is_some() { template!("packets") } else { head(source) };
+    let reader = if let Source::File { path, .. } = source { PacketReader::open(path)? } else { None };
+    let head = if reader.is_some() { template!("packets") } else { head(source) };
     let pipeline =
         gst::parse::launch_full(&description(head, plan.decoder), None, gst::ParseFlags::FATAL_ERRORS)
             .map_err(|error| {
@@ -129,13 +129,13 @@ pub fn build(source: &Source, plan: &Plan) -> Result<Built> {
         element("source")?.set_property(property, value);
         Ok(())
     };
-    let (notes, decodebin) = (Notes::default(), element("momentd-decoder")?);
-    decoders::steer(&decodebin, plan.decoder, &notes)?;
-    match (source, feed) {
-        (_, Some(feed)) => feed.attach(element("source")?)?,
+    let (diagnostics, decodebin) = (SharedDiagnostics::default(), element("momentd-decoder")?);
+    decoders::steer(&decodebin, plan.decoder, &diagnostics)?;
+    match (source, reader) {
+        (_, Some(reader)) => reader.attach(element("source")?)?,
         (Source::File { path, realtime }, _) => {
             set("location", path.to_str().context("the path is not valid UTF-8")?)?;
-            bare::time(&decodebin, &element("sampler")?, plan.frame_rate, *realtime, &notes)?;
+            bare::time(&decodebin, &element("sampler")?, plan.frame_rate, *realtime, &diagnostics)?;
         }
         (Source::V4l2 { device }, _) => set("device", device)?,
         (Source::Csi { sensor }, _) => {
@@ -151,13 +151,15 @@ pub fn build(source: &Source, plan: &Plan) -> Result<Built> {
             }
             redactor.0.extend(password);
             match source {
-                Source::Rtsp { .. } => network::prepare_rtsp(&element("source")?, login, plan.udp, &notes)?,
-                _ => network::prepare_http(&element("source")?, login, &notes)?,
+                Source::Rtsp { .. } => {
+                    network::prepare_rtsp(&element("source")?, login, plan.udp, &diagnostics)?
+                }
+                _ => network::prepare_http(&element("source")?, login, &diagnostics)?,
             }
         }
         (Source::Pipeline(_), _) => {}
     }
-    Ok(Built { pipeline, redactor, notes })
+    Ok(Built { pipeline, redactor, diagnostics })
 }
 
 #[cfg(test)]
@@ -169,7 +171,7 @@ mod tests {
     use crate::files;
     use crate::ingest::capture::{Capture, Event};
     use crate::ingest::first_frame;
-    use crate::ingest::frame::{Scaler, View};
+    use crate::ingest::frames::{Scaler, View};
 
     fn file(path: &str) -> Source {
         Source::File { path: path.into(), realtime: false }
@@ -226,7 +228,11 @@ mod tests {
             [View { crop: crop.parse().unwrap(), gate: false, pictures: true, subjects: false }],
         );
         let capture = Capture::run(
-            Built { pipeline: pipeline.clone(), redactor: Redactor::default(), notes: Notes::default() },
+            Built {
+                pipeline: pipeline.clone(),
+                redactor: Redactor::default(),
+                diagnostics: SharedDiagnostics::default(),
+            },
             source,
             scaler,
         )
@@ -256,13 +262,13 @@ mod tests {
             url: Secret(format!("rtsp://{}/1", closed.local_addr().unwrap())),
             login: Login::default(),
         };
-        let held_after = |tries| {
+        let open_after = |tries| {
             for _ in 0..tries {
                 assert!(first_frame(&source, Decoder::Software, Duration::from_secs(60)).is_err());
             }
             ["fd", "task"].map(|kind| files::entries(format!("/proc/self/{kind}").as_ref()).count())
         };
-        let (before, after) = (held_after(10), held_after(1000));
+        let (before, after) = (open_after(10), open_after(1000));
         assert!((0..2).all(|kind| after[kind] < before[kind] + 20), "{before:?} became {after:?}");
     }
 

@@ -6,11 +6,11 @@ use std::path::Path;
 use anyhow::{Result, anyhow, bail};
 use bytesize::ByteSize;
 
-use super::Indexing;
 use super::video::{Progress, VideoIndexer};
 use crate::archive::{self, Disk, ImportFolder, Quota, Ring, SegmentLimits, Snapshot, Writer, hold_on};
 use crate::config::Config;
 use crate::files;
+use crate::ingest::indexer::IndexedView;
 use crate::name::Name;
 use crate::time::{Mapping, Nanos, SECOND, Span, Time, Wall};
 
@@ -68,7 +68,7 @@ impl VideoIndexer<'_> {
                 progress(done, length)
             };
         let mut covered = Span { start, end: start };
-        for Indexing { zone, view } in Indexing::of(settings, self.config.retention(settings)) {
+        for IndexedView { zone, view } in IndexedView::of(settings, self.config.retention(settings)) {
             let ring = Ring::open(&folder.ring(zone.as_ref().map(|zone| &zone.name)))?;
             let segments = ring.segments();
             let starts_late =

@@ -1,5 +1,9 @@
 //! Turns a decoded picture into a frame for each view of it, scaled for the encoder and for storage.
 
+mod cells;
+mod gate;
+mod obscured;
+
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
@@ -8,15 +12,15 @@ use fast_image_resize::{PixelType, Resizer};
 use gstreamer as gst;
 use gstreamer_video::{VideoConverter, VideoFormat, VideoFrameRef, VideoInfo, prelude::*};
 
-use super::cells::Cells;
-use super::gate::{Gate, Verdict};
-use super::obscured::Lens;
 use super::subjects::{self, Cutout, Followed};
 use crate::config::{Crop, MOST_ZONES};
 use crate::files::jpeg;
 use crate::inference::resizing;
 use crate::time::{Nanos, seconds};
 use crate::tracking::Follower;
+use cells::Cells;
+use gate::{Gate, Verdict};
+use obscured::Lens;
 
 const PICTURE_SIDE: f64 = 640.0;
 /// Subjects are cut from a frame whose longer side has at least this many pixels, if the camera gives them.
@@ -32,7 +36,7 @@ pub struct Frame {
     pub obscured: bool,
 }
 
-/// For each view, the latest frame that its gate did not hold. So an unchanged view gives the very same frame again.
+/// For each view, the latest frame that its gate let through. So an unchanged view gives the very same frame again.
 pub type Frames = heapless::Vec<Arc<Frame>, { MOST_ZONES + 1 }>;
 
 impl Frame {
@@ -216,7 +220,7 @@ impl Scaler {
                 false => Verdict::Encode,
             };
             let frame = match latest.take().filter(|_| verdict != Verdict::Encode) {
-                Some(frame) if verdict == Verdict::Hold || !view.pictures => frame,
+                Some(frame) if verdict == Verdict::Repeat || !view.pictures => frame,
                 shared => Arc::new(Frame {
                     square: match shared {
                         Some(frame) => frame.square.clone(),

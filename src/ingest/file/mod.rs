@@ -1,5 +1,9 @@
 //! Indexes a file at full speed, once, carrying on from where an earlier run stopped.
 
+mod import;
+pub mod stills;
+pub mod video;
+
 use std::fs;
 use std::path::Path;
 use std::sync::Arc;
@@ -7,13 +11,13 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 
+use super::capture::sampler::coverage;
 use super::capture::{Capture, Ending, Event};
 use super::indexer::{Indexer, Input};
-use super::packets::Feed;
-use super::pipeline::{Plan, Seen};
-use super::sampler::coverage;
+use super::source::packets::PacketReader;
+use super::source::pipeline::{Diagnostics, Plan};
+use super::source::{bare, decoders};
 use super::subjects::{Followed, Origin};
-use super::{bare, decoders};
 use crate::archive::{CameraState, Reason, Segment, Tick, Timebase, Writer};
 use crate::config::{Decoder, FrameRate, Source};
 use crate::files;
@@ -22,13 +26,14 @@ use crate::time::{BootTime, Nanos, SECOND, Span, Stream, TICK, Time};
 
 /// A decoder that gives nothing for this long is stuck.
 pub(super) const PATIENCE: Duration = Duration::from_secs(60);
-/// Containers often claim a little more than their video track holds.
+/// Containers often claim a little more than their video track has.
 const DURATION_SLACK: Nanos = 3 * SECOND / 2;
 
 pub struct FileJob<'a> {
     pub path: &'a Path,
     pub sha256: &'a str,
     pub decoder: Decoder,
+    pub frame_rate: Option<FrameRate>,
     /// When the file is shown as starting, unless an earlier run chose.
     pub placed: BootTime,
     pub stop: &'a Stop,
@@ -52,7 +57,7 @@ pub fn fingerprint(path: &Path) -> Result<String> {
 /// What stands for the file in its index: its SHA-256, and then anything else on which its times depend.
 /// So an index with other times is made again.
 pub fn reading(path: &Path, sha256: &str, frame_rate: Option<FrameRate>) -> Result<String> {
-    Ok(match (Feed::open(path)?, frame_rate) {
+    Ok(match (PacketReader::open(path)?, frame_rate) {
         (Some(_), _) => format!("{sha256} packets"),
         (None, Some(FrameRate(frame))) => format!("{sha256} {frame}"),
         (None, None) => sha256.into(),
@@ -64,7 +69,7 @@ fn indexes(writer: &Writer, segment: &Segment, content: &str) -> bool {
         && writer.would_write(segment)
 }
 
-/// The segments that hold the file's start. None if one is damaged: the file is still there to be read again.
+/// The segments that have the file's start. None if one is damaged: the file is still there to be read again.
 fn stored(writer: &Writer, sha256: &str) -> Vec<Arc<Segment>> {
     let mut segments = writer.ring().segments();
     segments.retain(|segment| indexes(writer, segment, sha256));
@@ -77,14 +82,15 @@ fn reach_the_end(segments: &[Arc<Segment>]) -> bool {
     segments.last().and_then(|segment| segment.last()).is_some_and(|tick| tick.last_of_file)
 }
 
-/// Whether the writer's ring holds the file up to its end.
+/// Whether the writer's ring has the file up to its end.
 pub fn is_indexed(writer: &Writer, sha256: &str) -> bool {
     reach_the_end(&stored(writer, sha256))
 }
 
 /// Indexes what is missing of the file. Returns early, with no error, if told to stop.
-pub fn index_file(indexer: &mut Indexer, job: &FileJob, frame_rate: Option<FrameRate>) -> Result<()> {
-    let (ring, kept) = (indexer.writer.ring(), stored(&indexer.writer, job.sha256));
+pub fn index_file(indexer: &mut Indexer, job: &FileJob) -> Result<()> {
+    let ring = indexer.writer.ring();
+    let kept = stored(&indexer.writer, job.sha256);
     ring.discard_damaged()?;
     for segment in ring.segments() {
         if matches!(segment.header.timebase, Timebase::Media { .. })
@@ -101,8 +107,9 @@ pub fn index_file(indexer: &mut Indexer, job: &FileJob, frame_rate: Option<Frame
         return Ok(());
     }
     let source = Source::File { path: job.path.into(), realtime: false };
-    let (mut decoders, mut outcome) = (decoders::to_try(&source, job.decoder)?.into_iter(), Ok(()));
-    while let Some(decoder) = decoders.next() {
+    let decoders = decoders::to_try(&source, job.decoder)?;
+    let mut outcome = Ok(());
+    for (index, &decoder) in decoders.iter().enumerate() {
         // Each decoder carries on from where the one before it gave up.
         let (timebase, done) = match stored(&indexer.writer, job.sha256).last() {
             Some(last) => {
@@ -110,12 +117,16 @@ pub fn index_file(indexer: &mut Indexer, job: &FileJob, frame_rate: Option<Frame
             }
             None => (Timebase::Media { sha256: job.sha256.into(), placed: job.placed }, Time::ZERO),
         };
-        let (plan, last_resort) = (Plan { frame_rate, ..decoder.into() }, decoders.len() == 0);
-        outcome = Capture::start(&source, plan, Indexer::scaler(std::slice::from_ref(indexer))).and_then(
-            |capture| {
-                Pass { indexer, timebase: &timebase, done, pending: None, last_resort }.run(&capture, job)
-            },
-        );
+        let plan = Plan { frame_rate: job.frame_rate, ..decoder.into() };
+        let capture = Capture::start(&source, plan, Indexer::scaler(std::slice::from_ref(indexer)));
+        let pass = Pass {
+            indexer,
+            timebase: &timebase,
+            done,
+            pending: None,
+            last_resort: index + 1 == decoders.len(),
+        };
+        outcome = capture.and_then(|capture| pass.run(&capture, job));
         indexer.writer.seal()?;
         if outcome.is_ok() {
             break;
@@ -124,6 +135,7 @@ pub fn index_file(indexer: &mut Indexer, job: &FileJob, frame_rate: Option<Frame
     outcome
 }
 
+/// Reads a file with one decoder.
 struct Pass<'a> {
     indexer: &'a mut Indexer,
     timebase: &'a Timebase,
@@ -173,20 +185,19 @@ impl Pass<'_> {
     }
 
     fn run(mut self, capture: &Capture, job: &FileJob) -> Result<()> {
-        let (mut claimed, mut heard) = (None, Instant::now());
+        let mut claimed = None;
+        let mut heard = Instant::now();
         while !job.stop.requested() {
             match capture.next(Duration::from_millis(200)) {
                 Event::Frame(sample, _) => {
                     self.indexer.status.enter(CameraState::Streaming, None);
                     self.indexer
                         .status
-                        .update(|status| status.decoder = Some(decoders::used(&capture.seen())));
+                        .update(|status| status.decoder = Some(decoders::used(&capture.diagnostics())));
                     claimed = capture.duration().or(claimed);
-                    sample
-                        .pick
-                        .repeated
-                        .clone()
-                        .try_for_each(|slot| self.push(coverage(slot), Input::SameFrame))?;
+                    for slot in sample.pick.repeated {
+                        self.push(coverage(slot), Input::SameFrame)?;
+                    }
                     self.push(coverage(sample.pick.slot), Input::Frame(sample.frames[0].clone()))?;
                     self.attach(sample.followed);
                     (job.progress)(sample.pick.slot.saturating_mul(TICK), claimed);
@@ -198,14 +209,20 @@ impl Pass<'_> {
                 Event::Quiet => {}
                 Event::Ended(ending) => {
                     self.attach(capture.last_of_subjects());
-                    return self.finish(ending, claimed, &capture.seen(), job.path);
+                    return self.finish(ending, claimed, &capture.diagnostics(), job.path);
                 }
             }
         }
         Ok(())
     }
 
-    fn finish(mut self, ending: Ending, claimed: Option<Nanos>, seen: &Seen, path: &Path) -> Result<()> {
+    fn finish(
+        mut self,
+        ending: Ending,
+        claimed: Option<Nanos>,
+        seen: &Diagnostics,
+        path: &Path,
+    ) -> Result<()> {
         ensure!(!seen.untimed, bare::refusal(path));
         let path = path.display();
         if self.pending.is_none() {

@@ -5,13 +5,14 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail};
 
-use super::capture::{Capture, Event};
+use super::advice;
 use super::connect::{Failure, connect};
-use super::file::{PATIENCE, check_readable};
-use super::frame::{Scaler, View};
-use super::pipeline::Plan;
-use super::{advice, decoders};
+use super::{Capture, Event};
 use crate::config::{Camera, Crop, Decoder, FrameRate, Source};
+use crate::ingest::file::{PATIENCE, check_readable};
+use crate::ingest::frames::{Scaler, View};
+use crate::ingest::source::decoders;
+use crate::ingest::source::pipeline::Plan;
 use crate::sync::Stop;
 use crate::time;
 
@@ -35,7 +36,7 @@ fn first(
     let outcome = connect(source, &decoders::to_try(source, wanted)?, frame_rate, &Stop::default(), |plan| {
         let capture = open(source, plan.clone())?;
         match capture.next(patience) {
-            Event::Frame(..) => Ok(decoders::used(&capture.seen())),
+            Event::Frame(..) => Ok(decoders::used(&capture.diagnostics())),
             Event::Quiet => Err(Failure::silence(&capture, patience)),
             Event::Ended(ending) => Err(Failure::end(&capture, source, ending.error)),
         }

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::relief::median;
-use crate::ingest::cells::{Cells, SIDE};
+use crate::ingest::frames::cells::{Cells, SIDE};
 use crate::tracking::Component;
 
 /// Ink differs from what is behind it by at least this many levels, and this many times the grain.

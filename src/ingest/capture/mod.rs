@@ -1,5 +1,11 @@
 //! Runs one pipeline, and hands its sampled frames over through a queue of fixed size.
 
+pub mod advice;
+pub mod connect;
+pub mod sampler;
+mod timing;
+pub mod trial;
+
 use std::ops::Range;
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::time::Duration;
@@ -8,15 +14,15 @@ use anyhow::{Context, Result, anyhow};
 use gstreamer::{self as gst, prelude::*};
 use gstreamer_app::{AppSink, AppSinkCallbacks};
 
-use super::decoders;
-use super::frame::{Frames, Scaler};
-use super::pipeline::{self, Built, Notes, Plan, Redactor, Seen};
-use super::sampler::{Pick, Sampler};
+use super::frames::{Frames, Scaler};
+use super::source::decoders;
+use super::source::pipeline::{self, Built, Diagnostics, Plan, Redactor, SharedDiagnostics};
 use super::subjects::{Followed, GLANCE};
-use super::timing::{FileTiming, LiveTiming};
 use crate::config::{Decoder, Source};
 use crate::sync::lock;
 use crate::time::{self, Nanos, Stream, Time};
+use sampler::{Pick, Sampler};
+use timing::{FileTiming, LiveTiming};
 
 const QUEUE: usize = 12;
 
@@ -123,7 +129,7 @@ pub struct Capture {
     shared: Arc<Shared>,
     selector: Arc<Mutex<Selector>>,
     scaler: Arc<Mutex<Scaler>>,
-    notes: Notes,
+    diagnostics: SharedDiagnostics,
 }
 
 /// GStreamer's message, and the last line of its detail, which often holds the real cause.
@@ -143,11 +149,11 @@ impl Capture {
     }
 
     pub(super) fn run(
-        Built { pipeline, redactor, notes }: Built,
+        Built { pipeline, redactor, diagnostics }: Built,
         source: &Source,
         scaler: Scaler,
     ) -> Result<Self> {
-        decoders::scale_on_hardware(&pipeline, scaler.sizer(), &notes);
+        decoders::scale_on_hardware(&pipeline, scaler.sizer(), &diagnostics);
         let (timing, full_speed) = match source {
             Source::File { realtime, .. } => (Timing::File(FileTiming::default()), !realtime),
             _ => (Timing::Live(LiveTiming::default()), false),
@@ -155,8 +161,13 @@ impl Capture {
         let (sampler, glances) = (Sampler::default(), scaler.follows());
         let selector =
             Arc::new(Mutex::new(Selector { timing, sampler, began: None, picked: None, glances, passed: 0 }));
-        let capture =
-            Self { pipeline, shared: Arc::default(), selector, scaler: Arc::new(Mutex::new(scaler)), notes };
+        let capture = Self {
+            pipeline,
+            shared: Arc::default(),
+            selector,
+            scaler: Arc::new(Mutex::new(scaler)),
+            diagnostics,
+        };
         let element =
             |name| capture.pipeline.by_name(name).with_context(|| format!("the pipeline has no {name}"));
 
@@ -200,14 +211,14 @@ impl Capture {
             element("sink")?.downcast::<AppSink>().map_err(|_| anyhow!("the sink is not an appsink"))?;
         sink.set_callbacks(AppSinkCallbacks::builder().new_sample(on_sample).build());
 
-        let (shared, notes) = (capture.shared.clone(), capture.notes.clone());
+        let (shared, diagnostics) = (capture.shared.clone(), capture.diagnostics.clone());
         capture.pipeline.bus().context("the pipeline has no bus")?.set_sync_handler(move |_, message| {
             match message.view() {
                 gst::MessageView::Eos(_) => shared.end(None),
                 gst::MessageView::Error(error) => {
                     let mut makers = std::iter::successors(error.src().cloned(), |maker| maker.parent());
                     let from_source = makers.any(|maker| maker.name() == "source");
-                    lock(&notes).error.get_or_insert((error.error(), from_source));
+                    lock(&diagnostics).error.get_or_insert((error.error(), from_source));
                     shared.end(Some(describe(error, &redactor)))
                 }
                 _ => {}
@@ -243,8 +254,8 @@ impl Capture {
         lock(&self.scaler).finish()
     }
 
-    pub fn seen(&self) -> Seen {
-        lock(&self.notes).clone()
+    pub fn diagnostics(&self) -> Diagnostics {
+        lock(&self.diagnostics).clone()
     }
 
     /// The length that a file claims to have.
@@ -257,7 +268,7 @@ impl Drop for Capture {
     fn drop(&mut self) {
         // Frees a streaming thread that waits for room, or the state change would wait for it for ever.
         self.shared.end(None);
-        let (pipeline, seen) = (self.pipeline.clone(), self.seen());
+        let (pipeline, seen) = (self.pipeline.clone(), self.diagnostics());
         let shut_down = move || {
             if pipeline.set_state(gst::State::Null).is_err() {
                 tracing::warn!("a pipeline did not shut down cleanly");

@@ -39,7 +39,7 @@ const LONGEST_HOLD: usize = 1200;
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Verdict {
     /// Nothing: the last picture is still true.
-    Hold,
+    Repeat,
     /// Its picture. The change can wait for the encoder, but evidence must not show what is no longer there.
     Redraw,
     Encode,
@@ -180,7 +180,7 @@ impl Gate {
         } else if memory.is_outdated() {
             Verdict::Redraw
         } else {
-            return Verdict::Hold;
+            return Verdict::Repeat;
         };
         memory.drawn = memory.previous.clone();
         verdict

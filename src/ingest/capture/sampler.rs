@@ -81,7 +81,7 @@ mod tests {
     }
 
     #[test]
-    fn a_long_frame_is_kept_and_held() {
+    fn a_long_frame_is_kept_and_repeated() {
         let (brief, long) = (SECOND / 10, 49 * SECOND / 10);
         let picks = picks([(0, Some(brief)), (brief, Some(long)), (5 * SECOND, Some(brief))]);
         assert_eq!(

@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use gstreamer::{self as gst, glib, prelude::*};
 
-use super::pipeline::{Notes, Seen};
+use super::pipeline::{Diagnostics, SharedDiagnostics};
 use crate::config::{Decoder, Source};
 use crate::sync::lock;
 
@@ -56,7 +56,7 @@ fn choose(source: &Source, wanted: Decoder, jetson: bool) -> Vec<Decoder> {
 }
 
 /// The one that really gave the frames.
-pub fn used(seen: &Seen) -> Decoder {
+pub fn used(seen: &Diagnostics) -> Decoder {
     seen.decoder.unwrap_or(Decoder::Software)
 }
 
@@ -75,18 +75,23 @@ fn suits(factory: &gst::ElementFactory, caps: &gst::Caps, wanted: Decoder) -> bo
 }
 
 /// Calls `note` for each buffer that passes one of the element's pads.
-pub fn on_data(element: &gst::Element, pad: &str, notes: &Notes, note: fn(&mut Seen)) -> Result<()> {
-    let notes = notes.clone();
+pub fn on_data(
+    element: &gst::Element,
+    pad: &str,
+    diagnostics: &SharedDiagnostics,
+    note: fn(&mut Diagnostics),
+) -> Result<()> {
+    let diagnostics = diagnostics.clone();
     let pad = element.static_pad(pad).with_context(|| format!("{} has no {pad} pad", element.name()))?;
     pad.add_probe(gst::PadProbeType::BUFFER | gst::PadProbeType::BUFFER_LIST, move |_, _| {
-        note(&mut lock(&notes));
+        note(&mut lock(&diagnostics));
         gst::PadProbeReturn::Ok
     });
     Ok(())
 }
 
 /// Keeps `decodebin` to one kind of decoder, and notes how that gets on.
-pub fn steer(decodebin: &gst::Element, wanted: Decoder, notes: &Notes) -> Result<()> {
+pub fn steer(decodebin: &gst::Element, wanted: Decoder, diagnostics: &SharedDiagnostics) -> Result<()> {
     let results = glib::Type::from_name("GstAutoplugSelectResult").and_then(glib::EnumClass::with_type);
     let results = results.context("decodebin cannot be told which decoder to take")?;
     decodebin.connect("autoplug-select", false, move |values| {
@@ -96,16 +101,16 @@ pub fn steer(decodebin: &gst::Element, wanted: Decoder, notes: &Notes) -> Result
         results.to_value_by_nick(if skip { "skip" } else { "try" })
     });
     // Raw video needs no decoder, but the rest of the pipeline is still of this kind.
-    lock(notes).decoder = Some(wanted);
-    on_data(decodebin, "sink", notes, |seen| seen.flowed = true)?;
-    let notes = notes.clone();
+    lock(diagnostics).decoder = Some(wanted);
+    on_data(decodebin, "sink", diagnostics, |seen| seen.flowed = true)?;
+    let diagnostics = diagnostics.clone();
     decodebin.downcast_ref::<gst::Bin>().context("decodebin is no bin")?.connect_element_added(
         move |_, element| {
             let Some(factory) = element.factory().filter(is_decoder) else { return };
-            lock(&notes).decoder =
+            lock(&diagnostics).decoder =
                 Some(if factory.name() == HARDWARE { Decoder::Nvidia } else { Decoder::Software });
-            let watched = on_data(element, "sink", &notes, |seen| seen.decoding = true)
-                .and_then(|()| on_data(element, "src", &notes, |seen| seen.decoding = false));
+            let watched = on_data(element, "sink", &diagnostics, |seen| seen.decoding = true)
+                .and_then(|()| on_data(element, "src", &diagnostics, |seen| seen.decoding = false));
             if let Err(error) = watched {
                 tracing::debug!("{error}");
             }
@@ -120,7 +125,7 @@ pub fn steer(decodebin: &gst::Element, wanted: Decoder, notes: &Notes) -> Result
 pub fn scale_on_hardware(
     pipeline: &gst::Pipeline,
     sizer: impl Fn(u32, u32) -> [u32; 2] + Send + Sync + 'static,
-    notes: &Notes,
+    diagnostics: &SharedDiagnostics,
 ) {
     let (Some(converter), Some(filter)) = (pipeline.by_name("nvconverter"), pipeline.by_name("nvsize"))
     else {
@@ -134,14 +139,14 @@ pub fn scale_on_hardware(
     if let Some(smart) = method.and_then(|methods| methods.to_value_by_nick("Smart")) {
         converter.set_property_from_value("interpolation-method", &smart);
     }
-    let (first, notes) = (OnceLock::new(), notes.clone());
+    let (first, diagnostics) = (OnceLock::new(), diagnostics.clone());
     input.add_probe(gst::PadProbeType::EVENT_DOWNSTREAM | gst::PadProbeType::BUFFER, move |input, info| {
         if let Some(gst::EventView::Caps(event)) = info.event().map(|event| event.view())
             && let Ok(video) = gstreamer_video::VideoInfo::from_caps(event.caps())
         {
             let size = (video.width(), video.height());
             if first.get().is_some_and(|first| *first != size) {
-                lock(&notes).resized = true;
+                lock(&diagnostics).resized = true;
                 gst::element_error!(filter, gst::StreamError::Format, ("the picture changed its size"));
             } else {
                 let [width, height] = sizer(size.0, size.1).map(|side| side as i32);
@@ -160,7 +165,7 @@ pub fn scale_on_hardware(
             first.get_or_init(|| (video.width(), video.height()));
         }
         // `Drop` on an input makes GStreamer 1.22 log a false alarm.
-        if lock(&notes).resized { gst::PadProbeReturn::Handled } else { gst::PadProbeReturn::Ok }
+        if lock(&diagnostics).resized { gst::PadProbeReturn::Handled } else { gst::PadProbeReturn::Ok }
     });
 }
 

@@ -1,19 +1,21 @@
 //! One camera's thread: connects, records, and reconnects until told to stop.
 
+use std::path::Path;
 use std::time::Duration;
 
 use anyhow::Result;
 
-use super::capture::{Capture, Event, Sample};
-use super::connect::{Failure, connect};
-use super::file::{FileJob, check_readable, fingerprint, index_file, reading};
-use super::indexer::{Indexer, Input};
-use super::pipeline::Plan;
-use super::sampler::coverage;
-use super::subjects::{Followed, Origin};
-use super::{advice, decoders};
 use crate::archive::{CameraState, Reason, SharedStatus, Timebase, Writer};
 use crate::config::{Camera, Decoder, Source};
+use crate::ingest::capture::advice;
+use crate::ingest::capture::connect::{Failure, connect};
+use crate::ingest::capture::sampler::coverage;
+use crate::ingest::capture::{Capture, Event, Sample};
+use crate::ingest::file::{FileJob, check_readable, fingerprint, index_file, reading};
+use crate::ingest::indexer::{Indexer, Input};
+use crate::ingest::source::decoders;
+use crate::ingest::source::pipeline::Plan;
+use crate::ingest::subjects::{Followed, Origin};
 use crate::name::Name;
 use crate::sync::Stop;
 use crate::time::{self, BootTime, Nanos, SECOND, Stream, Time};
@@ -28,6 +30,13 @@ const LONGEST_BACKLOG: usize = 6;
 const HARDWARE_FAULTS: u32 = 2;
 const LONG_RUN: Nanos = 3600 * SECOND;
 
+/// How far one connection has come.
+#[derive(PartialEq)]
+enum Phase {
+    AwaitingFirstFrame,
+    Streaming,
+}
+
 /// Why a stream is no longer being read.
 enum Outcome {
     Stopped,
@@ -35,7 +44,7 @@ enum Outcome {
     Failed(Failure),
 }
 
-struct Recorder<'a> {
+struct CameraThread<'a> {
     name: &'a Name,
     camera: &'a Camera,
     status: SharedStatus,
@@ -56,15 +65,15 @@ fn all(steps: impl Iterator<Item = Result<()>>) -> Result<()> {
 /// Records until the source is finished or `stop` is requested.
 pub fn record(name: &Name, camera: &Camera, indexers: Vec<Indexer>, boot: u32, stop: &Stop) {
     let status = indexers[0].status.clone();
-    let mut recorder =
-        Recorder { name, camera, status, indexers, boot, stop, began: Time::ZERO, hardware_faults: 0 };
-    recorder.run();
-    if let Err(error) = recorder.each(Writer::seal) {
+    let mut thread =
+        CameraThread { name, camera, status, indexers, boot, stop, began: Time::ZERO, hardware_faults: 0 };
+    thread.run();
+    if let Err(error) = thread.each(Writer::seal) {
         tracing::error!(camera = %name, "{error:#}");
     }
 }
 
-impl Recorder<'_> {
+impl CameraThread<'_> {
     fn run(&mut self) {
         let mut retry = FIRST_RETRY;
         loop {
@@ -109,40 +118,43 @@ impl Recorder<'_> {
     }
 
     fn attempt(&mut self) -> Result<Outcome> {
-        let (source, decoder) = (&self.camera.source, self.camera.decoder);
-        match source {
-            Source::File { path, realtime: false } => {
-                let placed = BootTime { boot: self.boot, uptime: time::uptime() };
-                let status = self.status.clone();
-                let progress = |done, length: Option<Nanos>| {
-                    status.update(|status| status.remaining = length.unwrap_or(done) - done)
-                };
-                let mut job = FileJob {
-                    path,
-                    sha256: &reading(path, &fingerprint(path)?, self.camera.frame_rate)?,
-                    decoder,
-                    placed,
-                    stop: self.stop,
-                    progress: &progress,
-                };
-                for indexer in &mut self.indexers {
-                    index_file(indexer, &job, self.camera.frame_rate)?;
-                    // Zones are dated as the whole picture is, whichever run indexed that.
-                    let newest = indexer.writer.ring().segments().pop();
-                    job.placed = newest.and_then(|segment| segment.recorded()).unwrap_or(job.placed);
-                }
-                return Ok(if self.stop.requested() { Outcome::Stopped } else { Outcome::Finished });
-            }
-            Source::File { path, .. } => check_readable(path)?,
-            _ => {}
+        match &self.camera.source {
+            Source::File { path, realtime: false } => self.index(path),
+            Source::File { path, .. } => check_readable(path).and_then(|()| self.connect()),
+            _ => self.connect(),
         }
+    }
+
+    /// Reads a file at full speed, once for each view.
+    fn index(&mut self, path: &Path) -> Result<Outcome> {
+        let Camera { decoder, frame_rate, .. } = *self.camera;
+        let placed = BootTime { boot: self.boot, uptime: time::uptime() };
+        let progress = |done, length: Option<Nanos>| {
+            self.status.update(|status| status.remaining = length.unwrap_or(done) - done)
+        };
+        let sha256 = &reading(path, &fingerprint(path)?, frame_rate)?;
+        let mut job =
+            FileJob { path, sha256, decoder, frame_rate, placed, stop: self.stop, progress: &progress };
+        for indexer in &mut self.indexers {
+            index_file(indexer, &job)?;
+            // Zones are dated as the whole picture is, whichever run indexed that.
+            let newest = indexer.writer.ring().segments().pop();
+            job.placed = newest.and_then(|segment| segment.recorded()).unwrap_or(job.placed);
+        }
+        Ok(if self.stop.requested() { Outcome::Stopped } else { Outcome::Finished })
+    }
+
+    /// Finds a way to read the source, and records until that ends.
+    fn connect(&mut self) -> Result<Outcome> {
+        let Camera { ref source, decoder, frame_rate, .. } = *self.camera;
         let mut decoders = decoders::to_try(source, decoder)?;
         if decoders.len() > 1 && self.hardware_faults >= HARDWARE_FAULTS {
             decoders.remove(0);
         }
-        let (frame_rate, stop, has_choice) = (self.camera.frame_rate, self.stop, decoders.len() > 1);
-        let outcome = connect(source, &decoders, frame_rate, stop, |plan| {
-            let (frames, started) = (self.status.get().counts.frames, time::uptime());
+        let has_choice = decoders.len() > 1;
+        let outcome = connect(source, &decoders, frame_rate, self.stop, |plan| {
+            let frames = self.status.get().counts.frames;
+            let started = time::uptime();
             let outcome = self.stream(plan)?;
             let gave_frames = self.status.get().counts.frames > frames;
             if has_choice && plan.decoder == Decoder::Nvidia {
@@ -196,12 +208,15 @@ impl Recorder<'_> {
     }
 
     fn read(&mut self, capture: &Capture) -> Result<Outcome> {
-        let (mut heard, mut next_slot) = (time::uptime(), None);
+        let mut phase = Phase::AwaitingFirstFrame;
+        let mut heard = time::uptime();
         while !self.stop.requested() {
             match capture.next(Duration::from_millis(200)) {
                 Event::Frame(sample, waiting) => {
-                    if next_slot.replace(sample.pick.slot + 1).is_none() {
-                        self.status.update(|status| status.decoder = Some(decoders::used(&capture.seen())));
+                    if phase == Phase::AwaitingFirstFrame {
+                        phase = Phase::Streaming;
+                        self.status
+                            .update(|status| status.decoder = Some(decoders::used(&capture.diagnostics())));
                     } else if sample.after_overflow {
                         self.interrupt(Reason::Overload);
                     }
@@ -214,17 +229,17 @@ impl Recorder<'_> {
                 }
                 Event::Quiet => {
                     self.each(Writer::sync_if_due)?;
-                    let timeout = if next_slot.is_some() {
-                        self.camera.stall_timeout
-                    } else {
-                        self.camera.first_frame_timeout
+                    let timeout = match phase {
+                        Phase::AwaitingFirstFrame => self.camera.first_frame_timeout,
+                        Phase::Streaming => self.camera.stall_timeout,
                     };
                     if time::uptime() - heard > timeout {
                         return Ok(Outcome::Failed(Failure::silence(capture, time::duration(timeout))));
                     }
                 }
                 Event::Ended(ending) => {
-                    let played = next_slot.is_some() && matches!(self.camera.source, Source::File { .. });
+                    let played =
+                        phase == Phase::Streaming && matches!(self.camera.source, Source::File { .. });
                     return Ok(match ending.error {
                         None if played => Outcome::Finished,
                         error => Outcome::Failed(Failure::end(capture, &self.camera.source, error)),
@@ -249,7 +264,8 @@ impl Recorder<'_> {
     fn add(&mut self, sample: Sample, waiting: usize) -> Result<()> {
         let Sample { frames, followed, pick, began, after_overflow } = sample;
         self.began = began;
-        let (timebase, late) = (self.timebase(), waiting > LONGEST_BACKLOG);
+        let timebase = self.timebase();
+        let late = waiting > LONGEST_BACKLOG;
         let add = |indexer: &mut Indexer, frame| {
             // After an overflow, the frame that these slots showed is one of those dropped.
             for slot in pick.repeated.clone().filter(|_| !after_overflow) {

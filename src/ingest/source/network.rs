@@ -14,7 +14,7 @@ use gstreamer::{self as gst, glib, prelude::*};
 use url::Url;
 
 use super::decoders::on_data;
-use super::pipeline::Notes;
+use super::pipeline::SharedDiagnostics;
 use crate::config::Login;
 use crate::files;
 use crate::sync::{Stop, lock};
@@ -71,16 +71,21 @@ fn judge(
     verified.unwrap_or(flaws)
 }
 
-pub fn prepare_rtsp(source: &gst::Element, login: &Login, udp: bool, notes: &Notes) -> Result<()> {
+pub fn prepare_rtsp(
+    source: &gst::Element,
+    login: &Login,
+    udp: bool,
+    diagnostics: &SharedDiagnostics,
+) -> Result<()> {
     if udp {
         source.set_property_from_str("protocols", "udp+udp-mcast");
     }
     // One track of sound or metadata that the camera refuses would fail them all.
-    let notes = notes.clone();
+    let diagnostics = diagnostics.clone();
     source.connect("select-stream", false, move |values| {
         let (track, caps) = (values[1].get::<u32>().ok(), values[2].get::<gst::Caps>().ok());
         let is_video = caps.is_some_and(|caps| caps.iter().any(|track| track.get("media") == Ok("video")));
-        let mut seen = lock(&notes);
+        let mut seen = lock(&diagnostics);
         seen.described = true;
         seen.video_track = seen.video_track.or(track.filter(|_| is_video));
         Some((is_video && seen.video_track == track).to_value())
@@ -100,10 +105,10 @@ pub fn prepare_rtsp(source: &gst::Element, login: &Login, udp: bool, notes: &Not
     Ok(())
 }
 
-pub fn prepare_http(source: &gst::Element, login: &Login, notes: &Notes) -> Result<()> {
+pub fn prepare_http(source: &gst::Element, login: &Login, diagnostics: &SharedDiagnostics) -> Result<()> {
     // The relay uses it.
     login.ca_file.as_deref().map(certificates).transpose()?;
-    on_data(source, "src", notes, |seen| seen.described = true)
+    on_data(source, "src", diagnostics, |seen| seen.described = true)
 }
 
 /// Why no connection to a camera could be made.

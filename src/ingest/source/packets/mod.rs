@@ -78,13 +78,13 @@ fn format_of(data: &[u8]) -> Option<&'static str> {
     }
 }
 
-pub struct Feed {
+pub struct PacketReader {
     packets: Packets,
     format: &'static str,
     length: Nanos,
 }
 
-impl Feed {
+impl PacketReader {
     /// `None` for a file that GStreamer reads rightly.
     pub fn open(path: &Path) -> Result<Option<Self>> {
         Self::selection(path).with_context(|| format!("cannot read {}", path.display()))

@@ -1,0 +1,8 @@
+//! Reads and decodes a source: its pipeline, its decoder, and what cameras and files of each kind need besides.
+
+pub mod bare;
+pub mod decoders;
+pub mod network;
+pub mod packets;
+pub mod pipeline;
+pub mod relay;
