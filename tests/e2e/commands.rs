@@ -130,6 +130,21 @@ fn half_an_hour_gives_each_event_whole_and_once() {
 }
 
 #[test]
+fn of_two_matroska_files_joined_end_to_end_the_second_is_said_to_be_unread() {
+    let site = Site::new();
+    for muxer in ["matroskamux", "matroskamux streamable=true"] {
+        clips::write(&site.path("one.mkv"), &format!("jpegenc ! {muxer}"));
+        fs::write(site.path("two.mkv"), fs::read(site.path("one.mkv")).unwrap().repeat(2)).unwrap();
+        assert_eq!(site.json(&["ground", "one.mkv", BALL]).1["complete"], true, "{muxer}");
+        let (_, answer) = site.json(&["ground", "two.mkv", BALL]);
+        assert!(
+            answer["complete"] == false && answer["gaps"][0]["reason"] == "unreadable",
+            "{muxer}: {answer}"
+        );
+    }
+}
+
+#[test]
 fn a_truncated_file_is_searched_as_far_as_it_goes_and_says_so() {
     let site = Site::new();
     clips::write(&site.path("whole.mov"), "jpegenc ! qtmux faststart=true");

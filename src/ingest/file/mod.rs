@@ -16,7 +16,7 @@ use super::capture::{Capture, Ending, Event};
 use super::indexer::{Indexer, Input};
 use super::source::packets::PacketReader;
 use super::source::pipeline::{Diagnostics, Plan};
-use super::source::{bare, decoders};
+use super::source::{bare, decoders, matroska};
 use super::subjects::{Followed, Origin};
 use crate::archive::{CameraState, Reason, Segment, Tick, Timebase, Writer};
 use crate::config::{Decoder, FrameRate, Source};
@@ -28,6 +28,7 @@ use crate::time::{BootTime, Nanos, SECOND, Span, Stream, TICK, Time};
 pub(super) const PATIENCE: Duration = Duration::from_secs(60);
 /// Containers often claim a little more than their video track has.
 const DURATION_SLACK: Nanos = 3 * SECOND / 2;
+const JOINED: &str = "another Matroska file is joined to its end; give the parts one by one";
 
 pub struct FileJob<'a> {
     pub path: &'a Path,
@@ -224,6 +225,7 @@ impl Pass<'_> {
         path: &Path,
     ) -> Result<()> {
         ensure!(!seen.untimed, bare::refusal(path));
+        let joined = matroska::is_joined(path).then_some(JOINED);
         let path = path.display();
         if self.pending.is_none() {
             bail!(
@@ -242,8 +244,7 @@ impl Pass<'_> {
         let claimed =
             claimed.filter(|claimed| !seen.bare && (claimed - ending.stamped).abs() > DURATION_SLACK);
         let missing = claimed.map(Time::at).filter(|claimed| *claimed > end + DURATION_SLACK);
-        if missing.is_some() || ending.error.is_some() {
-            let cause = ending.error.as_deref().unwrap_or("its video ends early");
+        if let Some(cause) = joined.or(ending.error.as_deref()).or(missing.map(|_| "its video ends early")) {
             ensure!(self.last_resort, "cannot read all of {path}: {cause}");
             tracing::warn!(
                 "only the first {:.1} s of {path} could be read: {cause}",

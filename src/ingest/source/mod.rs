@@ -2,6 +2,7 @@
 
 pub mod bare;
 pub mod decoders;
+pub mod matroska;
 pub mod network;
 pub mod packets;
 pub mod pipeline;

@@ -111,6 +111,24 @@ fn secrets_in(pipeline: &str) -> Vec<String> {
         .collect()
 }
 
+/// `timeoverlay` and its like first offer caps that leave the drawing to a later element. decodebin would settle on
+/// those, and link to nothing. With no answer to that offer, they draw on the frames themselves.
+fn refuse_overlay_meta(decodebin: &gst::Element) -> Result<()> {
+    let input = decodebin.static_pad("sink").context("decodebin has no input")?;
+    input.add_probe(gst::PadProbeType::EVENT_DOWNSTREAM, |_, info| {
+        if let Some(gst::EventView::Caps(event)) = info.event().map(|event| event.view())
+            && event
+                .caps()
+                .features(0)
+                .is_some_and(|features| features.contains("meta:GstVideoOverlayComposition"))
+        {
+            return gst::PadProbeReturn::Drop;
+        }
+        gst::PadProbeReturn::Ok
+    });
+    Ok(())
+}
+
 pub fn build(source: &Source, plan: &Plan) -> Result<Built> {
     let mut redactor =
         Redactor(if let Source::Pipeline(text) = source { secrets_in(&text.0) } else { Vec::new() });
@@ -157,7 +175,7 @@ pub fn build(source: &Source, plan: &Plan) -> Result<Built> {
                 _ => network::prepare_http(&element("source")?, login, &diagnostics)?,
             }
         }
-        (Source::Pipeline(_), _) => {}
+        (Source::Pipeline(_), _) => refuse_overlay_meta(&decodebin)?,
     }
     Ok(Built { pipeline, redactor, diagnostics })
 }
@@ -167,7 +185,7 @@ mod tests {
     use std::time::Duration;
 
     use super::*;
-    use crate::config::{Login, Secret};
+    use crate::config::{Crop, Login, Secret};
     use crate::files;
     use crate::ingest::capture::{Capture, Event};
     use crate::ingest::first_frame;
@@ -270,6 +288,25 @@ mod tests {
         };
         let (before, after) = (open_after(10), open_after(1000));
         assert!((0..2).all(|kind| after[kind] < before[kind] + 20), "{before:?} became {after:?}");
+    }
+
+    #[test]
+    fn a_pipeline_may_end_in_an_overlay_which_is_then_drawn() {
+        gst::init().unwrap();
+        for (ending, is_drawn) in [("identity", false), ("timeoverlay", true)] {
+            let text = format!("videotestsrc pattern=black ! video/x-raw,format=I420 ! {ending}");
+            let view = View { crop: Crop::WHOLE, gate: false, pictures: false, subjects: false };
+            let capture = Capture::start(
+                &Source::Pipeline(Secret(text)),
+                Decoder::Software,
+                Scaler::new(|| 224, [view]),
+            )
+            .unwrap();
+            let Event::Frame(sample, _) = capture.next(Duration::from_secs(60)) else {
+                panic!("{ending} gave no frame")
+            };
+            assert_eq!(sample.frames[0].square.chunks(4).any(|pixel| pixel[0] > 128), is_drawn, "{ending}");
+        }
     }
 
     #[test]
