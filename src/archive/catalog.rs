@@ -8,6 +8,7 @@ use super::cameras::{Cameras, check_known};
 use super::footage::Snapshot;
 use super::store::{ExpiringRing, Import, Imports, Ring, Segment, StoredSpan, Timebase, Unfinished};
 use crate::api::{Code, Problem};
+use crate::files::FolderLock;
 use crate::name::Name;
 use crate::time::{Mapping, Span, Stream, Time, Wall};
 
@@ -125,7 +126,12 @@ impl CatalogRing {
         }
     }
 
-    fn placed(&self, segment: &Segment, mapping: &Mapping) -> Option<Span<Wall>> {
+    /// If it is an import's, keeps `momentd import` out of it until the lock is dropped.
+    pub(super) fn claim(&self) -> anyhow::Result<Option<FolderLock>> {
+        self.import.as_ref().map(|import| import.claim()).transpose()
+    }
+
+    pub(super) fn placed(&self, segment: &Segment, mapping: &Mapping) -> Option<Span<Wall>> {
         Some(segment.span()?.placed(self.zero(segment, mapping)))
     }
 

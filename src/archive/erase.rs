@@ -181,8 +181,7 @@ impl Upkeep {
         let mut footage = 0;
         let mut sources = BTreeSet::new();
         for Target { listed, sequence, readable } in targets {
-            let claim = listed.import.as_ref().map(|import| import.claim());
-            let _claim = claim.transpose().map_err(|_| busy(&listed.camera))?;
+            let _claim = listed.claim().map_err(|_| busy(&listed.camera))?;
             let part = readable.map_or(Span::ALWAYS, |(_, part)| part);
             let length = failures.pass(listed.ring.erase(sequence, part));
             footage += if listed.zone.is_none() { length } else { 0 };

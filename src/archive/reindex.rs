@@ -7,20 +7,26 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 
 use super::Archive;
+use super::catalog::{Catalog, CatalogRing};
 use super::derived::Samples;
-use super::store::{Import, Ring, Segment};
+use super::store::Segment;
+use super::upkeep::Failures;
 use crate::inference::{Space, Vision};
 use crate::sync::{Current, Stop};
-use crate::time::{Nanos, Time, Wall, seconds};
+use crate::time::{Nanos, seconds};
 
 const GIVE_WAY: Duration = Duration::from_millis(25);
 
-/// A segment that waits, with when it starts.
-struct Waiting {
-    start: Time<Wall>,
-    ring: Arc<Ring>,
-    segment: Arc<Segment>,
-    import: Option<Arc<Import>>,
+/// The segments that are yet to be brought to `space`. The oldest come first, as their pictures expire first.
+fn waiting<'a>(catalog: &'a Catalog, space: &Space) -> Vec<(&'a CatalogRing, Arc<Segment>)> {
+    let mut waiting = Vec::new();
+    for listed in &catalog.rings {
+        waiting.extend(listed.ring.to_recode(space).into_iter().map(|segment| (listed, segment)));
+    }
+    waiting.sort_by_cached_key(|(listed, segment)| {
+        listed.placed(segment, &catalog.mapping).map(|span| span.start)
+    });
+    waiting
 }
 
 pub struct Reindexer {
@@ -34,26 +40,6 @@ impl Reindexer {
         Self { archive, samples, left: AtomicUsize::new(0) }
     }
 
-    /// The oldest first, as its pictures expire first.
-    fn segments(&self, space: &Space) -> Vec<Waiting> {
-        let mapping = self.archive.mapping();
-        let mut waiting = Vec::new();
-        for listed in self.archive.catalog(&mapping).rings {
-            for segment in listed.ring.to_recode(space) {
-                let zero = listed.zero(&segment, &mapping);
-                let start = segment.span().map_or(zero, |span| span.placed(zero).start);
-                waiting.push(Waiting {
-                    start,
-                    ring: listed.ring.clone(),
-                    segment,
-                    import: listed.import.clone(),
-                });
-            }
-        }
-        waiting.sort_by_key(|waiting| waiting.start);
-        waiting
-    }
-
     /// How many segments and samples still wait.
     pub fn left(&self) -> usize {
         self.left.load(Ordering::Relaxed)
@@ -62,7 +48,8 @@ impl Reindexer {
     /// Counts those that are yet to be brought to `space`.
     pub fn recount(&self, space: &Space) {
         let samples = self.samples.to_recode(space).map_or(0, |ids| ids.len());
-        self.left.store(self.segments(space).len() + samples, Ordering::Relaxed);
+        let catalog = self.archive.catalog(&self.archive.mapping());
+        self.left.store(waiting(&catalog, space).len() + samples, Ordering::Relaxed);
     }
 
     /// Fails if any footage or sample in `space` has no pictures.
@@ -92,29 +79,33 @@ impl Reindexer {
             ensure!(carry_on(), "it was interrupted");
             vision.encode_jpeg(jpeg)
         };
-        let (samples, segments) =
-            (self.samples.to_recode(&vision.space).unwrap_or_default(), self.segments(&vision.space));
-        let (mut remaining, mut failure) = (samples.len() + segments.len(), None);
+        let space = &vision.space;
+        let catalog = self.archive.catalog(&self.archive.mapping());
+        let samples = self.samples.to_recode(space).unwrap_or_default();
+        let segments = waiting(&catalog, space);
+        let mut remaining = samples.len() + segments.len();
         self.left.store(remaining, Ordering::Relaxed);
-        let samples = samples.iter().take_while(|_| carry_on()).map(|id| {
-            self.samples
-                .recode(id, &vision.space, &encode)
-                .with_context(|| format!("cannot encode the sample {id} again"))
-        });
-        let segments = segments.into_iter().take_while(|_| carry_on()).map(
-            |Waiting { ring, segment, import, .. }| {
-                let _claim = import.map(|import| import.claim()).transpose()?;
-                ring.recode(&segment, &vision.space, encode)
-                    .with_context(|| format!("cannot encode footage of {} again", segment.header.camera))
-            },
-        );
-        for outcome in samples.chain(segments) {
-            match outcome {
-                Ok(()) => remaining -= 1,
-                Err(error) => failure = failure.or(Some(error)),
-            }
+        let mut failures = Failures::default();
+        let mut count = |outcome: Result<()>| {
+            remaining -= usize::from(outcome.is_ok());
             self.left.store(remaining, Ordering::Relaxed);
+            failures.pass(outcome);
+        };
+        for id in samples.iter().take_while(|_| carry_on()) {
+            count(
+                self.samples
+                    .recode(id, space, &encode)
+                    .with_context(|| format!("cannot encode the sample {id} again")),
+            );
         }
-        failure.filter(|_| carry_on()).map_or(Ok(()), Err)
+        for (listed, segment) in segments.into_iter().take_while(|_| carry_on()) {
+            let cannot = || format!("cannot encode footage of {} again", listed.camera);
+            count(
+                listed
+                    .claim()
+                    .and_then(|_claim| listed.ring.recode(&segment, space, encode).with_context(cannot)),
+            );
+        }
+        if carry_on() { failures.first() } else { Ok(()) }
     }
 }

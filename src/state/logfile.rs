@@ -1,13 +1,28 @@
 //! Lines of JSON that each carry a checksum, so that a torn or damaged one costs only itself.
 
-use anyhow::{Result, ensure};
+use std::fs;
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+
+use crate::files;
 
 pub fn line(entry: &impl Serialize) -> String {
     let json = serde_json::to_string(entry).expect("plain data");
     // The line break comes first, so that a torn line cannot spoil the next one.
     format!("\n{:08x} {json}", crc32fast::hash(json.as_bytes()))
+}
+
+/// A file that is not there has no lines.
+pub fn read<T: DeserializeOwned>(path: &Path, known: u32) -> Result<Vec<T>> {
+    let read = || parse(&fs::read(path)?, known);
+    if files::exists(path)? {
+        read().with_context(|| format!("cannot read {}", path.display()))
+    } else {
+        Ok(Vec::new())
+    }
 }
 
 /// The intact lines. Each must have the `format` that is `known`.

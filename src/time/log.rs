@@ -3,7 +3,7 @@
 //! Footage is stored by uptime, so a corrected wall clock corrects the times of everything from that boot.
 
 use std::collections::BTreeMap;
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::Write;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
@@ -163,8 +163,7 @@ impl ClockLog {
     pub fn open(path: &Path, clock: Arc<dyn Clock>, footage: &[BootTime]) -> Result<Self> {
         let cannot = || format!("cannot open the clock log {}", path.display());
         let log = File::options().append(true).create(true).open(path).with_context(cannot)?;
-        let readings: Vec<Reading> =
-            logfile::parse(&fs::read(path).with_context(cannot)?, FORMAT).with_context(cannot)?;
+        let readings: Vec<Reading> = logfile::read(path, FORMAT)?;
         let mut mapping = Mapping::default();
         readings.iter().for_each(|reading| mapping.learn(reading));
         for end in footage {

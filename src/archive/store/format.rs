@@ -118,9 +118,10 @@ impl Header {
 
 // Those up to `Obscured` are stored, by number.
 /// Why some time was not searched.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::FromRepr)]
 #[serde(rename_all = "snake_case")]
 #[schemars(rename = "GapReason")]
+#[repr(u8)]
 pub enum Reason {
     /// The camera was not in the settings, or its files do not cover this time.
     NotRecorded = 0,
@@ -162,25 +163,7 @@ pub enum Reason {
 
 impl Reason {
     fn from_code(code: u8) -> Self {
-        use Reason::*;
-        let stored = [
-            NotRecorded,
-            DaemonStopped,
-            CameraDown,
-            Stalled,
-            NoFrames,
-            Overload,
-            EncoderError,
-            StorageError,
-            Unreadable,
-            Damaged,
-            Expired,
-            OtherEncoder,
-            Paused,
-            Erased,
-            Obscured,
-        ];
-        stored.get(usize::from(code)).copied().unwrap_or(Other)
+        Self::from_repr(code).filter(|_| code <= Self::Obscured as u8).unwrap_or(Self::Other)
     }
 }
 

@@ -1,13 +1,13 @@
 //! What each camera was doing, and what has expired. Ticks say what was seen; this says why the rest is missing.
 
 use std::collections::BTreeMap;
-use std::fs::{self, File};
-use std::io::{ErrorKind, Write};
+use std::fs::File;
+use std::io::Write;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use super::format::Reason;
@@ -170,14 +170,6 @@ pub struct History {
     saving: Mutex<()>,
 }
 
-fn read<T: serde::de::DeserializeOwned>(path: &Path) -> Result<Vec<T>> {
-    match fs::read(path) {
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(Vec::new()),
-        bytes => bytes.map_err(Into::into).and_then(|bytes| logfile::parse(&bytes, FORMAT)),
-    }
-    .with_context(|| format!("cannot read {}", path.display()))
-}
-
 fn line(camera: &Name, entry: Entry) -> String {
     logfile::line(&Line { format: FORMAT, camera: camera.clone(), entry })
 }
@@ -233,14 +225,15 @@ impl State {
 
 impl History {
     pub fn open(data_dir: &Path) -> Result<Self> {
-        let (path, mut state) = (data_dir.join("history.log"), State::default());
-        for Line { camera, entry, .. } in read(&path)? {
+        let path = data_dir.join("history.log");
+        let mut state = State::default();
+        for Line { camera, entry, .. } in logfile::read(&path, FORMAT)? {
             state.cameras.entry(camera).or_default().take(entry);
             state.lines += 1;
         }
-        let pulses = read::<Pulse>(&path.with_extension("pulse"))?.into_iter().map(|pulse| pulse.at);
+        let pulses: Vec<Pulse> = logfile::read(&path.with_extension("pulse"), FORMAT)?;
         let changes = state.cameras.values().filter_map(|own| Some(own.changes.last()?.at));
-        state.last_pulse = pulses.chain(changes).max();
+        state.last_pulse = pulses.iter().map(|pulse| pulse.at).chain(changes).max();
         Ok(Self { path, state: Mutex::new(state), saving: Mutex::default() })
     }
 

@@ -25,16 +25,22 @@ fn room(config: &Config, camera: &Name) -> (u64, &'static str) {
         .map(|entry| entry.path())
         .filter(is_own)
         .chain([imports.join(camera.as_str())]);
-    let left = |budget: u64, used: u64| {
-        (budget.saturating_sub(used), "raise retention.max_bytes, or erase some footage")
-    };
-    let disk = Disk::of(&config.data_dir).map_or(u64::MAX, |disk| disk.free.saturating_sub(disk.headroom));
-    left(config.retention(None).max_bytes, archive::used(&rings) + archive::used(&imports))
-        .min(left(
-            config.retention(config.cameras.get(camera)).max_bytes,
-            own.map(|folder| archive::used(&folder)).sum(),
-        ))
-        .min((disk, "free some space on the disk"))
+    let own_used: u64 = own.map(|folder| archive::used(&folder)).sum();
+    let all_used = archive::used(&rings) + archive::used(&imports);
+    let own_left = config.retention(config.cameras.get(camera)).max_bytes.saturating_sub(own_used);
+    let budget = config.retention(None).max_bytes.saturating_sub(all_used).min(own_left);
+    match Disk::of(&config.data_dir).map(|disk| disk.free.saturating_sub(disk.headroom)) {
+        Some(disk) if disk <= budget => (disk, "free some space on the disk"),
+        _ => (budget, "raise retention.max_bytes, or erase some footage"),
+    }
+}
+
+/// Whether some of an earlier import has expired.
+fn has_holes(ring: &Ring) -> bool {
+    let segments = ring.segments();
+    let starts_late =
+        segments.first().and_then(|first| first.span()).is_some_and(|span| span.start > Time::ZERO);
+    starts_late || segments.windows(2).any(|pair| pair[0].sequence + 1 < pair[1].sequence)
 }
 
 impl VideoIndexer<'_> {
@@ -51,30 +57,25 @@ impl VideoIndexer<'_> {
         let sha256 = super::fingerprint(path)?;
         let folder = ImportFolder::new(data_dir, camera, &sha256);
         let claim = files::claim(folder.path(), true)?;
-        let ((room, remedy), settings) = (room(self.config, camera), self.config.cameras.get(camera));
-        let (quota, is_announced) = (Quota::new(room), Cell::new(false));
-        let progress =
-            |done: Nanos, length: Option<Nanos>| {
-                if let Some(length) = length {
-                    quota.expect(length - done);
-                }
-                if !is_announced.replace(true) {
-                    // Without it, any erasure of this camera takes what an interruption leaves.
-                    drop(folder.begin(Span {
-                        start,
-                        end: length.map_or(Time::MAX, |length| start + length + SECOND),
-                    }));
-                }
-                progress(done, length)
-            };
+        let (room, remedy) = room(self.config, camera);
+        let settings = self.config.cameras.get(camera);
+        let quota = Quota::new(room);
+        let is_announced = Cell::new(false);
+        let progress = |done: Nanos, length: Option<Nanos>| {
+            if let Some(length) = length {
+                quota.expect(length - done);
+            }
+            if !is_announced.replace(true) {
+                // Without it, any erasure of this camera takes what an interruption leaves.
+                let end = length.map_or(Time::MAX, |length| start + length + SECOND);
+                drop(folder.begin(Span { start, end }));
+            }
+            progress(done, length)
+        };
         let mut covered = Span { start, end: start };
         for IndexedView { zone, view } in IndexedView::of(settings, self.config.retention(settings)) {
             let ring = Ring::open(&folder.ring(zone.as_ref().map(|zone| &zone.name)))?;
-            let segments = ring.segments();
-            let starts_late =
-                segments.first().and_then(|first| first.span()).is_some_and(|span| span.start > Time::ZERO);
-            let has_holes =
-                starts_late || segments.windows(2).any(|pair| pair[0].sequence + 1 < pair[1].sequence);
+            let has_holes = has_holes(&ring);
             let writer =
                 Writer::new(ring.clone(), camera.as_str(), self.bundle.space(), SEGMENTS).for_zone(zone);
             let is_whole =
@@ -89,8 +90,7 @@ impl VideoIndexer<'_> {
                 );
             }
             if has_holes {
-                // Some of an earlier import has expired.
-                segments.iter().try_for_each(|segment| ring.remove(segment.sequence))?;
+                ring.segments().iter().try_for_each(|segment| ring.remove(segment.sequence))?;
             }
             if let Err(error) = self.index(writer.within(quota.clone()), view, path, &sha256, &progress) {
                 // Otherwise what was indexed stays, so that the next try resumes.
