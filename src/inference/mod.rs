@@ -22,7 +22,6 @@ pub use manifest::{
     BaseBundle, BundleSet, Download, Identity, MOST_BUNDLE_BYTES, Package, Published, SiteBundle, Slot,
     check_bundle_size,
 };
-pub use picture::resizing;
 pub use probe::probe;
 pub use runtime::{
     CORES_FIX, Placement, derive_weights, has_gpu, installed_runtime, load_runtime, runtime_path,

@@ -1,8 +1,7 @@
 //! From a picture to a model's input.
 
 use anyhow::{Result, ensure};
-use fast_image_resize::images::{Image, ImageRef};
-use fast_image_resize::{FilterType, PixelType, ResizeAlg, ResizeOptions, Resizer};
+use momentd_resize::Resizer;
 use ndarray::Array4;
 use serde::Deserialize;
 
@@ -17,11 +16,6 @@ pub struct ImageInput {
     pub resize: String,
     pub mean: f32,
     pub std: f32,
-}
-
-/// A bilinear convolution is what the encoder's own preprocessing does.
-pub fn resizing() -> ResizeOptions {
-    ResizeOptions::new().resize_alg(ResizeAlg::Convolution(FilterType::Bilinear)).use_alpha(false)
 }
 
 impl ImageInput {
@@ -44,13 +38,7 @@ impl ImageInput {
         if [width, height] == [self.size; 2] {
             return self.of_square(rgba, 4);
         }
-        let mut square = Image::new(self.size, self.size, PixelType::U8x4);
-        Resizer::new().resize(
-            &ImageRef::new(width, height, rgba, PixelType::U8x4)?,
-            &mut square,
-            &resizing(),
-        )?;
-        self.of_square(square.buffer(), 4)
+        self.of_square(&Resizer::default().whole(rgba, [width, height], [self.size; 2])?, 4)
     }
 
     pub fn of_jpeg(&self, jpeg: &[u8]) -> Result<Array4<f32>> {

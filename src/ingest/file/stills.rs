@@ -3,13 +3,11 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use fast_image_resize::images::{CroppedImageMut, Image};
-use fast_image_resize::{PixelType, Resizer};
+use momentd_resize::Resizer;
 
 use super::{PATIENCE, check_readable};
 use crate::config::{Crop, Decoder, FrameRate, Source};
 use crate::files::jpeg::Rgba;
-use crate::inference::resizing;
 use crate::ingest::capture::sampler::coverage;
 use crate::ingest::capture::{Capture, Event, Sample};
 use crate::ingest::frames::{Scaler, View};
@@ -69,14 +67,13 @@ pub fn square_of(path: &Path) -> Result<Rgba> {
     let Rgba { pixels, width, height } =
         Rgba::decode(&jpeg.with_context(|| format!("cannot read {}", path.display()))?)?;
     let [across, down] = [width, height].map(|side| (side * SIDE / width.max(height)).max(1));
-    let mut square = Image::from_vec_u8(SIDE, SIDE, vec![128; (SIDE * SIDE * 4) as usize], PixelType::U8x4)?;
-    let mut middle = CroppedImageMut::new(&mut square, (SIDE - across) / 2, (SIDE - down) / 2, across, down)?;
-    Resizer::new().resize(
-        &Image::from_vec_u8(width, height, pixels, PixelType::U8x4)?,
-        &mut middle,
-        &resizing(),
-    )?;
-    Ok(Rgba { pixels: square.into_vec(), width: SIDE, height: SIDE })
+    let scaled = Resizer::default().whole(&pixels, [width, height], [across, down])?;
+    let mut square = vec![128; (SIDE * SIDE * 4) as usize];
+    for (y, row) in ((SIDE - down) / 2..).zip(scaled.chunks(across as usize * 4)) {
+        let first = (y * SIDE + (SIDE - across) / 2) as usize * 4;
+        square[first..first + row.len()].copy_from_slice(row);
+    }
+    Ok(Rgba { pixels: square, width: SIDE, height: SIDE })
 }
 
 /// As [`Stills::at`], for times in any order.

@@ -7,15 +7,13 @@ mod obscured;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
-use fast_image_resize::images::{Image, ImageRef};
-use fast_image_resize::{PixelType, Resizer};
 use gstreamer as gst;
 use gstreamer_video::{VideoConverter, VideoFormat, VideoFrameRef, VideoInfo, prelude::*};
+use momentd_resize::Resizer;
 
 use super::subjects::{self, Cutout, Followed};
 use crate::config::{Crop, MOST_ZONES};
-use crate::files::jpeg;
-use crate::inference::resizing;
+use crate::files::jpeg::{self, Rgba};
 use crate::time::{Nanos, seconds};
 use crate::tracking::Follower;
 use cells::Cells;
@@ -31,7 +29,7 @@ const LONGEST_SIDE: u32 = 8192;
 pub struct Frame {
     /// The encoder's input. A frame that has only a new picture shares that of the one before.
     pub square: Arc<[u8]>,
-    picture: Option<Image<'static>>,
+    picture: Option<Rgba>,
     /// The camera showed nothing, in this view or any other.
     pub obscured: bool,
 }
@@ -42,9 +40,8 @@ pub type Frames = heapless::Vec<Arc<Frame>, { MOST_ZONES + 1 }>;
 impl Frame {
     /// The picture as a JPEG; empty if pictures are not kept.
     pub fn jpeg(&self) -> Result<Vec<u8>> {
-        let encode = |picture: &Image| {
-            jpeg::encode(picture.buffer(), [picture.width(), picture.height()], jpeg::QUALITY)
-        };
+        let encode =
+            |picture: &Rgba| jpeg::encode(&picture.pixels, [picture.width, picture.height], jpeg::QUALITY);
         self.picture.as_ref().map_or(Ok(Vec::new()), encode)
     }
 }
@@ -103,7 +100,7 @@ impl<'a> Decoded<'a> {
     }
 
     /// `part` is the first pixel and the number of pixels, across and down.
-    fn cut(&mut self, resizer: &mut Resizer, part: [(u32, u32); 2], to: [u32; 2]) -> Result<Image<'static>> {
+    fn cut(&mut self, resizer: &mut Resizer, part: [(u32, u32); 2], to: [u32; 2]) -> Result<Rgba> {
         if self.converted.is_none() && self.frame.format() != VideoFormat::Rgba {
             self.converted = Some(to_rgba(&self.frame)?);
         }
@@ -116,15 +113,9 @@ impl<'a> Decoded<'a> {
             None => (self.frame.plane_stride()[0], self.frame.plane_data(0)?),
         };
         // Rows may be padded: view them whole, and crop the padding away.
-        let source = ImageRef::new(stride as u32 / 4, self.frame.height(), rgba, PixelType::U8x4)?;
-        let [(left, width), (top, height)] = part;
-        let mut image = Image::new(to[0].max(1), to[1].max(1), PixelType::U8x4);
-        resizer.resize(
-            &source,
-            &mut image,
-            &resizing().crop(left.into(), top.into(), width.into(), height.into()),
-        )?;
-        Ok(image)
+        let padded = [stride as u32 / 4, self.frame.height()];
+        let [width, height] = to.map(|length| length.max(1));
+        Ok(Rgba { pixels: resizer.part(rgba, padded, part, [width, height])?, width, height })
     }
 
     fn part(&self, view: View) -> [(u32, u32); 2] {
@@ -132,10 +123,10 @@ impl<'a> Decoded<'a> {
     }
 
     fn square(&mut self, resizer: &mut Resizer, side: u32, view: View) -> Result<Arc<[u8]>> {
-        Ok(self.cut(resizer, self.part(view), [side; 2])?.into_vec().into())
+        Ok(self.cut(resizer, self.part(view), [side; 2])?.pixels.into())
     }
 
-    fn picture(&mut self, resizer: &mut Resizer, view: View) -> Result<Option<Image<'static>>> {
+    fn picture(&mut self, resizer: &mut Resizer, view: View) -> Result<Option<Rgba>> {
         let part @ [(_, width), (_, height)] = self.part(view);
         let aspect = self.frame.info().par();
         let shown_width =
@@ -152,7 +143,7 @@ impl Scaler {
         let views = Vec::from_iter(views.into_iter().map(|view| (view, Gate::default(), None)));
         let follower = views.iter().any(|view| view.0.subjects).then(Follower::default);
         Self {
-            resizer: Resizer::new(),
+            resizer: Resizer::default(),
             side: Box::new(side),
             views,
             lens: Lens::default(),
@@ -240,7 +231,7 @@ impl Scaler {
         let size = [decoded.frame.width(), decoded.frame.height()];
         let cut = |rect| {
             let image = decoded.cut(&mut self.resizer, subjects::square_around(rect, size), [side; 2]);
-            image.map(|image| Cutout(image.into_vec()))
+            image.map(|image| Cutout(image.pixels))
         };
         let followed =
             self.follower.as_mut().map(|follower| follower.tick(slot, encoded, cut)).transpose()?;
