@@ -120,7 +120,9 @@ fn fussy_cameras_are_recorded_and_a_failure_names_the_address_the_cause_and_the_
     let plain = Camera::start(&video, None);
     let udp = Camera::start_with(&video, None, |_, factory| factory.set_protocols(RTSPLowerTrans::UDP));
     let sound = Camera::start_with(&video, None, |_, factory| {
-        let more = "audiotestsrc ! alawenc ! rtppcmapay name=pay1 )";
+        // The server leaves a track that nobody asks for unlinked, and that error would stop its video too.
+        let more = "audiotestsrc is-live=true ! errorignore ignore-notlinked=true convert-to=ok \
+                    ! alawenc ! rtppcmapay name=pay1 )";
         factory.set_launch(&format!("{}{more}", factory.launch().unwrap().trim_end_matches(')')));
     });
     let tls = Camera::start_with(&video, Some(("me", "p@ss")), |rtsp: &server::RTSPServer, _| {
