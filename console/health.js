@@ -7,7 +7,6 @@ import { cameraState, device, refreshStatus } from "./device.js";
 import { action, attempt, badge, byId, facts, h, render } from "./dom.js";
 import { sentence } from "./errors.js";
 import { DAY, SECOND, duration } from "./time.js";
-import { forgetToken, token } from "./token.js";
 import { count, percent, plain } from "./words.js";
 
 const PROVIDERS = { cpu: "CPU", cuda: "CUDA", tensorrt: "TensorRT" };
@@ -71,7 +70,7 @@ function cameraTile([name, camera]) {
       Reconnects: camera.reconnects,
       Decoder: camera.decoder,
     }),
-    h("div.row.small", action(verb, () => setPaused(name, verb === "Pause"), {
+    h("div.row.small", { "data-role": "admin" }, action(verb, () => setPaused(name, verb === "Pause"), {
       "aria-label": `${verb} ${name}`, "aria-disabled": switching.has(name) || connection.isLost,
     })));
 }
@@ -122,7 +121,6 @@ export function draw() {
     !status.clock_synced && h("p.notice", "No time service has set the device's clock, so times are provisional."),
     models?.reindexing > 0 && h("p.notice", `Waiting for the new encoder: ${count(models.reindexing, "stored part")}.`));
   render(byId("cameras"), cameras.length ? cameras : h("li.empty", "The settings name no cameras."));
-  byId("forget-token").hidden = !token;
   if (!models) return;
   render(byId("models"),
     slotTile("Base model", models.base), slotTile("Site adapter", models.site),
@@ -135,5 +133,3 @@ export async function refresh() {
   models = await get("model/state");
   draw();
 }
-
-byId("forget-token").onclick = forgetToken;

@@ -2,6 +2,7 @@
 
 import { readAddress } from "./address.js";
 import { showLoss, showPageFault, showStatus } from "./alerts.js";
+import * as audit from "./audit.js";
 import { connection, noteAnswer, noteFailure } from "./connection.js";
 import * as describe from "./describe.js";
 import { device, refreshStatus, refreshZones } from "./device.js";
@@ -10,12 +11,13 @@ import * as health from "./health.js";
 import * as privacy from "./privacy.js";
 import * as review from "./review.js";
 import * as search from "./search.js";
+import { may, refreshUser } from "./user.js";
 import * as verdicts from "./verdict-list.js";
 import * as watches from "./watches.js";
 
 const REFRESH_MS = 2000;
 /** Each has `refresh`. It may have `open`, to take the address's fields, and `draw`, to show anew what it last had. */
-const PAGES = new Map(Object.entries({ search, describe, watches, review, verdicts, health, privacy }));
+const PAGES = new Map(Object.entries({ search, describe, watches, review, verdicts, health, privacy, audit }));
 
 const refreshing = new Set();
 let shown = null;
@@ -25,14 +27,16 @@ async function refreshPage() {
   const name = shown;
   if (refreshing.has(name)) return;
   refreshing.add(name);
-  const [page] = await Promise.allSettled([PAGES.get(name).refresh(), review.refreshCount()]);
+  const [page] = await Promise.allSettled([PAGES.get(name).refresh(), may("operator") && review.refreshCount()]);
   refreshing.delete(name);
   if (name === shown) showPageFault(page.reason);
 }
 
+const tabOf = (name) => document.querySelector(`nav [data-page="${name}"]`);
+
 function turnTo(wanted) {
   for (const name of PAGES.keys()) {
-    const link = document.querySelector(`nav [data-page="${name}"]`);
+    const link = tabOf(name);
     byId(`${name}-page`).hidden = name !== wanted;
     link.ariaCurrent = name === wanted ? "page" : null;
     if (name === wanted) document.title = `${link.firstChild.data.trim()} · ${device.status.device} · momentd`;
@@ -50,9 +54,11 @@ function turnTo(wanted) {
 
 function followAddress() {
   const { page, fields } = readAddress();
-  const name = PAGES.has(page) ? page : "search";
+  const needed = PAGES.has(page) ? tabOf(page).dataset.role : undefined;
+  const name = PAGES.has(page) && may(needed) ? page : "search";
   if (name !== shown) turnTo(name);
-  PAGES.get(name).open?.(fields);
+  PAGES.get(name).open?.(may(needed) ? fields : new URLSearchParams());
+  if (!may(needed)) tell(byId("search-toast"), `That page needs the role ${needed}.`, "failed");
   if (connection.isLost) PAGES.get(name).draw?.();
   else refreshPage();
 }
@@ -60,6 +66,7 @@ function followAddress() {
 async function beat() {
   try {
     await refreshStatus();
+    await refreshUser();
   } catch (error) {
     noteFailure(error);
     showLoss(error);
@@ -75,7 +82,7 @@ async function beat() {
 addEventListener("hashchange", () => shown && followAddress());
 
 for (;;) {
-  if (!document.hidden || !device.status) await beat();
+  if (!document.hidden || !shown) await beat();
   // A tab that comes back into sight does not wait its turn.
   await new Promise((resolve) => setTimeout((document.onvisibilitychange = resolve), REFRESH_MS));
 }

@@ -10,6 +10,7 @@ import { placePicker } from "./places.js";
 import { askAgain, forgetResults } from "./search.js";
 import { addedUp } from "./summary.js";
 import { HOUR, SECOND, dayAndClock, duration, fromField, isoSpan, lengthOf, range } from "./time.js";
+import { may } from "./user.js";
 import { count, plain } from "./words.js";
 
 const form = byId("erase-form");
@@ -48,7 +49,7 @@ async function refreshQuestions() {
 
 export function refresh() {
   places.draw();
-  return Promise.all([refreshHolds(), refreshQuestions()]);
+  return Promise.all([refreshHolds(), may("admin") && refreshQuestions()]);
 }
 
 form.onsubmit = (event) => {

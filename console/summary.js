@@ -71,7 +71,7 @@ export function summary(answer, onwatch) {
   return h("div.stack",
     h("div.heading",
       dotted(h("span", "Looked for ", h("strong", h("bdi", quoted(searched.text)))), searchedRange(searched), extent(answer), `${took_ms} ms`),
-      onwatch && button("Watch for this", onwatch)),
+      onwatch && button("Watch for this", onwatch, { "data-role": "operator" })),
     readAs(searched.understood),
     uncheckedReport(searched.unchecked),
     gapReport(gaps));

@@ -1,4 +1,4 @@
-// Asks for the device's token, and keeps it.
+// Asks for the user's token, and keeps it until they sign out.
 
 import { ask } from "./dialogs.js";
 import { byId, tell } from "./dom.js";
@@ -19,10 +19,15 @@ function withStorage(use) {
 
 export let token = withStorage((storage) => storage.getItem(KEY));
 
-export function forgetToken() {
+/** The address goes too, as it holds what was being searched for. */
+export function signOut() {
   withStorage((storage) => storage.removeItem(KEY));
+  history.replaceState(null, "", location.pathname);
   location.reload();
 }
+
+// Another tab has signed out, or in as someone else.
+addEventListener("storage", ({ key, newValue }) => key === KEY && newValue !== token && (newValue ? location.reload() : signOut()));
 
 async function prompt() {
   const dialog = byId("token-dialog");

@@ -3,6 +3,7 @@
 import { change, list } from "./api.js";
 import { action, attempt } from "./dom.js";
 import { SECOND, agreement, isoSpan, overlap, sameSpan, spanOf } from "./time.js";
+import { may } from "./user.js";
 import { place } from "./words.js";
 
 export const VERDICT_TONES = { right: "good", corrected: "good", missed: "good", wrong: "bad", absent: "bad" };
@@ -25,7 +26,7 @@ export let stored = [];
 let [asked, taken, takenAt, text] = [0, 0, -Infinity, null];
 
 export async function refreshVerdicts({ ifOld = false } = {}) {
-  if (ifOld && performance.now() - takenAt < FRESH) return;
+  if (!may("operator") || (ifOld && performance.now() - takenAt < FRESH)) return;
   const turn = ++asked;
   const { verdicts } = await list("verdicts", { limit: MOST_VERDICTS });
   if (turn < taken) return;

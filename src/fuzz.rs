@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use jiff::tz::TimeZone;
 
-use crate::api::{Operation, Payload};
+use crate::api::{Caller, Operation, Payload};
 use crate::archive::{Ring, Snapshot};
 use crate::bundles::{KeyChanges, Order, Origin, Trust, obtain};
 use crate::config::Watch;
@@ -28,7 +28,15 @@ static NOW: LazyLock<(Time<Wall>, TimeZone)> =
 fn request(bytes: &[u8]) {
     let (now, zone) = &*NOW;
     for topic in ["query", "watch/a/set"] {
-        assert!(Incoming::new(topic, bytes, *now, "fuzz").unwrap().call.id.as_str().parse::<Name>().is_ok());
+        assert!(
+            Incoming::new(topic, bytes, *now, Caller::mqtt())
+                .unwrap()
+                .call
+                .id
+                .as_str()
+                .parse::<Name>()
+                .is_ok()
+        );
     }
     if let Ok(request) = Payload::read(bytes).body.and_then(Request::read) {
         let _ = request.check_fresh(*now, *now);

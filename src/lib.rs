@@ -7,6 +7,7 @@
 
 mod api;
 mod archive;
+mod audit;
 mod bundles;
 mod cli;
 mod config;

@@ -6,6 +6,8 @@ use std::time::{Duration, Instant};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::Role;
+use super::caller::Caller;
 use super::problem::{Code, Problem};
 use crate::name::Name;
 use crate::sync::{Stop, lock};
@@ -28,6 +30,8 @@ pub struct Step {
 
 pub struct Job {
     pub id: Name,
+    /// The name of the caller who asked for it.
+    owner: String,
     pub stop: Stop,
     /// With when a step was last reported.
     step: Mutex<(Step, Instant)>,
@@ -36,9 +40,19 @@ pub struct Job {
 
 impl Job {
     /// `report` is told of each phase and each caption, and otherwise at most once a second.
-    pub fn new(id: Name, report: impl Fn(Step) + Send + Sync + 'static) -> Arc<Self> {
+    pub fn new(id: Name, owner: &Caller, report: impl Fn(Step) + Send + Sync + 'static) -> Arc<Self> {
         let step = Mutex::new((Step { phase: Phase::Waiting, done: 0, total: 0 }, Instant::now()));
-        Arc::new(Self { id, stop: Stop::default(), step, report: Box::new(report) })
+        Arc::new(Self {
+            id,
+            owner: owner.name.clone(),
+            stop: Stop::default(),
+            step,
+            report: Box::new(report),
+        })
+    }
+
+    pub fn may_be_cancelled_by(&self, caller: &Caller) -> bool {
+        caller.role == Role::Admin || caller.name == self.owner
     }
 
     pub fn step(&self) -> Step {

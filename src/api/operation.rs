@@ -7,6 +7,7 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use super::caller::Caller;
 use super::job::Job;
 use super::payload::Body;
 use super::problem::Problem;
@@ -83,16 +84,16 @@ pub struct Call {
     pub name: String,
     /// Spans such as `15m` count back from this.
     pub received: Time<Wall>,
-    /// The transport's name.
-    pub via: &'static str,
+    pub caller: Caller,
     /// Whether a reply has anywhere to go that its sender knows of.
     pub expects_reply: bool,
     pub job: Arc<Job>,
 }
 
 impl Call {
-    pub fn new(id: Name, received: Time<Wall>, via: &'static str) -> Self {
-        Self { job: Job::new(id.clone(), drop), id, name: String::new(), received, via, expects_reply: true }
+    pub fn new(id: Name, received: Time<Wall>, caller: Caller) -> Self {
+        let job = Job::new(id.clone(), &caller, drop);
+        Self { job, id, name: String::new(), received, caller, expects_reply: true }
     }
 
     pub fn name(&self) -> Result<Name, Problem> {

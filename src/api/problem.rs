@@ -53,7 +53,7 @@ pub enum Code {
     NotFound,
     /// The HTTP token is missing or wrong.
     Unauthorized,
-    /// The caller, the host name or the link is not allowed.
+    /// The caller's role, the caller, the host name or the link is not allowed.
     Forbidden,
     /// Anything else, and codes from a newer daemon.
     #[serde(other)]
@@ -73,6 +73,11 @@ impl Problem {
         Self { code, message: message.into() }
     }
 
+    pub fn of(error: &anyhow::Error) -> Self {
+        let code = error.downcast_ref::<Self>().map_or(Code::Failed, |problem| problem.code);
+        Self::new(code, format!("{error:#}"))
+    }
+
     pub fn invalid(message: impl Into<String>) -> Self {
         Self::new(Code::InvalidRequest, message)
     }
@@ -80,10 +85,7 @@ impl Problem {
 
 impl From<anyhow::Error> for Problem {
     fn from(error: anyhow::Error) -> Self {
-        Self::new(
-            error.downcast_ref::<Self>().map_or(Code::Failed, |problem| problem.code),
-            format!("{error:#}"),
-        )
+        Self::of(&error)
     }
 }
 

@@ -6,10 +6,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use serde_json::json;
 
 use super::inbox::{Inbox, OpenChunks};
 use super::{Key, Ledger, Models, Report, Trust};
+use crate::api::Caller;
 use crate::archive::Reindexer;
+use crate::audit::{Audit, Kind};
 use crate::config::Config;
 use crate::inference::{Identity, Package, Slot, Space};
 use crate::sync::{Stop, lock};
@@ -65,9 +68,9 @@ impl Bundles {
     }
 
     /// Runs until it is told to stop.
-    pub fn follow_orders(&self, stop: &Stop, chunks: OpenChunks) {
+    pub fn follow_orders(&self, stop: &Stop, audit: &Audit, chunks: OpenChunks) {
         while stop.sleep(Duration::from_millis(100)) {
-            if catch_unwind(AssertUnwindSafe(|| self.orders.follow_next(self, chunks))).is_err() {
+            if catch_unwind(AssertUnwindSafe(|| self.orders.follow_next(self, audit, chunks))).is_err() {
                 tracing::error!("an order met an internal error");
             }
         }
@@ -89,7 +92,21 @@ impl Bundles {
         self.models.switch(slot, package, undoes, may_leave).context(failure)
     }
 
-    pub fn change(&self, change: Change) -> Result<()> {
+    pub fn change(&self, change: Change, caller: &Caller, audit: &Audit) -> Result<()> {
+        let (action, details) = match &change {
+            Change::Install { package, force } => (
+                "model/install",
+                json!({ "slot": package.slot, "bundle": package.identity.name, "force": force }),
+            ),
+            Change::Rollback { slot, force } => (
+                "model/rollback",
+                json!({ "slot": slot.or(self.models.state().changed_last), "force": force }),
+            ),
+        };
+        audit.record(caller, Kind::Change, action, details, || self.apply(change))
+    }
+
+    fn apply(&self, change: Change) -> Result<()> {
         let (slot, package, force) = match change {
             Change::Install { package, force } => {
                 let verified = self.models.trust().verify_bundle(&package);

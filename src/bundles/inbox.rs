@@ -8,11 +8,14 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
+use serde_json::json;
 
 use super::fetch::{Origin, Transient, obtain, transient_unless_wrong};
 use super::report::Refused;
 use super::state::{Attempts, MOST_DEATHS, OrderState};
-use super::{Archive, Bundles, CHUNK_BYTES, Models, Order, Trust};
+use super::{Archive, Bundles, CHUNK_BYTES, KeyId, Models, Order, Trust};
+use crate::api::Caller;
+use crate::audit::{Audit, Kind};
 use crate::digest::Digest;
 use crate::files;
 use crate::inference::{Download, Identity, Package, Slot};
@@ -76,16 +79,24 @@ impl Inbox {
     }
 
     /// Deals with the first order that is due, if any.
-    pub(super) fn follow_next(&self, bundles: &Bundles, chunks: OpenChunks) {
+    pub(super) fn follow_next(&self, bundles: &Bundles, audit: &Audit, chunks: OpenChunks) {
         let Some((slot, payload)) = self.next_due() else { return };
         let taken = match take(&bundles.models, slot, &payload) {
             Ok(taken) => taken,
             Err(error) => return self.refuse(slot, &payload, format!("{error:#}")),
         };
         lock(&self.refused).remove(&slot);
-        let Some(order) = taken else { return };
+        let Some((order, key)) = taken else { return };
+        let logged = |change: &dyn Fn() -> Result<()>| {
+            let signer = Caller::admin(format!("the signer with key {key}"), "mqtt");
+            let (bundle, keys) = (order.bundle.as_ref().map(|bundle| &bundle.name), &order.keys);
+            let details = json!({
+                "slot": slot, "bundle": bundle, "trusts": Vec::from_iter(keys.add.keys()), "revokes": keys.revoke,
+            });
+            audit.record(&signer, Kind::Change, "model/order", details, change)
+        };
         let is_wanted = || lock(&self.offers).get(&slot).is_some_and(|offer| offer.payload == payload);
-        match carry_out(bundles, &order, chunks, &is_wanted) {
+        match carry_out(bundles, &order, chunks, &is_wanted, &logged) {
             Ok(()) if slot == Slot::Keys => self.reconsider_bundles(),
             Ok(()) => {}
             Err(error) if is_transient(&error) => {
@@ -127,8 +138,8 @@ impl Inbox {
     }
 }
 
-/// Gives the order if it is to be carried out, and an error if it is refused.
-fn take(models: &Models, slot: Slot, payload: &[u8]) -> Result<Option<Order>> {
+/// Gives the order and its key if it is to be carried out, and an error if it is refused.
+fn take(models: &Models, slot: Slot, payload: &[u8]) -> Result<Option<(Order, KeyId)>> {
     let trust = models.trust();
     let known = &models.state()[slot];
     let unfinished = known.order_state.unfinished();
@@ -154,28 +165,34 @@ fn take(models: &Models, slot: Slot, payload: &[u8]) -> Result<Option<Order>> {
             "it is old or replayed: its generation is {given}, and this device has taken {taken}"
         );
         models.update(|state| {
-            state[slot].generations.insert(key, given);
+            state[slot].generations.insert(key.clone(), given);
             state[slot].order = digest;
             state[slot].order_state = OrderState::Downloading(Attempts::default());
         });
     }
-    Ok(Some(order))
+    Ok(Some((order, key)))
 }
+
+/// Only the change itself is `logged`, as a download may be tried again for days.
+type Logged<'a> = &'a dyn Fn(&dyn Fn() -> Result<()>) -> Result<()>;
 
 fn carry_out(
     bundles: &Bundles,
     order: &Order,
     chunks: OpenChunks,
     is_wanted: &dyn Fn() -> bool,
+    logged: Logged,
 ) -> Result<()> {
     let models = &bundles.models;
     let slot = order.slot;
     if slot == Slot::Keys {
         let changes = models.state().key_changes.then(&order.keys)?;
         Trust::new(&models.pinned, &changes).check()?;
-        return models.commit(|state| {
-            state.key_changes = changes;
-            state[slot].order_state = OrderState::Active;
+        return logged(&|| {
+            models.commit(|state| {
+                state.key_changes = changes.clone();
+                state[slot].order_state = OrderState::Active;
+            })
         });
     }
     let so_far = models.state()[slot].order_state.unfinished().unwrap_or_default();
@@ -199,7 +216,7 @@ fn carry_out(
     let package = order.bundle.as_ref().map(find).transpose()?;
     ensure!(is_wanted(), Transient("the order was withdrawn"));
     models.commit(|state| state[slot].order_state = OrderState::Checking(checking))?;
-    bundles.switch(slot, package, order.undoes.clone(), order.force)
+    logged(&|| bundles.switch(slot, package.clone(), order.undoes.clone(), order.force))
 }
 
 /// Gives the path of the zip file. A part of it that an earlier try left in `folder` is carried on.

@@ -14,7 +14,7 @@ use super::ground::ModelOptions;
 use super::remote::unless_empty;
 use super::times::span;
 use super::{TROUBLE, print, progress};
-use crate::api::{Code, Job, Phase, Step};
+use crate::api::{Caller, Code, Job, Phase, Step};
 use crate::config::Config;
 use crate::describe::{Chain, Describe, Description, Order};
 use crate::inference::{CaptionerBundle, Captions, Engine};
@@ -98,7 +98,7 @@ fn of_file(
         (&Engine::load(config, &choice, None)?, &Arc::new(CaptionerBundle::load(config, captioner)?));
     let video = model.open(&mut VideoIndexer::new(config, &choice.base), path)?;
     let bar = progress::bar("{pos}/{len}");
-    let job = &Job::new(Name::unique(), move |step| show(&bar, step));
+    let job = &Job::new(Name::unique(), &Caller::command(), move |step| show(&bar, step));
     let (interrupt, stop) = (interrupt(runtime)?, job.stop.clone());
     runtime.spawn(async move {
         interrupt.await;

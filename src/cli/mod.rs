@@ -1,6 +1,7 @@
 //! The command line. Each command has a file of its own.
 
 mod ask;
+mod audit;
 mod bench;
 mod describe;
 mod doctor;
@@ -80,7 +81,7 @@ enum Command {
     /// Run the daemon
     ///
     /// On SIGTERM or Ctrl-C it publishes `offline`, flushes its footage to disk and exits. SIGHUP reloads its cameras,
-    /// watches and retention. A camera or broker that fails is reported and tried again. Bad settings, or a model that
+    /// watches, users and retention. A camera or broker that fails is reported and tried again. Bad settings, or a model that
     /// cannot load, stop it at the start.
     Serve,
     /// Ask a daemon a question over MQTT
@@ -106,6 +107,10 @@ enum Command {
     Erase(privacy::Erase),
     /// List the questions that a daemon has answered
     Questions(privacy::Questions),
+    /// List who changed, erased or exported what, and who was refused
+    ///
+    /// The newest entry comes first. A `?` after a time means that no time service had set the device's clock.
+    Audit(audit::Options),
     /// Index recordings at their real times, so that the daemon searches them too
     ///
     /// Run it on the device, as the daemon's user. The daemon may be running, and has priority on the CPU. An
@@ -207,6 +212,7 @@ fn dispatch(command: Command, file: Option<&Path>, json: bool) -> Result<ExitCod
         Command::Resume(options) => privacy::pause(&config()?, options, false, json),
         Command::Erase(options) => privacy::erase(&config()?, options, json),
         Command::Questions(options) => privacy::questions(&config()?, options, json),
+        Command::Audit(options) => audit::run(&config()?, options, json),
         Command::Import(options) => import::run(&config()?, options, json),
         Command::Doctor => Ok(doctor::run(&config()?, json)),
         Command::Man => manual::run(Cli::command()),

@@ -6,6 +6,8 @@ use anyhow::{Result, ensure};
 use serde_json::json;
 
 use super::print;
+use crate::api::Caller;
+use crate::audit::{Audit, Kind};
 use crate::config::Config;
 use crate::feedback::{Claim, Entry, LabelledBy, Store};
 use crate::name::Name;
@@ -55,7 +57,10 @@ pub fn run(config: &Config, command: Command, json: bool) -> Result<ExitCode> {
         Command::Delete { ids, all } => {
             let ids =
                 if all { store.samples.list()?.into_iter().map(|entry| entry.id).collect() } else { ids };
-            store.samples.delete(&ids)?;
+            let (audit, details) = (Audit::for_command(config)?, json!({ "samples": ids }));
+            audit.record(&Caller::command(), Kind::Change, "samples/delete", details, || {
+                store.samples.delete(&ids)
+            })?;
             print::either(json, &json!({ "deleted": ids }), [format!("Samples deleted: {}.", ids.len())]);
         }
         Command::Refresh => {

@@ -20,9 +20,9 @@ const LAST_EVENTS: Duration = Duration::from_millis(500);
 fn start_helpers(config: &Config, daemon: &Arc<Daemon>) -> Result<()> {
     let (settings, follower) = (config.clone(), daemon.clone());
     thread::Builder::new().name("orders".into()).spawn(move || {
-        follower
-            .bundles
-            .follow_orders(&follower.stop, &|store, archive| mqtt::open_chunks(&settings, store, archive))
+        follower.bundles.follow_orders(&follower.stop, &follower.audit, &|store, archive| {
+            mqtt::open_chunks(&settings, store, archive)
+        })
     })?;
     if let Err(error) = control::listen(&config.data_dir, daemon.clone()) {
         tracing::error!("`momentd model`, `export` and `doctor` will not reach this daemon: {error:#}");
@@ -69,7 +69,7 @@ pub fn run(config: &Config, file: Option<&Path>) -> Result<ExitCode> {
         let (reloaded, file) = (daemon.clone(), file.map(Path::to_owned));
         tokio::spawn(async move {
             while hangup.recv().await.is_some() {
-                tokio::task::block_in_place(|| reloaded.reload(Config::load(file.as_deref())));
+                tokio::task::block_in_place(|| reloaded.reload_on_signal(Config::load(file.as_deref())));
             }
         });
         tokio::spawn(systemd::report(daemon.clone()));
@@ -91,5 +91,6 @@ pub fn run(config: &Config, file: Option<&Path>) -> Result<ExitCode> {
     runtime.shutdown_timeout(Duration::from_millis(300));
     daemon.watches.journal.close();
     daemon.feedback.store.close();
+    daemon.audit.close();
     served
 }

@@ -23,7 +23,7 @@ pub fn key_of(variable: &str) -> Option<String> {
     if TOP_KEYS.contains(&variable) {
         return Some(variable.into());
     }
-    if ["cameras__", "keys__", "watches__"].iter().any(|table| variable.starts_with(table)) {
+    if ["cameras__", "keys__", "users__", "watches__"].iter().any(|table| variable.starts_with(table)) {
         return Some(variable.replace("__", "."));
     }
     let in_table = |table: &str| {
@@ -105,7 +105,13 @@ impl Config {
         });
         let folders = [&mut self.data_dir, &mut self.assets_dir, &mut self.cache_dir];
         let of_keys = self.keys.values_mut().filter_map(|key| key.public_key_file.as_mut());
-        folders.into_iter().chain(optional.into_iter().flatten()).chain(of_cameras).chain(of_keys)
+        let of_users = self.users.values_mut().map(|user| &mut user.token_file);
+        folders
+            .into_iter()
+            .chain(optional.into_iter().flatten())
+            .chain(of_cameras)
+            .chain(of_keys)
+            .chain(of_users)
     }
 
     fn check(&self) -> Result<()> {
@@ -126,8 +132,8 @@ impl Config {
         let exposed =
             self.http.enabled && self.http.listen.is_some_and(|address| !address.ip().is_loopback());
         ensure!(
-            !exposed || self.http.token_file.is_some(),
-            "http.listen is not a loopback address, so it needs a token: set http.token_file"
+            !exposed || self.has_tokens(),
+            "http.listen is not a loopback address, so it needs a token: add [users.NAME], or set http.token_file"
         );
         ensure!(self.http.link_lifetime.0 >= SECOND, "http.link_lifetime must be at least 1s");
         ensure!(

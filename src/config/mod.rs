@@ -5,6 +5,7 @@ mod schedule;
 mod source;
 #[cfg(test)]
 mod tests;
+mod users;
 mod values;
 mod watch;
 mod zone;
@@ -21,6 +22,7 @@ use serde::Deserialize;
 pub use load::key_of;
 pub use schedule::Schedule;
 pub use source::{Login, Source};
+pub use users::{Role, User};
 #[cfg(test)]
 pub use values::Secret;
 pub use values::{BrokerUrl, Decoder, FrameRate, Precision, Provider, Scope};
@@ -55,8 +57,8 @@ pub struct Config {
     /// What can be made again, and is safe to delete: embeddings of files (at most 2 GB), TensorRT engines, and what
     /// `fleet rollout --resume` needs. The default is `~/.cache/momentd`.
     pub cache_dir: PathBuf,
-    /// Users of this machine, by name or id, who are served by the embedded broker, and over HTTP with no token. Root
-    /// and the daemon's own user always are.
+    /// Users of this machine, by name or id, who may do everything through the embedded broker, and over HTTP while
+    /// there are no tokens. Root and the daemon's own user always may.
     pub allow_users: Vec<String>,
     #[serde(skip)]
     video_cache: Option<PathBuf>,
@@ -64,6 +66,8 @@ pub struct Config {
     pub mqtt: Mqtt,
     /// The console, the HTTP API and the links in answers.
     pub http: Http,
+    /// Someone who may use the console and the HTTP API. Once there is one, every client needs a token.
+    pub users: BTreeMap<Name, User>,
     /// Makes the cameras and watches appear in Home Assistant.
     pub home_assistant: HomeAssistant,
     /// Where and how the models run.
@@ -120,8 +124,8 @@ pub struct Http {
     /// An address that you set must be free. If it is not set and the default is taken, the daemon warns and runs
     /// without HTTP. The default is `127.0.0.1:8484`.
     pub listen: Option<SocketAddr>,
-    /// A file with a token of 16 characters or more, such as from `openssl rand -hex 16`. Any address but loopback
-    /// needs one.
+    /// A file with a token of 16 characters or more, such as from `openssl rand -hex 16`. Whoever has it is an
+    /// admin. Any address but loopback needs this or `[users.NAME]`.
     pub token_file: Option<PathBuf>,
     /// What links start with, and a host name that the server answers to. The default is the address listened on.
     #[serde(deserialize_with = "values::public_url")]
@@ -283,8 +287,12 @@ impl Config {
     /// Whether the two differ in more than a reload applies.
     pub fn needs_restart_for(&self, other: &Self) -> bool {
         let fixed = |config: &Self| {
-            let (cameras, watches, retention) = Default::default();
-            format!("{:?}", Self { cameras, watches, retention, ..config.building(Builds::First) })
+            let (cameras, watches, retention, users) = Default::default();
+            let http = Http { token_file: None, ..config.http.clone() };
+            format!(
+                "{:?}",
+                Self { cameras, watches, retention, users, http, ..config.building(Builds::First) }
+            )
         };
         fixed(self) != fixed(other)
     }
@@ -292,6 +300,10 @@ impl Config {
     /// These settings with all that a reload takes from `new`.
     pub fn reloaded(&self, new: Self) -> Self {
         Self { cameras: new.cameras, watches: new.watches, retention: new.retention, ..self.clone() }
+    }
+
+    pub fn has_tokens(&self) -> bool {
+        self.http.token_file.is_some() || !self.users.is_empty()
     }
 
     /// Where `ground` and `eval` keep embeddings.
@@ -332,6 +344,7 @@ impl Default for Config {
             video_cache: None,
             mqtt: Mqtt::default(),
             http: Http::default(),
+            users: BTreeMap::new(),
             home_assistant: HomeAssistant::default(),
             inference: Inference::default(),
             captioner: CaptionServer::default(),

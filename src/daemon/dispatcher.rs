@@ -11,7 +11,7 @@ use strum::VariantArray;
 
 use super::Daemon;
 use super::operations::{Reply, Route, Work, find};
-use crate::api::{Body, Call, Code, Job, Lane, Payload, Problem, Step};
+use crate::api::{Body, Call, Caller, Code, Job, Lane, Payload, Problem, Step};
 use crate::name::Name;
 use crate::sync::Stop;
 use crate::time::{Time, Wall};
@@ -29,7 +29,7 @@ pub struct Incoming {
 
 impl Incoming {
     /// `None` if no operation has this topic.
-    pub fn new(topic: &str, payload: &[u8], received: Time<Wall>, via: &'static str) -> Option<Self> {
+    pub fn new(topic: &str, payload: &[u8], received: Time<Wall>, caller: Caller) -> Option<Self> {
         let (route, name) = find(topic)?;
         let Payload { id, body } = Payload::read(payload);
         // Home automation sets things, and listens for no reply.
@@ -37,14 +37,14 @@ impl Incoming {
         let call = Call {
             name: name.into(),
             expects_reply,
-            ..Call::new(id.unwrap_or_else(Name::unique), received, via)
+            ..Call::new(id.unwrap_or_else(Name::unique), received, caller)
         };
         Some(Self { route, call, body })
     }
 
     /// If the call is a job, `report` is told how far it has come. Gives the means to cancel it.
     pub fn follow(&mut self, report: impl Fn(Step) + Send + Sync + 'static) -> Stop {
-        self.call.job = Job::new(self.call.id.clone(), report);
+        self.call.job = Job::new(self.call.id.clone(), &self.call.caller, report);
         self.call.job.stop.clone()
     }
 }
@@ -105,6 +105,13 @@ impl Dispatcher {
         Incoming { route, call, body }: Incoming,
         done: impl FnOnce(Reply) + Send + 'static,
     ) {
+        // Before the operation sees anything of it, as even its refusal may leave a trace in its state.
+        if let Err(why) = call.caller.require(route.role()) {
+            let work: Work = Box::new(move |daemon, call| route.forbid(daemon, call, body.ok(), why));
+            let waiting =
+                Waiting { route, call, work: Ok(work), arrived: Instant::now(), done: Box::new(done) };
+            return waiting.run(&self.daemon, &self.durations);
+        }
         let (lane, work) = match body.and_then(|body| route.admit(&self.daemon, &call, body)) {
             Ok((lane, work)) => (lane, Ok(work)),
             Err(why) => (route.lane(), Err(why)),

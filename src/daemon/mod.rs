@@ -5,9 +5,11 @@ mod dispatcher;
 pub mod offline;
 mod operations;
 pub mod problems;
+mod reloads;
 mod status;
 pub mod systemd;
 mod threads;
+mod tokens;
 
 use std::sync::{Arc, Mutex};
 use std::thread;
@@ -17,10 +19,12 @@ use anyhow::Result;
 
 pub use broker::{Broker, BrokerUse};
 pub use dispatcher::{Dispatcher, Incoming};
-pub use operations::{OPERATIONS, Reply, Route};
+pub use operations::{OPERATIONS, Reply, Route, find};
 pub use status::DeviceStatus;
+pub use tokens::Tokens;
 
 use crate::archive::{Archive, Derived, Reindexer, Reserve, Upkeep};
+use crate::audit::Audit;
 use crate::bundles::Bundles;
 use crate::config::Config;
 use crate::describe::Descriptions;
@@ -28,7 +32,7 @@ use crate::evidence::Evidence;
 use crate::feedback::{Feedback, Store};
 use crate::ingest::Recorders;
 use crate::search::Search;
-use crate::sync::{Stop, lock};
+use crate::sync::{Current, Stop, lock};
 use crate::time::SystemClock;
 use crate::watches::{Journal, Watches};
 use threads::Threads;
@@ -45,6 +49,8 @@ pub struct Daemon {
     pub watches: Watches,
     pub descriptions: Descriptions,
     pub feedback: Feedback,
+    pub audit: Audit,
+    pub tokens: Current<Tokens>,
 
     pub broker: Broker,
     /// Why the latest reload was refused.
@@ -55,6 +61,7 @@ pub struct Daemon {
 
 impl Daemon {
     fn open(config: &Config) -> Result<Self> {
+        let tokens = Current::new(Arc::new(Tokens::read(config)?));
         let archive = Arc::new(Archive::open(config, Arc::new(SystemClock))?);
         let store = Store::new(config);
         let journal = Arc::new(Journal::new(&config.data_dir));
@@ -86,6 +93,8 @@ impl Daemon {
             watches: Watches::open(archive.clone(), models.clone(), evidence.clone(), journal)?,
             descriptions: Descriptions::new(archive.clone(), models.clone(), evidence.clone()),
             feedback: Feedback { archive: archive.clone(), models, evidence: evidence.clone(), store },
+            audit: Audit::for_daemon(config),
+            tokens,
             archive,
             bundles,
             evidence,
@@ -115,7 +124,7 @@ impl Daemon {
         let apply = |new: Config| {
             if self.config().needs_restart_for(&new) {
                 tracing::warn!(
-                    "only cameras, watches and retention are reloaded: the other changes need a restart"
+                    "only cameras, watches, users and retention are reloaded: the other changes need a restart"
                 );
             }
             self.archive.reload(new, |cameras| self.watches.configure(cameras))?;
@@ -133,7 +142,7 @@ impl Daemon {
     pub fn shut_down(&self) {
         self.recorders.stop_all();
         self.stop.request();
-        self.descriptions.jobs.cancel(None);
+        self.descriptions.jobs.cancel(|_| true);
         self.bundles.models.stop_serving();
         let asked = Instant::now();
         while asked.elapsed() < SHUTDOWN && !(self.recorders.have_stopped() && self.threads.have_stopped()) {

@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
+use crate::api::Caller;
 use crate::archive::{Archive, Reindexer};
+use crate::audit::Audit;
 use crate::bundles::{Bundles, Change, Report};
 use crate::config::Config;
 use crate::feedback::Store;
@@ -20,5 +22,5 @@ pub fn change_models(config: &Config, change: Option<Change>) -> Result<Report> 
     let reindexer = Reindexer::new(Arc::new(archive(config)?), Store::new(config).samples);
     let Some(change) = change else { return Bundles::stored_report(config, &reindexer) };
     let bundles = Bundles::open(config, reindexer, false)?;
-    bundles.change(change).map(|()| bundles.report())
+    bundles.change(change, &Caller::command(), &Audit::for_command(config)?).map(|()| bundles.report())
 }

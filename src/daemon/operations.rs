@@ -6,8 +6,9 @@ use schemars::{Schema, SchemaGenerator};
 use serde::Serialize;
 
 use super::Daemon;
-use crate::api::{Body, Call, Code, Done, Lane, Operation, Problem, Refusal, guarded};
+use crate::api::{Body, Call, Code, Done, Lane, Operation, Problem, Refusal, Role, guarded};
 use crate::archive::{Erase, ListHolds, SetHold};
+use crate::audit::{Kind, ListAudit, telling};
 use crate::describe::{Cancel, Describe, ListJobs};
 use crate::evidence::GetEvidence;
 use crate::feedback::{Decide, GiveVerdict, ListQuestions, ListReviews, ListVerdicts, Propose, Withdraw};
@@ -15,33 +16,63 @@ use crate::ingest::SetCamera;
 use crate::search::{self, GetDistribution, GetTimeline};
 use crate::watches::{ListEvents, ListWatches, SetWatch, TryWatch};
 
-/// Each line names a request, and the capability that serves it.
+/// Each line names a request, the least role that may make it, what the audit log keeps of it, and the capability
+/// that serves it.
+#[rustfmt::skip]
 pub static OPERATIONS: LazyLock<Vec<Box<dyn Route>>> = LazyLock::new(|| {
+    use Role::{Admin, Operator, Viewer};
     vec![
-        route::<search::Request>(|daemon| &daemon.search),
-        route::<GetTimeline>(|daemon| &daemon.search),
-        route::<GetDistribution>(|daemon| &daemon.search),
-        route::<GetEvidence>(|daemon| &daemon.evidence),
-        route::<SetWatch>(|daemon| &daemon.watches),
-        route::<ListWatches>(|daemon| &daemon.watches),
-        route::<TryWatch>(|daemon| &daemon.watches),
-        route::<ListEvents>(|daemon| &daemon.watches),
-        route::<Describe>(|daemon| &daemon.descriptions),
-        route::<ListJobs>(|daemon| &daemon.descriptions),
-        route::<Cancel>(|daemon| &daemon.descriptions),
-        route::<GiveVerdict>(|daemon| &daemon.feedback),
-        route::<ListVerdicts>(|daemon| &daemon.feedback),
-        route::<Withdraw>(|daemon| &daemon.feedback),
-        route::<ListQuestions>(|daemon| &daemon.feedback),
-        route::<Propose>(|daemon| &daemon.feedback),
-        route::<ListReviews>(|daemon| &daemon.feedback),
-        route::<Decide>(|daemon| &daemon.feedback),
-        route::<SetHold>(|daemon| &daemon.archive),
-        route::<ListHolds>(|daemon| &daemon.archive),
-        route::<Erase>(|daemon| &daemon.upkeep),
-        route::<SetCamera>(|daemon| &daemon.recorders),
+        route::<search::Request>(Viewer, Log::Never, |daemon| &daemon.search),
+        route::<GetTimeline>(Viewer, Log::Never, |daemon| &daemon.search),
+        route::<GetDistribution>(Viewer, Log::Never, |daemon| &daemon.search),
+        route::<GetEvidence>(Viewer, Log::Never, |daemon| &daemon.evidence),
+        route::<SetWatch>(Operator, Log::Change(WATCH), |daemon| &daemon.watches),
+        route::<ListWatches>(Operator, Log::Never, |daemon| &daemon.watches),
+        route::<TryWatch>(Operator, Log::Never, |daemon| &daemon.watches),
+        route::<ListEvents>(Operator, Log::Never, |daemon| &daemon.watches),
+        route::<Describe>(Viewer, Log::Never, |daemon| &daemon.descriptions),
+        route::<ListJobs>(Viewer, Log::Never, |daemon| &daemon.descriptions),
+        route::<Cancel>(Viewer, Log::Never, |daemon| &daemon.descriptions),
+        route::<GiveVerdict>(Operator, Log::Change(VERDICT), |daemon| &daemon.feedback),
+        route::<ListVerdicts>(Operator, Log::Never, |daemon| &daemon.feedback),
+        route::<Withdraw>(Operator, Log::Change(&["sample_id", "withdrawn"]), |daemon| &daemon.feedback),
+        route::<ListQuestions>(Admin, Log::Never, |daemon| &daemon.feedback),
+        route::<Propose>(Admin, Log::Change(LABEL), |daemon| &daemon.feedback),
+        route::<ListReviews>(Operator, Log::Never, |daemon| &daemon.feedback),
+        route::<Decide>(Operator, Log::Change(LABEL), |daemon| &daemon.feedback),
+        route::<SetHold>(Operator, Log::Change(&["cameras", "start", "end", "note"]), |daemon| &daemon.archive),
+        route::<ListHolds>(Operator, Log::Never, |daemon| &daemon.archive),
+        route::<Erase>(Admin, Log::Footage(ERASURE), |daemon| &daemon.upkeep),
+        route::<SetCamera>(Admin, Log::Change(&["paused"]), |daemon| &daemon.recorders),
+        route::<ListAudit>(Admin, Log::Never, |daemon| &daemon.audit),
     ]
 });
+
+const WATCH: &[&str] = &["text", "cameras", "zones", "schedule", "min_confidence", "cooldown"];
+const VERDICT: &[&str] =
+    &["verdict", "answer_id", "event_id", "camera", "zone", "start", "end", "sample_id", "replaced"];
+const LABEL: &[&str] = &["decision", "review_id", "sample_id", "text", "camera", "zone", "start", "end"];
+const ERASURE: &[&str] = &["cameras", "start", "end", "seconds", "samples", "events"];
+
+/// What the audit log keeps of a request: only the fields that are named here, of the request or else of its reply.
+#[derive(Clone, Copy)]
+enum Log {
+    /// It changes nothing.
+    Never,
+    Change(&'static [&'static str]),
+    /// It destroys footage, or hands it out.
+    Footage(&'static [&'static str]),
+}
+
+impl Log {
+    fn kept(self) -> Option<(Kind, &'static [&'static str])> {
+        match self {
+            Self::Never => None,
+            Self::Change(fields) => Some((Kind::Change, fields)),
+            Self::Footage(fields) => Some((Kind::Footage, fields)),
+        }
+    }
+}
 
 /// The operation on a topic, and what stands for its `+`.
 pub fn find(topic: &str) -> Option<(&'static dyn Route, &str)> {
@@ -62,6 +93,9 @@ pub struct Reply {
 /// An operation with its types erased.
 pub trait Route: Send + Sync {
     fn topic(&self) -> &'static str;
+    /// The least that may use it.
+    fn role(&self) -> Role;
+    fn is_logged(&self) -> bool;
     fn lane(&self) -> Lane;
     fn lists(&self) -> bool;
     fn can_read(&self, body: Body) -> bool;
@@ -71,17 +105,21 @@ pub trait Route: Send + Sync {
     /// Reads the request, and says where it is to wait.
     fn admit(&self, daemon: &Daemon, call: &Call, body: Body) -> Result<(Lane, Work), Problem>;
     fn refuse(&self, daemon: &Daemon, call: &Call, why: Problem) -> Reply;
+    /// Refuses a caller whose role is too low, and logs that.
+    fn forbid(&self, daemon: &Daemon, call: &Call, body: Option<Body>, why: Problem) -> Reply;
 }
 
 /// A request that has been read, and is ready to be served.
 pub type Work = Box<dyn FnOnce(&Daemon, &Call) -> Reply + Send>;
 
 struct Typed<O: Operation> {
+    role: Role,
+    log: Log,
     owner: fn(&Daemon) -> &O::Owner,
 }
 
-fn route<O: Operation>(owner: fn(&Daemon) -> &O::Owner) -> Box<dyn Route> {
-    Box::new(Typed::<O> { owner })
+fn route<O: Operation>(role: Role, log: Log, owner: fn(&Daemon) -> &O::Owner) -> Box<dyn Route> {
+    Box::new(Typed::<O> { role, log, owner })
 }
 
 fn json(reply: impl Serialize) -> Vec<u8> {
@@ -89,8 +127,22 @@ fn json(reply: impl Serialize) -> Vec<u8> {
 }
 
 impl<O: Operation> Typed<O> {
+    fn action(call: &Call) -> String {
+        O::TOPIC.replace('+', &call.name)
+    }
+
+    fn serve_and_log(&self, request: &O, daemon: &Daemon, call: &Call) -> Result<O::Reply, Problem> {
+        let serve = || guarded(|| request.serve((self.owner)(daemon), call));
+        let Some((kind, fields)) = self.log.kept() else { return serve() };
+        let details = telling(request, fields, call.received);
+        let mut draft = daemon.audit.begin(&call.caller, kind, &Self::action(call), details)?;
+        let outcome = serve().inspect(|reply| draft.add(telling(reply, fields, call.received)));
+        daemon.audit.finish(draft, outcome.as_ref().err());
+        outcome
+    }
+
     fn serve(&self, request: &O, daemon: &Daemon, call: &Call) -> Reply {
-        match guarded(|| request.serve((self.owner)(daemon), call)) {
+        match self.serve_and_log(request, daemon, call) {
             Ok(reply) if O::HAS_OWN_ENVELOPE => Reply { error: None, json: json(reply) },
             Ok(reply) => Reply { error: None, json: json(Done::new(call, &daemon.config().device, reply)) },
             Err(why) => self.refusal(Some(request), daemon, call, why),
@@ -112,6 +164,14 @@ impl<O: Operation> Typed<O> {
 impl<O: Operation> Route for Typed<O> {
     fn topic(&self) -> &'static str {
         O::TOPIC
+    }
+
+    fn role(&self) -> Role {
+        self.role
+    }
+
+    fn is_logged(&self) -> bool {
+        self.log.kept().is_some()
     }
 
     fn lane(&self) -> Lane {
@@ -141,11 +201,20 @@ impl<O: Operation> Route for Typed<O> {
     fn admit(&self, daemon: &Daemon, call: &Call, body: Body) -> Result<(Lane, Work), Problem> {
         let request = O::read(body)?;
         let lane = request.admit((self.owner)(daemon), call);
-        let route = Self { owner: self.owner };
+        let route = Self { ..*self };
         Ok((lane, Box::new(move |daemon, call| route.serve(&request, daemon, call))))
     }
 
     fn refuse(&self, daemon: &Daemon, call: &Call, why: Problem) -> Reply {
         self.refusal(None, daemon, call, why)
+    }
+
+    fn forbid(&self, daemon: &Daemon, call: &Call, body: Option<Body>, why: Problem) -> Reply {
+        let details = self.log.kept().and_then(|(_, fields)| {
+            let request = O::read(body?).ok()?;
+            Some(telling(&request, fields, call.received))
+        });
+        daemon.audit.refused(&call.caller, &Self::action(call), details.unwrap_or_default(), &why);
+        Reply { error: Some(why.code), json: json(Refusal::new(call, &daemon.config().device, why)) }
     }
 }

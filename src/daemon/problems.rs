@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::Daemon;
 use super::broker::BrokerHealth;
 use crate::archive::{CameraState, DaysKept, ExpiryReport};
+use crate::audit;
 use crate::ingest::cause_and_step;
 use crate::sync::lock;
 use crate::words::words;
@@ -176,6 +177,18 @@ pub fn faults(daemon: &Daemon, expiry: &ExpiryReport) -> Vec<Fault> {
     let mut faults = Vec::from_iter(broker_fault(daemon));
     camera_faults(daemon, &mut faults);
     storage_faults(daemon, expiry, &mut faults);
+    if let Some(why) = daemon.audit.fault() {
+        let message =
+            format!("Nothing can be erased or exported, and other changes are not yet logged: {why}.");
+        let next_step = "Free some space on that disk or, if the file is damaged, move it away.";
+        let summary = format!("{} cannot be written", audit::FILE);
+        faults.push(Fault::new(Part::Database, &summary, message, next_step).of(audit::FILE));
+    }
+    if let Some(why) = &daemon.tokens.get().fault {
+        let message = format!("Someone cannot sign in: {why}.");
+        let fault = Fault::new(Part::Settings, "", message, "Correct that, and reload momentd.");
+        faults.push(Fault { summary: None, ..fault.of("users") });
+    }
     if let Some(why) = &*lock(&daemon.config_error) {
         let message = format!("The new settings were refused, and the old ones still apply: {why}");
         let fault = Fault::new(Part::Settings, "", message, "Correct the settings, and reload momentd.");

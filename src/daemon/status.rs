@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Daemon;
-use super::problems::{Fault, faults};
+use super::problems::{Fault, Part, faults};
 use crate::api::Stamp;
 use crate::archive::{CameraStatus, DaysKept};
 use crate::config::Provider;
@@ -55,6 +55,27 @@ pub struct Encoders {
 }
 
 impl DeviceStatus {
+    /// For those who are no admin. Why a camera or a reload fails may quote an address or the settings.
+    pub fn without_causes(mut self) -> Self {
+        const HIDDEN: &str = "only an admin can see why";
+        for fault in &mut self.problems {
+            let camera = self.cameras.iter().find(|(name, _)| Some(name.as_str()) == fault.name.as_deref());
+            fault.message = match (fault.part, camera) {
+                (Part::Camera, Some((name, camera))) if camera.error.is_some() => {
+                    format!("{name} is not recording.")
+                }
+                (Part::Broker, _) => "Questions and alerts over MQTT may not get through.".into(),
+                (Part::Settings, _) => "Some of the settings were refused.".into(),
+                _ => continue,
+            };
+            fault.next_step = "Tell an admin, who can see why.".into();
+        }
+        let errors =
+            self.cameras.values_mut().map(|camera| &mut camera.error).chain([&mut self.config_error]);
+        errors.flatten().for_each(|error| *error = HIDDEN.into());
+        self
+    }
+
     pub fn of(daemon: &Daemon) -> Self {
         let (engine, vision) = (daemon.bundles.models.engine.get(), daemon.bundles.models.vision.get());
         let (mapping, cameras) = (daemon.archive.mapping(), daemon.archive.cameras());

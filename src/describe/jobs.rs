@@ -36,10 +36,10 @@ impl Jobs {
         }
     }
 
-    /// Cancels those with this id, or all. Says whether there were any.
-    pub fn cancel(&self, id: Option<&Name>) -> bool {
+    /// Says whether any was `meant`.
+    pub fn cancel(&self, meant: impl Fn(&Job) -> bool) -> bool {
         let mut jobs = self.all();
-        jobs.retain(|(job, _)| id.is_none_or(|id| job.id == *id));
+        jobs.retain(|(job, _)| meant(job));
         jobs.iter().for_each(|(job, _)| job.stop.request());
         !jobs.is_empty()
     }
@@ -85,7 +85,7 @@ impl Operation for ListJobs {
     }
 }
 
-/// Stop a description, which then replies with what it has.
+/// Stop a description, which then replies with what it has. Only an admin can stop another caller's.
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Cancel {
@@ -95,7 +95,7 @@ pub struct Cancel {
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Cancelled {
-    /// False if no such job waits or runs.
+    /// False if no such job waits or runs, or if it is not yours to stop.
     cancelled: bool,
 }
 
@@ -105,7 +105,8 @@ impl Operation for Cancel {
     const TOPIC: &str = "cancel";
     const LANE: Lane = Lane::Quick;
 
-    fn serve(&self, descriptions: &Descriptions, _: &Call) -> Result<Cancelled, Problem> {
-        Ok(Cancelled { cancelled: descriptions.jobs.cancel(Some(&self.job)) })
+    fn serve(&self, descriptions: &Descriptions, call: &Call) -> Result<Cancelled, Problem> {
+        let meant = |job: &Job| job.id == self.job && job.may_be_cancelled_by(&call.caller);
+        Ok(Cancelled { cancelled: descriptions.jobs.cancel(meant) })
     }
 }

@@ -60,7 +60,7 @@ impl Search {
         let mut answer = draft.finish();
         // A verdict teaches a text, and a search by likeness has none.
         if !request.is_like()
-            && let Err(error) = self.log.remember(&answer, call.via, mapping)
+            && let Err(error) = self.log.remember(&answer, call.caller.via, mapping)
         {
             tracing::warn!("the answer {} will take no feedback: {error:#}", answer.answer_id);
         }

@@ -22,6 +22,7 @@ use serde::{Deserialize, Serialize};
 
 pub use users::Users;
 
+use crate::api::Caller;
 use crate::archive::{Keep, Place};
 use crate::bundles::{Change, Report};
 use crate::config::Config;
@@ -75,14 +76,14 @@ fn obey(daemon: &Daemon, stream: &UnixStream) -> Result<Report> {
     let mut zip = Vec::new();
     request.read_line(&mut line)?;
     request.read_to_end(&mut zip)?;
+    let caller = Caller::of_socket(stream)?;
+    let change = |change| daemon.bundles.change(change, &caller, &daemon.audit);
     match serde_json::from_str(&line).context("the daemon does not know this command: restart it")? {
         Command::List => {}
         Command::Status => serde_json::to_writer(stream, &DeviceStatus::of(daemon))?,
         Command::Pictures(place) => send_pictures(daemon, &place, stream)?,
-        Command::Install { force } => {
-            daemon.bundles.change(Change::Install { package: Package::unzip(&zip)?, force })?
-        }
-        Command::Rollback { slot, force } => daemon.bundles.change(Change::Rollback { slot, force })?,
+        Command::Install { force } => change(Change::Install { package: Package::unzip(&zip)?, force })?,
+        Command::Rollback { slot, force } => change(Change::Rollback { slot, force })?,
     }
     Ok(daemon.bundles.report())
 }

@@ -12,7 +12,7 @@ ASKED = ("query", "distribution", "feedback", "watch/w/set", "watches", "try", "
 OWN = {
     **{topic: ({OPERATOR}, set()) for topic in (*ASKED, "reviews", "review", "verdicts", "withdraw")},
     **{topic: ({OPERATOR, CURATOR}, set()) for topic in ("timeline", "evidence", "describe")},
-    **{topic: ({CUSTODIAN}, set()) for topic in ("erase", "hold/h/set", "questions")},
+    **{topic: ({CUSTODIAN}, set()) for topic in ("erase", "hold/h/set", "questions", "audit")},
     **{topic: (set(), {OPERATOR, HOME}) for topic in ("watch/w/state", "watch/w/picture", "event/w")},
     **{f"refresh/{topic}": (set(), {WORKSTATION, CURATOR}) for topic in ("request", "sample/s")},
     "refresh/picture/s/0": (set(), {WORKSTATION}),

@@ -96,6 +96,7 @@ def converse(daemon, send):
     ok("camera/lost/set", {"paused": True})
     ok("camera/lost/set", {"paused": False})
     assert ok("questions", {"limit": 5})["questions"]
+    assert ok("audit", {"since": "1h", "limit": 20})["entries"]
     assert send("query", {"text": BALL, "cameras": ["nowhere"]})["error"]["code"] == "unknown_camera"
     assert send("feedback", {"answer_id": "none", "verdict": "right"})["error"]["code"] == "unknown_answer"
     describe(daemon, send, ok)
@@ -119,7 +120,8 @@ def test_openapi_describes_every_exchange(daemon):
     exchange("POST", "/api/query", 403, json={"text": BALL}, headers={"Origin": "null"})
     for path in ("status", "model/state", "watches", "holds", "events", "questions", "jobs", "reviews"):
         exchange("GET", f"/api/{path}", 200)
-    exchange("GET", "/api/verdicts", 200)
+    for path in ("verdicts", "audit", "me"):
+        exchange("GET", f"/api/{path}", 200)
     moment = next(moment for moment in answer["moments"] if moment["camera"] == "yard")
     exchange("GET", moment["thumbnail_url"], 200)
     exchange("GET", moment["clip_url"], 206, headers={"Range": "bytes=0-9"})
@@ -141,7 +143,7 @@ def test_asyncapi_describes_every_message(daemon):
     asked = {}
 
     def send(topic, fields):
-        user = users["custodian" if re.match("erase|questions|hold/|camera/", topic) else "operator"]
+        user = users["custodian" if re.match("erase|questions|audit|hold/|camera/", topic) else "operator"]
         user = users["curator"] if topic == "propose" else user
         if fields is None and topic.endswith("/set"):
             # An empty `set` has no id, and so no reply. The next request waits behind it.

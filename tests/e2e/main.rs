@@ -24,4 +24,5 @@ mod storage;
 mod subjects;
 mod support;
 mod unattended;
+mod users;
 mod watches;

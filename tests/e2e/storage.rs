@@ -98,6 +98,10 @@ fn on_a_full_disk_it_starts_answers_releases_and_erases_and_says_so() {
     disk.fill();
     assert_eq!(client.call("erase", imported())["status"], "ok");
     assert_eq!(gap_reasons(&client.ask(&question)), ["erased"]);
+    let logged = client.call("audit", json!({}))["entries"].clone();
+    for (index, action) in ["erase", "hold/case/set"].into_iter().enumerate() {
+        assert!(logged[index]["action"] == action && logged[index]["outcome"] == "done", "{logged}");
+    }
 
     fs::remove_file(disk.filler()).unwrap();
     client.wait_for_status(|status| status["problems"] == json!([]));

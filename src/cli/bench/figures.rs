@@ -10,7 +10,7 @@ use anyhow::Result;
 use rayon::prelude::*;
 
 use super::{capacity, day};
-use crate::api::{Call, Operation};
+use crate::api::{Call, Caller, Operation};
 use crate::archive::Snapshot;
 use crate::bundles::Ledger;
 use crate::config::{Config, Crop, Precision};
@@ -114,7 +114,7 @@ fn scanning(snapshot: &Snapshot, query: &[f32], figures: &mut Figures) -> Result
 }
 
 fn ask(daemon: &Daemon, request: &Request) -> Result<Answer> {
-    Ok(request.serve(&daemon.search, &Call::new(Name::unique(), daemon.archive.now(), "bench"))?)
+    Ok(request.serve(&daemon.search, &Call::new(Name::unique(), daemon.archive.now(), Caller::command()))?)
 }
 
 /// Every question is new to the daemon. `between` runs before each, so that both meet the same machine.

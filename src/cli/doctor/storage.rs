@@ -28,6 +28,7 @@ pub fn check(config: &Config, status: Option<&DeviceStatus>) -> Vec<Check> {
     for (file, outcome) in [
         ("feedback.sqlite", database::check(&folder.join("feedback.sqlite"))),
         ("watches.sqlite", database::check(&folder.join("watches.sqlite"))),
+        ("audit.sqlite", database::check(&folder.join("audit.sqlite"))),
         ("holds.sqlite", check_holds(folder)),
         ("pauses.sqlite", paused_cameras(folder).map(drop)),
     ] {

@@ -19,6 +19,7 @@ with `?` may be absent. The [glossary](glossary.md) explains terms such as tick,
 Publish a request to `momentd/<device>/<topic>` and read the reply on `momentd/<device>/answer/<id>`, or POST it to
 `/api/<topic>`. Any request may have an `id`, which is a [Name](#name) or an integer. Every reply has that `id`, the
 `device`, and a `status` that is `ok` unless its table says more. A request that fails gets a [Refusal](#refusal).
+Over HTTP, a request needs at least the [role](../integrators/users.md) that is given here.
 ";
 
 /// These have sections of their own.
@@ -105,9 +106,11 @@ impl Reference {
             let path = &self.http["paths"][format!("/api/{topic}")];
             let link = format!("[`{topic}`](#{})", topic.replace(['/', '{', '}'], ""));
             let methods = if path.get("get").is_some() { "POST, GET" } else { "POST" };
-            rows.push([link, methods.into(), text(&path["post"]["summary"])]);
+            let logged = if path["post"]["x-logged"] == true { "Yes" } else { "" };
+            let [role, purpose] = ["x-role", "summary"].map(|key| text(&path["post"][key]));
+            rows.push([link, methods.into(), role, logged.into(), purpose]);
         }
-        self.page.table(["Topic", "HTTP", "Purpose"], rows);
+        self.page.table(["Topic", "HTTP", "Role", "Logged", "Purpose"], rows);
         for topic in topics {
             let post = self.http["paths"][format!("/api/{topic}")]["post"].clone();
             self.page.add(&format!("### `{topic}`"));
@@ -128,12 +131,12 @@ impl Reference {
             let get = &item["get"];
             let kinds = entries(&get["responses"]["200"]["content"])
                 .map(|(kind, body)| payload(kind, &body["schema"]));
-            let token = if get.get("security").is_some() { "No" } else { "Yes" };
+            let role = get["x-role"].as_str().unwrap_or("Needs no token");
             let purpose = format!("{}. {}", text(&get["summary"]), text(&get["description"]));
-            rows.push([format!("`GET {path}`"), token.into(), one_of(kinds), purpose]);
+            rows.push([format!("`GET {path}`"), role.into(), one_of(kinds), purpose]);
         }
         self.page.add("## Other HTTP routes");
-        self.page.table(["Route", "Needs the token", "Gives", "Purpose"], rows);
+        self.page.table(["Route", "Role", "Gives", "Purpose"], rows);
     }
 
     fn add_other_topics(&mut self) {

@@ -1,11 +1,10 @@
 //! Which of this machine's users are served with no password. Loopback keeps out other machines, but not other users.
 
 use std::collections::BTreeSet;
-use std::ffi::CStr;
-use std::mem::MaybeUninit;
 use std::net::{IpAddr, SocketAddr};
 use std::sync::{Arc, Mutex};
 
+use crate::api::account_name;
 use crate::config::Config;
 use crate::sync::lock;
 
@@ -45,28 +44,19 @@ fn owner(client: SocketAddr, server: SocketAddr) -> Option<u32> {
     tables.into_iter().find_map(|table| std::fs::read_to_string(table).ok()?.lines().find_map(of_row))
 }
 
-fn name_of(user: u32) -> Option<String> {
-    let (mut entry, mut strings, mut found) = (MaybeUninit::uninit(), [0; 4096], std::ptr::null_mut());
-    // SAFETY: the buffers outlive the call, and `found` is either null or points to `entry`, whose name is in `strings`.
-    unsafe {
-        libc::getpwuid_r(user, entry.as_mut_ptr(), strings.as_mut_ptr(), strings.len(), &mut found);
-        found.as_ref().map(|entry| CStr::from_ptr(entry.pw_name).to_string_lossy().into_owned())
-    }
-}
-
 impl Users {
     pub fn new(config: &Config) -> Arc<Self> {
         Arc::new(Self { allowed: config.allow_users.clone(), refused: Mutex::default() })
     }
 
-    fn judge(&self, user: Option<u32>) -> Result<(), String> {
+    fn judge(&self, user: Option<u32>) -> Result<u32, String> {
         let user = user.ok_or("the connection belongs to no user that /proc/net/tcp shows")?;
         if [0, rustix::process::geteuid().as_raw()].contains(&user) {
-            return Ok(());
+            return Ok(user);
         }
-        let name = name_of(user).unwrap_or(user.to_string());
+        let name = account_name(user);
         if self.allowed.contains(&name) || self.allowed.contains(&user.to_string()) {
-            return Ok(());
+            return Ok(user);
         }
         let refusal = format!(
             "the user {name} is not served: add \"{name}\" to allow_users in the daemon's settings, and restart it"
@@ -77,8 +67,8 @@ impl Users {
         Err(refusal)
     }
 
-    /// The error says what to do.
-    pub async fn admit(self: &Arc<Self>, client: SocketAddr, server: SocketAddr) -> Result<(), String> {
+    /// Gives the user's id. The error says what to do.
+    pub async fn admit(self: &Arc<Self>, client: SocketAddr, server: SocketAddr) -> Result<u32, String> {
         let users = self.clone();
         let verdict = tokio::task::spawn_blocking(move || users.judge(owner(client, server))).await;
         verdict.map_err(|error| error.to_string())?
@@ -113,10 +103,10 @@ mod tests {
 
     #[test]
     fn other_users_are_served_only_by_name_or_id() {
-        let allow_users = vec![name_of(1).unwrap(), "54321".into()];
+        let allow_users = vec![account_name(1), "54321".into()];
         let users = Users { allowed: allow_users, refused: Mutex::default() };
         for user in [0, rustix::process::geteuid().as_raw(), 1, 54321] {
-            assert_eq!(users.judge(Some(user)), Ok(()));
+            assert_eq!(users.judge(Some(user)), Ok(user));
         }
         assert!(users.judge(Some(54322)).unwrap_err().contains("add \"54322\" to allow_users"));
         assert!(users.judge(None).is_err());

@@ -11,7 +11,7 @@ use serde_json::{Map, Value, json};
 pub use asyncapi::asyncapi;
 pub use openapi::openapi;
 
-use crate::api::{Body, Problem};
+use crate::api::{Body, Problem, Role};
 use crate::daemon::Route;
 
 const OPEN_TO_MORE: &str =
@@ -24,6 +24,8 @@ struct Outline {
     topic: String,
     summary: String,
     description: String,
+    role: Role,
+    is_logged: bool,
     request: Schema,
     reply: Schema,
     refusal: Schema,
@@ -71,6 +73,8 @@ impl Schemas {
             topic: route.topic().replace('+', "{name}"),
             summary: description.split(". ").next().unwrap_or_default().trim_end_matches('.').into(),
             description,
+            role: route.role(),
+            is_logged: route.is_logged(),
             request,
             reply,
             refusal,

@@ -4,11 +4,11 @@ use serde::Serialize;
 use serde_json::{Map, Value, json};
 
 use super::{OPEN_TO_MORE, Outline, Schemas, capitalised};
-use crate::api::Refusal;
+use crate::api::{Refusal, Role};
 use crate::bundles::Report;
 use crate::daemon::{DeviceStatus, OPERATIONS};
 use crate::name::Name;
-use crate::transport::http::Health;
+use crate::transport::http::{Health, Me};
 
 fn as_json(schema: impl Serialize) -> Value {
     json!({ "application/json": { "schema": schema } })
@@ -20,13 +20,14 @@ fn responses(content: Value) -> Value {
 }
 
 fn get(id: &str, summary: &str, content: Value) -> Value {
-    json!({ "operationId": id, "summary": summary, "responses": responses(content) })
+    json!({ "operationId": id, "summary": summary, "x-role": Role::Viewer, "responses": responses(content) })
 }
 
 /// For a route that needs no token.
 fn open_get(id: &str, summary: &str, content: Value) -> Value {
     let mut operation = get(id, summary, content);
     operation["security"] = json!([]);
+    operation.as_object_mut().expect("it is one").remove("x-role");
     operation
 }
 
@@ -49,6 +50,8 @@ fn post(operation: &Outline, schemas: &mut Schemas) -> Value {
         "operationId": operation.id,
         "summary": operation.summary,
         "description": operation.description,
+        "x-role": operation.role,
+        "x-logged": operation.is_logged,
         "requestBody": { "required": !operation.takes_nothing, "content": content },
         "responses": responses,
     })
@@ -75,7 +78,7 @@ fn media(schemas: &mut Schemas) -> Value {
 }
 
 /// The routes that are not operations.
-fn other_routes(schemas: &mut Schemas) -> [(&'static str, Value); 8] {
+fn other_routes(schemas: &mut Schemas) -> Vec<(&'static str, Value)> {
     let mut health = open_get("getHealth", "Check the device's health", as_json(schemas.of::<Health>()));
     health["responses"]["503"] =
         json!({ "description": "Something is failing now.", "content": as_json(schemas.of::<Health>()) });
@@ -83,7 +86,8 @@ fn other_routes(schemas: &mut Schemas) -> [(&'static str, Value); 8] {
     let models = as_json(schemas.of::<Report>());
     let text = json!({ "text/plain": { "schema": { "type": "string" } } });
     let document = json!({ "application/json": {} });
-    [
+    vec![
+        ("/api/me", get("getMe", "Get the caller's name and role", as_json(schemas.of::<Me>()))),
         ("/api/status", get("getStatus", "Get the device's and the cameras' status", status)),
         ("/api/model/state", get("getModelState", "Get the installed models and trusted keys", models)),
         ("/media/{file}", media(schemas)),
@@ -104,6 +108,7 @@ pub fn openapi() -> Value {
         if route.lists() {
             let id = format!("get{}", capitalised(&operation.id));
             path["get"] = get(&id, &operation.summary, as_json(&operation.reply));
+            path["get"]["x-role"] = json!(operation.role);
         }
         if route.topic().contains('+') {
             let name = schemas.of::<Name>();
@@ -124,7 +129,8 @@ pub fn openapi() -> Value {
             "license": { "name": env!("CARGO_PKG_LICENSE") },
             "description": format!(
                 "Asks a device when something happened in its cameras' footage. {OPEN_TO_MORE} \
-                 A request with an unknown field is refused. Closing a request cancels its job, if it has one."
+                 A request with an unknown field is refused. Closing a request cancels its job, if it has one. \
+                 `x-role` is the least role that may use a route, and `x-logged` says that the audit log keeps it."
             ),
         },
         "servers": [{ "url": "." }],
@@ -134,8 +140,9 @@ pub fn openapi() -> Value {
             "securitySchemes": { "token": {
                 "type": "http",
                 "scheme": "bearer",
-                "description": "Needed if the device has an `http.token_file`. With none, only root, the daemon's \
-                                user and `allow_users` are served, and others get 403.",
+                "description": "Needed if the device has `[users.NAME]` or an `http.token_file`. A role below a \
+                                route's `x-role` gets 403. With no tokens, only root, the daemon's user and \
+                                `allow_users` are served, as admins, and others get 403.",
             } },
             "responses": { "Refusal": refusal },
             "schemas": schemas.finish(),

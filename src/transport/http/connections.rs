@@ -17,7 +17,7 @@ use tokio::sync::{OnceCell, Semaphore};
 use tokio::time::timeout;
 
 use super::response::protect;
-use crate::api::{Code, Problem};
+use crate::api::{Caller, Code, Problem};
 
 const MOST_SERVED: usize = 256;
 /// So many more are told why they are refused. The rest are closed.
@@ -32,7 +32,7 @@ pub struct Connection {
     pub client: SocketAddr,
     pub server: SocketAddr,
     /// Set once its user has been let in.
-    pub admitted: OnceCell<()>,
+    pub admitted: OnceCell<Caller>,
     idle: Duration,
 }
 

@@ -2,22 +2,18 @@
 
 use std::sync::Arc;
 
-use anyhow::{Result, ensure};
-use aws_lc_rs::constant_time::verify_slices_are_equal;
 use axum::http::{HeaderMap, header};
 use url::{Host, Url};
 
 use super::connections::Connection;
-use crate::api::{Code, Problem};
-use crate::config::Http;
-use crate::files;
+use crate::api::{Caller, Code, Problem};
+use crate::config::Config;
+use crate::daemon::Tokens;
+use crate::sync::Current;
 use crate::transport::control::Users;
 
-const SHORTEST_TOKEN: usize = 16;
-
 pub struct Guard {
-    /// The token's hash, whose length says nothing.
-    token: Option<String>,
+    tokens: Current<Tokens>,
     users: Arc<Users>,
     names: Vec<String>,
     public: Option<Url>,
@@ -37,34 +33,16 @@ fn addressed(headers: &HeaderMap) -> Option<Url> {
 }
 
 impl Guard {
-    pub fn new(settings: &Http, users: Arc<Users>) -> Result<Self> {
-        let token = settings
-            .token_file
-            .as_deref()
-            .map(files::read_text)
-            .transpose()?
-            .map(|token| token.trim().to_owned());
-        let is_sound = |token: &String| {
-            token.len() >= SHORTEST_TOKEN && token.bytes().all(|byte| byte.is_ascii_graphic())
-        };
-        ensure!(
-            token.as_ref().is_none_or(is_sound),
-            "http.token_file must hold one token of {SHORTEST_TOKEN} or more ASCII characters, with no spaces"
-        );
-        let public = settings.public_url.as_ref().and_then(Url::host_str).map(Into::into);
-        if token.is_none() && public.is_some() {
+    pub fn new(config: &Config, tokens: Current<Tokens>) -> Self {
+        let public = config.http.public_url.as_ref().and_then(Url::host_str).map(Into::into);
+        if !config.has_tokens() && public.is_some() {
             tracing::warn!(
-                "http.public_url is set and http.token_file is not, so a proxy is either refused, or lets everyone do everything"
+                "http.public_url is set and there are no users or tokens, so a proxy is either refused, or lets everyone do everything"
             );
         }
         let names =
             ["localhost".into(), host_name(), host_name() + ".local"].into_iter().chain(public).collect();
-        Ok(Self {
-            token: token.map(|token| files::sha256(token.as_bytes())),
-            users,
-            names,
-            public: settings.public_url.clone(),
-        })
+        Self { tokens, users: Users::new(config), names, public: config.http.public_url.clone() }
     }
 
     /// A page that has pointed its own name at this machine still sends that name.
@@ -79,19 +57,25 @@ impl Guard {
         }
     }
 
-    /// A token, where there is one, is all that counts: a proxy may run as root.
-    pub async fn check_user(&self, connection: &Connection) -> Result<(), Problem> {
-        if self.token.is_some() {
-            return Ok(());
+    /// A token, where there are any, is all that counts: a proxy may run as root.
+    pub async fn identify(&self, headers: &HeaderMap, connection: &Connection) -> Result<Caller, Problem> {
+        self.check_page(headers)?;
+        if let Some(holder) = self.check_token(headers)? {
+            return Ok(holder);
         }
-        let admit = || self.users.admit(connection.client, connection.server);
+        let admit = async || {
+            let account = self.users.admit(connection.client, connection.server).await;
+            account.map(|id| Caller::account(id, "http"))
+        };
         match connection.admitted.get_or_try_init(admit).await {
-            Ok(()) => Ok(()),
-            Err(cause) => Err(Problem::new(Code::Forbidden, format!("{cause}; or set http.token_file"))),
+            Ok(caller) => Ok(caller.clone()),
+            Err(cause) => {
+                Err(Problem::new(Code::Forbidden, format!("{cause}; or add [users.NAME] with tokens")))
+            }
         }
     }
 
-    pub fn check_caller(&self, headers: &HeaderMap) -> Result<(), Problem> {
+    fn check_page(&self, headers: &HeaderMap) -> Result<(), Problem> {
         let is_own = |origin: &str| {
             addressed(headers)
                 .iter()
@@ -106,18 +90,21 @@ impl Guard {
                 "requests from other web pages are refused; behind a proxy, set http.public_url",
             ));
         }
+        Ok(())
+    }
+
+    /// Gives the token's holder, or `None` on a device that has no tokens.
+    pub fn check_token(&self, headers: &HeaderMap) -> Result<Option<Caller>, Problem> {
+        let tokens = self.tokens.get();
         let given = text(headers, header::AUTHORIZATION)
             .and_then(|value| value.split_once(' '))
             .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
-        let given = files::sha256(given.map_or("", |(_, token)| token.trim()).as_bytes());
-        match &self.token {
-            Some(token) if verify_slices_are_equal(token.as_bytes(), given.as_bytes()).is_err() => {
-                Err(Problem::new(
-                    Code::Unauthorized,
-                    "the token is missing or wrong: send it as Authorization: Bearer",
-                ))
-            }
-            _ => Ok(()),
+        match given.and_then(|(_, token)| tokens.holder(token.trim())) {
+            None if tokens.are_required => Err(Problem::new(
+                Code::Unauthorized,
+                "the token is missing or wrong: send it as Authorization: Bearer",
+            )),
+            holder => Ok(holder),
         }
     }
 }
@@ -130,12 +117,10 @@ mod tests {
     fn only_this_devices_own_pages_and_token_holders_get_in() {
         let file = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(&file, "\u{feff}0123456789abcdef\r\n").unwrap();
-        let public_url = Url::parse("https://cams.example/shop/").ok();
-        let guard = Guard::new(
-            &Http { token_file: Some(file.path().into()), public_url, ..Http::default() },
-            Users::new(&Default::default()),
-        )
-        .unwrap();
+        let mut config = Config::default();
+        config.http.token_file = Some(file.path().into());
+        config.http.public_url = Url::parse("https://cams.example/shop/").ok();
+        let guard = Guard::new(&config, Current::new(Arc::new(Tokens::read(&config).unwrap())));
         let outcome = |changes: &[(&'static str, &str)]| {
             let mut headers = HeaderMap::new();
             for (name, value) in [("host", "127.0.0.1:8484"), ("authorization", "bearer 0123456789abcdef")]
@@ -146,7 +131,8 @@ mod tests {
             }
             guard
                 .check_host(&headers)
-                .and_then(|()| guard.check_caller(&headers))
+                .and_then(|()| guard.check_page(&headers))
+                .and_then(|()| guard.check_token(&headers))
                 .err()
                 .map(|problem| problem.code)
         };

@@ -15,8 +15,8 @@ use anyhow::{Context, Result};
 pub use health::Health;
 #[cfg(test)]
 pub use response::status_of;
+pub use routes::Me;
 
-use super::control::Users;
 use crate::config::Config;
 use crate::daemon::Dispatcher;
 use guard::Guard;
@@ -25,7 +25,6 @@ const DEFAULT_ADDRESS: ([u8; 4], u16) = ([127, 0, 0, 1], 8484);
 
 pub struct Server {
     listener: TcpListener,
-    guard: Guard,
 }
 
 impl Server {
@@ -34,7 +33,6 @@ impl Server {
         if !config.http.enabled {
             return Ok(None);
         }
-        let guard = Guard::new(&config.http, Users::new(config))?;
         let address = config.http.listen.unwrap_or(SocketAddr::from(DEFAULT_ADDRESS));
         match TcpListener::bind(address).with_context(|| format!("cannot serve HTTP on {address}")) {
             Err(error) if config.http.listen.is_none() => {
@@ -43,7 +41,7 @@ impl Server {
                 );
                 Ok(None)
             }
-            listener => Ok(Some(Self { listener: listener?, guard })),
+            listener => Ok(Some(Self { listener: listener? })),
         }
     }
 
@@ -59,7 +57,8 @@ impl Server {
         dispatcher.daemon.evidence.start_linking(&base)?;
         self.listener.set_nonblocking(true)?;
         let listener = tokio::net::TcpListener::from_std(self.listener)?;
-        tokio::spawn(connections::serve(listener, routes::router(dispatcher, self.guard), connections::IDLE));
+        let guard = Guard::new(config, dispatcher.daemon.tokens.clone());
+        tokio::spawn(connections::serve(listener, routes::router(dispatcher, guard), connections::IDLE));
         tracing::info!("the console is at {base}");
         Ok(())
     }

@@ -3,18 +3,22 @@
 use std::sync::Arc;
 
 use axum::Router;
+use axum::body::{Body, HttpBody};
 use axum::extract::{Extension, Request, State};
 use axum::http::{Method, StatusCode, Uri, header};
-use axum::middleware::map_request_with_state;
-use axum::response::IntoResponse;
+use axum::middleware::{Next, from_fn_with_state, map_request_with_state};
+use axum::response::{IntoResponse, Response};
 use axum::routing::{any, get};
+use futures_util::StreamExt;
 use include_dir::{Dir, include_dir};
+use schemars::JsonSchema;
+use serde::Serialize;
 
 use super::connections::Connection;
 use super::guard::Guard;
 use super::response::{JSON, internal_error, json, status_of};
 use super::{health, media};
-use crate::api::{Code, MOST_PAYLOAD_BYTES, Problem};
+use crate::api::{Caller, Code, MOST_PAYLOAD_BYTES, Problem, Role};
 use crate::daemon::{DeviceStatus, Dispatcher, Incoming};
 use crate::sync::Stop;
 use crate::transport::documents::{asyncapi, openapi};
@@ -25,13 +29,15 @@ pub type Device = State<Arc<Dispatcher>>;
 
 pub fn router(dispatcher: Arc<Dispatcher>, guard: Guard) -> Router {
     let guard = Arc::new(guard);
+    // Every role may use these. An operation's own role is checked when it is submitted.
     let for_users = Router::new()
-        .route("/api/status", get(async |device: Device| json(&DeviceStatus::of(&device.daemon))))
+        .route("/api/status", get(status))
+        .route("/api/me", get(me))
         .route("/api/model/state", get(async |device: Device| json(&device.daemon.bundles.report())))
         .route("/api/{*topic}", any(call))
         .route("/metrics", get(health::metrics))
         .method_not_allowed_fallback(async || not_found())
-        .route_layer(map_request_with_state(guard.clone(), check_caller));
+        .route_layer(from_fn_with_state(guard.clone(), check_caller));
     Router::new()
         .route("/media/{*file}", get(media::serve))
         .route("/healthz", get(health::check))
@@ -53,14 +59,43 @@ async fn check_host(guard: State<Arc<Guard>>, request: Request) -> Result<Reques
     Ok(request)
 }
 
+/// Gives the request its [`Caller`].
 async fn check_caller(
-    guard: State<Arc<Guard>>,
+    State(guard): State<Arc<Guard>>,
     connection: Extension<Arc<Connection>>,
-    request: Request,
-) -> Result<Request, Problem> {
-    guard.check_caller(request.headers())?;
-    guard.check_user(&connection).await?;
-    Ok(request)
+    mut request: Request,
+    next: Next,
+) -> Result<Response, Problem> {
+    let headers = request.headers().clone();
+    let caller = guard.identify(&headers, &connection).await?;
+    request.extensions_mut().insert(caller);
+    Ok(next.run(request).await.map(|body| {
+        if body.size_hint().exact().is_some() {
+            return body;
+        }
+        // A stream, such as a live view, must not outlast its token.
+        let is_allowed = move |_: &_| std::future::ready(guard.check_token(&headers).is_ok());
+        Body::from_stream(body.into_data_stream().take_while(is_allowed))
+    }))
+}
+
+async fn status(device: Device, caller: Extension<Caller>) -> Response {
+    let status = DeviceStatus::of(&device.daemon);
+    json(&if caller.role == Role::Admin { status } else { status.without_causes() })
+}
+
+/// Who the device takes the caller for.
+#[derive(Serialize, JsonSchema)]
+pub struct Me {
+    /// As the audit log gives it.
+    name: String,
+    role: Role,
+    /// False on a device that has no tokens, and knows the caller by their account on it.
+    has_token: bool,
+}
+
+async fn me(device: Device, Extension(Caller { name, role, .. }): Extension<Caller>) -> Response {
+    json(&Me { name, role, has_token: device.daemon.tokens.get().are_required })
 }
 
 async fn console(method: Method, uri: Uri) -> Result<impl IntoResponse, Problem> {
@@ -93,6 +128,7 @@ impl Drop for CancelOnDrop {
 async fn call(
     device: Device,
     connection: Extension<Arc<Connection>>,
+    Extension(caller): Extension<Caller>,
     method: Method,
     uri: Uri,
     request: Request,
@@ -103,7 +139,7 @@ async fn call(
     let body = connection.read(request.into_body(), MOST_PAYLOAD_BYTES).await?;
     let topic = uri.path().strip_prefix("/api/").unwrap_or_default();
     let mut incoming =
-        Incoming::new(topic, body.as_deref().unwrap_or_default(), device.daemon.archive.now(), "http")
+        Incoming::new(topic, body.as_deref().unwrap_or_default(), device.daemon.archive.now(), caller)
             .filter(|incoming| method == Method::POST || method == Method::GET && incoming.route.lists())
             .ok_or_else(not_found)?;
     incoming.call.expects_reply = true;

@@ -1,6 +1,7 @@
 //! The broker that runs inside the daemon when none is configured.
 
 mod stalled;
+mod stamp;
 
 use std::net::SocketAddr;
 use std::pin::Pin;
@@ -43,9 +44,13 @@ impl Handler for Door {
             _ => None,
         };
         Box::pin(async move {
-            let verdict = match client {
-                Some(client) if self.users.admit(client, self.address).await.is_ok() => {
-                    lock(&self.clients).admit(client);
+            let account = match client {
+                Some(client) => self.users.admit(client, self.address).await.ok(),
+                None => None,
+            };
+            let verdict = match client.zip(account) {
+                Some((client, account)) => {
+                    lock(&self.clients).admit(client, account);
                     AuthResult::Allow(false, None)
                 }
                 _ => AuthResult::NotAuthorized,
@@ -85,6 +90,8 @@ async fn prepare(config: &Config) -> Result<(ServerContext, rmqtt::net::Listener
     let hooks = context.extends.hook_mgr().register();
     let door = Door { users: Users::new(config), address: listener.local_addr()?, clients: Arc::default() };
     tokio::spawn(keep_sweeping(door.clients.clone(), door.address));
+    let topics = super::Topics::new(&config.mqtt.topic_prefix, &config.device);
+    hooks.add(Type::MessagePublish, Box::new(stamp::Stamp { topics, clients: door.clients.clone() })).await;
     hooks.add(Type::ClientAuthenticate, Box::new(door)).await;
     hooks.start().await;
     Ok((context, listener))

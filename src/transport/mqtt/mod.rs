@@ -25,6 +25,9 @@ pub use server::serve;
 pub use session::{Message, Session};
 pub use topics::Topics;
 
+/// The user property in which the embedded broker says whose account has published a request.
+const ACCOUNT: &str = "momentd-account";
+
 #[cfg(not(feature = "broker"))]
 async fn start_broker(_: &crate::config::Config) -> anyhow::Result<()> {
     anyhow::bail!("this momentd was built without the embedded broker: set mqtt.url")

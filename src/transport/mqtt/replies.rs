@@ -15,7 +15,7 @@ use super::connect::client_id;
 use super::limits::Limits;
 use super::session::Session;
 use super::trouble::Trouble;
-use crate::api::{Call, Code, Operation, Problem};
+use crate::api::{Call, Caller, Code, Operation, Problem};
 use crate::config::{Config, Mqtt};
 use crate::daemon::Daemon;
 use crate::name::Name;
@@ -87,7 +87,7 @@ impl Replies {
     fn refuse(&self, reply: Outgoing, cause: &str) {
         let problem = Problem::new(Code::PayloadTooLarge, format!("{cause}: ask for less, or use HTTP"));
         // An answer's refusal has all the fields of any other's.
-        let call = Call::new(reply.id.clone(), self.daemon.archive.now(), "mqtt");
+        let call = Call::new(reply.id.clone(), self.daemon.archive.now(), Caller::mqtt());
         let refusal = Request::refuse(None, &self.daemon.search, &call, &problem);
         let payload = serde_json::to_vec(&refusal).expect("plain data");
         self.publish(Outgoing { payload, ..reply });

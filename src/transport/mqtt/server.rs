@@ -22,6 +22,7 @@ use super::reporter::Reporter;
 use super::topics::Topics;
 use super::trouble::Trouble;
 use super::{connect, start_broker};
+use crate::api::Caller;
 use crate::config::{Config, Mqtt};
 use crate::daemon::{Broker, BrokerUse, Daemon, Dispatcher, Incoming, Reply};
 use crate::inference::Slot;
@@ -213,13 +214,20 @@ impl Server<'_> {
         }
     }
 
+    /// On any broker but the embedded one, the property is only what the client claims.
+    fn caller(&self, message: &Publish) -> Caller {
+        let mut properties = message.properties.iter().flat_map(|all| &all.user_properties);
+        let stamp = properties.find(|(key, _)| key == super::ACCOUNT).filter(|_| self.settings.url.is_none());
+        stamp.and_then(|(_, id)| id.parse().ok()).map_or_else(Caller::mqtt, |id| Caller::account(id, "mqtt"))
+    }
+
     fn receive(&self, message: Publish) {
         let topic = String::from_utf8_lossy(&message.topic);
         let Some(mut incoming) = Incoming::new(
             self.topics.leaf_of(&topic),
             &message.payload,
             self.dispatcher.daemon.archive.now(),
-            "mqtt",
+            self.caller(&message),
         ) else {
             return;
         };

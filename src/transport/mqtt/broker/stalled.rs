@@ -1,7 +1,7 @@
 //! Closes connections that never log in. rmqtt waits without end for a first packet, and each such connection holds
 //! a descriptor that recording may need.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::SocketAddr;
 use std::os::fd::BorrowedFd;
 use std::sync::{Arc, Mutex};
@@ -17,14 +17,19 @@ const MOST_DESCRIPTORS: u64 = 1 << 14;
 
 #[derive(Default)]
 pub struct Clients {
-    admitted: BTreeSet<SocketAddr>,
+    /// With the account that each runs as.
+    admitted: BTreeMap<SocketAddr, u32>,
     /// Those that had not logged in at the last sweep.
     waiting: BTreeSet<SocketAddr>,
 }
 
 impl Clients {
-    pub fn admit(&mut self, client: SocketAddr) {
-        self.admitted.insert(client);
+    pub fn admit(&mut self, client: SocketAddr, account: u32) {
+        self.admitted.insert(client, account);
+    }
+
+    pub fn account_of(&self, client: SocketAddr) -> Option<u32> {
+        self.admitted.get(&client).copied()
     }
 
     /// rmqtt does not lend its sockets, so they are found among the process's. Listing those would take a
@@ -38,13 +43,14 @@ impl Clients {
             let Some(client) = is_ours.then(|| getpeername(socket).ok()??.try_into().ok()).flatten() else {
                 continue;
             };
-            if self.waiting.contains(&client) && !self.admitted.contains(&client) {
+            if self.waiting.contains(&client) && !self.admitted.contains_key(&client) {
                 let _ = shutdown(socket, Shutdown::Both);
             }
             present.insert(client);
         }
-        self.admitted.retain(|client| present.contains(client));
-        self.waiting = &present - &self.admitted;
+        self.admitted.retain(|client, _| present.contains(client));
+        present.retain(|client| !self.admitted.contains_key(client));
+        self.waiting = present;
     }
 }
 
@@ -71,7 +77,7 @@ mod tests {
         let open = || connections.each_ref().map(|(_, accepted)| { accepted }.write(b"a").is_ok());
         clients.sweep(broker);
         assert_eq!(open(), [true, true]);
-        clients.admit(connections[0].0.local_addr().unwrap());
+        clients.admit(connections[0].0.local_addr().unwrap(), 0);
         clients.sweep(broker);
         assert_eq!(open(), [true, false]);
     }
