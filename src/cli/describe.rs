@@ -21,6 +21,7 @@ use crate::inference::{CaptionerBundle, Captions, Engine};
 use crate::ingest::{VideoIndexer, check_readable};
 use crate::name::Name;
 use crate::search::{AnswerStatus, MOST_MOMENTS};
+use crate::sync::Stop;
 use crate::time;
 use crate::transport::mqtt::Client;
 
@@ -79,49 +80,35 @@ fn show(bar: &ProgressBar, Step { phase, done, total }: Step) {
     bar.set_position(done as u64);
 }
 
-/// Completes at Ctrl-C. From now on that no longer ends the process.
-fn interrupt(runtime: &Runtime) -> Result<impl Future<Output = ()> + use<>> {
+/// Makes Ctrl-C request `stop`, and no longer end the process, for as long as the runtime is kept.
+fn stop_at_interrupt(stop: Stop) -> Result<Runtime> {
+    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
     let mut signals = runtime.block_on(async { signal(SignalKind::interrupt()) })?;
-    Ok(async move { signals.recv().await.unwrap_or_default() })
+    runtime.spawn(async move { signals.recv().await.inspect(|()| stop.request()) });
+    Ok(runtime)
 }
 
-fn of_file(
-    config: &Config,
-    model: &ModelOptions,
-    path: &Path,
-    describe: &Describe,
-    runtime: &Runtime,
-) -> Result<Description> {
+fn of_file(config: &Config, model: &ModelOptions, path: &Path, describe: &Describe) -> Result<Description> {
     check_readable(path)?;
     let (choice, captioner) = model.choices(config)?;
-    let (engine, describer) =
-        (&Engine::load(config, &choice, None)?, &Arc::new(CaptionerBundle::load(config, captioner)?));
+    let engine = &Engine::load(config, &choice, None)?;
+    let describer = &Arc::new(CaptionerBundle::load(config, captioner)?);
     let video = model.open(&mut VideoIndexer::new(config, &choice.base), path)?;
     let bar = progress::bar("{pos}/{len}");
     let job = &Job::new(Name::unique(), &Caller::command(), move |step| show(&bar, step));
-    let (interrupt, stop) = (interrupt(runtime)?, job.stop.clone());
-    runtime.spawn(async move {
-        interrupt.await;
-        stop.request();
-    });
+    let _listening = stop_at_interrupt(job.stop.clone())?;
     let chain =
         Chain { engine, describer, captions: &Captions::for_command(config), job, found: Default::default() };
     Ok(chain.describe_file(&video, path, model.crop(), describe)?)
 }
 
-fn of_daemon(
-    config: &Config,
-    options: &DaemonOptions,
-    describe: &Describe,
-    runtime: &Runtime,
-) -> Result<(Description, String)> {
-    let bar = progress::bar("{pos}/{len}");
-    let interrupt = interrupt(runtime)?;
+fn of_daemon(config: &Config, options: &DaemonOptions, describe: &Describe) -> Result<(Description, String)> {
+    let (bar, interrupt) = (progress::bar("{pos}/{len}"), Stop::default());
+    let _listening = stop_at_interrupt(interrupt.clone())?;
     let patience = options.timeout.unwrap_or(Duration::from_secs(3600));
-    let give_up = async { tokio::time::timeout(patience, interrupt).await.unwrap_or_default() };
     let device = options.device.as_ref().unwrap_or(&config.device);
-    let client = Client { settings: &config.mqtt, device, patience: Duration::MAX };
-    let reply = runtime.block_on(client.follow(None, describe, |step| show(&bar, step), give_up))?;
+    let client = Client { settings: &config.mqtt, device, patience };
+    let reply = client.follow(None, describe, |step| show(&bar, step), &interrupt)?;
     Ok((reply.read()?, reply.payload))
 }
 
@@ -140,12 +127,11 @@ fn ask(config: &Config, options: &Options) -> Result<(Description, String)> {
         captions: Some(!options.no_captions),
     };
     describe.request()?.range(time::now())?;
-    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
     let Some(path) = &options.video else {
         options.model.check_unused()?;
-        return of_daemon(config, daemon, &describe, &runtime);
+        return of_daemon(config, daemon, &describe);
     };
-    let description = of_file(config, &options.model, path, &describe, &runtime)?;
+    let description = of_file(config, &options.model, path, &describe)?;
     let json = print::to_json(&description);
     Ok((description, json))
 }

@@ -2,144 +2,92 @@
 
 use std::collections::BTreeMap;
 use std::marker::PhantomData;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
-use rumqttc::Outgoing;
-use rumqttc::v5::mqttbytes::QoS;
-use rumqttc::v5::mqttbytes::v5::{Filter, Packet, PubAckReason, PublishProperties, SubscribeReasonCode};
-use rumqttc::v5::{AsyncClient, Event, EventLoop};
-use tokio::time::{Instant, timeout, timeout_at};
+use rumqttc::v5::mqttbytes::v5::PublishProperties;
 
-use super::connect;
-use super::limits::Limits;
 use super::reporter::STATUS_EVERY;
+use super::session::{Message, Session};
 use super::topics::Topics;
-use super::trouble::Trouble;
+use super::trouble::{Trouble, is_forbidden};
 use crate::api::{Code, Operation, Problem, Refusal, Step};
 use crate::config::Mqtt;
 use crate::describe::Cancel;
 use crate::name::Name;
 use crate::search::{FleetAnswer, Replies, Request};
+use crate::sync::Stop;
 
 /// Nothing says that a broker has sent all its retained messages, so a client waits until they have paused this long.
 pub const ROLL_CALL: Duration = Duration::from_millis(700);
 const CANCELLING: Duration = Duration::from_secs(5);
+const LOOK_EVERY: Duration = Duration::from_millis(50);
 
 enum Heard {
-    /// The broker has taken the question. With `false`, nothing is subscribed to it.
-    Sent(bool),
     Answer(Name, String),
     Online(Name, bool),
     Progress(Step),
+    Nothing,
 }
 
+/// A request that has gone out, and the connection on which its replies come.
 struct Exchange {
     id: Name,
-    client: AsyncClient,
-    events: EventLoop,
-    settings: Mqtt,
-    limits: Limits,
+    session: Session,
     topics: Topics,
-    request_topic: String,
-    payload: Vec<u8>,
-    is_job: bool,
+    /// False if the broker has said that nothing is subscribed to the request.
+    has_listener: bool,
 }
 
 impl Exchange {
-    /// A `request` of null is an empty payload.
-    fn new<O: Operation>(
+    fn begin<O: Operation>(
         settings: &Mqtt,
         topics: Topics,
-        request_topic: String,
+        topic: &str,
         request: &O,
+        patience: Duration,
     ) -> Result<Self> {
         let id = Name::unique();
-        let mut object = serde_json::to_value(request)?;
-        let payload = match object.as_object_mut() {
-            Some(fields) => {
+        let session = Session::open_within(settings, &format!("momentd-ask-{id}"), patience)?;
+        session.subscribe_at(session.limits.qos, &topics.answer(&id))?;
+        let progress = O::LANE.runs_jobs().then(|| topics.progress(&id));
+        for filter in [topics.availability()].into_iter().chain(progress) {
+            // The reply is enough, if an ACL hides these.
+            session
+                .subscribe(&filter)
+                .or_else(|error| if is_forbidden(&error) { Ok(()) } else { Err(error) })?;
+        }
+        let (payload, response_topic) = match serde_json::to_value(request)? {
+            serde_json::Value::Object(mut fields) => {
                 fields.insert("id".into(), id.as_str().into());
-                serde_json::to_vec(fields)?
+                (serde_json::to_vec(&fields)?, None)
             }
-            None => Vec::new(),
+            // A request of null is an empty payload, which has no id to be answered under.
+            _ => (Vec::new(), Some(topics.answer(&id))),
         };
-        let (client, events) = AsyncClient::new(connect::options(settings, &format!("momentd-ask-{id}"))?, 8);
-        Ok(Self {
-            id,
-            client,
-            events,
-            settings: settings.clone(),
-            limits: Limits::NONE,
-            topics,
-            request_topic,
-            payload,
-            is_job: O::LANE.runs_jobs(),
-        })
+        let properties = PublishProperties { response_topic, ..PublishProperties::default() };
+        let has_listener = session.publish_with(topic, &payload, false, properties)?;
+        Ok(Self { id, session, topics, has_listener })
     }
 
-    async fn next(&mut self) -> Result<Heard> {
-        let answers = self.topics.answer(&self.id);
-        let availability = self.topics.availability();
-        let progress = self.topics.progress(&self.id);
-        loop {
-            let event = self.events.poll().await;
-            let event = event.map_err(|error| {
-                Problem::new(Code::Offline, Trouble::of_connection(&self.settings, &error).to_string())
-            })?;
-            let packet = match event {
-                Event::Incoming(packet) => packet,
-                // No acknowledgement will come.
-                Event::Outgoing(Outgoing::Publish(_)) if self.limits.qos == QoS::AtMostOnce => {
-                    return Ok(Heard::Sent(true));
-                }
-                Event::Outgoing(_) => continue,
-            };
-            match packet {
-                Packet::ConnAck(ack) => {
-                    self.limits = Limits::NONE.and(&ack);
-                    let filters =
-                        [&answers, &availability, &progress].map(|topic| Filter::new(topic, self.limits.qos));
-                    self.client.try_subscribe_many(filters.into_iter().take(2 + usize::from(self.is_job)))?;
-                }
-                Packet::SubAck(ack) => {
-                    let granted = matches!(ack.return_codes.first(), Some(SubscribeReasonCode::Success(_)));
-                    ensure!(granted, "the broker does not let this user read {answers}");
-                    // An empty payload has no id to be answered under.
-                    let response_topic = self.payload.is_empty().then(|| answers.clone());
-                    self.client.try_publish_with_properties(
-                        &self.request_topic,
-                        self.limits.qos,
-                        false,
-                        self.payload.clone(),
-                        PublishProperties { response_topic, ..PublishProperties::default() },
-                    )?;
-                }
-                Packet::PubAck(ack) if ack.reason == PubAckReason::NotAuthorized => {
-                    bail!("the broker does not let this user publish to {}", self.request_topic);
-                }
-                Packet::PubAck(ack) => {
-                    if let Some(trouble) = Trouble::of_message(ack.reason, "the request") {
-                        bail!(trouble);
-                    }
-                    return Ok(Heard::Sent(ack.reason != PubAckReason::NoMatchingSubscribers));
-                }
-                Packet::Publish(message) => {
-                    let topic = String::from_utf8_lossy(&message.topic);
-                    let Some(device) = self.topics.device_in(&topic) else { continue };
-                    if topic == progress {
-                        let Ok(step) = serde_json::from_slice(&message.payload) else { continue };
-                        return Ok(Heard::Progress(step));
-                    }
-                    return Ok(match topic.ends_with("/availability") {
-                        true => Heard::Online(device, message.payload != "offline"),
-                        false => {
-                            Heard::Answer(device, String::from_utf8_lossy(&message.payload).into_owned())
-                        }
-                    });
-                }
-                _ => {}
-            }
-        }
+    fn next(&self) -> Result<Heard> {
+        let message = self.session.next(LOOK_EVERY).map_err(broker_problem)?;
+        let Some(Message { topic, payload, .. }) = message else { return Ok(Heard::Nothing) };
+        let Some(device) = self.topics.device_in(&topic) else { return Ok(Heard::Nothing) };
+        Ok(if topic == self.topics.progress(&self.id) {
+            serde_json::from_slice(&payload).map_or(Heard::Nothing, Heard::Progress)
+        } else if topic.ends_with("/availability") {
+            Heard::Online(device, payload != b"offline")
+        } else {
+            Heard::Answer(device, String::from_utf8_lossy(&payload).into_owned())
+        })
+    }
+}
+
+fn broker_problem(error: anyhow::Error) -> Problem {
+    match error.is::<Trouble>() && !is_forbidden(&error) {
+        true => Problem::new(Code::Offline, error.to_string()),
+        false => error.into(),
     }
 }
 
@@ -149,10 +97,6 @@ fn offline(device: &Name) -> Problem {
 
 fn late(device: &Name, patience: Duration) -> Problem {
     Problem::new(Code::Timeout, format!("device {device} gave no answer within {patience:?}"))
-}
-
-fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
-    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(work)
 }
 
 /// A device's reply to an `O`.
@@ -189,17 +133,17 @@ pub struct Client<'a> {
 impl Client<'_> {
     /// `name` stands for the `+` of the operation's topic.
     pub fn call<O: Operation>(&self, name: Option<&Name>, request: &O) -> Result<Reply<O>> {
-        block_on(self.follow(name, request, drop, std::future::pending()))
+        self.follow(name, request, drop, &Stop::default())
     }
 
-    /// As [`Self::call`]. A job's steps go to `report`. Once `interrupt` completes, the job is cancelled, and its reply
-    /// has what it had done by then.
-    pub async fn follow<O: Operation>(
+    /// As [`Self::call`]. A job's steps go to `report`. At `interrupt`, or when patience runs out, the job is
+    /// cancelled, and its reply has what it had done by then.
+    pub fn follow<O: Operation>(
         &self,
         name: Option<&Name>,
         request: &O,
         report: impl Fn(Step),
-        interrupt: impl Future<Output = ()>,
+        interrupt: &Stop,
     ) -> Result<Reply<O>> {
         let Self { settings, device, patience } = *self;
         ensure!(
@@ -208,80 +152,68 @@ impl Client<'_> {
         );
         let topics = Topics::new(&settings.topic_prefix, device);
         let topic = topics.own(&O::TOPIC.replace('+', name.map_or("", Name::as_str)));
-        let mut exchange = Exchange::new(settings, topics.clone(), topic.clone(), request)?;
-        let client = exchange.client.clone();
-        let cancellation = serde_json::to_vec(&Cancel { job: exchange.id.clone() })?;
-        let cancel = async {
-            interrupt.await;
-            client.publish(topics.own(Cancel::TOPIC), QoS::AtMostOnce, false, cancellation).await?;
-            tokio::time::sleep(CANCELLING).await;
-            bail!(Problem::new(
-                Code::Cancelled,
-                format!("device {device} did not confirm that it was cancelled")
-            ))
+        let began = Instant::now();
+        let exchange = match Exchange::begin(settings, topics, &topic, request, patience) {
+            Err(_) if began.elapsed() >= patience => bail!(late(device, patience)),
+            begun => begun.map_err(broker_problem)?,
         };
-        let wait = async {
-            loop {
-                match exchange.next().await? {
-                    Heard::Answer(_, payload) => return Ok(Reply::new(payload)),
-                    Heard::Online(_, false) => bail!(offline(device)),
-                    Heard::Sent(false) => {
-                        let message =
-                            format!("device {device} is offline or unknown: nothing listens on {topic}");
-                        bail!(Problem::new(Code::Offline, message));
-                    }
-                    Heard::Progress(step) => report(step),
-                    Heard::Online(..) | Heard::Sent(_) => {}
+        let mut cancelled_at = None::<Instant>;
+        loop {
+            match exchange.next()? {
+                Heard::Answer(_, payload) => return Ok(Reply::new(payload)),
+                Heard::Online(_, false) => bail!(offline(device)),
+                Heard::Nothing if !exchange.has_listener => {
+                    let message =
+                        format!("device {device} is offline or unknown: nothing listens on {topic}");
+                    bail!(Problem::new(Code::Offline, message));
                 }
+                Heard::Progress(step) => report(step),
+                Heard::Online(..) | Heard::Nothing => {}
             }
-        };
-        tokio::select! {
-            reply = timeout(patience, wait) => reply.map_err(|_| late(device, patience))?,
-            unconfirmed = cancel => unconfirmed,
+            if cancelled_at.is_some_and(|at| at.elapsed() >= CANCELLING) {
+                let message = format!("device {device} did not confirm that it was cancelled");
+                bail!(Problem::new(Code::Cancelled, message));
+            } else if cancelled_at.is_none() && (began.elapsed() >= patience || interrupt.requested()) {
+                ensure!(O::LANE.runs_jobs(), late(device, patience));
+                let cancel = serde_json::to_vec(&Cancel { job: exchange.id.clone() })?;
+                exchange.session.publish(&exchange.topics.own(Cancel::TOPIC), &cancel, false)?;
+                cancelled_at = Some(Instant::now());
+            }
         }
     }
 }
 
 /// Waits until every device that the broker shows as online has answered, or for `patience`.
 pub fn ask_all(settings: &Mqtt, request: &Request, patience: Duration) -> Result<FleetAnswer> {
-    block_on(gather(settings, request, patience))
-}
-
-async fn gather(settings: &Mqtt, request: &Request, patience: Duration) -> Result<FleetAnswer> {
-    let topics = Topics::of_any_device(&settings.topic_prefix);
-    let mut exchange = Exchange::new(settings, topics.clone(), topics.fleet_query(), request)?;
     let deadline = Instant::now() + patience;
-    // When every device will have said that it is online. It is not known until the question has gone out.
-    let mut roll_called = None;
-    let mut online = BTreeMap::new();
+    let topics = Topics::of_any_device(&settings.topic_prefix);
+    let topic = topics.fleet_query();
+    let exchange = Exchange::begin(settings, topics, &topic, request, patience).map_err(broker_problem)?;
+    // With nothing retained, devices can only repeat that they are online.
+    let repeats = if exchange.session.limits.retains { Duration::ZERO } else { STATUS_EVERY };
+    // When every device will have said that it is online.
+    let mut roll_called = Instant::now() + repeats + ROLL_CALL;
+    let mut online = BTreeMap::<Name, bool>::new();
     let mut replies = Replies::new();
     let mut lost = None;
-    loop {
-        // With no device known, an ACL may be hiding their availability, so only the deadline ends the wait.
-        let all_in = !online.is_empty()
-            && online.iter().all(|(device, up): (_, &bool)| !up || replies.contains_key(device));
-        let until = roll_called.filter(|_| all_in).map_or(deadline, |called: Instant| called.min(deadline));
-        match timeout_at(until, exchange.next()).await {
-            Err(_) => break,
-            Ok(Err(error)) if replies.is_empty() => return Err(error),
-            Ok(Err(error)) => {
-                lost = Some(Problem::from(error));
-                break;
-            }
-            Ok(Ok(Heard::Answer(device, payload))) => {
+    while Instant::now() < deadline && lost.is_none() {
+        match exchange.next() {
+            Err(error) if replies.is_empty() => return Err(error),
+            Err(error) => lost = Some(Problem::from(error)),
+            Ok(Heard::Answer(device, payload)) => {
                 replies.insert(device, Reply::<Request>::new(payload).read().map_err(Into::into));
             }
-            Ok(Ok(Heard::Progress(_))) => {}
-            // Devices can then only repeat that they are online.
-            Ok(Ok(Heard::Sent(_))) if !exchange.limits.retains => {
-                roll_called = Some(Instant::now() + STATUS_EVERY + ROLL_CALL)
-            }
-            Ok(Ok(Heard::Sent(_))) => roll_called = Some(Instant::now() + ROLL_CALL),
-            Ok(Ok(Heard::Online(device, up))) => {
+            Ok(Heard::Online(device, up)) => {
                 if online.insert(device, up).is_none() {
-                    roll_called = roll_called.map(|called| called.max(Instant::now() + ROLL_CALL));
+                    roll_called = roll_called.max(Instant::now() + ROLL_CALL);
                 }
             }
+            Ok(Heard::Progress(_) | Heard::Nothing) => {}
+        }
+        let all_in = || online.iter().all(|(device, up)| !up || replies.contains_key(device));
+        // With no device known, an ACL may be hiding their availability, so only the deadline ends the wait.
+        if Instant::now() >= roll_called && !online.is_empty() && all_in() {
+            break;
         }
     }
     for (device, up) in online {

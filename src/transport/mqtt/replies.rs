@@ -14,7 +14,7 @@ use tokio::sync::watch;
 use super::connect::client_id;
 use super::limits::Limits;
 use super::session::Session;
-use super::trouble::Trouble;
+use super::trouble::is_forbidden;
 use crate::api::{Call, Caller, Code, Operation, Problem};
 use crate::config::{Config, Mqtt};
 use crate::daemon::Daemon;
@@ -115,10 +115,8 @@ impl Replies {
                 continue;
             };
             match session.publish_with(&reply.topic, &reply.payload, false, reply.properties.clone()) {
-                Ok(()) => kept = Some(session),
-                Err(error) if matches!(error.downcast_ref(), Some(Trouble::Forbidden(_))) => {
-                    self.publish(reply)
-                }
+                Ok(_) => kept = Some(session),
+                Err(error) if is_forbidden(&error) => self.publish(reply),
                 Err(error) => self.refuse(reply, &format!("{error:#}")),
             }
         }

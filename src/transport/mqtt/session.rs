@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::{Result, bail, ensure};
 use rumqttc::Outgoing;
 use rumqttc::v5::mqttbytes::QoS;
-use rumqttc::v5::mqttbytes::v5::{Packet, PublishProperties, SubscribeReasonCode};
+use rumqttc::v5::mqttbytes::v5::{Packet, PubAckReason, PublishProperties, SubscribeReasonCode};
 use rumqttc::v5::{Client, Connection, Event};
 
 use super::connect;
@@ -33,6 +33,8 @@ pub struct Session {
     client: Client,
     acknowledgements: Receiver<Result<Packet, Trouble>>,
     messages: Receiver<Result<Message, Trouble>>,
+    /// How long the broker may take to acknowledge anything.
+    patience: Duration,
     pub limits: Limits,
 }
 
@@ -87,13 +89,23 @@ impl Session {
     }
 
     pub fn open_any(settings: &Mqtt, client_id: &str) -> Result<Self> {
+        Self::open_within(settings, client_id, PATIENCE)
+    }
+
+    pub fn open_within(settings: &Mqtt, client_id: &str, patience: Duration) -> Result<Self> {
         let settings = settings.clone();
         let (client, connection) = Client::new(connect::options(&settings, client_id)?, 8);
         let ((acknowledge, acknowledgements), (deliver, messages)) = (mpsc::channel(), mpsc::channel());
         thread::Builder::new()
             .name("mqtt".into())
             .spawn(move || drive(&settings, connection, &acknowledge, &deliver))?;
-        let mut session = Self { client, acknowledgements, messages, limits: Limits::NONE };
+        let mut session = Self {
+            client,
+            acknowledgements,
+            messages,
+            patience: patience.min(PATIENCE),
+            limits: Limits::NONE,
+        };
         if let Packet::ConnAck(ack) = session.acknowledged(true)? {
             session.limits = Limits::NONE.and(&ack);
         }
@@ -102,13 +114,17 @@ impl Session {
 
     /// A request that could not be `sent` gets the reason that the connection ended.
     fn acknowledged(&self, sent: bool) -> Result<Packet> {
-        let packet = receive(&self.acknowledgements, if sent { PATIENCE } else { Duration::ZERO })?;
+        let packet = receive(&self.acknowledgements, if sent { self.patience } else { Duration::ZERO })?;
         Ok(packet.ok_or(Trouble::Away("the broker does not answer".into()))?)
     }
 
     /// At QoS 0, as a broker queues only so many others, and drops the rest.
     pub fn subscribe(&self, filter: &str) -> Result<()> {
-        match self.acknowledged(self.client.subscribe(filter, QoS::AtMostOnce).is_ok())? {
+        self.subscribe_at(QoS::AtMostOnce, filter)
+    }
+
+    pub(super) fn subscribe_at(&self, qos: QoS, filter: &str) -> Result<()> {
+        match self.acknowledged(self.client.subscribe(filter, qos).is_ok())? {
             Packet::SubAck(ack) if matches!(ack.return_codes[..], [SubscribeReasonCode::Success(_)]) => {
                 Ok(())
             }
@@ -127,18 +143,19 @@ impl Session {
 
     /// Returns once the broker has it.
     pub fn publish(&self, topic: &str, payload: &[u8], retain: bool) -> Result<()> {
-        self.publish_with(topic, payload, retain, PublishProperties::default())
+        self.publish_with(topic, payload, retain, PublishProperties::default()).map(drop)
     }
 
+    /// Gives false if the broker says that nothing is subscribed to `topic`.
     pub(super) fn publish_with(
         &self,
         topic: &str,
         payload: &[u8],
         retain: bool,
         properties: PublishProperties,
-    ) -> Result<()> {
-        let (qos, correlation) =
-            (self.limits.qos, properties.correlation_data.as_ref().map_or(0, |data| data.len()));
+    ) -> Result<bool> {
+        let qos = self.limits.qos;
+        let correlation = properties.correlation_data.as_ref().map_or(0, |data| data.len());
         self.limits.check(topic, payload.len() + correlation).map_err(Trouble::Refused)?;
         let sent =
             self.client.publish_with_properties(topic, qos, retain, payload.to_vec(), properties).is_ok();
@@ -146,10 +163,11 @@ impl Session {
         let sent = sent && (qos != QoS::AtMostOnce || self.client.unsubscribe("momentd-nothing").is_ok());
         let what = format!("a message of {} bytes for {topic}", payload.len());
         match self.acknowledged(sent) {
-            Ok(Packet::PubAck(ack)) => {
-                Trouble::of_message(ack.reason, &what).map_or(Ok(()), |trouble| bail!(trouble))
-            }
-            Ok(_) => Ok(()),
+            Ok(Packet::PubAck(ack)) => match Trouble::of_message(ack.reason, &what) {
+                Some(trouble) => bail!(trouble),
+                None => Ok(ack.reason != PubAckReason::NoMatchingSubscribers),
+            },
+            Ok(_) => Ok(true),
             Err(error) if payload.len() > LARGE_BYTES => {
                 bail!(Trouble::Refused(format!(
                     "{what} ended the connection, and may be over the broker's limit: {error}"

@@ -40,6 +40,10 @@ pub enum Trouble {
     Refused(String),
 }
 
+pub fn is_forbidden(error: &anyhow::Error) -> bool {
+    matches!(error.downcast_ref(), Some(Trouble::Forbidden(_)))
+}
+
 impl Trouble {
     /// `None` if the broker took the message, which `what` names.
     pub fn of_message(reason: PubAckReason, what: &str) -> Option<Self> {
