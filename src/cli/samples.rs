@@ -65,7 +65,7 @@ pub fn run(config: &Config, command: Command, json: bool) -> Result<ExitCode> {
         }
         Command::Refresh => {
             ensure!(config.refresh.enabled, "refreshes are off: set refresh.enabled");
-            store.refresh.wish_for_refresh()?;
+            store.refresh.ask_now()?;
             print::either(
                 json,
                 &json!({ "status": "ok" }),

@@ -24,16 +24,9 @@ pub struct Finding {
 
 impl Finding {
     pub fn claim(&self, text: &str, verdict: Verdict, labelled_by: LabelledBy) -> Claim {
-        let (camera, zone, Span { start, end }) = (self.camera.clone(), self.zone.clone(), self.span);
-        Claim {
-            text: text.into(),
-            verdict,
-            labelled_by,
-            camera,
-            zone,
-            start: start.timestamp(),
-            end: end.timestamp(),
-        }
+        let (camera, zone) = (self.camera.clone(), self.zone.clone());
+        let (start, end) = (self.span.start.timestamp(), self.span.end.timestamp());
+        Claim { text: text.into(), verdict, labelled_by, camera, zone, start, end }
     }
 }
 
@@ -76,14 +69,11 @@ impl GiveVerdict {
             |stretch: &&Stretch| self.camera.as_ref().is_none_or(|camera| *camera == stretch.camera);
         let in_zone = |stretch: &&Stretch| self.zone.is_none() || self.zone == stretch.zone;
         if let Some(moment) = moment {
-            let place = moment
-                .zone
-                .as_ref()
-                .map_or(moment.camera.to_string(), |zone| format!("{}/{zone}", moment.camera));
-            return Some(moment)
-                .filter(on_camera)
-                .filter(in_zone)
-                .ok_or_else(|| Problem::invalid(format!("that moment is on {place}")));
+            if on_camera(&moment) && in_zone(&moment) {
+                return Ok(moment);
+            }
+            let zone = moment.zone.as_ref().map(|zone| format!("/{zone}")).unwrap_or_default();
+            return Err(Problem::invalid(format!("that moment is on {}{zone}", moment.camera)));
         }
         let views = Vec::from_iter(given.searched.iter().filter(on_camera).filter(in_zone));
         match views[..] {
@@ -142,13 +132,8 @@ impl GiveVerdict {
             return Err(Problem::new(Code::InvalidTime, "start must be before end"));
         }
         let moment = judged.filter(|_| verdict != Verdict::Missed).map(Stretch::span);
-        let others = given
-            .moments
-            .iter()
-            .filter(|other| other.camera == view.camera)
-            .map(Stretch::span)
-            .filter(|other| Some(*other) != moment)
-            .collect();
+        let on_camera = given.moments.iter().filter(|other| other.camera == view.camera);
+        let others = on_camera.map(Stretch::span).filter(|other| Some(*other) != moment).collect();
         Ok(Finding { camera: view.camera.clone(), zone: view.zone.clone(), span: about, moment, others })
     }
 }

@@ -39,9 +39,10 @@ impl Feedback {
     /// What the workstation should be told now.
     pub fn refresh_request(&self) -> Result<RefreshRequest> {
         let engine = self.models.engine.get();
+        let (settings, now) = (&self.archive.config().refresh, self.archive.now());
         self.store
             .refresh
-            .request(&self.archive.config().refresh, &engine.base, &engine.space, self.archive.now())
+            .request(settings, &engine.base, &engine.space, now)
             .context("cannot read the samples")
     }
 

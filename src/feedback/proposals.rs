@@ -93,7 +93,7 @@ impl Propose {
         sample: &Name,
         text: Option<String>,
     ) -> Result<(Name, bool), Problem> {
-        let entry = feedback.store.samples.list()?.into_iter().find(|entry| entry.id == *sample);
+        let entry = feedback.store.samples.entry(sample)?;
         let claim = entry.ok_or(Problem::new(Code::NotFound, format!("there is no sample {sample}")))?.claim;
         let span = moved(claim.span(), &self.start, &self.end, call.received)?;
         let differs = span != claim.span() || text.as_ref().is_some_and(|text| *text != claim.text);
@@ -123,11 +123,8 @@ impl Propose {
         let is_new = !feedback.store.reviews.knows(&id, &subject)?;
         if is_new {
             let opinion = self.opinion(call, Some(Label::new(&text, span)));
-            feedback
-                .store
-                .reviews
-                .propose(&id, cut(feedback, claim, &finding)?, &opinion)
-                .map_err(storing_problem)?;
+            let sample = cut(feedback, claim, &finding)?;
+            feedback.store.reviews.propose(&id, sample, &opinion).map_err(storing_problem)?;
         }
         Ok((id, is_new))
     }

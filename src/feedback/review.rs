@@ -136,16 +136,11 @@ fn relabelled(
     span: Span<Wall>,
     verdict: Verdict,
 ) -> Result<NewSample, Problem> {
-    let old = feedback
-        .store
-        .samples
-        .get(&review.sample)?
-        .ok_or(Problem::new(Code::NotFound, "its sample has been deleted"))?;
+    let old = feedback.store.samples.get(&review.sample)?;
+    let old = old.ok_or(Problem::new(Code::NotFound, "its sample has been deleted"))?;
     let extent = old.extent();
-    let placed = |[start, end]: &[f64; 2]| Span {
-        start: extent.start + nanos(*start),
-        end: extent.start + nanos(*end),
-    };
+    let at = |seconds| extent.start + nanos(seconds);
+    let placed = |&[start, end]: &[f64; 2]| Span { start: at(start), end: at(end) };
     let others = old.unsure.iter().map(placed).collect();
     let finding = Finding { camera: old.camera.clone(), zone: old.zone.clone(), span, moment: None, others };
     let claim = finding.claim(text, verdict, LabelledBy::Operator);

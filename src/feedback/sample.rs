@@ -34,6 +34,10 @@ impl Rows {
         let (codes, scales): (Vec<&[i8]>, _) = rows.into_iter().unzip();
         Self { codes: BASE64_STANDARD.encode(bytemuck::cast_slice::<i8, u8>(&codes.concat())), scales }
     }
+
+    pub fn codes(&self) -> anyhow::Result<Vec<u8>> {
+        Ok(BASE64_STANDARD.decode(&self.codes)?)
+    }
 }
 
 /// A text, the embeddings of some footage, and when in that the text is true.

@@ -171,12 +171,7 @@ impl Operation for Withdraw {
 
     fn serve(&self, feedback: &Feedback, _: &Call) -> Result<Withdrawn, Problem> {
         let _no_erasing = feedback.archive.block_erasing();
-        let withdrawn = feedback
-            .store
-            .samples
-            .list()?
-            .iter()
-            .any(|entry| entry.id == self.sample_id && is_verdict(entry));
+        let withdrawn = feedback.store.samples.entry(&self.sample_id)?.as_ref().is_some_and(is_verdict);
         if withdrawn {
             feedback.store.samples.delete(std::slice::from_ref(&self.sample_id))?;
         }

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
 use anyhow::{Context, Result};
-use rusqlite::{Connection, ErrorCode, Transaction, TransactionBehavior};
+use rusqlite::{Connection, ErrorCode, Params, Transaction, TransactionBehavior};
 
 use super::migration::{self, Migration};
 use super::{BUSY_TIMEOUT, verify};
@@ -90,6 +90,11 @@ impl Database {
             transaction.commit()?;
             Ok(outcome)
         })
+    }
+
+    /// As [`Self::write`], for one statement.
+    pub fn execute(&self, durable: bool, statement: &str, values: impl Params) -> Result<()> {
+        self.write(durable, |tables| Ok(tables.execute(statement, values)?)).map(drop)
     }
 
     /// Folds the write-ahead log into the file, so that the file alone is a whole copy. It waits for no writer.

@@ -25,6 +25,15 @@ pub fn texts(connection: &Connection, query: &str, values: impl Params) -> Resul
     Ok(connection.prepare(query)?.query_map(values, |row| row.get(0))?.collect::<Result<_, _>>()?)
 }
 
+/// The JSON in each row.
+pub fn all_json<T: DeserializeOwned>(
+    connection: &Connection,
+    query: &str,
+    values: impl Params,
+) -> Result<Vec<T>> {
+    texts(connection, query, values)?.iter().map(|text| Ok(serde_json::from_str(text)?)).collect()
+}
+
 /// The JSON in the first row, if there is one.
 pub fn json<T: DeserializeOwned>(
     connection: &Connection,

@@ -12,7 +12,7 @@ use crate::archive::{Answers, Touched};
 use crate::evidence::{Given, Recall};
 use crate::name::Name;
 use crate::search::{Answer, AnswerLog, AnswerStatus, Moment};
-use crate::state::{Database, json, texts};
+use crate::state::{Database, all_json, json, texts};
 use crate::time::{Mapping, Time, Wall};
 
 pub const MOST_ANSWERS: u32 = 2000;
@@ -47,8 +47,7 @@ impl AnswerTable {
 
     pub fn questions(&self, limit: u32) -> Result<Vec<Question>> {
         let query = "SELECT question FROM answers ORDER BY rowid DESC LIMIT ?";
-        let rows = self.file.read(|tables| texts(tables, query, [limit]))?;
-        Ok(rows.iter().map(|row| serde_json::from_str(row)).collect::<Result<_, _>>()?)
+        self.file.read(|tables| all_json(tables, query, [limit]))
     }
 }
 
@@ -93,10 +92,8 @@ impl Answers for AnswerTable {
                 };
                 let moved = mapping.wall(given.at) - given.wall_ns;
                 if given.erase(|moment| touched(moment, moved)) {
-                    tables.execute(
-                        "UPDATE answers SET json = ? WHERE id = ?",
-                        (serde_json::to_string(&given)?, id),
-                    )?;
+                    let row = (serde_json::to_string(&given)?, id);
+                    tables.execute("UPDATE answers SET json = ? WHERE id = ?", row)?;
                 }
             }
             Ok(())

@@ -65,9 +65,8 @@ fn state(tables: &Connection) -> Result<State> {
 }
 
 fn save(tables: &Connection, state: &State) -> Result<()> {
-    Ok(tables
-        .execute("INSERT OR REPLACE INTO refresh VALUES (1, ?)", [serde_json::to_string(state)?])
-        .map(drop)?)
+    tables.execute("INSERT OR REPLACE INTO refresh VALUES (1, ?)", [serde_json::to_string(state)?])?;
+    Ok(())
 }
 
 impl State {
@@ -132,19 +131,14 @@ impl RefreshTable {
         })?;
         let kept: BTreeSet<Name> = all.iter().map(|entry| entry.id.clone()).collect();
         asked.samples.retain(|id| kept.contains(id));
-        let undelivered = all
-            .into_iter()
-            .filter(|entry| !entry.delivered && entry.space == *space)
-            .map(|entry| entry.id)
-            .collect();
+        let undelivered = all.iter().filter(|entry| !entry.delivered && entry.space == *space);
+        let undelivered = undelivered.map(|entry| entry.id.clone()).collect();
         Ok(RefreshRequest { format: FORMAT, asked, kept, undelivered })
     }
 
-    pub fn wish_for_refresh(&self) -> Result<()> {
-        ensure!(
-            !self.file.read(entries)?.is_empty(),
-            "there are no samples to learn from: see `momentd feedback`"
-        );
+    pub fn ask_now(&self) -> Result<()> {
+        let samples = self.file.read(entries)?;
+        ensure!(!samples.is_empty(), "there are no samples to learn from: see `momentd feedback`");
         self.file.write(true, |tables| save(tables, &State { wished: true, ..state(tables)? }))
     }
 
@@ -152,8 +146,7 @@ impl RefreshTable {
     pub fn note_delivered(&self, ids: &[Name]) -> Result<()> {
         let had = "(id IN (SELECT value FROM json_each(?1)))";
         let update = format!("UPDATE samples SET delivered = {had} WHERE delivered != {had}");
-        self.file
-            .write(false, |tables| Ok(tables.execute(&update, [serde_json::to_string(ids)?]).map(drop)?))
+        self.file.execute(false, &update, [serde_json::to_string(ids)?])
     }
 
     /// The topics that may retain something of the device's, which must be cleared one day.
@@ -166,7 +159,6 @@ impl RefreshTable {
             true => "INSERT OR IGNORE INTO posted SELECT value FROM json_each(?)",
             false => "DELETE FROM posted WHERE topic IN (SELECT value FROM json_each(?))",
         };
-        self.file
-            .write(posted, |tables| Ok(tables.execute(change, [serde_json::to_string(topics)?]).map(drop)?))
+        self.file.execute(posted, change, [serde_json::to_string(topics)?])
     }
 }

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use rusqlite::Connection;
 use serde::{Deserialize, Serialize};
 
-use super::samples::{Dated, SampleTable, name};
+use super::samples::{SampleTable, StoredClaim, name};
 use crate::feedback::{Claim, NewSample};
 use crate::name::Name;
 use crate::state::{Database, texts};
@@ -83,7 +83,7 @@ impl ReviewTable {
     /// The oldest first.
     pub fn list(&self) -> Result<Vec<Review>> {
         let review = |row: &rusqlite::Row| {
-            let Dated { claim, .. } = serde_json::from_str(&row.get::<_, String>(2)?)?;
+            let StoredClaim { claim, .. } = serde_json::from_str(&row.get::<_, String>(2)?)?;
             let opinion = serde_json::from_str(&row.get::<_, String>(3)?)?;
             Ok(Review { id: name(row.get(0)?)?, sample: name(row.get(1)?)?, claim, opinion })
         };
@@ -94,8 +94,6 @@ impl ReviewTable {
 
     /// Ends the review of `sample`, which stays as it is.
     pub fn settle(&self, sample: &Name) -> Result<()> {
-        self.file.write(true, |tables| {
-            Ok(tables.execute("DELETE FROM reviews WHERE sample = ?", [sample.as_str()]).map(drop)?)
-        })
+        self.file.execute(true, "DELETE FROM reviews WHERE sample = ?", [sample.as_str()])
     }
 }

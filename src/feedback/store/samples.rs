@@ -20,7 +20,7 @@ pub const MOST_SAMPLES: i64 = 2000;
 pub struct Full(String);
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct Dated {
+pub(super) struct StoredClaim {
     pub created: Timestamp,
     #[serde(flatten)]
     pub claim: Claim,
@@ -50,7 +50,7 @@ pub(super) fn name(text: String) -> Result<Name> {
 
 pub(super) fn entries(tables: &Connection) -> Result<Vec<Entry>> {
     let entry = |row: &rusqlite::Row| {
-        let Dated { created, claim, is_mark } = serde_json::from_str(&row.get::<_, String>(1)?)?;
+        let StoredClaim { created, claim, is_mark } = serde_json::from_str(&row.get::<_, String>(1)?)?;
         let space = serde_json::from_str(&row.get::<_, String>(2)?)?;
         Ok(Entry {
             id: name(row.get(0)?)?,
@@ -83,10 +83,15 @@ impl SampleTable {
         self.file.read(entries)
     }
 
+    pub fn entry(&self, id: &Name) -> Result<Option<Entry>> {
+        Ok(self.list()?.into_iter().find(|entry| entry.id == *id))
+    }
+
     /// The sample that says `claim` of `subject` already.
     pub fn repeated(&self, subject: &str, claim: &Claim) -> Result<Option<Name>> {
         self.file.read(|tables| {
-            let said: Option<Dated> = json(tables, "SELECT claim FROM samples WHERE subject = ?", [subject])?;
+            let said: Option<StoredClaim> =
+                json(tables, "SELECT claim FROM samples WHERE subject = ?", [subject])?;
             let id = texts(tables, "SELECT id FROM samples WHERE subject = ?", [subject])?.pop();
             id.filter(|_| said.is_some_and(|said| said.claim == *claim)).map(name).transpose()
         })
@@ -106,10 +111,8 @@ impl SampleTable {
         let (payload, id) = (serde_json::to_string(&sample)?, sample.id.as_str());
         let bytes = i64::try_from(payload.len() + pictures.iter().map(Vec::len).sum::<usize>())?;
         tables.execute("DELETE FROM samples WHERE subject = ?", [subject])?;
-        let (count, used): (i64, i64) =
-            tables.query_row("SELECT count(*), coalesce(sum(bytes), 0) FROM samples", [], |row| {
-                Ok((row.get(0)?, row.get(1)?))
-            })?;
+        let totals = "SELECT count(*), coalesce(sum(bytes), 0) FROM samples";
+        let (count, used): (i64, i64) = tables.query_row(totals, [], |row| row.try_into())?;
         // A model may fill only half of the room, so that an operator's verdict always has a place.
         let (share, part) = if claim.labelled_by == LabelledBy::Model { (2, "half of ") } else { (1, "") };
         ensure!(count < MOST_SAMPLES / share, Full(format!("the device has {count} samples")));
@@ -117,10 +120,8 @@ impl SampleTable {
             ((used + bytes) * share).unsigned_abs() <= self.most_bytes,
             Full(format!("the samples would pass {part}feedback.max_bytes"))
         );
-        let (claim, space) = (
-            serde_json::to_string(&Dated { created: sample.created, claim, is_mark })?,
-            serde_json::to_string(&sample.space)?,
-        );
+        let claim = serde_json::to_string(&StoredClaim { created: sample.created, claim, is_mark })?;
+        let space = serde_json::to_string(&sample.space)?;
         tables.execute(
             "INSERT INTO samples VALUES (?, ?, ?, ?, ?, FALSE, ?, ?)",
             (id, subject, claim, space, !pictures.is_empty(), bytes, payload),

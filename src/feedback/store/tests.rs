@@ -134,7 +134,7 @@ fn only_the_latest_answers_are_remembered() {
 fn a_refresh_is_asked_for_once_for_each_reason() {
     let (_folder, config) = device();
     let store = Store::new(&config);
-    assert!(store.refresh.wish_for_refresh().is_err());
+    assert!(store.refresh.ask_now().is_err());
     let first = add(&store, "a", Verdict::Right, 1).unwrap();
     assert_eq!(ask(&store, "one", "old", 6).asked.id, None);
     let scheduled = ask(&store, "one", "old", 7);
@@ -149,7 +149,7 @@ fn a_refresh_is_asked_for_once_for_each_reason() {
     add(&store, "b", Verdict::Right, 1).unwrap();
     assert_eq!(ask(&store, "one", "old", 8).asked.reason, Some(Reason::Samples));
     assert_eq!(ask(&store, "two", "old", 8).asked.reason, Some(Reason::NewBase));
-    store.refresh.wish_for_refresh().unwrap();
+    store.refresh.ask_now().unwrap();
     assert_eq!(ask(&store, "two", "old", 8).asked.reason, Some(Reason::Manual));
 }
 

@@ -2,9 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use anyhow::{Context, Result};
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
+use anyhow::{Result, ensure};
 
 use super::samples::{SampleTable, name};
 use crate::archive::{Encode, Samples};
@@ -20,8 +18,7 @@ impl Samples for SampleTable {
         let mut ids = Vec::new();
         for entry in self.list()?.into_iter().filter(|entry| entry.claim.camera == *camera) {
             let Some(sample) = self.get(&entry.id)? else { continue };
-            let codes = BASE64_STANDARD
-                .decode(serde_json::json!(sample.rows)["codes"].as_str().unwrap_or_default())?;
+            let codes = sample.rows.codes()?;
             let rows = Vec::from_iter(codes.chunks(sample.space.dimensions.max(1)).map(crc32fast::hash));
             ids.extend(goes(sample.extent(), &rows).then_some(entry.id));
         }
@@ -67,19 +64,13 @@ impl Samples for SampleTable {
     /// The sample gets a new id, as what an id names never changes.
     fn recode(&self, id: &Name, space: &Space, encode: Encode) -> Result<()> {
         let (pictures, Some(old)) = (self.pictures(id)?, self.get(id)?) else { return Ok(()) };
-        pictures
-            .get(old.frames.iter().copied().max().unwrap_or(0))
-            .context("it lacks some of its pictures")?;
+        ensure!(old.frames.iter().all(|row| *row < pictures.len()), "it lacks some of its pictures");
         let rows: Vec<_> = pictures.iter().map(|jpeg| Ok(quantise(&encode(jpeg)?))).collect::<Result<_>>()?;
         let rows = Rows::new(rows.iter().map(|(codes, scale)| (&codes[..], *scale)));
         let new = Sample { id: Name::unique(), space: space.clone(), rows, ..old };
-        self.file.write(true, |tables| {
-            tables.execute(
-                "UPDATE samples SET id = ?1, space = ?2, delivered = FALSE, payload = ?3,
-                 bytes = bytes - length(payload) + length(?3) WHERE id = ?4",
-                (new.id.as_str(), serde_json::to_string(space)?, serde_json::to_string(&new)?, id.as_str()),
-            )?;
-            Ok(())
-        })
+        let update = "UPDATE samples SET id = ?1, space = ?2, delivered = FALSE, payload = ?3,
+                      bytes = bytes - length(payload) + length(?3) WHERE id = ?4";
+        let row = (new.id.as_str(), serde_json::to_string(space)?, serde_json::to_string(&new)?, id.as_str());
+        self.file.execute(true, update, row)
     }
 }
