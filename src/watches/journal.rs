@@ -16,7 +16,7 @@ use crate::archive::{Events, Stretch, Touched};
 use crate::evidence::{Given, Recall};
 use crate::name::Name;
 use crate::search::Moment;
-use crate::state::{Database, Migration, json, texts};
+use crate::state::{Database, Migration, all_json, json};
 use crate::sync::lock;
 use crate::time::{BootTime, Mapping, Nanos, Span, Time, Wall};
 
@@ -101,11 +101,9 @@ impl Journal {
         let mut watches = Vec::new();
         self.file.examine(|| {
             let log = self.file.read(|tables| {
-                let rows = texts(tables, "SELECT json_array(name, json(json)) FROM watches", [])?;
-                watches = rows.iter().map(|row| serde_json::from_str(row)).collect::<Result<_, _>>()?;
-                let rows = texts(tables, "SELECT json FROM events ORDER BY seq", [])?;
+                watches = all_json(tables, "SELECT json_array(name, json(json)) FROM watches", [])?;
+                let records = all_json(tables, "SELECT json FROM events ORDER BY seq", [])?.into();
                 let progress = json(tables, "SELECT json FROM progress", [])?.unwrap_or_default();
-                let records = rows.iter().map(|row| serde_json::from_str(row)).collect::<Result<_, _>>()?;
                 Ok(Log { records, progress, ..Log::default() })
             })?;
             *lock(&self.log) = Log { file: FileState::Sound(log.progress), ..log };
@@ -129,16 +127,13 @@ impl Journal {
     }
 
     pub fn define(&self, name: &Name, definition: Option<&Definition>) -> Result<()> {
-        self.file.write(true, |tables| {
-            tables.execute("DELETE FROM watches WHERE name = ?", [name.as_str()])?;
-            if let Some(definition) = definition {
-                tables.execute(
-                    "INSERT INTO watches VALUES (?, ?)",
-                    (name.as_str(), serde_json::to_string(definition)?),
-                )?;
+        let name = name.as_str();
+        match definition.map(serde_json::to_string).transpose()? {
+            Some(json) => {
+                self.file.execute(true, "INSERT OR REPLACE INTO watches VALUES (?, ?)", (name, json))
             }
-            Ok(())
-        })
+            None => self.file.execute(true, "DELETE FROM watches WHERE name = ?", [name]),
+        }
     }
 
     fn flush(&self, log: &mut Log) {
@@ -150,19 +145,13 @@ impl Journal {
         // To forget that an event was delivered only repeats it.
         let written = self.file.write(log.progress.last_seq > saved.last_seq, |tables| {
             for record in log.records.iter().rev().take_while(|record| record.event.seq > saved.last_seq) {
-                tables.execute(
-                    "INSERT OR REPLACE INTO events VALUES (?, ?)",
-                    (record.event.seq, serde_json::to_string(record)?),
-                )?;
+                let row = (record.event.seq, serde_json::to_string(record)?);
+                tables.execute("INSERT OR REPLACE INTO events VALUES (?, ?)", row)?;
             }
-            tables.execute(
-                "DELETE FROM events WHERE seq < ?",
-                [log.records.front().map_or(0, |oldest| oldest.event.seq)],
-            )?;
-            tables.execute(
-                "INSERT OR REPLACE INTO progress VALUES (1, ?)",
-                [serde_json::to_string(&log.progress)?],
-            )?;
+            let oldest = log.records.front().map_or(0, |record| record.event.seq);
+            tables.execute("DELETE FROM events WHERE seq < ?", [oldest])?;
+            let progress = serde_json::to_string(&log.progress)?;
+            tables.execute("INSERT OR REPLACE INTO progress VALUES (1, ?)", [progress])?;
             Ok(())
         });
         if let (Err(error), FileState::Sound(_)) = (&written, log.file) {
@@ -199,20 +188,15 @@ impl Journal {
 
     /// After a crash: an occurrence that had started went on to where its view's footage `ends`.
     pub fn end_the_unfinished(&self, ends: &BTreeMap<View, Time<Wall>>, mapping: &Mapping) {
-        let mut latest = BTreeMap::new();
-        latest.extend(
-            lock(&self.log)
-                .records
-                .iter()
-                .map(|record| (record.event.event_id.clone(), record.event.clone())),
-        );
-        for Event { watch, text, event_id, moment, .. } in
-            latest.into_values().filter(|event| event.phase == Phase::Start)
+        let latest = self.latest_by(|event| &event.event_id).into_values();
+        for Event { watch, text, event_id, moment, .. } in latest.filter(|event| event.phase == Phase::Start)
         {
             let (Stretch { camera, zone, .. }, mut span) = (&moment.stretch, moment.stretch.span());
-            span.end = span.end.max(
-                *ends.get(&(camera.clone(), zone.clone())).filter(|_| moment.open_end).unwrap_or(&span.end),
-            );
+            if moment.open_end
+                && let Some(end) = ends.get(&(camera.clone(), zone.clone()))
+            {
+                span.end = span.end.max(*end);
+            }
             let stretch = Stretch::new(camera, zone.as_ref(), span, moment.stretch.file_start());
             self.add(&watch, &text, &event_id, Phase::End, Moment { stretch, ..moment }, mapping);
         }
@@ -221,25 +205,19 @@ impl Journal {
     /// The watch's latest occurrences in a view that are over.
     pub fn recent(&self, watch: &Name, (camera, zone): &View) -> Vec<(Name, Span<Wall>)> {
         let log = lock(&self.log);
-        let ends = log
-            .records
-            .iter()
-            .rev()
-            .map(|record| &record.event)
-            .filter(|event| event.watch == *watch && event.phase == Phase::End);
-        let own =
-            ends.filter(|event| (&event.moment.stretch.camera, &event.moment.stretch.zone) == (camera, zone));
-        own.take(RECENT_OCCURRENCES)
-            .map(|event| (event.event_id.clone(), event.moment.stretch.span()))
-            .collect()
+        let is_own = |Event { watch: own, phase, moment: Moment { stretch, .. }, .. }: &&Event| {
+            (own, *phase, &stretch.camera, &stretch.zone) == (watch, Phase::End, camera, zone)
+        };
+        let ends = log.records.iter().rev().map(|record| &record.event).filter(is_own);
+        ends.take(RECENT_OCCURRENCES).map(|end| (end.event_id.clone(), end.moment.stretch.span())).collect()
     }
 
-    /// Each watch's latest event.
-    pub fn latest(&self) -> BTreeMap<Name, Event> {
+    /// The latest event for each value of `key`, such as each watch.
+    pub fn latest_by(&self, key: fn(&Event) -> &Name) -> BTreeMap<Name, Event> {
         let log = lock(&self.log);
         let mut latest = BTreeMap::new();
-        latest.extend(log.records.iter().map(|record| (&record.event.watch, &record.event)));
-        latest.into_iter().map(|(watch, event)| (watch.clone(), event.clone())).collect()
+        latest.extend(log.records.iter().map(|record| (key(&record.event), &record.event)));
+        latest.into_iter().map(|(key, event)| (key.clone(), event.clone())).collect()
     }
 
     pub fn progress(&self) -> Progress {
@@ -272,7 +250,7 @@ impl Journal {
         let gone = BTreeSet::from_iter(going.map(|record| record.event.seq));
         if !gone.is_empty() {
             let delete = "DELETE FROM events WHERE seq IN (SELECT value FROM json_each(?))";
-            self.file.write(true, |tables| Ok(tables.execute(delete, [serde_json::to_string(&gone)?])?))?;
+            self.file.execute(true, delete, [serde_json::to_string(&gone)?])?;
             log.records.retain(|record| !gone.contains(&record.event.seq));
         }
         Ok(gone.len())

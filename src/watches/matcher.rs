@@ -11,7 +11,7 @@ use crate::config::Watch;
 use crate::grounding::{Frame, Query, Wanted};
 use crate::inference::Engine;
 use crate::name::Name;
-use crate::search::{Moment, Request};
+use crate::search::Moment;
 use crate::time::{self, Span, Time, Wall};
 
 /// Under this, a watch would fire on anything.
@@ -29,7 +29,7 @@ pub fn subject(engine: &Engine, watch: &Watch) -> Result<String, Problem> {
     if !(LEAST_CONFIDENCE..=1.0).contains(&watch.least_confidence()) {
         return Err(Problem::invalid(format!("min_confidence must be from {LEAST_CONFIDENCE} to 1")));
     }
-    let request = Request { text: watch.text.clone(), verbatim: watch.verbatim, ..Request::default() };
+    let request = super::request(watch);
     request.subject(engine)?;
     let reading = request.reading(Some(time::now()), &engine.time_zone)?;
     let message = "a watch's text may not name a time: give it a schedule, or set verbatim";
@@ -70,22 +70,14 @@ impl Matcher {
             before_search()?;
             tracing::trace!("a watch searches");
             let wanted = Wanted { limit: MOST_IN_ONE_SEARCH, min_confidence: least_confidence };
-            Ok(engine
-                .noting_faults(engine.head.search(&[frames.to_vec()], &self.query, wanted, true))?
-                .candidates)
+            let found = engine.head.search(&[frames.to_vec()], &self.query, wanted, true);
+            Ok(engine.noting_faults(found)?.candidates)
         };
         let is_armed = |time| self.watch.is_armed(time, &engine.time_zone);
-        tracker.advance(
-            runs,
-            ended,
-            &Detector {
-                look: &self.query.look,
-                needs_motion: self.query.motion.is_some(),
-                least_confidence,
-                is_armed: &is_armed,
-                search: &search,
-            },
-        )
+        let (look, needs_motion) = (&self.query.look, self.query.motion.is_some());
+        let detector =
+            Detector { look, needs_motion, least_confidence, is_armed: &is_armed, search: &search };
+        tracker.advance(runs, ended, &detector)
     }
 
     /// Goes through stored footage as if it were arriving. If it may not `go_on`, it also says how far it came.

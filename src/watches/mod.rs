@@ -29,6 +29,7 @@ use crate::bundles::Models;
 use crate::config::{MOST_WATCHES, Watch};
 use crate::evidence::Evidence;
 use crate::name::Name;
+use crate::search::Request;
 use crate::sync::lock;
 use crate::time::{Mapping, Nanos, SECOND, Time, Wall};
 use crate::words::words;
@@ -81,6 +82,12 @@ fn ends(configured: &Cameras, mapping: &Mapping) -> BTreeMap<View, Time<Wall>> {
             Some(((name.clone(), zone.clone()), Snapshot::of(ring).extent(mapping)?.end))
         })
         .collect()
+}
+
+/// The search that a watch stands for.
+fn request(watch: &Watch) -> Request {
+    let (cameras, zones) = (Some(texts(&watch.cameras)), Some(texts(&watch.zones)));
+    Request { text: watch.text.clone(), verbatim: watch.verbatim, cameras, zones, ..Request::default() }
 }
 
 fn texts(names: &Option<Vec<Name>>) -> Vec<String> {

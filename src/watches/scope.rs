@@ -2,10 +2,9 @@
 
 use jiff::tz::TimeZone;
 
-use super::texts;
+use super::{request, texts};
 use crate::archive::Cameras;
 use crate::config::Watch;
-use crate::search::Request;
 use crate::search::question::Places;
 use crate::time;
 
@@ -17,13 +16,7 @@ pub struct Scope {
 
 impl Scope {
     pub fn among(watch: &Watch, places: &Places, zone: &TimeZone) -> Self {
-        let request = Request {
-            text: watch.text.clone(),
-            verbatim: watch.verbatim,
-            cameras: Some(texts(&watch.cameras)),
-            zones: Some(texts(&watch.zones)),
-            ..Request::default()
-        };
+        let request = request(watch);
         let (mut watch, mut unchecked) = (watch.clone(), Vec::new());
         // A text that cannot be read is the watch's error.
         if let Ok(reading) = request.reading(Some(time::now()), zone) {
@@ -50,10 +43,7 @@ impl Scope {
         let chosen = texts(&watch.cameras);
         let among = cameras.keys().filter(|name| chosen.is_empty() || chosen.contains(&name.to_string()));
         let zones = among.flat_map(|name| cameras.zones_of(name)).cloned().collect();
-        Self::among(
-            watch,
-            &Places { cameras: cameras.keys().cloned().collect(), zones },
-            &cameras.config.time_zone,
-        )
+        let places = Places { cameras: cameras.keys().cloned().collect(), zones };
+        Self::among(watch, &places, &cameras.config.time_zone)
     }
 }

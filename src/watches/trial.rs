@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::matcher::{Matcher, moment};
 use super::occurrences::{Change, Debouncer, Decision, Phase};
 use super::scope::Scope;
-use super::{Watches, texts};
+use super::{Watches, request, texts};
 use crate::api::{Body, Call, Lane, Operation, Problem, Stamp, When, from_object};
 use crate::archive::{Gap, Stretch};
 use crate::config::Watch;
@@ -121,13 +121,8 @@ impl Operation for TryWatch {
         let matcher = Matcher::new(&engine, &self.watch)?;
         let places = Places::of(&watches.archive, &texts(&self.watch.cameras));
         let Scope { watch, unchecked } = Scope::among(&self.watch, &places, &engine.time_zone);
-        let request = Request {
-            cameras: Some(texts(&watch.cameras)),
-            zones: Some(texts(&watch.zones)),
-            since: self.range.since.clone(),
-            until: self.range.until.clone(),
-            ..Request::default()
-        };
+        let (since, until) = (self.range.since.clone(), self.range.until.clone());
+        let request = Request { since, until, ..request(&watch) };
         let is_armed = |time| watch.is_armed(time, &engine.time_zone);
         let mut trial = Trial { unchecked, ..Trial::default() };
         let (mut changes, mut watched) = (Vec::new(), BTreeMap::<Name, Nanos>::new());
@@ -168,19 +163,11 @@ pub fn try_on_file(video: &Video, engine: &Engine, watch: &Watch) -> Result<Vec<
     let (matcher, footage) = (Matcher::new(engine, watch)?, video.footage());
     let (changes, _) = matcher.replay(engine, &footage, Time::ZERO, &|| true)?;
     let offset = |time: Time<Wall>| seconds(time.nanos());
-    let ended = |start: &Change| {
-        changes
-            .iter()
-            .rfind(|change| change.occurrence.id == start.occurrence.id)
-            .map(|end| end.occurrence.span)
+    let reported = |start: &Change| {
+        let span = changes.iter().rfind(|end| end.occurrence.id == start.occurrence.id)?.occurrence.span;
+        Some((Interval { start: offset(span.start), end: offset(span.end) }, offset(start.at)))
     };
-    let starts = changes.iter().filter(|change| change.phase == Phase::Start);
-    Ok(starts
-        .filter_map(|start| {
-            ended(start)
-                .map(|span| (Interval { start: offset(span.start), end: offset(span.end) }, offset(start.at)))
-        })
-        .collect())
+    Ok(changes.iter().filter(|change| change.phase == Phase::Start).filter_map(reported).collect())
 }
 
 #[cfg(test)]

@@ -10,7 +10,7 @@ use super::matcher::{Matcher, moment};
 use super::occurrences::{Debouncer, Decision, Phase, Tracker};
 use super::scope::Scope;
 use super::{Installed, View, Watches};
-use crate::api::{Problem, guarded};
+use crate::api::guarded;
 use crate::archive::{CameraState, Footage, Snapshot};
 use crate::inference::Engine;
 use crate::name::Name;
@@ -24,6 +24,8 @@ struct ViewTracker {
 }
 
 struct Running {
+    name: Name,
+    journal: Arc<Journal>,
     installed: Arc<Installed>,
     engine: Weak<Engine>,
     matcher: Option<Matcher>,
@@ -49,51 +51,61 @@ impl Running {
     }
 
     /// `stored` is where the view's footage ends.
-    fn tracked(
-        &mut self,
-        name: &Name,
-        view: &View,
-        stored: Time<Wall>,
-        journal: &Journal,
-    ) -> &mut ViewTracker {
-        let (installed, debouncer) = (&self.installed, self.debouncers.entry(view.0.clone()).or_default());
-        self.views.entry(view.clone()).or_insert_with(|| {
-            let over = journal.recent(name, view);
+    fn tracker(&mut self, view: &View, stored: Time<Wall>) -> &Tracker {
+        let debouncer = self.debouncers.entry(view.0.clone()).or_default();
+        let new = || {
+            let over = self.journal.recent(&self.name, view);
             over.iter().for_each(|(id, span)| debouncer.remember(id, view.1.is_some(), *span));
-            let from = installed.from.get(view).unwrap_or(&installed.otherwise).min(&stored);
-            ViewTracker {
-                tracker: Tracker::new(*from, over.into_iter().map(|(_, span)| span).collect()),
-                file_start: None,
-            }
-        })
+            let from = self.installed.from.get(view).unwrap_or(&self.installed.otherwise).min(&stored);
+            let tracker = Tracker::new(*from, over.into_iter().map(|(_, span)| span).collect());
+            ViewTracker { tracker, file_start: None }
+        };
+        &self.views.entry(view.clone()).or_insert_with(new).tracker
     }
 
-    fn report(
-        &mut self,
-        name: &Name,
-        view: &View,
-        footage: Option<&Footage>,
-        journal: &Journal,
-        mapping: &Mapping,
-    ) {
-        let (Some(tracked), watch) = (self.views.get_mut(view), &self.installed.definition.watch) else {
-            return;
+    /// Takes the view's tracker through `footage`. With `ended_at`, no footage follows that time.
+    fn advance(&mut self, engine: &Engine, view: &View, footage: &Footage, ended_at: Option<Time<Wall>>) {
+        let (Some(matcher), Some(tracked)) = (&self.matcher, self.views.get_mut(view)) else { return };
+        let searched = Cell::new(false);
+        let note_search = || {
+            searched.set(true);
+            Ok(())
         };
+        let tracker = &mut tracked.tracker;
+        let outcome = guarded(|| {
+            Ok(matcher.advance(engine, tracker, &footage.runs, ended_at.is_some(), &note_search)?)
+        });
+        if let (Some(end), Ok(())) = (ended_at, &outcome) {
+            // Or each turn would go over all the time for which the camera has shown nothing.
+            tracker.skip_to(end);
+        }
+        if searched.get() || outcome.is_err() {
+            lock(&self.installed.activity).error = outcome.err();
+        }
+    }
+
+    fn report(&mut self, view: &View, footage: Option<&Footage>, mapping: &Mapping) {
+        let Some(tracked) = self.views.get_mut(view) else { return };
+        let watch = &self.installed.definition.watch;
+        let debouncer = self.debouncers.entry(view.0.clone()).or_default();
         for change in tracked.tracker.changes() {
             if let Some(footage) = footage.filter(|_| change.phase == Phase::Start) {
                 tracked.file_start = footage.file_start_at(change.occurrence.span.start);
             }
-            match self.debouncers.entry(view.0.clone()).or_default().pass(
-                &change,
-                view.1.is_some(),
-                watch.cooldown(),
-            ) {
+            match debouncer.pass(&change, view.1.is_some(), watch.cooldown()) {
                 Decision::Ignore => {}
                 Decision::Suppress => lock(&self.installed.activity).suppressed += 1,
                 Decision::Report => {
                     let subject = self.matcher.as_ref().map_or(&watch.text, |matcher| &matcher.subject);
                     let moment = moment(&view.0, view.1.as_ref(), &change.occurrence, tracked.file_start);
-                    journal.add(name, subject, &change.occurrence.id, change.phase, moment, mapping);
+                    self.journal.add(
+                        &self.name,
+                        subject,
+                        &change.occurrence.id,
+                        change.phase,
+                        moment,
+                        mapping,
+                    );
                     lock(&self.installed.activity).note(change.phase);
                 }
             }
@@ -101,10 +113,10 @@ impl Running {
     }
 
     /// Ends what goes on in each view that is not to be `kept`, and stops watching it.
-    fn leave(&mut self, name: &Name, kept: impl Fn(&View) -> bool, journal: &Journal, mapping: &Mapping) {
+    fn leave(&mut self, kept: impl Fn(&View) -> bool, mapping: &Mapping) {
         for view in Vec::from_iter(self.views.keys().filter(|view| !kept(view)).cloned()) {
             self.views.entry(view.clone()).and_modify(|tracked| tracked.tracker.break_off());
-            self.report(name, &view, None, journal, mapping);
+            self.report(&view, None, mapping);
             self.views.remove(&view);
         }
     }
@@ -134,12 +146,14 @@ impl Watcher {
             let scope = scope_of(&running.installed);
             let is_kept =
                 |view: &View| stays && exists(view) && scope.watch.looks_at(&view.0, view.1.as_ref());
-            running.leave(name, is_kept, &watches.journal, mapping);
+            running.leave(is_kept, mapping);
             running.scope = scope;
             stays
         });
         for (name, installed) in installed {
             let new = || Running {
+                name: name.clone(),
+                journal: watches.journal.clone(),
                 scope: scope_of(&installed),
                 installed,
                 engine: Weak::new(),
@@ -147,7 +161,7 @@ impl Watcher {
                 views: BTreeMap::new(),
                 debouncers: BTreeMap::new(),
             };
-            self.running.entry(name).or_insert_with(new);
+            self.running.entry(name.clone()).or_insert_with(new);
         }
     }
 
@@ -157,51 +171,26 @@ impl Watcher {
         view: &View,
         snapshot: &Snapshot,
         ended: bool,
-        journal: &Journal,
         mapping: &Mapping,
     ) {
         let Some(stored) = snapshot.extent(mapping).map(|extent| extent.end) else { return };
-        let (mut due, mut from) = (Vec::new(), Time::MAX);
-        for (name, running) in &mut self.running {
+        let (mut due, mut needed) = (Vec::new(), Span { start: Time::MAX, end: Time::MAX });
+        for running in self.running.values_mut() {
             if running.matcher.is_some() && running.scope.watch.looks_at(&view.0, view.1.as_ref()) {
-                let tracker = &running.tracked(name, view, stored, journal).tracker;
+                let tracker = running.tracker(view, stored);
                 if tracker.cursor() < stored || ended && !tracker.is_settled() {
-                    from = from.min(tracker.needs_from());
-                    due.push((name, running));
+                    needed.start = needed.start.min(tracker.needs_from());
+                    due.push(running);
                 }
             }
         }
         if due.is_empty() {
             return;
         }
-        let footage = Footage::gather(
-            &view.0,
-            view.1.as_ref(),
-            snapshot,
-            &engine.space,
-            mapping,
-            Span { start: from, end: Time::MAX },
-        );
-        for (name, running) in due {
-            let (Some(matcher), Some(tracked), searched) =
-                (&running.matcher, running.views.get_mut(view), Cell::new(false))
-            else {
-                continue;
-            };
-            let outcome: Result<(), Problem> = guarded(|| {
-                Ok(matcher.advance(engine, &mut tracked.tracker, &footage.runs, ended, &|| {
-                    searched.set(true);
-                    Ok(())
-                })?)
-            });
-            if ended && outcome.is_ok() {
-                // Or each turn would go over all the time for which the camera has shown nothing.
-                tracked.tracker.skip_to(stored);
-            }
-            if searched.get() || outcome.is_err() {
-                lock(&running.installed.activity).error = outcome.err();
-            }
-            running.report(name, view, Some(&footage), journal, mapping);
+        let footage = Footage::gather(&view.0, view.1.as_ref(), snapshot, &engine.space, mapping, needed);
+        for running in due {
+            running.advance(engine, view, &footage, ended.then_some(stored));
+            running.report(view, Some(&footage), mapping);
         }
     }
 
@@ -216,14 +205,8 @@ impl Watcher {
             let status = camera.status.get();
             let ended = stopping || status.state != CameraState::Streaming || status.obscured;
             for (zone, ring) in &camera.rings {
-                self.watch_view(
-                    &engine,
-                    &(name.clone(), zone.clone()),
-                    &Snapshot::of(ring),
-                    ended,
-                    &watches.journal,
-                    &mapping,
-                );
+                let view = (name.clone(), zone.clone());
+                self.watch_view(&engine, &view, &Snapshot::of(ring), ended, &mapping);
             }
         }
         self.running.values().for_each(|running| lock(&running.installed.activity).looked = Instant::now());

@@ -33,25 +33,18 @@ fn wanted(config: &Config, daemon: &Daemon, topics: &Topics) -> Result<BTreeMap<
     let mut wanted = BTreeMap::new();
     let mut states = daemon.watches.states();
     for state in &states {
-        wanted
-            .insert(topics.watch(state.name.as_str(), "state"), Content::Json(serde_json::to_string(state)?));
+        let json = serde_json::to_string(state)?;
+        wanted.insert(topics.watch(state.name.as_str(), "state"), Content::Json(json));
     }
     if config.home_assistant.enabled {
         states.retain(|state| state.watch.is_some());
-        let entities = Discovery::new(config)
-            .entities(&DeviceStatus::of(daemon).cameras.into_keys().collect::<Vec<_>>(), &states);
+        let cameras = Vec::from_iter(DeviceStatus::of(daemon).cameras.into_keys());
+        let entities = Discovery::new(config).entities(&cameras, &states);
         wanted.extend(entities.into_iter().map(|(topic, entity)| (topic, Content::Json(entity.to_string()))));
-        for (watch, event) in daemon
-            .watches
-            .journal
-            .latest()
-            .into_iter()
-            .filter(|(watch, _)| states.iter().any(|state| state.name == *watch))
-        {
-            wanted.insert(
-                topics.watch(watch.as_str(), "picture"),
-                Content::Thumbnail(event.moment.stretch.place()),
-            );
+        let latest = daemon.watches.journal.latest_by(|event| &event.watch);
+        for event in states.iter().filter_map(|state| latest.get(&state.name)) {
+            let place = event.moment.stretch.place();
+            wanted.insert(topics.watch(event.watch.as_str(), "picture"), Content::Thumbnail(place));
         }
     }
     Ok(wanted)
@@ -81,11 +74,8 @@ fn connect(config: &Config, daemon: &Daemon, healthy: &mut dyn FnMut()) -> Resul
         }
         for event in journal.undelivered(100) {
             let (seq, topic) = (event.seq, topics.own(&format!("event/{}", event.watch)));
-            session.publish(
-                &topic,
-                &serde_json::to_vec(&Announcement::new(&daemon.watches, event))?,
-                false,
-            )?;
+            let payload = serde_json::to_vec(&Announcement::new(&daemon.watches, event))?;
+            session.publish(&topic, &payload, false)?;
             journal.note_delivered(seq);
             compared = None;
         }
@@ -98,12 +88,9 @@ fn connect(config: &Config, daemon: &Daemon, healthy: &mut dyn FnMut()) -> Resul
             retained.retain(|topic, content| !refused.contains_key(topic) && is_kept(content));
             repeated = Instant::now();
         }
-        let stale = retained
-            .keys()
-            .filter(|topic| !wanted.contains_key(*topic))
-            .map(|topic| (topic, &Content::Unknown));
+        let stale = retained.keys().filter(|topic| !wanted.contains_key(*topic));
         let changed = wanted.iter().filter(|(topic, content)| retained.get(*topic) != Some(content));
-        let mut due = Vec::from_iter(changed.chain(stale));
+        let mut due = Vec::from_iter(changed.chain(stale.map(|topic| (topic, &Content::Unknown))));
         // A broker may hang up at a picture's size, and the states must be out by then.
         due.sort_by_key(|(_, content)| matches!(content, Content::Thumbnail(_)));
         for (topic, content) in due {

@@ -22,21 +22,21 @@ use crate::transport::control::Users;
 use stalled::{Clients, keep_sweeping};
 
 /// Lets a client in by the user that it runs as, whatever login it gives.
-struct Door {
+struct Authenticator {
     users: Arc<Users>,
     address: SocketAddr,
     clients: Arc<Mutex<Clients>>,
 }
 
-impl Handler for Door {
+impl Handler for Authenticator {
     // As `async_trait` would write it.
-    fn hook<'door, 'asked, 'future>(
-        &'door self,
+    fn hook<'own, 'asked, 'future>(
+        &'own self,
         asked: &'asked Parameter<'_>,
         _: Option<HookResult>,
     ) -> Pin<Box<dyn Future<Output = ReturnType> + Send + 'future>>
     where
-        'door: 'future,
+        'own: 'future,
         'asked: 'future,
     {
         let client = match asked {
@@ -88,11 +88,13 @@ async fn prepare(config: &Config) -> Result<(ServerContext, rmqtt::net::Listener
         .await;
     rmqtt_retainer::register(&context, true, false).await.context("cannot start the embedded broker")?;
     let hooks = context.extends.hook_mgr().register();
-    let door = Door { users: Users::new(config), address: listener.local_addr()?, clients: Arc::default() };
-    tokio::spawn(keep_sweeping(door.clients.clone(), door.address));
+    let clients = Arc::<Mutex<Clients>>::default();
+    let address = listener.local_addr()?;
+    tokio::spawn(keep_sweeping(clients.clone(), address));
     let topics = super::Topics::new(&config.mqtt.topic_prefix, &config.device);
-    hooks.add(Type::MessagePublish, Box::new(stamp::Stamp { topics, clients: door.clients.clone() })).await;
-    hooks.add(Type::ClientAuthenticate, Box::new(door)).await;
+    hooks.add(Type::MessagePublish, Box::new(stamp::Stamp { topics, clients: clients.clone() })).await;
+    let authenticator = Authenticator { users: Users::new(config), address, clients };
+    hooks.add(Type::ClientAuthenticate, Box::new(authenticator)).await;
     hooks.start().await;
     Ok((context, listener))
 }

@@ -88,10 +88,8 @@ pub fn options(settings: &Mqtt, client_id: &str) -> Result<MqttOptions> {
         .set_max_packet_size(Some(MOST_PACKET_BYTES));
     if let Some(username) = settings.username.as_ref().or(url.and_then(|url| url.username.as_ref())) {
         let from_file = settings.password_file.as_deref().map(files::read_secret).transpose()?;
-        options.set_credentials(
-            username,
-            from_file.or(url.and_then(|url| Some(url.password.clone()?.0))).unwrap_or_default(),
-        );
+        let from_url = url.and_then(|url| Some(url.password.clone()?.0));
+        options.set_credentials(username, from_file.or(from_url).unwrap_or_default());
     }
     if url.is_some_and(|url| url.tls) {
         options.set_transport(Transport::tls_with_config(TlsConfiguration::Rustls(Arc::new(tls(settings)?))));

@@ -35,71 +35,51 @@ impl<'a> Discovery<'a> {
 
     /// Only names go into the templates, and no name has a quote or a brace.
     pub fn entities(&self, cameras: &[Name], watches: &[WatchState]) -> Vec<(String, Value)> {
-        let reading = |topic: &str, expression: &str, more: &[(&str, &str)]| {
-            let mut entity =
-                json!({ "state_topic": topic, "value_template": format!("{{{{ {expression} }}}}") });
-            more.iter().for_each(|(key, value)| entity[*key] = (*value).into());
-            entity
-        };
-        let (mut entities, status) = (Vec::new(), self.topics.status());
+        let mut entities = Vec::new();
         for camera in cameras {
-            let (object, state) =
-                (format!("camera-{camera}"), format!("value_json.cameras['{camera}'].state"));
-            let (failing, paused) = (
-                format!("'ON' if {state} in ['stalled', 'error'] else 'OFF'"),
-                format!("'ON' if {state} == 'paused' else 'OFF'"),
-            );
-            let command = self.topics.own(&format!("camera/{camera}/set"));
-            let switch = [
-                ("command_topic", command.as_str()),
-                ("payload_on", r#"{"paused": true}"#),
-                ("payload_off", r#"{"paused": false}"#),
-                ("state_on", "ON"),
-                ("state_off", "OFF"),
-            ];
-            entities.extend([
-                self.entity(
-                    "sensor",
-                    &object,
-                    &format!("{camera} camera"),
-                    reading(&status, &state, &[("entity_category", "diagnostic")]),
-                ),
-                self.entity(
-                    "binary_sensor",
-                    &object,
-                    &format!("{camera} problem"),
-                    reading(&status, &failing, &[("device_class", "problem")]),
-                ),
-                self.entity(
-                    "switch",
-                    &object,
-                    &format!("{camera} paused"),
-                    reading(&status, &paused, &switch),
-                ),
-            ]);
+            let mut add = |platform, name: &str, expression: &str, more: Value| {
+                let entity = reading(&self.topics.status(), expression, more);
+                entities.push(self.entity(
+                    platform,
+                    &format!("camera-{camera}"),
+                    &format!("{camera} {name}"),
+                    entity,
+                ));
+            };
+            let state = format!("value_json.cameras['{camera}'].state");
+            add("sensor", "camera", &state, json!({ "entity_category": "diagnostic" }));
+            let failing = format!("'ON' if {state} in ['stalled', 'error'] else 'OFF'");
+            add("binary_sensor", "problem", &failing, json!({ "device_class": "problem" }));
+            let switch = json!({
+                "command_topic": self.topics.own(&format!("camera/{camera}/set")),
+                "payload_on": r#"{"paused": true}"#,
+                "payload_off": r#"{"paused": false}"#,
+                "state_on": "ON",
+                "state_off": "OFF",
+            });
+            add("switch", "paused", &format!("'ON' if {state} == 'paused' else 'OFF'"), switch);
         }
         for watch in watches.iter().map(|state| state.name.as_str()) {
-            let (object, state) = (format!("watch-{watch}"), self.topics.watch(watch, "state"));
+            let (object, topic) = (format!("watch-{watch}"), self.topics.watch(watch, "state"));
             // To Home Assistant, None is unknown.
             let seen = "'ON' if value_json.active else 'None' if value_json.state == 'blind' else 'OFF'";
+            let occupancy = reading(&topic, seen, json!({ "device_class": "occupancy" }));
+            let state = reading(&topic, "value_json.state", json!({ "entity_category": "diagnostic" }));
             let picture =
                 json!({ "image_topic": self.topics.watch(watch, "picture"), "content_type": "image/jpeg" });
             entities.extend([
-                self.entity(
-                    "binary_sensor",
-                    &object,
-                    watch,
-                    reading(&state, seen, &[("device_class", "occupancy")]),
-                ),
-                self.entity(
-                    "sensor",
-                    &object,
-                    &format!("{watch} watch"),
-                    reading(&state, "value_json.state", &[("entity_category", "diagnostic")]),
-                ),
+                self.entity("binary_sensor", &object, watch, occupancy),
+                self.entity("sensor", &object, &format!("{watch} watch"), state),
                 self.entity("image", &object, &format!("{watch} picture"), picture),
             ]);
         }
         entities
     }
+}
+
+/// An entity that shows `expression` of the JSON on `topic`.
+fn reading(topic: &str, expression: &str, mut entity: Value) -> Value {
+    entity["state_topic"] = topic.into();
+    entity["value_template"] = format!("{{{{ {expression} }}}}").into();
+    entity
 }

@@ -85,11 +85,8 @@ impl Mailbox<'_> {
         match files::parse_format(payload, FORMAT) {
             Ok(Workstation { have, phase, message, .. }) => {
                 if std::mem::replace(&mut self.phase, phase) != self.phase {
-                    tracing::info!(
-                        "the workstation reports {:?}: {:?}",
-                        excerpt(&self.phase),
-                        excerpt(&message)
-                    );
+                    let (phase, message) = (excerpt(&self.phase), excerpt(&message));
+                    tracing::info!("the workstation reports {phase:?}: {message:?}");
                 }
                 self.store.refresh.note_delivered(&have)?;
             }
@@ -101,15 +98,11 @@ impl Mailbox<'_> {
 
     /// Posts at most one sample, and says whether it did.
     fn update(&mut self, request: RefreshRequest) -> Result<bool> {
-        let (waiting, send_pictures) = (
-            &request.undelivered[..request.undelivered.len().min(MOST_WAITING)],
-            self.config.refresh.send_pictures,
-        );
-        if self
-            .request
-            .as_ref()
-            .is_none_or(|posted| (&posted.asked, &posted.kept) != (&request.asked, &request.kept))
-        {
+        let waiting = &request.undelivered[..request.undelivered.len().min(MOST_WAITING)];
+        let send_pictures = self.config.refresh.send_pictures;
+        let is_posted =
+            |posted: &RefreshRequest| posted.asked == request.asked && posted.kept == request.kept;
+        if !self.request.as_ref().is_some_and(is_posted) {
             self.post(vec![("request".into(), serde_json::to_vec(&request)?)])?;
         }
         if self.request.as_ref() != Some(&request) {

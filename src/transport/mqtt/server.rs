@@ -40,7 +40,7 @@ struct Server<'a> {
     events: EventLoop,
     topics: Topics,
     dispatcher: &'a Dispatcher,
-    broker: &'a Broker,
+    daemon: &'a Daemon,
     replies: Replies,
     /// `None` while the broker is away.
     limits: watch::Sender<Option<Limits>>,
@@ -89,16 +89,9 @@ pub async fn serve(
     let replies = Replies::new(config, client.clone(), connections.clone(), daemon.clone())?;
     let reporter = Reporter { client: client.clone(), topics: topics.clone(), daemon: daemon.clone() };
     let reporting = tokio::spawn(reporter.run(connections));
-    let mut server = Server {
-        settings: &config.mqtt,
-        client,
-        events,
-        topics,
-        dispatcher: &dispatcher,
-        broker: &daemon.broker,
-        replies,
-        limits,
-    };
+    let settings = &config.mqtt;
+    let mut server =
+        Server { settings, client, events, topics, dispatcher: &dispatcher, daemon, replies, limits };
     tokio::select! {
         () = server.poll() => {}
         () = shutdown => {}
@@ -132,10 +125,8 @@ impl Server<'_> {
                     error => break error,
                 };
             };
-            self.broker.report(
-                BrokerUse::Connection,
-                Some(Trouble::of_connection(self.settings, &error).to_string()),
-            );
+            let trouble = Trouble::of_connection(self.settings, &error);
+            self.daemon.broker.report(BrokerUse::Connection, Some(trouble.to_string()));
             self.limits.send_replace(None);
             sleep(retry).await;
             retry = (2 * retry).min(LONGEST_RETRY);
@@ -155,17 +146,15 @@ impl Server<'_> {
                 Packet::ConnAck(ack) => {
                     let (host, port) = connect::address(self.settings);
                     let limits = assumed.and(&ack);
-                    self.broker.note_connected();
+                    self.daemon.broker.note_connected();
                     self.limits.send_replace(Some(limits));
-                    tracing::info!(
-                        "connected to the broker at {host}:{port}; listening on {}",
-                        self.topics.query()
-                    );
+                    let topic = self.topics.query();
+                    tracing::info!("connected to the broker at {host}:{port}; listening on {topic}");
                     limits.cost().inspect(|cost| tracing::warn!("{cost}"));
                 }
                 Packet::Publish(message) => {
                     match Slot::ALL.into_iter().find(|slot| message.topic == self.topics.order(*slot)) {
-                        Some(slot) => self.dispatcher.daemon.bundles.orders.offer(slot, &message.payload),
+                        Some(slot) => self.daemon.bundles.orders.offer(slot, &message.payload),
                         None if message.retain => {}
                         None => self.receive(message),
                     }
@@ -176,16 +165,16 @@ impl Server<'_> {
                     {
                         let fault =
                             format!("the broker refused a subscription ({code:?}): check its ACL and limits");
-                        self.broker.report(BrokerUse::Subscriptions, Some(fault));
+                        self.daemon.broker.report(BrokerUse::Subscriptions, Some(fault));
                     }
                 }
                 Packet::PubAck(ack) => match Trouble::of_message(ack.reason, "a status or a reply") {
                     Some(trouble) => {
                         last_refusal = Instant::now();
-                        self.broker.report(BrokerUse::Messages, Some(trouble.to_string()));
+                        self.daemon.broker.report(BrokerUse::Messages, Some(trouble.to_string()));
                     }
                     None if last_refusal.elapsed() > REFUSAL_LASTS => {
-                        self.broker.report(BrokerUse::Messages, None)
+                        self.daemon.broker.report(BrokerUse::Messages, None)
                     }
                     None => {}
                 },
@@ -223,12 +212,8 @@ impl Server<'_> {
 
     fn receive(&self, message: Publish) {
         let topic = String::from_utf8_lossy(&message.topic);
-        let Some(mut incoming) = Incoming::new(
-            self.topics.leaf_of(&topic),
-            &message.payload,
-            self.dispatcher.daemon.archive.now(),
-            self.caller(&message),
-        ) else {
+        let (leaf, now) = (self.topics.leaf_of(&topic), self.daemon.archive.now());
+        let Some(mut incoming) = Incoming::new(leaf, &message.payload, now, self.caller(&message)) else {
             return;
         };
         let PublishProperties { response_topic, correlation_data, .. } =
