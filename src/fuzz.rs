@@ -114,7 +114,7 @@ fn chunks(bytes: &[u8]) {
     let wanted = Download { name: "a.zip".into(), bytes: archive.len() as u64, sha256: Digest::of(archive) };
     let lines = std::cell::RefCell::new(bytes.split(|byte| *byte == b'\n'));
     let next = |_| Ok(lines.borrow_mut().next().unwrap_or_default().to_vec());
-    if let Ok(path) = obtain(&wanted, folder.path(), &Origin::Parts(&next), &()) {
+    if let Ok(path) = obtain(&wanted, folder.path(), &Origin::Parts(&next), &|_, _| ()) {
         assert_eq!(fs::read(path).unwrap(), archive);
     }
 }

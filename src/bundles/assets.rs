@@ -6,7 +6,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail};
 
-use super::fetch::{DownloadProgress, Origin, obtain};
+use super::fetch::{Origin, Progress, obtain};
 use crate::config::Config;
 use crate::files;
 use crate::inference::{Download, Published, installed_runtime};
@@ -53,7 +53,7 @@ pub fn install_assets(
     config: &Config,
     published: &Published,
     from: Option<&Path>,
-    progress: &impl DownloadProgress,
+    progress: Progress,
 ) -> Result<()> {
     files::own_open_dir(&config.assets_dir)?;
     let _claim = files::claim(&config.assets_dir, true)?;
@@ -68,13 +68,9 @@ pub fn install_assets(
     // Otherwise the bundle carries the files.
     let Some(repository) = &published.repository else { return Ok(()) };
     let hub = std::env::var("HF_ENDPOINT").unwrap_or(HUB.into());
+    let revision = format!("{}/{repository}/resolve/{}", hub.trim_end_matches('/'), published.revision);
     for file in published.files() {
-        let url = format!(
-            "{}/{repository}/resolve/{}/{}",
-            hub.trim_end_matches('/'),
-            published.revision,
-            file.name
-        );
+        let url = format!("{revision}/{}", file.name);
         obtain(file, &published.folder(&config.assets_dir), &origin(url), progress)?;
     }
     Ok(())

@@ -47,14 +47,8 @@ impl Bundles {
         let models = &self.models;
         let has_adapter = models.engine.get().adapter.is_some();
         let refused = lock(&self.orders.refused).clone();
-        Report::new(
-            &models.state(),
-            &models.ledger,
-            &models.trust(),
-            has_adapter,
-            &refused,
-            self.reindexer.left(),
-        )
+        let left = self.reindexer.left();
+        Report::new(&models.state(), &models.ledger, &models.trust(), has_adapter, &refused, left)
     }
 
     /// The report of a device whose daemon is not running. It loads no model.

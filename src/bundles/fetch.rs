@@ -38,13 +38,8 @@ pub fn transient_unless_wrong(error: anyhow::Error, doing: &'static str) -> anyh
     if error.is::<Mismatch>() { error } else { error.context(Transient(doing)) }
 }
 
-pub trait DownloadProgress {
-    fn advance(&self, name: &str, done: u64, total: u64);
-}
-
-impl DownloadProgress for () {
-    fn advance(&self, _: &str, _: u64, _: u64) {}
-}
+/// It is told of the file that arrives, and of how many bytes have.
+pub type Progress<'a> = &'a dyn Fn(&Download, u64);
 
 fn size(path: &Path) -> u64 {
     fs::metadata(path).map_or(0, |file| file.len())
@@ -55,12 +50,7 @@ fn matches(path: &Path, wanted: &Download) -> Result<bool> {
 }
 
 /// The path of the verified file in `folder`.
-pub fn obtain(
-    wanted: &Download,
-    folder: &Path,
-    origin: &Origin,
-    progress: &impl DownloadProgress,
-) -> Result<PathBuf> {
+pub fn obtain(wanted: &Download, folder: &Path, origin: &Origin, progress: Progress) -> Result<PathBuf> {
     let path = folder.join(&wanted.name);
     let partial = path.with_added_extension("partial");
     if matches(&path, wanted)? {
@@ -112,7 +102,7 @@ fn append(
     mut file: File,
     mut done: u64,
     wanted: &Download,
-    progress: &impl DownloadProgress,
+    progress: Progress,
 ) -> io::Result<()> {
     // One byte too many is enough to fail the check.
     let mut source = source.take(wanted.bytes - done + 1);
@@ -124,11 +114,11 @@ fn append(
         }
         file.write_all(&block[..read])?;
         done += read as u64;
-        progress.advance(&wanted.name, done, wanted.bytes);
+        progress(wanted, done);
     }
 }
 
-fn download(url: &str, partial: &Path, wanted: &Download, progress: &impl DownloadProgress) -> Result<()> {
+fn download(url: &str, partial: &Path, wanted: &Download, progress: Progress) -> Result<()> {
     let tls = TlsConfig::builder().root_certs(RootCerts::PlatformVerifier).build();
     let config = ureq::Agent::config_builder().tls_config(tls).timeout_connect(Some(Duration::from_secs(30)));
     let agent = config
@@ -207,7 +197,7 @@ mod tests {
         });
         let folder = tempfile::tempdir().unwrap();
         fs::write(folder.path().join("weights.partial"), &CONTENT[..4]).unwrap();
-        let path = obtain(&wanted(), folder.path(), &Origin::Url(url), &()).unwrap();
+        let path = obtain(&wanted(), folder.path(), &Origin::Url(url), &|_, _| ()).unwrap();
         assert_eq!(fs::read(path).unwrap(), CONTENT);
         assert_eq!(server.join().unwrap(), [4, 12]);
     }
@@ -216,7 +206,7 @@ mod tests {
     fn a_folder_is_searched_and_its_file_verified() {
         let from = tempfile::tempdir().unwrap();
         let folder = tempfile::tempdir().unwrap();
-        let get = || obtain(&wanted(), folder.path(), &Origin::Folder(from.path()), &());
+        let get = || obtain(&wanted(), folder.path(), &Origin::Folder(from.path()), &|_, _| ());
         assert!(get().unwrap_err().to_string().contains("there is no weights"));
         fs::create_dir(from.path().join("inner")).unwrap();
         fs::write(from.path().join("inner/weights"), CONTENT.to_ascii_uppercase()).unwrap();

@@ -226,11 +226,8 @@ fn download(
     open: OpenChunks,
     is_wanted: &dyn Fn() -> bool,
 ) -> Result<PathBuf> {
-    let file = Download {
-        name: format!("{:.16}.zip", archive.sha256),
-        bytes: archive.bytes,
-        sha256: archive.sha256.clone(),
-    };
+    let name = format!("{:.16}.zip", archive.sha256);
+    let file = Download { name, bytes: archive.bytes, sha256: archive.sha256.clone() };
     for entry in files::entries(folder) {
         if !entry.file_name().to_string_lossy().starts_with(&file.name) {
             files::remove_if_there(&entry.path())?;
@@ -242,11 +239,11 @@ fn download(
             ensure!(is_wanted(), "the order was withdrawn");
             Ok(chunks(offset / CHUNK_BYTES)?.into_iter().skip((offset % CHUNK_BYTES) as usize).collect())
         };
-        obtain(&file, folder, &Origin::Parts(&part), &())
+        obtain(&file, folder, &Origin::Parts(&part), &|_, _| ())
     };
     let path = match &archive.store {
         Some(store) => from_store(store),
-        None => obtain(&file, folder, &Origin::Url(archive.url.clone().unwrap_or_default()), &()),
+        None => obtain(&file, folder, &Origin::Url(archive.url.clone().unwrap_or_default()), &|_, _| ()),
     };
     path.map_err(|error| transient_unless_wrong(error, "cannot fetch the bundle"))
 }

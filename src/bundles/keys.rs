@@ -185,14 +185,9 @@ impl Trust {
         let signed = |key: &PublicKey| {
             minisign::verify(key, &signature, Cursor::new(bytes), true, false, true).is_ok()
         };
+        let signers = self.keys.iter().filter(|(key, public)| key.id == id && signed(public));
         // One key may be trusted under two names, and then the wider scope counts.
-        match self
-            .keys
-            .iter()
-            .filter(|(key, public)| key.id == id && signed(public))
-            .map(|(key, _)| key.scope)
-            .min()
-        {
+        match signers.map(|(key, _)| key.scope).min() {
             None => bail!("its signature does not match: it was changed after it was signed"),
             Some(Scope::Site) if slot != Slot::Site => {
                 bail!("the key {id} has the scope site, and may not sign for {slot}")

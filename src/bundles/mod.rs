@@ -19,7 +19,6 @@ mod upgrade;
 
 pub use assets::install_assets;
 pub use device::{Bundles, Change};
-pub use fetch::DownloadProgress;
 #[cfg(test)]
 pub use fetch::{Origin, obtain};
 pub use inbox::Chunks;

@@ -151,11 +151,8 @@ impl Models {
     }
 
     fn run(&self, Loaded { engine, vision }: Loaded) {
-        let adapter = engine
-            .adapter
-            .as_ref()
-            .map_or(String::new(), |adapter| format!(" with the adapter {}", adapter.name));
-        tracing::info!("now running the model {}{adapter}", engine.base.name);
+        let adapter = engine.adapter.as_ref().map(|adapter| format!(" with the adapter {}", adapter.name));
+        tracing::info!("now running the model {}{}", engine.base.name, adapter.unwrap_or_default());
         self.engine.set(Arc::new(engine));
         self.vision.set(vision);
         if let Some(since) = &mut *lock(&self.serving_since) {
@@ -206,7 +203,7 @@ impl Models {
                 may_leave(&running.space)?;
             }
             if bundle.check_installed(&self.config.assets_dir).is_err() {
-                install_assets(&self.config, bundle.published(), None, &())
+                install_assets(&self.config, bundle.published(), None, &|_, _| ())
                     .map_err(|error| transient_unless_wrong(error, "cannot fetch its encoder"))?;
             }
         } else if slot == Slot::Captioner {
@@ -280,11 +277,8 @@ impl Models {
         let engine = self.engine.get();
         let Some(Trial { slot, .. }) = lock(&self.state).trial else { return };
         if slot == Slot::Base && self.vision.get().failures_in_a_row() >= MOST_ENCODER_FAILURES {
-            self.fall_back(
-                &engine,
-                slot,
-                &format!("its encoder failed on {MOST_ENCODER_FAILURES} frames in a row"),
-            );
+            let cause = format!("its encoder failed on {MOST_ENCODER_FAILURES} frames in a row");
+            self.fall_back(&engine, slot, &cause);
             return;
         }
         self.update(|state| {

@@ -61,10 +61,8 @@ pub struct Progress {
 impl Progress {
     /// Why the order in `payload` was not taken at all.
     pub fn has_refused(&self, payload: &[u8]) -> Option<&str> {
-        self.refused
-            .as_ref()
-            .filter(|refused| refused.order == Digest::of(payload))
-            .map(|refused| &refused.error[..])
+        let refused = self.refused.as_ref()?;
+        (refused.order == Digest::of(payload)).then_some(&refused.error)
     }
 
     /// Whether nothing more will come of an order of this generation.

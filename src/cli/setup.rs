@@ -8,10 +8,12 @@ use anyhow::Result;
 use indicatif::ProgressBar;
 
 use super::{print, progress};
-use crate::bundles::{DownloadProgress, Ledger, install_assets};
+use crate::bundles::{Ledger, install_assets};
 use crate::config::Config;
 use crate::files;
-use crate::inference::{BaseBundle, CaptionerBundle, Captions, Published, derive_weights, load_runtime};
+use crate::inference::{
+    BaseBundle, CaptionerBundle, Captions, Download, Published, derive_weights, load_runtime,
+};
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -23,21 +25,20 @@ pub struct Options {
     captioner: bool,
 }
 
-impl DownloadProgress for ProgressBar {
-    fn advance(&self, name: &str, done: u64, total: u64) {
-        if self.message() != name {
-            self.suspend(|| eprintln!("Fetching {name} ({} MB)", total / 1_000_000));
-            self.set_message(name.to_owned());
-            self.set_length(total);
-            self.reset();
-        }
-        self.set_position(done);
+fn show(bar: &ProgressBar, Download { name, bytes, .. }: &Download, done: u64) {
+    if bar.message() != *name {
+        bar.suspend(|| eprintln!("Fetching {name} ({} MB)", bytes / 1_000_000));
+        bar.set_message(name.clone());
+        bar.set_length(*bytes);
+        bar.reset();
     }
+    bar.set_position(done);
 }
 
 pub fn run(config: &Config, options: Options, json: bool) -> Result<ExitCode> {
     let fetch = |published: &Published| {
-        install_assets(config, published, options.from.as_deref(), &progress::bar("{bytes}/{total_bytes}"))
+        let bar = progress::bar("{bytes}/{total_bytes}");
+        install_assets(config, published, options.from.as_deref(), &|file, done| show(&bar, file, done))
     };
     let ledger = Ledger::open(config)?;
     // The built-in base too, as it is what a device falls back on.

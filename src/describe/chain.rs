@@ -24,7 +24,7 @@ const MARGIN: Nanos = 300 * SECOND;
 
 pub struct Chain<'a> {
     pub engine: &'a Engine,
-    pub describer: &'a Arc<CaptionerBundle>,
+    pub bundle: &'a Arc<CaptionerBundle>,
     pub captions: &'a Captions,
     pub job: &'a Job,
     pub found: Found,
@@ -73,7 +73,7 @@ impl Chain<'_> {
             let mut spare = 0;
             found.extend(loop {
                 let wanted = (most + spare, request.min_confidence.unwrap_or(0.0));
-                let events = self.describer.events(run, wanted, &mut advance)?;
+                let events = self.bundle.events(run, wanted, &mut advance)?;
                 let kept = Vec::from_iter(events.iter().filter_map(|event| cut_to(footage, run, event)));
                 if events.len() <= wanted.0 || kept.len() > most {
                     break kept;
@@ -163,7 +163,7 @@ impl Chain<'_> {
         for (index, keyed @ (event, key)) in found.iter().enumerate() {
             self.job.advance(Phase::Captioning, index, found.len());
             self.job.check()?;
-            let (span, count) = (event.stretch.span(), self.describer.spec.pictures() as Nanos);
+            let (span, count) = (event.stretch.span(), self.bundle.spec.pictures() as Nanos);
             let spread = (0..count).map(|step| span.start + span.length() * (2 * step + 1) / (2 * count));
             let times = if order == Order::CaptionsFirst { vec![*key] } else { spread.collect() };
             let mut jpegs = source.pictures(&event.stretch, &times)?;
@@ -174,12 +174,11 @@ impl Chain<'_> {
                 outcome = Err(Problem::new(Code::NoPictures, message));
                 continue;
             }
-            let written = self.captions.write(self.describer, jpegs, &self.job.stop);
+            let written = self.captions.write(self.bundle, jpegs, &self.job.stop);
             let caption = written.or_else(|error| self.job.check().and(Err(error.into())))?;
-            let grounded = if order == Order::CaptionsFirst {
-                self.ground(source, keyed, &caption, found)?
-            } else {
-                None
+            let grounded = match order {
+                Order::CaptionsFirst => self.ground(source, keyed, &caption, found)?,
+                Order::TimesFirst => None,
             };
             let moment = source.linked(grounded.unwrap_or_else(|| event.clone()));
             lock(&self.found)[index] = Described { moment, caption: Some(caption) };
@@ -192,7 +191,7 @@ impl Chain<'_> {
         let mut description = Description {
             id: self.job.id.clone(),
             device: Some(self.engine.device.clone()),
-            model: Some(self.describer.package.identity.name.clone()),
+            model: Some(self.bundle.package.identity.name.clone()),
             ..Description::default()
         };
         self.job.check()?;
@@ -200,7 +199,7 @@ impl Chain<'_> {
         let bare = |(event, _): &Keyed| Described { moment: source.linked(event.clone()), caption: None };
         *lock(&self.found) = found.iter().map(bare).collect();
         if describe.wants_captions() && !found.is_empty() {
-            let author = self.captions.author(self.describer);
+            let author = self.captions.author(self.bundle);
             let author = author.map_err(|error| Problem::new(Code::NoCaptioner, format!("{error:#}")));
             description.captioner = author.clone().ok();
             let order = describe.order.unwrap_or(Order::TimesFirst);

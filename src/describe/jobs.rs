@@ -26,14 +26,12 @@ impl Jobs {
     pub fn enter(&self, job: &Arc<Job>) -> Found {
         let mut jobs = lock(&self.0);
         jobs.retain(|(job, _)| job.strong_count() > 0);
-        match jobs.iter().find(|(other, _)| other.as_ptr() == Arc::as_ptr(job)) {
-            Some((_, found)) => found.clone(),
-            None => {
-                let found = Found::default();
-                jobs.push((Arc::downgrade(job), found.clone()));
-                found
-            }
+        if let Some((_, found)) = jobs.iter().find(|(other, _)| other.as_ptr() == Arc::as_ptr(job)) {
+            return found.clone();
         }
+        let found = Found::default();
+        jobs.push((Arc::downgrade(job), found.clone()));
+        found
     }
 
     /// Says whether any was `meant`.

@@ -104,7 +104,7 @@ impl Operation for Describe {
         let selection = request.selection(request.range(call.received)?, &engine.space, &mapping);
         let chain = Chain {
             engine: &engine,
-            describer: &owner.models.captioner.get(),
+            bundle: &owner.models.captioner.get(),
             captions: &owner.models.captions,
             job: &call.job,
             found: owner.jobs.enter(&call.job),

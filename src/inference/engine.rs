@@ -5,8 +5,8 @@ use std::sync::{Arc, OnceLock};
 use anyhow::Result;
 use jiff::tz::TimeZone;
 
-use super::{BundleSet, Head, Identity, Space, SubjectHead, Text, TooManyTokens};
-use crate::api::{Code, Problem};
+use super::{BundleSet, Head, Identity, Space, SubjectHead, Text};
+use crate::api::Problem;
 use crate::config::Config;
 use crate::grounding::Query;
 use crate::name::Name;
@@ -49,24 +49,8 @@ impl Engine {
         outcome.inspect_err(|error| drop(self.fault.set(format!("it failed on a query: {error:#}"))))
     }
 
-    /// Fails if the encoder cannot take `text`.
-    pub fn check(&self, text: &str) -> Result<(), Problem> {
-        self.text.tokens(text).map(drop).map_err(text_problem)
-    }
-
-    pub fn encode(&self, text: &str) -> Result<Vec<f32>, Problem> {
-        self.text.encode(text).map_err(text_problem)
-    }
-
     /// What to look for, as the site's adapter would have it.
     pub fn query(&self, text: &str) -> Result<Query, Problem> {
-        Ok(self.noting_faults(self.head.adapt(self.encode(text)?))?)
-    }
-}
-
-fn text_problem(error: anyhow::Error) -> Problem {
-    match error.downcast_ref::<TooManyTokens>() {
-        Some(too_many) => Problem::new(Code::QueryTooLong, too_many.to_string()),
-        None => error.into(),
+        Ok(self.noting_faults(self.head.adapt(self.text.encode(text)?))?)
     }
 }

@@ -47,7 +47,7 @@ impl Head {
             heads: heads.collect::<Result<_>>()?,
             judge: load("judge")?,
             adapter: site.as_ref().map(|site| anyhow::Ok((load("adapter")?, site.reach))).transpose()?,
-            settings: base.settings(),
+            settings: base.manifest.codec.settings(),
         };
         match site {
             Some(site) => head.check_site(base, site).context("the adapter fails its reference")?,
@@ -89,21 +89,16 @@ impl Head {
         let embeddings = base.reference_window()?;
         let Query { text, look, motion } = self.adapt(reference.query.clone())?;
         check_values("look", &look, &reference.look)?;
-        check_values(
-            "motion",
-            &motion.map_or(vec![0.0; look.len()], |motion| motion.vector),
-            &reference.motion,
-        )?;
+        let motion = motion.map_or(vec![0.0; look.len()], |motion| motion.vector);
+        check_values("motion", &motion, &reference.motion)?;
 
         let frames = embeddings.nrows() as f64;
         let [low, high] = reference.context;
         let anchor =
             |frame: usize| Interval { start: frame as f64 / frames, end: (frame + 1) as f64 / frames };
         let anchors = (0..embeddings.nrows()).map(anchor).collect();
-        let grid = self.run(
-            &Window { embeddings: embeddings.clone(), anchors, query: &text, context: [low, high] },
-            true,
-        )?;
+        let window = Window { embeddings: embeddings.clone(), anchors, query: &text, context: [low, high] };
+        let grid = self.run(&window, true)?;
         check_values("inside", &grid.inside, &reference.inside)?;
         check_values("presence", &[grid.presence], &[reference.presence])?;
 

@@ -29,7 +29,7 @@ pub use runtime::{
 };
 pub use space::Space;
 pub use subjects::SubjectHead;
-pub use text::{Text, TooManyTokens};
+pub use text::Text;
 pub use vision::Vision;
 
 /// Checks an encoder's output against the bundle's reference.

@@ -5,7 +5,7 @@ use std::num::NonZeroUsize;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use lru::LruCache;
 use memmap2::Mmap;
 use momentd_tokenizer::Tokenizer;
@@ -14,19 +14,12 @@ use ndarray::Array3;
 use super::manifest::{BaseBundle, TextInput};
 use super::runtime::{self, Input, Placed, Placement, Runner};
 use super::{check_embedding, check_unit};
+use crate::api::{Code, Problem};
 use crate::config::Config;
 use crate::digest::Digest;
 use crate::sync::{both, lock};
 
 const CACHED: NonZeroUsize = NonZeroUsize::new(64).unwrap();
-
-/// Cutting a query short would answer another question, so it is refused.
-#[derive(Debug, thiserror::Error)]
-#[error("the query is too long: it has {tokens} tokens, and the model reads at most {limit}")]
-pub struct TooManyTokens {
-    tokens: usize,
-    limit: usize,
-}
 
 struct TokenTable {
     /// The whole weights file. Only the rows of tokens that are used are ever paged in.
@@ -115,15 +108,19 @@ impl Text {
         self.placed.placement()
     }
 
-    /// Fails with [`TooManyTokens`] if `text` does not fit.
+    /// Cutting a query short would answer another question, so one that does not fit is refused.
     pub fn tokens(&self, text: &str) -> Result<Vec<u32>> {
         let mut text = text.split_whitespace().collect::<Vec<_>>().join(" ");
         if self.table.input.lowercase {
             text = text.to_lowercase();
         }
         let ids = self.tokenizer.encode_fast(text, true).map_err(|error| anyhow!(error))?.get_ids().to_vec();
-        let limit = self.table.input.tokens;
-        ensure!(ids.len() <= limit, TooManyTokens { tokens: ids.len(), limit });
+        let (tokens, limit) = (ids.len(), self.table.input.tokens);
+        if tokens > limit {
+            let message =
+                format!("the query is too long: it has {tokens} tokens, and the model reads at most {limit}");
+            bail!(Problem::new(Code::QueryTooLong, message));
+        }
         Ok(ids)
     }
 

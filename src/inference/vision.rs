@@ -34,19 +34,14 @@ fn check(runner: &Runner, bundle: &BaseBundle) -> Result<()> {
     let pictures = bundle.package.file("reference-pictures.rgb")?;
     let expected = &bundle.reference.pictures;
     ensure!(pictures.len() >= expected.len(), "the bundle's reference pictures are missing");
-    let pictures = pictures
-        .chunks(pictures.len() / expected.len())
-        .take(expected.len())
-        .cycle()
-        .take(expected.len().max(runner.batch + 1));
-    let inputs = pictures
-        .map(|picture| bundle.manifest.encoder.image.of_square(picture, 3).map(inputs))
-        .collect::<Result<_>>()?;
-    runner.run_each(inputs, &["embedding"])?.iter().zip(expected.iter().cycle()).try_for_each(
-        |(outputs, expected)| {
-            check_embedding(&outputs[0], expected, bundle.manifest.thresholds.reference_cosine)
-        },
-    )
+    let each = pictures.chunks(pictures.len() / expected.len()).take(expected.len());
+    let pictures = each.cycle().take(expected.len().max(runner.batch + 1));
+    let inputs = pictures.map(|picture| bundle.manifest.encoder.image.of_square(picture, 3).map(inputs));
+    let outputs = runner.run_each(inputs.collect::<Result<_>>()?, &["embedding"])?;
+    for (outputs, expected) in outputs.iter().zip(expected.iter().cycle()) {
+        check_embedding(&outputs[0], expected, bundle.manifest.thresholds.reference_cosine)?;
+    }
+    Ok(())
 }
 
 impl Vision {

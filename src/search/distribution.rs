@@ -60,10 +60,7 @@ impl Operation for GetDistribution {
             .ok_or(Problem::new(Code::NoFootage, "that moment's footage is gone"))?;
         let mut cells = engine.head.read(run, &query)?.cells(LEAST_PROBABILITY);
         cells.iter_mut().for_each(|(.., mass)| *mass = (*mass * 1e6).round() / 1e6);
-        Ok(Distribution {
-            stretch: Stretch::new(&camera, zone.as_ref(), extent(run), None),
-            grid: GRID,
-            cells,
-        })
+        let stretch = Stretch::new(&camera, zone.as_ref(), extent(run), None);
+        Ok(Distribution { stretch, grid: GRID, cells })
     }
 }

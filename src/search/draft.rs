@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use anyhow::Result;
 
-use super::answer::{Answer, Moment, Searched, Understood};
+use super::answer::{Answer, Moment, Searched};
 use super::question::{Description, Places};
 use super::request::Request;
 use super::subjects::{Matches, SubjectQuery, thin_paths};
@@ -15,7 +15,7 @@ use crate::grounding::subjects::{Appearance, Asked, Movement};
 use crate::grounding::{self, Candidate, Found, Query, Wanted};
 use crate::inference::Engine;
 use crate::name::Name;
-use crate::time::{Span, TICK, Time, Wall};
+use crate::time::{Span, TICK, Wall};
 
 const MOST_POINTED_TO: usize = 3;
 
@@ -63,6 +63,7 @@ pub struct Draft<'a> {
     /// What would match in a shorter range.
     outshone: Vec<Moment>,
     started: Instant,
+    pub searched: Searched,
     answer: Answer,
 }
 
@@ -122,7 +123,7 @@ fn sought(
         return Ok(None);
     }
     let look = Some(look).filter(|look| !look.is_empty()).unwrap_or_else(|| searched.text.clone());
-    let embedding = engine.encode(&look)?;
+    let embedding = engine.text.encode(&look)?;
     (searched.understood.asked, searched.understood.look) = (asked.clone(), Some(look.clone()));
     Ok(Some(SubjectQuery { asked, words: look, look: embedding }))
 }
@@ -148,38 +149,30 @@ impl<'a> Draft<'a> {
             counted: None,
             outshone: Vec::new(),
             started: Instant::now(),
-            answer: Answer { searched: Some(searched), ..Answer::by(engine, id, &request.text) },
+            searched,
+            answer: Answer::by(engine, id, &request.text),
         }
-    }
-
-    /// For a device's footage. The question may name any of `places`.
-    pub fn dated(
-        engine: &'a Engine,
-        call: &Call,
-        request: &Request,
-        places: &Places,
-    ) -> Result<Self, Problem> {
-        Self::in_words(engine, call.id.clone(), request, Some(call.received), places, Method::Head)
     }
 
     /// For a file, which has no date and no places.
     pub fn undated(engine: &'a Engine, request: &Request, method: Method) -> Result<Self, Problem> {
-        Self::in_words(engine, Name::unique(), request, None, &Places::default(), method)
+        Self::in_words(engine, None, request, &Places::default(), method)
     }
 
-    fn in_words(
+    /// The question may name any of `places`, and with a `call` a time too.
+    pub fn in_words(
         engine: &'a Engine,
-        id: Name,
+        call: Option<&Call>,
         request: &Request,
-        now: Option<Time<Wall>>,
         places: &Places,
         method: Method,
     ) -> Result<Self, Problem> {
-        let started = Instant::now();
+        let (started, now) = (Instant::now(), call.map(|call| call.received));
+        let id = call.map_or_else(Name::unique, |call| call.id.clone());
         let reading = request.reading(now, &engine.time_zone)?;
         let query = match method.is_calibrated() {
             true => engine.query(&reading.subject)?,
-            false => Query::plain(engine.encode(&reading.subject)?),
+            false => Query::plain(engine.text.encode(&reading.subject)?),
         };
         let mut searched =
             Searched::new(reading.subject.clone(), reading.range, now.map(|_| &engine.time_zone));
@@ -213,27 +206,19 @@ impl<'a> Draft<'a> {
         Ok(Self::new(engine, call.id.clone(), request, Target::Like(appearance), searched, range))
     }
 
-    pub fn understood(&self) -> Option<&Understood> {
-        self.answer.searched.as_ref().map(|searched| &searched.understood)
-    }
-
     pub fn in_pictures(&self, footage: &Footage, method: Method, query: &Query) -> Result<Found> {
-        match method {
-            Method::Baseline => Ok(grounding::baseline(&footage.runs, &query.text)),
-            _ => self.engine.noting_faults(self.engine.head.search(
-                &footage.runs,
-                query,
-                self.wanted,
-                method != Method::Zeroed,
-            )),
+        if method == Method::Baseline {
+            return Ok(grounding::baseline(&footage.runs, &query.text));
         }
+        let is_learned = method != Method::Zeroed;
+        self.engine.noting_faults(self.engine.head.search(&footage.runs, query, self.wanted, is_learned))
     }
 
     pub fn search(&mut self, footage: &Footage) -> Result<()> {
         let is_own_view = footage.zone.is_none() || self.in_zones;
+        let counts = self.counted.is_some();
         // A count needs every match, whatever the limit.
-        let wanted =
-            if self.counted.is_some() { Wanted { limit: usize::MAX, ..self.wanted } } else { self.wanted };
+        let wanted = if counts { Wanted { limit: usize::MAX, ..self.wanted } } else { self.wanted };
         let found = match &self.target {
             Target::Text(method, query, None) => {
                 Matches::in_pictures(footage, self.in_pictures(footage, *method, query)?)
@@ -248,12 +233,9 @@ impl<'a> Draft<'a> {
             Target::Like(_) if !is_own_view => Matches::default(),
             Target::Like(appearance) => Matches::like(self.engine, footage, appearance),
         };
-        let matches = found
-            .moments
-            .into_iter()
-            .filter(|found| self.keeps_all || found.confidence >= wanted.min_confidence);
+        let is_kept = |found: &Moment| self.keeps_all || found.confidence >= wanted.min_confidence;
         let (coverage, gaps) = footage.account();
-        self.answer.moments.extend(matches);
+        self.answer.moments.extend(found.moments.into_iter().filter(is_kept));
         self.outshone.extend(found.outshone);
         self.answer.coverage.extend(coverage);
         self.answer.gaps.extend(gaps);
@@ -261,31 +243,31 @@ impl<'a> Draft<'a> {
         self.counted.iter_mut().filter(|_| is_own_view).for_each(|counted| counted.extend(&found.matching));
         let needs_subjects = match &self.target {
             Target::Text(_, _, sought) => {
-                self.counted.is_some() || sought.as_ref().is_some_and(|sought| sought.asked.needs_paths())
+                counts || sought.as_ref().is_some_and(|sought| sought.asked.needs_paths())
             }
             Target::Like(_) => true,
         };
+        let mut note = |what: &str| self.note_unchecked(footage.camera, what);
         if needs_subjects && found.is_partial {
-            self.unchecked(format!("{}: subjects were not followed in some of this footage, so paths and counts are missing there", footage.camera));
+            note("subjects were not followed in some of this footage, so paths and counts are missing there");
         }
-        if found.unportrayed > 0 && is_own_view {
-            self.unchecked(format!(
-                "{}: the look of {} subjects, as there were more than the encoder had time for",
-                footage.camera, found.unportrayed
-            ));
+        if let (count @ 1.., true) = (found.without_crops, is_own_view) {
+            note(&format!("the look of {count} subjects, as there were more than the encoder had time for"));
         }
         if found.is_colourless {
-            self.unchecked(format!("{}: colours, where the picture has none", footage.camera));
+            note("colours, where the picture has none");
         }
-        if self.counted.is_some() && found.is_count_short {
-            self.unchecked(format!("{}: there are too many subjects to count them all", footage.camera));
+        if counts && found.is_count_short {
+            note("there are too many subjects to count them all");
         }
         Ok(())
     }
 
-    fn unchecked(&mut self, what: String) {
-        let lists = self.answer.searched.iter_mut().map(|searched| &mut searched.unchecked);
-        lists.filter(|list| !list.contains(&what)).for_each(|list| list.push(what.clone()));
+    fn note_unchecked(&mut self, camera: &Name, what: &str) {
+        let note = format!("{camera}: {what}");
+        if !self.searched.unchecked.contains(&note) {
+            self.searched.unchecked.push(note);
+        }
     }
 
     pub fn miss(&mut self, gaps: Vec<Gap>) {
@@ -307,26 +289,22 @@ impl<'a> Draft<'a> {
         left.sort_by(|a, b| b.confidence.total_cmp(&a.confidence));
         self.answer.truncated |= !left.is_empty();
         for Moment { stretch, .. } in left.iter().take(MOST_POINTED_TO) {
-            let time = stretch.start_s.map_or_else(
-                || {
-                    stretch
-                        .start
-                        .to_zoned_datetime(self.engine.time_zone.clone())
-                        .strftime("%F %T %Z")
-                        .to_string()
-                },
-                |offset| format!("{offset:.0} s"),
-            );
-            self.unchecked(format!(
-                "{}: what is seen at {time}, which matches only in a shorter range",
-                stretch.camera
-            ));
+            let time = match stretch.start_s {
+                Some(offset) => format!("{offset:.0} s"),
+                None => stretch
+                    .start
+                    .to_zoned_datetime(self.engine.time_zone.clone())
+                    .strftime("%F %T %Z")
+                    .to_string(),
+            };
+            let what = format!("what is seen at {time}, which matches only in a shorter range");
+            self.note_unchecked(&stretch.camera, &what);
         }
     }
 
     pub fn finish(mut self) -> Answer {
         self.point_to_the_outshone();
-        let mut answer = self.answer;
+        let mut answer = Answer { searched: Some(self.searched), ..self.answer };
         let mut found = std::mem::take(&mut answer.moments);
         found.sort_by(|a, b| b.confidence.total_cmp(&a.confidence));
         for moment in found {

@@ -22,20 +22,12 @@ pub fn appearance(
         let unusable = |error: anyhow::Error| Problem::invalid(format!("like_picture: {error:#}"));
         let jpeg = BASE64_STANDARD.decode(picture).map_err(|error| unusable(error.into()))?;
         let picture = crate::files::jpeg::Rgba::decode(&jpeg).map_err(unusable)?;
-        return Ok(Some(Appearance {
-            embedding: search.models.vision.get().encode_picture(&picture)?,
-            palette: None,
-        }));
+        let embedding = search.models.vision.get().encode_picture(&picture)?;
+        return Ok(Some(Appearance { embedding, palette: None }));
     }
-    let unknown = |id| {
-        let message =
-            format!("this device has no picture of a subject {id}: it may have expired or been erased");
-        Problem::new(Code::NotFound, message)
-    };
-    request
-        .like
-        .map(|id| appearance_of(&search.archive, id, space, mapping).ok_or_else(|| unknown(id)))
-        .transpose()
+    let Some(id) = request.like else { return Ok(None) };
+    let unknown = format!("this device has no picture of a subject {id}: it may have expired or been erased");
+    appearance_of(&search.archive, id, space, mapping).map(Some).ok_or(Problem::new(Code::NotFound, unknown))
 }
 
 fn appearance_of(archive: &Archive, id: SubjectId, space: &Space, mapping: &Mapping) -> Option<Appearance> {
@@ -43,9 +35,8 @@ fn appearance_of(archive: &Archive, id: SubjectId, space: &Space, mapping: &Mapp
         let segment = stored.ring.segment_portraying(id)?;
         let (snapshot, zero) = (Snapshot::of(&stored.ring), segment.header.timebase.zero(mapping));
         let span: Span<_> = segment.span()?.placed(zero);
-        let stays = Footage::gather(&stored.camera, None, &snapshot, space, mapping, span)
-            .subjects(space, &Asked::default())
-            .stays;
+        let footage = Footage::gather(&stored.camera, None, &snapshot, space, mapping, span);
+        let stays = footage.subjects(space, &Asked::default()).stays;
         let own = stays.into_iter().filter(|stay| stay.id == id && !stay.portraits.is_empty());
         own.max_by_key(|stay| stay.trail.rects.len()).map(|stay| stay.appearance())
     })

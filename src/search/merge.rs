@@ -26,6 +26,13 @@ pub struct Answered {
     searched: Option<Searched>,
 }
 
+impl Answered {
+    fn names_a_place(&self) -> bool {
+        let understood = self.searched.as_ref().map(|searched| &searched.understood);
+        understood.is_some_and(|named| !named.cameras.is_empty() || !named.zones.is_empty())
+    }
+}
+
 #[derive(Serialize)]
 pub struct Unanswered {
     pub device: Name,
@@ -73,51 +80,31 @@ impl FleetAnswer {
         }
         all.moments.sort_by(|a, b| b.confidence.total_cmp(&a.confidence));
         all.conclude(request.limit());
-        match devices.split_first() {
-            Some((first, others)) => {
-                all.model =
-                    first.model.clone().filter(|_| others.iter().all(|other| other.model == first.model));
-                all.searched = first.searched.clone();
-                if let Some(Searched { unchecked, .. }) = &mut all.searched {
-                    let theirs = others
-                        .iter()
-                        .flat_map(|other| &other.searched)
-                        .flat_map(|searched| &searched.unchecked);
-                    unchecked.extend(BTreeSet::from_iter(
-                        theirs.filter(|what| !unchecked.contains(what)).cloned(),
-                    ));
+        let Some((first, others)) = devices.split_first() else {
+            let problem = match unanswered.first() {
+                Some(Unanswered { device, error }) => {
+                    Problem::new(error.code, format!("no device could answer; {device}: {error}"))
                 }
-                // A name selects a camera or a zone only on the devices that have one of that name.
-                let names_a_place = |device: &Answered| {
-                    let mut understood = device.searched.iter().map(|searched| &searched.understood);
-                    understood
-                        .any(|understood| !understood.cameras.is_empty() || !understood.zones.is_empty())
-                };
-                let (naming, lacking): (Vec<_>, Vec<_>) =
-                    devices.iter().partition(|device| names_a_place(device));
-                if let Some(searched) =
-                    all.searched.as_mut().filter(|_| !naming.is_empty() && !lacking.is_empty())
-                {
-                    let lacking =
-                        Vec::from_iter(lacking.iter().map(|device| device.device.as_str())).join(", ");
-                    searched
-                        .unchecked
-                        .push(format!("{lacking}: the place, as no camera or zone there has its name"));
-                }
-                // A device that lacks the camera or zone asked for has missed nothing.
-                unanswered
-                    .retain(|silent| !matches!(silent.error.code, Code::UnknownCamera | Code::UnknownZone));
-                all.complete &= unanswered.is_empty();
-            }
-            None => {
-                all = all.failed(match unanswered.first() {
-                    Some(Unanswered { device, error }) => {
-                        Problem::new(error.code, format!("no device could answer; {device}: {error}"))
-                    }
-                    None => Problem::new(Code::Offline, "the broker knows of no device"),
-                });
+                None => Problem::new(Code::Offline, "the broker knows of no device"),
+            };
+            return Self { answer: all.failed(problem), devices, unanswered };
+        };
+        all.model = first.model.clone().filter(|_| others.iter().all(|other| other.model == first.model));
+        all.searched = first.searched.clone();
+        if let Some(Searched { unchecked, .. }) = &mut all.searched {
+            let theirs = others.iter().flat_map(|other| &other.searched).flat_map(|own| &own.unchecked);
+            unchecked.extend(BTreeSet::from_iter(theirs.filter(|what| !unchecked.contains(what)).cloned()));
+            // A name selects a camera or a zone only on the devices that have one of that name.
+            let lacking = devices.iter().filter(|device| !device.names_a_place());
+            let lacking = Vec::from_iter(lacking.map(|device| device.device.as_str()));
+            if (1..devices.len()).contains(&lacking.len()) {
+                let lacking = lacking.join(", ");
+                unchecked.push(format!("{lacking}: the place, as no camera or zone there has its name"));
             }
         }
+        // A device that lacks the camera or zone asked for has missed nothing.
+        unanswered.retain(|silent| !matches!(silent.error.code, Code::UnknownCamera | Code::UnknownZone));
+        all.complete &= unanswered.is_empty();
         Self { answer: all, devices, unanswered }
     }
 }

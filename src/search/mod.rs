@@ -50,10 +50,10 @@ impl Search {
             Some(appearance) => Draft::like(engine, call, request, appearance)?,
             None => {
                 let places = Places::of(&self.archive, request.cameras.as_deref().unwrap_or_default());
-                Draft::dated(engine, call, request, &places)?
+                Draft::in_words(engine, Some(call), request, &places, Method::Head)?
             }
         };
-        let narrowed = request.narrowed(draft.understood());
+        let narrowed = request.narrowed(&draft.searched.understood);
         let selection = narrowed.selection(draft.range, &engine.space, mapping);
         let lost = self.archive.scan(&selection, |footage| draft.search(footage))?;
         draft.miss(lost);

@@ -87,7 +87,8 @@ impl Request {
     /// What the model is given of a question about a file. It fails as answering would, but needs no footage.
     pub fn subject(&self, engine: &Engine) -> Result<String, Problem> {
         let Reading { subject, .. } = self.reading(None, &engine.time_zone)?;
-        engine.check(&subject).map(|()| subject)
+        engine.text.tokens(&subject)?;
+        Ok(subject)
     }
 
     pub fn selection<'a>(
@@ -137,18 +138,10 @@ impl Request {
     }
 
     /// With the cameras and zones that its text was understood to name.
-    pub fn narrowed(&self, understood: Option<&Understood>) -> Self {
-        let named = |of: fn(&Understood) -> &Vec<Name>| {
-            understood
-                .map(of)
-                .filter(|names| !names.is_empty())
-                .map(|names| names.iter().map(Name::to_string).collect())
-        };
-        Self {
-            cameras: named(|understood| &understood.cameras).or(self.cameras.clone()),
-            zones: named(|understood| &understood.zones).or(self.zones.clone()),
-            ..self.clone()
-        }
+    pub fn narrowed(&self, Understood { cameras, zones, .. }: &Understood) -> Self {
+        let named = |names: &[Name]| (!names.is_empty()).then(|| names.iter().map(Name::to_string).collect());
+        let cameras = named(cameras).or(self.cameras.clone());
+        Self { cameras, zones: named(zones).or(self.zones.clone()), ..self.clone() }
     }
 
     pub fn limit(&self) -> usize {
@@ -212,20 +205,14 @@ impl Request {
             let Some(given) = given.as_ref().filter(|given| !given.is_empty()) else { continue };
             let names = Vec::from_iter(named.drain(..).map(|name| name.to_string()));
             if !names.is_empty() && BTreeSet::from_iter(&names) != BTreeSet::from_iter(given) {
-                notes.push(format!(
-                    "\"{}\": the request itself chose {}",
-                    names.join(", "),
-                    given.join(", ")
-                ));
+                let (names, given) = (names.join(", "), given.join(", "));
+                notes.push(format!("\"{names}\": the request itself chose {given}"));
             }
         }
         let chosen = Vec::from_iter([&self.cameras, &self.zones].into_iter().flatten().flatten());
-        let spelled =
-            places.spelled_in(&text).into_iter().filter(|name| !chosen.contains(&&name.to_string()));
-        notes
-            .extend(spelled.map(|name| {
-                format!("\"{name}\": it was read as a description, and not as a camera or zone")
-            }));
+        for name in places.spelled_in(&text).into_iter().filter(|name| !chosen.contains(&&name.to_string())) {
+            notes.push(format!("\"{name}\": it was read as a description, and not as a camera or zone"));
+        }
         (question::describe(&text, in_zone), named, notes)
     }
 

@@ -33,7 +33,7 @@ pub struct Matches {
     /// Subjects were not followed in some of the footage.
     pub is_partial: bool,
     /// How many subjects that moved have no crop, and whether any has no colours.
-    pub unportrayed: usize,
+    pub without_crops: usize,
     pub is_colourless: bool,
 }
 
@@ -70,21 +70,15 @@ fn with_subjects<'a>(
     let subject = |(id, trail): (SubjectId, &Trail)| {
         let point = |tick: usize| {
             let time = frames[tick].span.start + frames[tick].span.length() / 2;
-            Point {
-                time: time.timestamp(),
-                time_s: offset_in(file_start, time),
-                rect: trail.rects[tick - trail.first]
-                    .sides()
-                    .map(|side| (f64::from(side) * 1000.0).round() / 1000.0),
-            }
+            let sides = trail.rects[tick - trail.first].sides();
+            let rect = sides.map(|side| (f64::from(side) * 1000.0).round() / 1000.0);
+            Point { time: time.timestamp(), time_s: offset_in(file_start, time), rect }
         };
         let path = Vec::from_iter(ticks.clone().filter(|tick| trail.ticks().contains(tick)).map(point));
         (!path.is_empty()).then(|| Subject { id, kind: trail.kind().into(), path })
     };
-    let found = moment(
-        footage,
-        Candidate { run, span: grounding::span_of(frames, interval), confidence: confidence.into() },
-    )?;
+    let span = grounding::span_of(frames, interval);
+    let found = moment(footage, Candidate { run, span, confidence: confidence.into() })?;
     Some(Moment { subjects: who.filter_map(subject).take(MOST_SUBJECTS).collect(), ..found })
 }
 
@@ -141,7 +135,7 @@ impl SubjectQuery {
             matching: answered.matching.into_iter().map(|index| stays[index].id).collect(),
             cut_short: answered.cut_short || pictures_cut_short,
             is_partial: !unfollowed.is_empty(),
-            unportrayed: stays
+            without_crops: stays
                 .iter()
                 .filter(|stay| stay.portraits.is_empty() && subjects::roams(&stay.trail))
                 .count(),
@@ -158,23 +152,18 @@ impl Matches {
         Self { moments, outshone, cut_short, ..Self::default() }
     }
 
-    /// A moment for each stay of a subject that has been portrayed.
+    /// A moment for each stay of a subject that has a crop.
     pub fn like(engine: &Engine, footage: &Footage, appearance: &Appearance) -> Self {
         let Subjects { stays, unfollowed, .. } = footage.subjects(&engine.space, &Asked::default());
-        let namer = engine
-            .subject_head
-            .as_ref()
-            .map(|head| (head, head.probes.sought(None, "", &appearance.embedding)));
+        let head = engine.subject_head.as_ref();
+        let look = head.map(|head| head.probes.sought(None, "", &appearance.embedding));
         let found = |stay: &Stay| {
             let confidence =
                 Some(subjects::likeness(appearance, &stay.appearance())).filter(|p| *p >= 0.01)?;
-            let named = namer.as_ref().map(|(head, look)| with_crops(head, look, footage, stay));
+            let named = head.zip(look.as_ref()).map(|(head, look)| with_crops(head, look, footage, stay));
             let trail = named.as_ref().unwrap_or(&stay.trail);
-            with_subjects(
-                footage,
-                (trail.run, subjects::interval(&trail.ticks()), confidence),
-                [(stay.id, trail)].into_iter(),
-            )
+            let interval = subjects::interval(&trail.ticks());
+            with_subjects(footage, (trail.run, interval, confidence), [(stay.id, trail)].into_iter())
         };
         let moments = stays.iter().filter(|stay| !stay.portraits.is_empty()).filter_map(found).collect();
         Self { moments, is_partial: !unfollowed.is_empty(), ..Self::default() }

@@ -93,11 +93,8 @@ impl Operation for GetTimeline {
             ..Request::default()
         };
         let (engine, mapping) = (search.models.engine.get(), search.archive.mapping());
-        let reading = self
-            .text
-            .as_ref()
-            .map(|_| request.reading(Some(call.received), &engine.time_zone))
-            .transpose()?;
+        let read = || request.reading(Some(call.received), &engine.time_zone);
+        let reading = self.text.is_some().then(read).transpose()?;
         let range =
             reading.as_ref().map_or_else(|| request.range(call.received), |reading| Ok(reading.range))?;
         let selection = request.selection(range, &engine.space, &mapping);

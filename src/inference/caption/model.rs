@@ -163,11 +163,8 @@ impl Model {
         most: usize,
         Cancel(options): &Cancel,
     ) -> Result<(Vec<i64>, f32)> {
-        let prompt = self
-            .spec
-            .prompts
-            .get(pictures.len().wrapping_sub(1))
-            .context("it has no prompt for so many pictures")?;
+        let prompt = self.spec.prompts.get(pictures.len().wrapping_sub(1));
+        let prompt = prompt.context("it has no prompt for so many pictures")?;
         let mut features = Vec::<f32>::new();
         let mut width = 0;
         for pixels in pictures {
@@ -193,13 +190,8 @@ impl Model {
             ];
             let outputs = self.decoder.run_with_options(inputs, options)?;
             let values = |name: &str| {
-                anyhow::Ok(
-                    outputs
-                        .get(name)
-                        .with_context(|| format!("it gave no {name}"))?
-                        .try_extract_tensor::<f32>()?
-                        .1,
-                )
+                let output = outputs.get(name).with_context(|| format!("it gave no {name}"))?;
+                anyhow::Ok(output.try_extract_tensor::<f32>()?.1)
             };
             let (token, logit) = highest(values("logits")?).context("the captioner gave NaN or infinity")?;
             past.extend(values("fresh")?);

@@ -150,10 +150,6 @@ impl BaseBundle {
         }
     }
 
-    pub fn settings(&self) -> Settings {
-        self.manifest.codec.settings()
-    }
-
     pub fn published(&self) -> &Published {
         &self.manifest.encoder.published
     }

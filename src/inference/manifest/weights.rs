@@ -58,17 +58,10 @@ impl Published {
         command: &str,
     ) -> Result<PathBuf> {
         let path = self.folder(assets_dir).join(&file.name);
-        let size = fs::metadata(&path)
-            .with_context(|| {
-                format!("the {what} is not installed: run `{command}` (looked for {})", path.display())
-            })?
-            .len();
-        ensure!(
-            size == file.bytes,
-            "{} has {size} bytes, not {}: run `{command}`",
-            path.display(),
-            file.bytes
-        );
+        let shown = path.display();
+        let missing = || format!("the {what} is not installed: run `{command}` (looked for {shown})");
+        let size = fs::metadata(&path).with_context(missing)?.len();
+        ensure!(size == file.bytes, "{shown} has {size} bytes, not {}: run `{command}`", file.bytes);
         Ok(path)
     }
 
@@ -76,11 +69,8 @@ impl Published {
     pub fn verify(&self, assets_dir: &Path) -> Result<()> {
         self.files().into_iter().try_for_each(|file| {
             let path = self.folder(assets_dir).join(&file.name);
-            ensure!(
-                files::sha256_of_file(&path)? == file.sha256.to_string(),
-                "{} is damaged",
-                path.display()
-            );
+            let is_whole = files::sha256_of_file(&path)? == file.sha256.to_string();
+            ensure!(is_whole, "{} is damaged", path.display());
             Ok(())
         })
     }

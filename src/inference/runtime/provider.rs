@@ -73,13 +73,8 @@ impl Encoder {
 
     fn engine(&self, attempt: Attempt) -> Engine {
         let model = format!("{} {}", self.name, self.bundle.encoder_digest);
-        Engine::new(
-            &self.config.cache_dir,
-            &model,
-            &tensorrt::platform(),
-            &self.input(attempt),
-            &attempt.precision.to_string(),
-        )
+        let (input, precision) = (self.input(attempt), attempt.precision.to_string());
+        Engine::new(&self.config.cache_dir, &model, &tensorrt::platform(), &input, &precision)
     }
 
     fn graph(&self, attempt: Attempt) -> Result<PathBuf> {
@@ -175,13 +170,8 @@ pub fn place(
     // These two would fail every attempt alike, so they are not any provider's fault.
     load_runtime(config)?;
     bundle.installed(&config.assets_dir, &bundle.published().weights)?;
-    let encoder = Encoder {
-        config: config.clone(),
-        bundle: BaseBundle::new(bundle.package.clone())?,
-        name,
-        input,
-        check,
-    };
+    let own = BaseBundle::new(bundle.package.clone())?;
+    let encoder = Encoder { config: config.clone(), bundle: own, name, input, check };
     let mut attempts = attempts(&config.inference);
     attempts.retain(|attempt| {
         attempt.precision != NumberFormat::Int8 || bundle.package.has(&format!("{name}-int8.onnx"))

@@ -61,11 +61,8 @@ impl Runner {
 
     pub fn run_each(&self, inputs: Vec<Inputs>, outputs: &[&'static str]) -> Result<Vec<Outputs>> {
         let (reply, result) = mpsc::sync_channel(1);
-        let replied = self
-            .jobs
-            .send(Job { inputs, outputs: outputs.into(), reply })
-            .ok()
-            .and_then(|()| result.recv().ok());
+        let job = Job { inputs, outputs: outputs.into(), reply };
+        let replied = self.jobs.send(job).ok().and_then(|()| result.recv().ok());
         replied.context("a model's thread has died")?.map_err(|error| anyhow!(error))
     }
 

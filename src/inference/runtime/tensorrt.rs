@@ -45,12 +45,8 @@ impl Engine {
         ];
         // With no profile, the engine would be built again for each new size of batch. One of 1 has a fixed shape.
         if input.batch > 1 {
-            let shape = |batch: usize| {
-                input
-                    .shape
-                    .iter()
-                    .fold(format!("{}:{batch}", input.name), |text, side| format!("{text}x{side}"))
-            };
+            let sides = String::from_iter(input.shape.iter().map(|side| format!("x{side}")));
+            let shape = |batch: usize| format!("{}:{batch}{sides}", input.name);
             options.extend([
                 ("trt_profile_min_shapes", shape(1)),
                 ("trt_profile_opt_shapes", shape(input.batch.div_ceil(2))),

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::vocabulary::{self as known, MOVEMENTS, is_one_of, phrase_at};
+use super::vocabulary::{self as known, MOVEMENTS, find_phrase, is_one_of, meaning, phrase_at};
 use super::words::{self, Word};
 use crate::grounding::subjects::{Asked, Colour, Kind, Movement, Part};
 
@@ -21,7 +21,7 @@ pub(super) fn keys<'a>(words: &'a [Word]) -> Vec<&'a str> {
 }
 
 fn kind_of(key: &str) -> Option<Kind> {
-    known::KINDS.iter().find(|(nouns, _)| is_one_of(key, nouns)).map(|(_, kind)| *kind)
+    meaning(&known::KINDS, key)
 }
 
 fn number(key: &str) -> Option<f32> {
@@ -42,21 +42,16 @@ fn lasting(keys: &[&str]) -> Option<(usize, f32)> {
         }
         [] => return None,
     };
-    let (_, seconds) = known::UNITS.iter().find(|(names, _)| is_one_of(unit, names))?;
-    Some((
-        lead + length + phrase_at(&keys[lead + length..], "or more|or longer").unwrap_or(0),
-        amount * seconds,
-    ))
+    let or_more = phrase_at(&keys[lead + length..], "or more|or longer").unwrap_or(0);
+    Some((lead + length + or_more, amount * meaning(&known::UNITS, unit)?))
 }
 
 /// The colours of the subject itself, which is named at `noun`, and not those of what it carries or passes.
 fn colours(keys: &[&str], noun: usize, kind: Kind) -> Vec<Colour> {
     let shade = |key: &str| {
         let first = key.split('-').next().unwrap_or(key);
-        known::SHADES
-            .iter()
-            .find(|(names, _)| names.split('|').any(|name| name == first))
-            .map(|(_, shade)| *shade)
+        let is_named = |names: &str| names.split('|').any(|name| name == first);
+        known::SHADES.iter().find(|(names, _)| is_named(names)).map(|(_, shade)| *shade)
     };
     let colour = |(at, key): (usize, &&str)| {
         let (own, rest) = (shade(key)?, &keys[at + 1..]);
@@ -64,9 +59,7 @@ fn colours(keys: &[&str], noun: usize, kind: Kind) -> Vec<Colour> {
         if rest.first().is_some_and(|next| shade(next).is_some()) || (at > 0 && keys[at - 1] == "or") {
             return None;
         }
-        let garment = |key: &&str| {
-            known::GARMENTS.iter().find(|(names, _)| is_one_of(key, names)).map(|(_, part)| *part)
-        };
+        let garment = |key: &&str| meaning(&known::GARMENTS, key);
         let worn = rest.iter().take(3).take_while(|key| kind_of(key).is_none()).find_map(garment);
         let all_over = at > 0
             && is_one_of(keys[at - 1], "in|wearing")
@@ -93,11 +86,7 @@ fn together(keys: &[&str], kind: Option<Kind>) -> Option<u8> {
         ((2.0..100.0).contains(&least) && named == kind && kind.is_some_and(|kind| kind != Kind::Object))
             .then_some(least)
     });
-    let implied = || {
-        known::GROUPS
-            .iter()
-            .find(|(phrases, _)| (0..keys.len()).any(|at| phrase_at(&keys[at..], phrases).is_some()))
-    };
+    let implied = || known::GROUPS.iter().find(|(phrases, _)| find_phrase(keys, phrases).is_some());
     counted.map(|number| number as u8).or_else(|| implied().map(|(_, least)| *least))
 }
 
@@ -194,7 +183,7 @@ pub fn describe(text: &str, in_zone: bool) -> Description {
             .push(format!("\"{}\": only the first kind of subject is followed and counted", quote(and, end)));
     }
     asked.colours = noun.map(|(at, kind)| colours(keys, at, kind)).unwrap_or_default();
-    let says = |phrases: &str| (0..keys.len()).find_map(|at| Some(at..at + phrase_at(&keys[at..], phrases)?));
+    let says = |phrases: &str| find_phrase(keys, phrases);
     asked.unattended = noun.is_some_and(|(at, kind)| {
         kind != Kind::Person && (says(known::UNATTENDED).is_some() || is_left_there(keys, at, kind))
     });

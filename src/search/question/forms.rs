@@ -1,6 +1,6 @@
 //! The forms of question that ask for more than when something was seen.
 
-use super::vocabulary::phrase_at;
+use super::vocabulary::{find_phrase, phrase_at};
 
 /// Each form, and what an answer cannot say of it. One with no such sentence keeps a shorter one from being read.
 const FORMS: [(&str, Option<&str>); 9] = [
@@ -40,7 +40,7 @@ pub fn unanswered(keys: &[&str], opening: usize) -> Vec<String> {
 
 /// Whether it asks for the number of subjects.
 pub fn counts(keys: &[&str]) -> bool {
-    let says = |phrases: &str| (0..keys.len()).any(|at| phrase_at(&keys[at..], phrases).is_some());
+    let says = |phrases: &str| find_phrase(keys, phrases).is_some();
     says("how many|the number of") && !says("many/of times")
         || keys.starts_with(&["count"])
         || keys.starts_with(&["number", "of"])

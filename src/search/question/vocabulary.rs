@@ -4,6 +4,8 @@
 //! In a list, `|` parts phrases. In a phrase, `/` parts the words that may stand in one place, and a word stands for
 //! its regular forms too: "walk" for "walks", "walked" and "walking".
 
+use std::ops::Range;
+
 use crate::grounding::subjects::Movement::{self, *};
 use crate::grounding::subjects::{Handling, Kind, Part, Shade};
 
@@ -195,6 +197,16 @@ pub fn is_one_of(key: &str, words: &str) -> bool {
         key.strip_prefix(word)
             .is_some_and(|rest| rest.is_empty() || (word.len() > 2 && matches!(rest, "s" | "es" | "'s")))
     })
+}
+
+/// What the first row of `table` that has the noun `key` stands for.
+pub fn meaning<T: Copy>(table: &[(&str, T)], key: &str) -> Option<T> {
+    table.iter().find(|(nouns, _)| is_one_of(key, nouns)).map(|(_, meaning)| *meaning)
+}
+
+/// Where one of `phrases` is first said.
+pub fn find_phrase(keys: &[&str], phrases: &str) -> Option<Range<usize>> {
+    (0..keys.len()).find_map(|at| Some(at..at + phrase_at(&keys[at..], phrases)?))
 }
 
 /// The length of the longest of `phrases` that `keys` start with.
