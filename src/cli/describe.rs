@@ -90,15 +90,15 @@ fn stop_at_interrupt(stop: Stop) -> Result<Runtime> {
 
 fn of_file(config: &Config, model: &ModelOptions, path: &Path, describe: &Describe) -> Result<Description> {
     check_readable(path)?;
-    let (choice, captioner) = model.choices(config)?;
-    let engine = &Engine::load(config, &choice, None)?;
-    let describer = &Arc::new(CaptionerBundle::load(config, captioner)?);
-    let video = model.open(&mut VideoIndexer::new(config, &choice.base), path)?;
+    let (bundles, captioner) = model.with_captioner(config)?;
+    let engine = &Engine::load(config, &bundles, None)?;
+    let bundle = &Arc::new(CaptionerBundle::load(config, captioner)?);
+    let video = model.open(&mut VideoIndexer::new(config, &bundles.base), path)?;
     let bar = progress::bar("{pos}/{len}");
     let job = &Job::new(Name::unique(), &Caller::command(), move |step| show(&bar, step));
     let _listening = stop_at_interrupt(job.stop.clone())?;
     let chain =
-        Chain { engine, describer, captions: &Captions::for_command(config), job, found: Default::default() };
+        Chain { engine, bundle, captions: &Captions::for_command(config), job, found: Default::default() };
     Ok(chain.describe_file(&video, path, model.crop(), describe)?)
 }
 
@@ -139,11 +139,8 @@ fn ask(config: &Config, options: &Options) -> Result<(Description, String)> {
 fn lines(description: &Description, config: &Config) -> Vec<String> {
     let mut lines = Vec::from_iter(description.events.iter().map(|event| {
         let caption = event.caption.as_ref().map(|caption| format!("  {caption}")).unwrap_or_default();
-        format!(
-            "{}{caption}{}",
-            print::place(&event.moment.stretch, &config.time_zone),
-            print::openness(&event.moment)
-        )
+        let place = print::place(&event.moment.stretch, &config.time_zone);
+        format!("{place}{caption}{}", print::openness(&event.moment))
     }));
     match description.status {
         AnswerStatus::NoMatch => lines.push("No events.".into()),

@@ -47,16 +47,16 @@ pub struct ModelOptions {
 }
 
 impl ModelOptions {
-    pub fn choice(&self, config: &Config) -> Result<BundleSet> {
+    pub fn bundles(&self, config: &Config) -> Result<BundleSet> {
         Ledger::open(config)?.installed(self.bundle.as_deref())
     }
 
     /// With the captioner bundle too, which `--bundle` may be.
-    pub fn choices(&self, config: &Config) -> Result<(BundleSet, Option<Package>)> {
+    pub fn with_captioner(&self, config: &Config) -> Result<(BundleSet, Option<Package>)> {
         let ledger = Ledger::open(config)?;
         match self.bundle.as_deref().map(Package::open).transpose()? {
             Some(package) if package.slot == Slot::Captioner => Ok((ledger.installed(None)?, Some(package))),
-            _ => Ok((self.choice(config)?, ledger.captioner()?)),
+            _ => Ok((self.bundles(config)?, ledger.captioner()?)),
         }
     }
 
@@ -80,13 +80,7 @@ impl ModelOptions {
 }
 
 /// The pictures are decoded again, as the cache holds none.
-fn save(
-    video: &Path,
-    crop: Crop,
-    frame_rate: Option<FrameRate>,
-    moments: &mut [Moment],
-    folder: &Path,
-) -> Result<()> {
+fn save(video: &Path, model: &ModelOptions, moments: &mut [Moment], folder: &Path) -> Result<()> {
     let ticks = |moment: &Moment| {
         let Span { start, end } = moment.stretch.span();
         let tick =
@@ -95,26 +89,23 @@ fn save(
     };
     let middle = |span: Span<Wall>| Time::at((span.start + span.length() / 2).nanos());
     // Boxes are in the whole picture.
-    let mark = |moment: &Moment| moment.mark().filter(|_| crop == Crop::WHOLE);
+    let mark = |moment: &Moment| moment.mark().filter(|_| model.crop() == Crop::WHOLE);
     let shown = |moment: &Moment| {
         mark(moment).map_or(moment.stretch.span(), |mark| Span { start: mark.time, end: mark.time })
     };
     let times = Vec::from_iter(
         moments.iter().flat_map(|moment| [shown(moment)].into_iter().chain(ticks(moment))).map(middle),
     );
-    let mut jpegs = ingest::stills(video, crop, frame_rate, &times)?.into_iter();
+    let mut jpegs = ingest::stills(video, model.crop(), model.frame_rate, &times)?.into_iter();
     for (number, moment) in (1..).zip(moments) {
         let (thumbnail, pictures) = (jpegs.next(), Vec::from_iter(ticks(moment).into_iter().zip(&mut jpegs)));
-        let thumbnail = thumbnail
-            .map(|jpeg| mark(moment).map_or(Ok(jpeg.clone()), |mark| mark.draw(&jpeg)))
-            .transpose()?;
+        let marked = |jpeg: Vec<u8>| mark(moment).map_or(Ok(jpeg.clone()), |mark| mark.draw(&jpeg));
+        let thumbnail = thumbnail.map(marked).transpose()?;
         let mp4 = clip(moment.stretch.span().start, &pictures, |jpeg| Some(jpeg.clone()))?;
         let write = |extension: &str, bytes: Option<Vec<u8>>| {
             let path = std::path::absolute(folder.join(format!("{number}.{extension}")))?;
-            files::write_whole(
-                &path,
-                &bytes.with_context(|| format!("cannot read the pictures of {}", video.display()))?,
-            )?;
+            let bytes = bytes.with_context(|| format!("cannot read the pictures of {}", video.display()))?;
+            files::write_whole(&path, &bytes)?;
             anyhow::Ok(url::Url::from_file_path(path).ok().map(String::from))
         };
         (moment.urls.thumbnail_url, moment.urls.clip_url) = (write("jpg", thumbnail)?, write("mp4", mp4)?);
@@ -126,13 +117,13 @@ pub fn run(config: &Config, options: Options, json: bool) -> Result<ExitCode> {
     let request = options.question.request(Request { text: options.query, ..Request::default() })?;
     check_readable(&options.video)?;
     options.save.as_deref().into_iter().try_for_each(files::create_dir)?;
-    let choice = options.model.choice(config)?;
-    let engine = Engine::load(config, &choice, None)?;
+    let bundles = options.model.bundles(config)?;
+    let engine = Engine::load(config, &bundles, None)?;
     request.subject(&engine)?;
-    let video = options.model.open(&mut VideoIndexer::new(config, &choice.base), &options.video)?;
+    let video = options.model.open(&mut VideoIndexer::new(config, &bundles.base), &options.video)?;
     let mut answer = file::answer(&video, &engine, &request)?;
     if let Some(folder) = &options.save {
-        save(&options.video, options.model.crop(), options.model.frame_rate, &mut answer.moments, folder)?;
+        save(&options.video, &options.model, &mut answer.moments, folder)?;
     }
     Ok(print::answer(&answer, json))
 }

@@ -42,13 +42,9 @@ pub(super) fn describe(report: &Report) -> Vec<String> {
     let mut lines = Vec::new();
     for slot in [Slot::Base, Slot::Site, Slot::Captioner, Slot::Keys] {
         if let Some(bundles) = report.bundles(slot) {
-            let previous = bundles
-                .previous
-                .as_ref()
-                .map(|previous| format!(", after {}", bundle(previous)))
-                .unwrap_or_default();
-            lines
-                .push(format!("{slot}: {}{previous}", bundles.active.as_ref().map_or("none".into(), bundle)));
+            let active = bundles.active.as_ref().map_or("none".into(), bundle);
+            let previous = bundles.previous.as_ref().map(|previous| format!(", after {}", bundle(previous)));
+            lines.push(format!("{slot}: {active}{}", previous.unwrap_or_default()));
         }
         let progress = report.progress(slot);
         if progress.phase != Phase::Active {
@@ -59,10 +55,9 @@ pub(super) fn describe(report: &Report) -> Vec<String> {
             progress.refused.iter().map(|refused| format!("{slot}: refused an order: {}", refused.error)),
         );
     }
-    lines.extend(
-        (report.reindexing > 0)
-            .then(|| format!("segments and samples yet to be encoded again: {}", report.reindexing)),
-    );
+    if report.reindexing > 0 {
+        lines.push(format!("segments and samples yet to be encoded again: {}", report.reindexing));
+    }
     lines
 }
 

@@ -54,12 +54,9 @@ pub fn local(time: Timestamp, zone: &TimeZone, format: &str) -> String {
 }
 
 pub fn local_span(start: Timestamp, end: Timestamp, zone: &TimeZone) -> String {
-    let date = if local(start, zone, "%F") == local(end, zone, "%F") {
-        String::new()
-    } else {
-        local(end, zone, "%F ")
-    };
-    format!("{} to {date}{}", local(start, zone, "%F %T%.1f"), local(end, zone, "%T%.1f %Z"))
+    let is_one_day = local(start, zone, "%F") == local(end, zone, "%F");
+    let end = local(end, zone, if is_one_day { "%T%.1f %Z" } else { "%F %T%.1f %Z" });
+    format!("{} to {end}", local(start, zone, "%F %T%.1f"))
 }
 
 pub fn place(stretch: &Stretch, zone: &TimeZone) -> String {
@@ -76,11 +73,8 @@ fn understood(searched: &Searched, zone: &TimeZone) -> String {
         time.map(|time| format!(" {word} {}", local(time.0, zone, "%F %T %Z"))).unwrap_or_default()
     };
     let range = side("from", searched.since) + &side("until", searched.until);
-    format!(
-        "Looked for {:?}{}.",
-        searched.text,
-        if range.is_empty() { " in all the footage" } else { &range }
-    )
+    let range = if range.is_empty() { " in all the footage" } else { &range };
+    format!("Looked for {:?}{range}.", searched.text)
 }
 
 /// The word that JSON has for `value`.
@@ -95,12 +89,8 @@ fn read_as(Understood { asked, look, cameras, zones }: &Understood) -> Option<St
     parts.extend(asked.together.map(|least| format!("{least} or more together")));
     parts.extend(asked.longer_than_s.map(|seconds| format!("for more than {seconds} s")));
     parts.extend(asked.unattended.then(|| "unattended".into()));
-    parts.extend(
-        cameras
-            .iter()
-            .map(|name| format!("camera {name}"))
-            .chain(zones.iter().map(|name| format!("zone {name}"))),
-    );
+    parts.extend(cameras.iter().map(|name| format!("camera {name}")));
+    parts.extend(zones.iter().map(|name| format!("zone {name}")));
     let look = look.iter().map(|look| format!("{look:?}"));
     (!parts.is_empty()).then(|| format!("Read as: {}.", Vec::from_iter(look.chain(parts)).join("; ")))
 }
@@ -141,13 +131,8 @@ fn describe(answer: &Answer) -> Vec<String> {
     if answer.truncated {
         lines.push("There may be more: raise --limit, or narrow the range.".into());
     }
-    lines.extend(
-        answer
-            .searched
-            .iter()
-            .flat_map(|searched| &searched.unchecked)
-            .map(|what| format!("Not checked: {what}")),
-    );
+    let unchecked = answer.searched.iter().flat_map(|searched| &searched.unchecked);
+    lines.extend(unchecked.map(|what| format!("Not checked: {what}")));
     lines.extend(answer.gaps.iter().map(|gap| not_searched(gap, zone)));
     lines
 }

@@ -6,6 +6,7 @@ use anyhow::{Result, ensure};
 use serde_json::json;
 
 use super::print;
+use super::remote::or_else;
 use crate::api::Caller;
 use crate::audit::{Audit, Kind};
 use crate::config::Config;
@@ -31,10 +32,8 @@ pub enum Command {
 
 fn describe(config: &Config, Entry { id, claim, delivered, .. }: &Entry) -> String {
     let Claim { text, verdict, labelled_by, camera, zone, start, end } = claim;
-    let (zone, span) = (
-        zone.as_ref().map(|zone| format!("/{zone}")).unwrap_or_default(),
-        print::local_span(*start, *end, &config.time_zone),
-    );
+    let zone = zone.as_ref().map(|zone| format!("/{zone}")).unwrap_or_default();
+    let span = print::local_span(*start, *end, &config.time_zone);
     format!(
         "{id}  {verdict:9}  {camera}{zone}  {span}  {text:?}{}{}",
         if *labelled_by == LabelledBy::Model { "  (model-labelled)" } else { "" },
@@ -47,12 +46,8 @@ pub fn run(config: &Config, command: Command, json: bool) -> Result<ExitCode> {
     match command {
         Command::List => {
             let samples = store.samples.list()?;
-            let none = samples.is_empty().then(|| "There are no samples.".into());
-            print::either(
-                json,
-                &json!({ "samples": samples }),
-                samples.iter().map(|entry| describe(config, entry)).chain(none),
-            );
+            let lines = or_else(samples.iter().map(|entry| describe(config, entry)), "There are no samples.");
+            print::either(json, &json!({ "samples": samples }), lines);
         }
         Command::Delete { ids, all } => {
             let ids =
@@ -66,11 +61,8 @@ pub fn run(config: &Config, command: Command, json: bool) -> Result<ExitCode> {
         Command::Refresh => {
             ensure!(config.refresh.enabled, "refreshes are off: set refresh.enabled");
             store.refresh.ask_now()?;
-            print::either(
-                json,
-                &json!({ "status": "ok" }),
-                ["The daemon will ask the workstation for a refresh.".into()],
-            );
+            let said = "The daemon will ask the workstation for a refresh.";
+            print::either(json, &json!({ "status": "ok" }), [said.into()]);
         }
     }
     Ok(ExitCode::SUCCESS)

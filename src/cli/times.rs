@@ -39,9 +39,8 @@ pub fn stated(flag: &str, text: &str, zone: &TimeZone) -> Result<Time<Wall>> {
         (Ok(time), _) => Ok(time),
         // Reading it as a local time would drop the zone.
         _ if text.contains('[') => {
-            let zoned = DateTimeParser::new()
-                .disambiguation(Disambiguation::Reject)
-                .parse_zoned_datetime(text.trim());
+            let parser = DateTimeParser::new().disambiguation(Disambiguation::Reject);
+            let zoned = parser.parse_zoned_datetime(text.trim());
             Ok(Time::from_timestamp(
                 zoned.with_context(|| format!("{flag} {:?}", excerpt(text)))?.timestamp(),
             ))

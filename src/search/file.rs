@@ -18,31 +18,41 @@ pub struct Example {
     edges: Vec<Vec<f64>>,
 }
 
+/// A moment in a video, in seconds.
+#[derive(Clone, Copy, Debug)]
+pub struct Prediction {
+    pub interval: Interval,
+    pub confidence: f64,
+}
+
 pub fn answer(video: &Video, engine: &Engine, request: &Request) -> Result<Answer, Problem> {
     let mut draft = Draft::undated(engine, request, Method::Head)?;
     draft.search(&video.footage())?;
     Ok(draft.finish())
 }
 
-/// The answer's moments in seconds with their confidences, and after them those that the same search found too
-/// doubtful. With `reversed`, the model sees the video backwards, and its moments are mirrored back.
-pub fn candidates(
+/// The answer's moments, and after them those that the same search found too doubtful.
+/// With `reversed`, the model sees the video backwards, and its moments are mirrored back.
+pub fn predictions(
     video: &Video,
     engine: &Engine,
     request: &Request,
     method: Method,
     reversed: bool,
-) -> Result<Vec<(Interval, f64)>, Problem> {
+) -> Result<Vec<Prediction>, Problem> {
     let (mut draft, mut footage) = (Draft::undated(engine, request, method)?, video.footage());
     draft.keeps_all = true;
     let length = reversed.then(|| seconds(footage.reverse()));
     draft.search(&footage)?;
-    let candidate = |moment: Moment| {
+    let prediction = |moment: Moment| {
         let (start, end) = moment.stretch.start_s.zip(moment.stretch.end_s)?;
         let mirrored = length.map(|length| Interval { start: length - end, end: length - start });
-        Some((mirrored.unwrap_or(Interval { start, end }), moment.confidence))
+        Some(Prediction {
+            interval: mirrored.unwrap_or(Interval { start, end }),
+            confidence: moment.confidence,
+        })
     };
-    Ok(draft.finish().moments.into_iter().filter_map(candidate).collect())
+    Ok(draft.finish().moments.into_iter().filter_map(prediction).collect())
 }
 
 /// `None` if the subject head would not be asked.
@@ -62,11 +72,8 @@ pub fn evidence(
     let (found, subjects) =
         (draft.in_pictures(&footage, *method, query)?, footage.subjects(&engine.space, &sought.asked));
     let edges = footage.runs.iter().map(|run| {
-        run.iter()
-            .map(|frame| frame.span.start)
-            .chain([extent(run).end])
-            .map(|time| seconds(time.nanos()))
-            .collect()
+        let starts = run.iter().map(|frame| frame.span.start);
+        starts.chain([extent(run).end]).map(|time| seconds(time.nanos())).collect()
     });
     Ok(Some(Example { evidence: sought.evidence(head, &footage, &subjects, found), edges: edges.collect() }))
 }

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 use std::thread;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 use gstreamer::{self as gst, prelude::*};
@@ -60,11 +60,8 @@ fn cameras(streams: f64, frames_a_second: f64, changing: f64, shared: bool) -> f
 pub fn measure(vision: &Vision, scratch: &Path) -> Result<[(&'static str, f64); 5]> {
     let (path, square) = (scratch.join("camera.mp4"), vec![128; 4 * (vision.size() as usize).pow(2)]);
     film(&path)?;
-    let decoder = ingest::first_frame(
-        &Source::File { path: path.clone(), realtime: false },
-        Decoder::Auto,
-        std::time::Duration::from_secs(60),
-    )?;
+    let source = Source::File { path: path.clone(), realtime: false };
+    let decoder = ingest::first_frame(&source, Decoder::Auto, Duration::from_secs(60))?;
     let streams = CLIP_SECONDS as f64 * rate(2, || ingest::decode_all(&path, decoder))?;
     let frames = rate(4, || vision.encode(&square).map(drop))?;
     let shared = decoder == Decoder::Software && vision.placement().chosen.provider == Provider::Cpu;

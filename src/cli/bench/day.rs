@@ -51,12 +51,8 @@ pub fn write(
     for (tick, real) in (0..).zip(story.iter().cycle().take(ticks)) {
         let embedding: Vec<f32> = real.iter().map(|x| x + NOISE * (random.f32() - 0.5)).collect();
         let span = Span { start: Time::at(tick * TICK), end: Time::at((tick + 1) * TICK) };
-        writer.append(
-            &timebase,
-            span,
-            Entry::Encoded { embedding: &embedding, picture: Vec::new() },
-            false,
-        )?;
+        let entry = Entry::Encoded { embedding: &embedding, picture: Vec::new() };
+        writer.append(&timebase, span, entry, false)?;
     }
     writer.seal()?;
     let end = time::now();

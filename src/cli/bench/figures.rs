@@ -49,7 +49,7 @@ const THINGS: [&str; 20] = [
 ];
 
 /// Each figure by name. Times are in milliseconds unless the name says otherwise.
-pub type Figures = BTreeMap<String, f64>;
+pub type Figures = BTreeMap<&'static str, f64>;
 
 fn timed<T>(work: impl FnOnce() -> Result<T>) -> Result<f64> {
     let started = Instant::now();
@@ -82,13 +82,12 @@ fn indexing(
         Ok(())
     })?;
     let counts = indexer.status.get().counts;
-    let named = [
+    figures.extend([
         ("index_load_s", load / 1000.0),
         ("index_s", index / 1000.0),
         ("index_frames", counts.frames as f64),
         ("index_frames_encoded", counts.encoded as f64),
-    ];
-    figures.extend(named.map(|(name, value)| (name.into(), value)));
+    ]);
     Ok(embeddings)
 }
 
@@ -98,18 +97,13 @@ fn scanning(snapshot: &Snapshot, query: &[f32], figures: &mut Figures) -> Result
     let gigabytes = (frames.len() * query.len()) as f64 / 1e9;
     let scan = median(9, || Ok(grounding::curve(&frames, query)))?;
     let words = vec![1_u64; frames.len() * query.len() / 8];
-    let read = median(9, || {
-        Ok(black_box(&words)
-            .par_chunks(1 << 20)
-            .map(|part| part.iter().fold(0, |all, word| all ^ word))
-            .max())
-    })?;
-    let named = [
+    let fold = |part: &[u64]| part.iter().fold(0, |all, word| all ^ word);
+    let read = median(9, || Ok(black_box(&words).par_chunks(1 << 20).map(fold).max()))?;
+    figures.extend([
         ("scan", scan),
         ("scan_gb_s", 1000.0 * gigabytes / scan),
         ("memory_gb_s", 1000.0 * gigabytes / read),
-    ];
-    figures.extend(named.map(|(name, value)| (name.into(), value)));
+    ]);
     Ok(())
 }
 
@@ -179,10 +173,10 @@ pub fn measure(mut config: Config, videos: &[PathBuf], say: impl Fn(&str)) -> Re
     daemon.shut_down();
 
     say("Decoding and encoding at full load");
-    figures.extend(capacity::measure(&vision, scratch.path())?.map(|(name, value)| (name.into(), value)));
+    figures.extend(capacity::measure(&vision, scratch.path())?);
 
     let text = percentile(text_times, 50);
-    let named = [
+    figures.extend([
         ("frame", frame),
         ("text_fp32", text),
         ("query_first", cold),
@@ -194,8 +188,7 @@ pub fn measure(mut config: Config, videos: &[PathBuf], say: impl Fn(&str)) -> Re
         ("query_day_over_tenth", day[0] / tenth[0]),
         ("query_busy_p95", busy[1]),
         ("query_busy_over_idle", busy[1] / day[1]),
-    ];
-    figures.extend(named.map(|(name, value)| (name.into(), value)));
+    ]);
     figures.values_mut().for_each(|value| *value = (*value * 100.0).round() / 100.0);
     Ok(figures)
 }

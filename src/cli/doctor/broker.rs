@@ -1,5 +1,6 @@
 //! The broker, by round trips: an ACL may drop a message without a word.
 
+use std::fmt::Display;
 use std::net::TcpListener;
 use std::time::Duration;
 
@@ -17,6 +18,7 @@ const PATIENCE: Duration = Duration::from_secs(5);
 /// A daemon refuses it at once, and so it is not logged as a question.
 const EMPTY_QUERY: &str = r#"{"text": ""}"#;
 const PORT_FIX: &str = "if a broker runs there, set mqtt.url; otherwise set mqtt.listen";
+const LOGIN_FIX: &str = "start the broker, or correct the address, login or certificates in [mqtt]";
 
 fn round_trip(session: &Session, topic: &str) -> Result<()> {
     session.subscribe(topic)?;
@@ -34,39 +36,31 @@ pub fn check(config: &Config, status: Option<&DeviceStatus>) -> Check {
     let settings = &config.mqtt;
     let id = Name::unique();
     let is_running = status.is_some();
+    let fail = |why: &dyn Display, fix: &str| Check::fail("broker", why, fix);
     let fault = status.and_then(|status| status.problems.iter().find(|fault| fault.part == Part::Broker));
     let fault = fault.map(|fault| &fault.message);
     // Whatever answers on that port is then not the daemon's.
     if let (None, Some(fault)) = (&settings.url, fault) {
-        return Check::fail("broker", fault, PORT_FIX);
+        return fail(fault, PORT_FIX);
     }
     if settings.url.is_none() && !is_running {
-        return match TcpListener::bind(settings.listen) {
-            Ok(_) => Check::ok("broker", format!("the embedded one can listen on {}", settings.listen)),
-            Err(error) => Check::fail(
-                "broker",
-                format!("the embedded one cannot listen on {}: {error}", settings.listen),
-                PORT_FIX,
-            ),
+        let address = settings.listen;
+        return match TcpListener::bind(address) {
+            Ok(_) => Check::ok("broker", format!("the embedded one can listen on {address}")),
+            Err(error) => fail(&format!("the embedded one cannot listen on {address}: {error}"), PORT_FIX),
         };
     }
     let session = match Session::open_any(settings, &format!("momentd-doctor-{id}")) {
         Ok(session) => session,
-        Err(error) => {
-            return Check::fail(
-                "broker",
-                error,
-                "start the broker, or correct the address, login or certificates in [mqtt]",
-            );
-        }
+        Err(error) => return fail(&error, LOGIN_FIX),
     };
     if let Some(fault) = fault {
-        return Check::fail("broker", fault, "correct the broker's ACL or limits, or the daemon's login");
+        return fail(fault, "correct the broker's ACL or limits, or the daemon's login");
     }
     let topics = Topics::new(&settings.topic_prefix, &config.device);
     let fix = format!("in the broker's ACL, let this user read and write {}", topics.own("#"));
     if let Err(error) = round_trip(&session, &topics.answer(&id)) {
-        return Check::fail("broker", error, &fix);
+        return fail(&error, &fix);
     }
     match if is_running { ask_the_daemon(config) } else { round_trip(&session, &topics.query()) } {
         Ok(()) => match session.limits.cost() {

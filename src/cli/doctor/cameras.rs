@@ -36,11 +36,10 @@ pub fn check_decoders() -> Vec<Check> {
     } else if !has_nvidia && Path::new("/etc/nv_tegra_release").exists() {
         let fix = "apt install nvidia-l4t-gstreamer; if it is there, check the devices below, and delete GStreamer's registry cache";
         Check::fail("decoders", "NVIDIA's elements are missing, so this Jetson decodes on its CPU", fix)
+    } else if has_nvidia {
+        Check::ok("decoders", "NVIDIA's, and software ones")
     } else {
-        Check::ok(
-            "decoders",
-            if has_nvidia { "NVIDIA's, and software ones" } else { "H.264, H.265 and MJPEG, in software" },
-        )
+        Check::ok("decoders", "H.264, H.265 and MJPEG, in software")
     };
     let clips = match ["x264enc", "openh264enc"].into_iter().find(|name| !lacks(name)) {
         Some(encoder) => Check::ok("clips", format!("are made with {encoder}")),
@@ -83,12 +82,8 @@ pub fn check(config: &Config, status: Option<&DeviceStatus>) -> Vec<Check> {
         return vec![Check::warn("cameras", "there are none", "add a [cameras.NAME] table with a source")];
     }
     thread::scope(|scope| {
-        let each = Vec::from_iter(
-            config
-                .cameras
-                .iter()
-                .map(|(name, camera)| scope.spawn(move || examine(config, name, camera, status))),
-        );
+        let start = |(name, camera)| scope.spawn(move || examine(config, name, camera, status));
+        let each = Vec::from_iter(config.cameras.iter().map(start));
         each.into_iter().map(|check| check.join().expect("a check does not panic")).collect()
     })
 }

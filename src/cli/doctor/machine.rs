@@ -10,7 +10,7 @@ use bytesize::ByteSize;
 use rustix::fs::{Access, access, statfs, statvfs};
 
 use super::Check;
-use crate::archive::used;
+use crate::archive::{Disk, used};
 use crate::config::{Config, Source};
 use crate::files;
 use crate::time::{Clock, SystemClock};
@@ -66,29 +66,22 @@ fn try_writing(folder: &Path) -> Result<u64> {
 
 /// `folder` may yet have to take `needed` bytes.
 fn disk(name: &str, folder: &Path, needed: u64) -> Check {
+    let fix = "free some space, or lower retention.max_bytes";
+    let is_full = || Disk::of(folder).is_some_and(|disk| disk.lack() > 0);
     let free = match try_writing(folder) {
         Ok(free) => free,
-        Err(error) if crate::archive::Disk::of(folder).is_some_and(|disk| disk.lack() > 0) => {
-            return Check::fail(name, error, "free some space, or lower retention.max_bytes");
-        }
+        Err(error) if is_full() => return Check::fail(name, error, fix),
         Err(error) => {
-            return Check::fail(
-                name,
-                error,
-                "mount the disk, make the folder, and give it to the daemon's user",
-            );
+            let fix = "mount the disk, make the folder, and give it to the daemon's user";
+            return Check::fail(name, error, fix);
         }
     };
     let detail = format!("{} has {} free", folder.display(), ByteSize(free));
-    let fix = "free some space, or lower retention.max_bytes";
     if free < LEAST_FREE {
         Check::fail(name, detail, fix)
     } else if statfs(folder).is_ok_and(|disk| disk.f_type == libc::TMPFS_MAGIC) {
-        Check::warn(
-            name,
-            format!("{} is in memory, so a reboot empties it", folder.display()),
-            "name a folder on a disk",
-        )
+        let detail = format!("{} is in memory, so a reboot empties it", folder.display());
+        Check::warn(name, detail, "name a folder on a disk")
     } else if free < needed {
         Check::warn(name, format!("{detail}, and footage may take {} more", ByteSize(needed)), fix)
     } else {
@@ -96,18 +89,16 @@ fn disk(name: &str, folder: &Path, needed: u64) -> Check {
     }
 }
 
-fn clock(clock: &dyn Clock) -> Check {
-    let (now, fix) = (
-        clock.wall().timestamp(),
-        "run `timedatectl set-ntp true`, and name a time server that this machine can reach",
-    );
+fn clock() -> Check {
+    let now = SystemClock.wall().timestamp();
+    let fix = "run `timedatectl set-ntp true`, and name a time server that this machine can reach";
     if now.as_second() < EARLIEST {
         Check::fail(
             "clock",
             format!("it shows {now:.0}, so footage has the wrong dates until it is set"),
             fix,
         )
-    } else if !clock.synced() {
+    } else if !SystemClock.synced() {
         Check::warn("clock", format!("it shows {now:.0}, and no time service vouches for that"), fix)
     } else {
         Check::ok("clock", format!("it shows {now:.0}, and is synced"))
@@ -121,6 +112,6 @@ pub fn check(config: &Config) -> Vec<Check> {
     let mut checks =
         vec![devices(config), disk("disk", data, if config.pictures_dir.is_some() { 0 } else { needed })];
     checks.extend(config.pictures_dir.iter().map(|folder| disk("pictures disk", folder, needed)));
-    checks.push(clock(&SystemClock));
+    checks.push(clock());
     checks
 }

@@ -17,22 +17,18 @@ const GPU_RUNTIME: &str =
 fn weights(config: &Config) -> Result<BaseBundle> {
     let ledger = Ledger::open(config)?;
     let bundle = ledger.bundles(&ledger.read()?)?.base;
-    bundle
-        .published()
-        .files()
-        .into_iter()
-        .try_for_each(|file| bundle.installed(&config.assets_dir, file).map(drop))?;
+    bundle.check_installed(&config.assets_dir)?;
     bundle.published().verify(&config.assets_dir).map(|()| bundle)
 }
 
 /// Captions are optional, so having no captioner is no fault.
 fn captioner(config: &Config) -> Result<String> {
-    let describer = CaptionerBundle::load(config, Ledger::open(config)?.captioner()?)?;
-    match (&config.captioner.url, describer.spec.check_installed(&config.assets_dir)) {
+    let bundle = CaptionerBundle::load(config, Ledger::open(config)?.captioner()?)?;
+    match (&config.captioner.url, bundle.spec.check_installed(&config.assets_dir)) {
         (Some(url), _) => Ok(format!("is the server at {url}, which was not tried")),
         (None, Err(_)) => Ok("is not installed, so `describe` gives only intervals".into()),
         (None, Ok(())) => {
-            describer.spec.published.verify(&config.assets_dir).map(|()| "matches its hashes".into())
+            bundle.spec.published.verify(&config.assets_dir).map(|()| "matches its hashes".into())
         }
     }
 }
@@ -60,19 +56,17 @@ fn judge(name: &str, placement: &Placement, wanted: bool) -> Check {
 pub fn check(config: &Config, status: Option<&DeviceStatus>) -> Vec<Check> {
     let (runtime, bundle) = (load_runtime(config), weights(config));
     let mut checks = vec![
-        runtime.as_ref().map_or_else(
-            |error| Check::fail("runtime", error, "run `momentd setup`, or correct inference.runtime"),
-            |_| match runtime_risk(&runtime_path(config).0) {
-                Some(risk) => Check::warn("runtime", risk, CORES_FIX),
-                None => Check::ok("runtime", "ONNX Runtime loads"),
-            },
-        ),
-        bundle.as_ref().map_or_else(
-            |error| {
+        match runtime.as_ref().map(|_| runtime_risk(&runtime_path(config).0)) {
+            Ok(None) => Check::ok("runtime", "ONNX Runtime loads"),
+            Ok(Some(risk)) => Check::warn("runtime", risk, CORES_FIX),
+            Err(error) => Check::fail("runtime", error, "run `momentd setup`, or correct inference.runtime"),
+        },
+        match &bundle {
+            Ok(_) => Check::ok("weights", "match their hashes"),
+            Err(error) => {
                 Check::fail("weights", error, "run `momentd setup`, with --from DIR if there is no network")
-            },
-            |_| Check::ok("weights", "match their hashes"),
-        ),
+            }
+        },
     ];
     let (Ok(_), Ok(bundle), config) = (runtime, bundle, config.building(Builds::Never)) else {
         return checks;

@@ -43,10 +43,8 @@ impl Alerts {
             }
         }
         delays.sort_by(f64::total_cmp);
-        let (hours, quantile) =
-            (all.iter().map(|watched| watched.seconds).sum::<f64>() / 3600.0, |tenths: usize| {
-                delays.get(delays.len() * tenths / 10).copied().map(rounded)
-            });
+        let hours = all.iter().map(|watched| watched.seconds).sum::<f64>() / 3600.0;
+        let quantile = |tenths: usize| delays.get(delays.len() * tenths / 10).copied().map(rounded);
         Self {
             camera_hours: rounded(hours),
             occurrences: all.iter().map(|watched| watched.truth.len()).sum(),

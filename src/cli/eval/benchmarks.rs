@@ -15,14 +15,8 @@ fn label(qid: String, vid: &str, [start, end]: [f64; 2], query: &str) -> Option<
         return None;
     }
     let clips = vec![Clip { vid: Id(vid.into()), seconds: None }];
-    Some(Label {
-        kind: None,
-        qid: Id(qid),
-        query: query.trim().into(),
-        clips,
-        windows: vec![Interval { start, end }],
-        time_sensitive: None,
-    })
+    let windows = vec![Interval { start, end }];
+    Some(Label { qid: Id(qid), query: query.trim().into(), clips, windows, time_sensitive: None, kind: None })
 }
 
 /// Lines of `VID START END##sentence`. A query's id is its line's number.

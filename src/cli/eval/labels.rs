@@ -9,11 +9,11 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::benchmarks;
-use super::column::Said;
-use super::metrics::Prediction;
+use super::metrics::Outcome;
 use crate::files;
 use crate::grounding::Interval;
 use crate::name::Name;
+use crate::search::file::Prediction;
 
 const VIDEO_EXTENSIONS: [&str; 10] = ["mp4", "m4v", "mkv", "mov", "avi", "webm", "ts", "mpg", "mpeg", "flv"];
 
@@ -112,19 +112,29 @@ impl TryFrom<LabelLine> for Label {
             (None, None) => return Err("missing field `vid`"),
         };
         let windows = line.relevant_windows.into_iter().map(|window| window.0).collect();
-        let kind = line
-            .kind
-            .as_ref()
-            .and_then(Value::as_str)
-            .map(|kind| Name::resembling(&kind.trim().to_lowercase()).to_string());
-        Ok(Self {
-            qid: line.qid,
-            query: line.query,
-            clips,
-            windows,
-            time_sensitive: line.time_sensitive,
-            kind,
-        })
+        let kind = line.kind.as_ref().and_then(Value::as_str);
+        let kind = kind.map(|kind| Name::resembling(&kind.trim().to_lowercase()).to_string());
+        let LabelLine { qid, query, time_sensitive, .. } = line;
+        Ok(Self { qid, query, clips, windows, time_sensitive, kind })
+    }
+}
+
+/// What a method says to one query.
+#[derive(Clone, Default)]
+pub struct Said {
+    pub forward: Vec<Prediction>,
+    /// With the footage reversed, and the intervals mirrored back.
+    pub reversed: Option<Vec<Prediction>>,
+}
+
+impl Said {
+    pub fn outcome(&self, label: &Label, min_confidence: f64) -> Outcome {
+        let scored = |all: &Vec<_>| Outcome::new(label.windows.clone(), all.clone(), min_confidence);
+        let mut outcome = scored(&self.forward);
+        outcome.reversed =
+            label.time_sensitive.zip(self.reversed.as_ref().map(|all| scored(all).answered_iou()));
+        outcome.kind = label.kind.clone();
+        outcome
     }
 }
 

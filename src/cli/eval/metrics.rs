@@ -1,16 +1,11 @@
 //! The scores that `momentd eval` reports.
 
 use crate::grounding::Interval;
+use crate::search::file::Prediction;
 
 /// Keeps a value that is exactly on a threshold from falling under it by rounding.
 const SLACK: f64 = 1e-9;
 pub const BINS: usize = 10;
-
-#[derive(Clone, Copy, Debug)]
-pub struct Prediction {
-    pub interval: Interval,
-    pub confidence: f64,
-}
 
 /// How one query went.
 #[derive(Clone, Debug)]
@@ -61,6 +56,8 @@ impl Outcome {
         let returned = predictions.partition_point(|p| p.confidence >= min_confidence);
         let iou = |p: &Prediction| truth.iter().map(|window| p.interval.iou(*window)).fold(0.0, f64::max);
         let fit = |window: &&Interval| predictions.first().map_or(0.0, |best| best.interval.iou(**window));
+        // `min_by` keeps the first of equals.
+        let fittest = truth.iter().min_by(|a, b| fit(b).total_cmp(&fit(a)));
         let shows = |p: &&Prediction| {
             let mostly_in =
                 |window: &Interval| p.interval.overlap(*window) >= p.interval.length() / 2.0 - SLACK;
@@ -70,11 +67,7 @@ impl Outcome {
             ious: predictions.iter().map(iou).collect(),
             returned,
             matched: matched(&predictions[..returned], &truth),
-            // `min_by` keeps the first of equals.
-            length: truth
-                .iter()
-                .min_by(|a, b| fit(b).total_cmp(&fit(a)))
-                .map_or(0.0, |window| window.length()),
+            length: fittest.map_or(0.0, |window| window.length()),
             finding: predictions.iter().find(shows).map(|p| p.confidence),
             reversed: None,
             kind: None,
@@ -147,24 +140,21 @@ fn directionality(outcomes: &[&Outcome], sensitive: bool) -> Scores {
             .filter(|reversed| o.present() && reversed.0 == sensitive)
             .map(|reversed| [o.answered_iou(), reversed.1])
     };
-    let (pairs, kind) = (
-        Vec::from_iter(outcomes.iter().filter_map(pair)),
-        if sensitive { "sensitive" } else { "insensitive" },
-    );
+    let pairs = Vec::from_iter(outcomes.iter().filter_map(pair));
+    let kind = if sensitive { "sensitive" } else { "insensitive" };
     let hits = |side: usize, tenths: u8| {
         pairs.iter().filter(|pair| pair[side] >= f64::from(tenths) / 10.0 - SLACK).count() as f64
     };
     let tdd = |tenths| {
-        (
-            format!("tdd_0{tenths}_{kind}"),
-            (hits(0, tenths) > 0.0).then(|| rounded(1.0 - hits(1, tenths) / hits(0, tenths))),
-        )
+        let lost = (hits(0, tenths) > 0.0).then(|| rounded(1.0 - hits(1, tenths) / hits(0, tenths)));
+        (format!("tdd_0{tenths}_{kind}"), lost)
     };
     vec![(format!("r1_05_{kind}"), percent(hits(0, 5), pairs.len())), tdd(3), tdd(5), tdd(7)]
 }
 
 pub fn score(outcomes: &[&Outcome]) -> Scores {
     let present = || outcomes.iter().filter(|outcome| outcome.present());
+    let absent = outcomes.iter().filter(|outcome| !outcome.present());
     let lasting = |above: f64, up_to: f64| {
         mean(present().filter(|o| above + SLACK < o.length && o.length <= up_to + SLACK).map(|o| o.iou(1)))
     };
@@ -184,10 +174,7 @@ pub fn score(outcomes: &[&Outcome]) -> Scores {
         ("miou_long", lasting(30.0, f64::INFINITY)),
         ("present_answered", mean(present().map(|o| f64::from(o.returned > 0)))),
         ("present_found", mean(present().map(|o| f64::from(o.found())))),
-        (
-            "absent_rejected",
-            mean(outcomes.iter().filter(|o| !o.present()).map(|o| f64::from(o.returned == 0))),
-        ),
+        ("absent_rejected", mean(absent.map(|o| f64::from(o.returned == 0)))),
         ("f1_05", percent(2.0 * hits as f64, windows)),
         ("ece", (!outcomes.is_empty()).then(|| rounded(error / outcomes.len() as f64))),
     ];

@@ -3,7 +3,6 @@
 mod alerts;
 mod benchmarks;
 mod bootstrap;
-mod column;
 mod labels;
 mod metrics;
 mod report;
@@ -28,9 +27,8 @@ use crate::time::{Time, nanos, seconds};
 use crate::watches::try_on_file;
 use alerts::{Alerts, Watched};
 use bootstrap::{Estimate, estimate};
-use column::{Column, Said};
-use labels::{Label, find_video, read_labels, read_predictions};
-use metrics::Prediction;
+use labels::{Clip, Label, Said, find_video, read_labels, read_predictions};
+use metrics::{Outcome, confidence_that_finds};
 use report::report;
 
 #[derive(clap::Args)]
@@ -71,23 +69,17 @@ impl Options {
         find_video(self.videos.as_deref().or(beside_labels).unwrap_or(Path::new(".")), vid)
     }
 
-    fn column(&self, name: String, labels: &[Label], predictions: &[Said], least: f64) -> Column {
-        Column::new(name, labels, predictions, least, self.at_found.map(f64::from))
-    }
-
     /// A report without its frames is still of use, so a video that cannot be read only costs those.
     fn stills(&self, label: &Label, times: &[f64]) -> Vec<Vec<u8>> {
         let (mut pictures, mut start) = (vec![Vec::new(); times.len()], 0.0);
         for clip in &label.clips {
             let end = start + clip.seconds.unwrap_or(f64::INFINITY);
-            let own: Vec<usize> =
-                (0..times.len()).filter(|index| (start..end).contains(&times[*index])).collect();
+            let own = Vec::from_iter((0..times.len()).filter(|index| (start..end).contains(&times[*index])));
             if !own.is_empty() {
-                let offsets: Vec<_> =
-                    own.iter().map(|index| Time::at(nanos(times[*index] - start))).collect();
-                match self.video(&clip.vid.0).and_then(|path| {
-                    ingest::stills(&path, self.model.crop(), self.model.frame_rate, &offsets)
-                }) {
+                let offsets = Vec::from_iter(own.iter().map(|index| Time::at(nanos(times[*index] - start))));
+                let decode =
+                    |path: PathBuf| ingest::stills(&path, self.model.crop(), self.model.frame_rate, &offsets);
+                match self.video(&clip.vid.0).and_then(decode) {
                     Ok(jpegs) => own.into_iter().zip(jpegs).for_each(|(index, jpeg)| pictures[index] = jpeg),
                     Err(error) => {
                         tracing::warn!("qid {} has no frames in the report: {error:#}", label.qid.0)
@@ -114,107 +106,116 @@ fn request(engine: &Engine, label: &Label) -> Result<Option<Request>> {
     }
 }
 
-/// Gives `visit` each label that the model can take, by its index, with its request and its video.
-fn each_label(
-    config: &Config,
-    options: &Options,
-    choice: &BundleSet,
-    labels: &[Label],
-    mut visit: impl FnMut(&Engine, usize, Request, &Video) -> Result<()>,
-) -> Result<Engine> {
-    let mut paths = BTreeMap::new();
-    for vid in labels.iter().flat_map(|label| &label.clips).map(|clip| &clip.vid.0) {
-        if !paths.contains_key(vid) {
-            paths.insert(vid, options.video(vid)?);
+/// One method's results.
+struct Column {
+    name: String,
+    min_confidence: f64,
+    outcomes: Vec<Outcome>,
+    scores: Vec<Estimate>,
+}
+
+/// The model, and the labels that it is run on.
+struct Evaluation<'a> {
+    config: &'a Config,
+    options: &'a Options,
+    bundles: BundleSet,
+    labels: &'a [Label],
+}
+
+impl Evaluation<'_> {
+    /// Gives `visit` each label that the model can take, by its index, with its request and its video.
+    fn each_label(
+        &self,
+        mut visit: impl FnMut(&Engine, usize, Request, &Video) -> Result<()>,
+    ) -> Result<Engine> {
+        let Self { config, options, bundles, labels } = self;
+        let vids = labels.iter().flat_map(|label| &label.clips).map(|clip| &clip.vid.0);
+        let mut paths = BTreeMap::new();
+        for vid in vids {
+            if !paths.contains_key(vid) {
+                paths.insert(vid, options.video(vid)?);
+            }
         }
-    }
-    let engine = Engine::load(config, choice, None)?;
-    let requests: Vec<_> = labels.iter().map(|label| request(&engine, label)).collect::<Result<_>>()?;
-    let mut indexer = VideoIndexer::new(config, &choice.base);
-    let open = |(vid, path): (_, &PathBuf)| Ok((vid, options.model.open(&mut indexer, path)?));
-    let videos: BTreeMap<_, Video> =
-        paths.iter().map(|(vid, path)| (*vid, path)).map(open).collect::<Result<_>>()?;
+        let engine = Engine::load(config, bundles, None)?;
+        let requests: Vec<_> = labels.iter().map(|label| request(&engine, label)).collect::<Result<_>>()?;
+        let mut indexer = VideoIndexer::new(config, &bundles.base);
+        let open = |(vid, path): (_, PathBuf)| Ok((vid, options.model.open(&mut indexer, &path)?));
+        let videos: BTreeMap<_, Video> = paths.into_iter().map(open).collect::<Result<_>>()?;
 
-    let bar = progress::bar("{pos}/{len}").with_message("Answering");
-    bar.set_length(labels.len() as u64);
-    for (index, (label, request)) in bar.wrap_iter(labels.iter().zip(requests).enumerate()) {
-        let parts = label.clips.iter().filter_map(|clip| Some((&videos[&clip.vid.0], nanos(clip.seconds?))));
-        let (joined, Some(request)) = (Video::joined(parts), request) else { continue };
-        visit(&engine, index, request, joined.as_ref().unwrap_or(&videos[&label.clips[0].vid.0]))?;
-    }
-    Ok(engine)
-}
-
-fn score_watches(config: &Config, options: &Options, choice: &BundleSet, labels: &[Label]) -> Result<Value> {
-    let mut all = Vec::new();
-    each_label(config, options, choice, labels, |engine, index, request, video| {
-        let subject = request.subject(engine)?;
-        let watch = Watch {
-            text: subject,
-            verbatim: Some(true),
-            min_confidence: options.watch.flatten(),
-            ..Watch::default()
-        };
-        let alerts = try_on_file(video, engine, &watch)?;
-        tracing::debug!("qid {}: {alerts:?}", labels[index].qid.0);
-        all.push(Watched { truth: labels[index].windows.clone(), alerts, seconds: seconds(video.length()) });
-        Ok(())
-    })?;
-    Ok(json!(Alerts::score(&all)))
-}
-
-/// A line for each label, with its footage played forwards and backwards.
-fn write_evidence(
-    config: &Config,
-    options: &Options,
-    choice: &BundleSet,
-    labels: &[Label],
-    path: &Path,
-) -> Result<()> {
-    let mut lines = String::new();
-    each_label(config, options, choice, labels, |engine, index, request, video| {
-        let read = |reversed| {
-            let read = file::evidence(video, engine, &request, reversed)?
-                .context("the subject head does not read it");
-            read.with_context(|| format!("qid {}", labels[index].qid.0))
-        };
-        lines += &format!(
-            "{}\n",
-            json!({ "qid": labels[index].qid.0, "forward": read(false)?, "reversed": read(true)? })
-        );
-        Ok(())
-    })?;
-    files::write_whole(&std::path::absolute(path)?, lines.as_bytes())
-}
-
-fn score_model(
-    config: &Config,
-    options: &Options,
-    choice: &BundleSet,
-    labels: &[Label],
-) -> Result<Vec<Column>> {
-    let chosen = |method: &&Method| options.method.is_empty() || options.method.contains(method);
-    let methods: Vec<Method> = Method::value_variants().iter().filter(chosen).copied().collect();
-    let mut results = vec![vec![Said::default(); labels.len()]; methods.len()];
-    let engine = each_label(config, options, choice, labels, |engine, index, request, video| {
-        for (method, results) in methods.iter().zip(&mut results) {
-            let said = |reversed| -> Result<Vec<Prediction>> {
-                let candidates = file::candidates(video, engine, &request, *method, reversed)?;
-                Ok(candidates
-                    .into_iter()
-                    .map(|(interval, confidence)| Prediction { interval, confidence })
-                    .collect())
+        let bar = progress::bar("{pos}/{len}").with_message("Answering");
+        bar.set_length(labels.len() as u64);
+        for (index, (label, request)) in bar.wrap_iter(labels.iter().zip(requests).enumerate()) {
+            let part = |clip: &Clip| Some((&videos[&clip.vid.0], nanos(clip.seconds?)));
+            let (joined, Some(request)) = (Video::joined(label.clips.iter().filter_map(part)), request)
+            else {
+                continue;
             };
-            let is_sorted = labels[index].time_sensitive.is_some() && !labels[index].windows.is_empty();
-            results[index] =
-                Said { forward: said(false)?, reversed: is_sorted.then(|| said(true)).transpose()? };
+            visit(&engine, index, request, joined.as_ref().unwrap_or(&videos[&label.clips[0].vid.0]))?;
         }
-        Ok(())
-    })?;
-    let column = |(method, results): (&Method, Vec<_>)| {
-        options.column(format!("{method:?}").to_lowercase(), labels, &results, method.min_confidence(&engine))
-    };
-    Ok(methods.iter().zip(results).map(column).collect())
+        Ok(engine)
+    }
+
+    fn score_watches(&self, min_confidence: Option<f64>) -> Result<Value> {
+        let mut all = Vec::new();
+        self.each_label(|engine, index, request, video| {
+            let (label, text) = (&self.labels[index], request.subject(engine)?);
+            let watch = Watch { text, verbatim: Some(true), min_confidence, ..Watch::default() };
+            let alerts = try_on_file(video, engine, &watch)?;
+            tracing::debug!("qid {}: {alerts:?}", label.qid.0);
+            all.push(Watched { truth: label.windows.clone(), alerts, seconds: seconds(video.length()) });
+            Ok(())
+        })?;
+        Ok(json!(Alerts::score(&all)))
+    }
+
+    /// A line for each label, with its footage played forwards and backwards.
+    fn write_evidence(&self, path: &Path) -> Result<()> {
+        let mut lines = String::new();
+        self.each_label(|engine, index, request, video| {
+            let qid = &self.labels[index].qid.0;
+            let read = |reversed| {
+                let evidence = file::evidence(video, engine, &request, reversed)?;
+                evidence.with_context(|| format!("qid {qid}: the subject head does not read it"))
+            };
+            lines +=
+                &format!("{}\n", json!({ "qid": qid, "forward": read(false)?, "reversed": read(true)? }));
+            Ok(())
+        })?;
+        files::write_whole(&std::path::absolute(path)?, lines.as_bytes())
+    }
+
+    fn score_model(&self) -> Result<Vec<Column>> {
+        let mut methods = Method::value_variants().to_vec();
+        methods.retain(|method| self.options.method.is_empty() || self.options.method.contains(method));
+        let mut results = vec![vec![Said::default(); self.labels.len()]; methods.len()];
+        let engine = self.each_label(|engine, index, request, video| {
+            let label = &self.labels[index];
+            let is_sorted = label.time_sensitive.is_some() && !label.windows.is_empty();
+            for (method, results) in methods.iter().zip(&mut results) {
+                let said = |reversed| file::predictions(video, engine, &request, *method, reversed);
+                results[index] =
+                    Said { forward: said(false)?, reversed: is_sorted.then(|| said(true)).transpose()? };
+            }
+            Ok(())
+        })?;
+        let column = |(method, results): (&Method, Vec<_>)| {
+            self.column(format!("{method:?}").to_lowercase(), &results, method.min_confidence(&engine))
+        };
+        Ok(methods.iter().zip(results).map(column).collect())
+    }
+
+    /// With `--at-found`, it scores at the confidence that finds so many of the present queries.
+    fn column(&self, name: String, predictions: &[Said], min_confidence: f64) -> Column {
+        let at = |least| {
+            Vec::from_iter(
+                self.labels.iter().zip(predictions).map(|(label, said)| said.outcome(label, least)),
+            )
+        };
+        let finding = |percent: u8| confidence_that_finds(&at(0.0), percent.into());
+        let min_confidence = self.options.at_found.map_or(min_confidence, finding);
+        let outcomes = at(min_confidence);
+        Column { name, min_confidence, scores: estimate(&outcomes, None), outcomes }
+    }
 }
 
 fn table(columns: &[(&str, &[Estimate])]) -> String {
@@ -242,36 +243,31 @@ pub fn run(config: &Config, options: Options, json: bool) -> Result<ExitCode> {
         labels.retain(|label| label.clips.iter().all(|clip| options.video(&clip.vid.0).is_ok()));
         ensure!(!labels.is_empty(), "none of the videos is there; see --videos");
         if labels.len() < all {
-            tracing::warn!(
-                "{} of {all} queries are left out, as their videos are missing",
-                all - labels.len()
-            );
+            let missing = all - labels.len();
+            tracing::warn!("{missing} of {all} queries are left out, as their videos are missing");
         }
     }
     if let Some(folder) = options.html.as_deref().and_then(Path::parent) {
         // Fails now, and not after the work.
         files::create_dir(folder)?;
     }
-    let choice = options.model.choice(config)?;
+    let evaluation =
+        Evaluation { config, options: &options, bundles: options.model.bundles(config)?, labels: &labels };
     if let Some(path) = &options.evidence {
-        return write_evidence(config, &options, &choice, &labels, path).map(|()| ExitCode::SUCCESS);
+        return evaluation.write_evidence(path).map(|()| ExitCode::SUCCESS);
     }
-    if options.watch.is_some() {
-        let scores = score_watches(config, &options, &choice, &labels)?;
-        print::either(
-            json,
-            &scores,
-            scores.as_object().into_iter().flatten().map(|(name, value)| format!("{name:30}{value}")),
-        );
+    if let Some(min_confidence) = options.watch {
+        let scores = evaluation.score_watches(min_confidence)?;
+        let lines = scores.as_object().into_iter().flatten().map(|(name, value)| format!("{name:30}{value}"));
+        print::either(json, &scores, lines);
         return Ok(ExitCode::SUCCESS);
     }
     let columns = match &options.predictions {
         Some(path) => {
-            let (predictions, least) =
-                (read_predictions(path, &labels)?, choice.base.manifest.thresholds.min_confidence);
-            vec![options.column("predictions".into(), &labels, &predictions, least)]
+            let least = evaluation.bundles.base.manifest.thresholds.min_confidence;
+            vec![evaluation.column("predictions".into(), &read_predictions(path, &labels)?, least)]
         }
-        None => score_model(config, &options, &choice, &labels)?,
+        None => evaluation.score_model()?,
     };
     let baseline = columns[1..].iter().find(|column| column.name == "baseline");
     let gain = baseline.map(|baseline| estimate(&columns[0].outcomes, Some(&baseline.outcomes)));
@@ -293,9 +289,8 @@ pub fn run(config: &Config, options: Options, json: bool) -> Result<ExitCode> {
         print::line(&report.to_string());
     } else {
         let named = columns.iter().map(|column| (column.name.as_str(), &column.scores[..]));
-        print::line(&table(&Vec::from_iter(
-            named.chain(gain.as_deref().map(|gain| ("gain on baseline", gain))),
-        )));
+        let gain = gain.as_deref().map(|gain| ("gain on baseline", gain));
+        print::line(&table(&Vec::from_iter(named.chain(gain))));
     }
     Ok(ExitCode::SUCCESS)
 }

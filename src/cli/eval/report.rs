@@ -3,7 +3,7 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
-use super::column::Column;
+use super::Column;
 use super::labels::Label;
 use super::metrics::{BINS, Outcome, reliability};
 use crate::grounding::Interval;

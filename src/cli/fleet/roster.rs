@@ -36,12 +36,8 @@ impl Roster {
         {
             session.subscribe(&filter)?;
         }
-        let mut roster = Self {
-            session,
-            prefix: settings.topic_prefix.clone(),
-            devices: BTreeMap::new(),
-            orders: BTreeMap::new(),
-        };
+        let prefix = settings.topic_prefix.clone();
+        let mut roster = Self { session, prefix, devices: BTreeMap::new(), orders: BTreeMap::new() };
         let mut quiet_at = Instant::now() + ROLL_CALL;
         while let Some(message) = roster.session.next(quiet_at.saturating_duration_since(Instant::now()))? {
             quiet_at = if message.retained { Instant::now() + ROLL_CALL } else { quiet_at };
@@ -55,11 +51,8 @@ impl Roster {
     }
 
     fn take(&mut self, Message { topic, payload, .. }: Message) {
-        let Some(device) =
-            Topics::of_any_device(&self.prefix).device_in(&topic).filter(|device| device.as_str() != "all")
-        else {
-            return;
-        };
+        let device = Topics::of_any_device(&self.prefix).device_in(&topic);
+        let Some(device) = device.filter(|device| device.as_str() != "all") else { return };
         let topics = self.topics(&device);
         if topic == topics.availability() {
             let known = self.devices.entry(device).or_default();
