@@ -77,6 +77,13 @@ struct Open {
     shown_at: Time<Wall>,
 }
 
+enum Stage {
+    Quiet,
+    Open(Open),
+    /// The footage broke off during an occurrence, which may still be there.
+    BrokenOff,
+}
+
 pub struct Tracker {
     /// The end of the last tick seen.
     cursor: Time<Wall>,
@@ -90,9 +97,7 @@ pub struct Tracker {
     recent: VecDeque<(Time<Wall>, f32)>,
     /// Until when frames of up to what similarity wait for the sweep.
     hopeless: (Time<Wall>, f32),
-    open: Option<Open>,
-    /// The footage broke off during an occurrence, which may still be there.
-    resumes: bool,
+    stage: Stage,
     over: Vec<Span<Wall>>,
     changes: Vec<Change>,
 }
@@ -109,8 +114,7 @@ impl Tracker {
             similarity: None,
             recent: VecDeque::new(),
             hopeless: (Time::MIN, 0.0),
-            open: None,
-            resumes: false,
+            stage: Stage::Quiet,
             over,
             changes: Vec::new(),
         }
@@ -120,32 +124,36 @@ impl Tracker {
         self.cursor
     }
 
+    fn open(&self) -> Option<&Occurrence> {
+        if let Stage::Open(open) = &self.stage { Some(&open.occurrence) } else { None }
+    }
+
     fn is_due_a_sweep(&self) -> bool {
         self.searched_at < self.cursor.min(self.changed_at + SETTLED)
     }
 
     /// Whether it has nothing left to say of the footage that it has seen.
     pub fn is_settled(&self) -> bool {
-        self.open.is_none() && !self.is_due_a_sweep()
+        self.open().is_none() && !self.is_due_a_sweep()
     }
 
     /// The start of the footage that it needs.
     pub fn needs_from(&self) -> Time<Wall> {
-        let from = self.open.as_ref().map_or(self.cursor, |open| open.occurrence.span.start);
+        let from = self.open().map_or(self.cursor, |open| open.span.start);
         (from - CONTEXT).max(self.cursor - LONGEST_SEARCH)
     }
 
     /// Follows a step of the clock.
     pub fn shift(&mut self, by: Nanos) {
         let Self {
-            cursor, armed_at, changed_at, searched_at, follow_at, hopeless, recent, open, over, ..
+            cursor, armed_at, changed_at, searched_at, follow_at, hopeless, recent, stage, over, ..
         } = self;
         let times = [cursor, armed_at, changed_at, searched_at, follow_at, &mut hopeless.0]
             .into_iter()
             .chain(recent.iter_mut().map(|(time, _)| time));
         times.for_each(|time| *time = *time + by);
         over.iter_mut().for_each(|span| *span = span.shifted(by));
-        if let Some(open) = open {
+        if let Stage::Open(open) = stage {
             (open.occurrence.span, open.shown_at) = (open.occurrence.span.shifted(by), open.shown_at + by);
         }
     }
@@ -187,11 +195,11 @@ impl Tracker {
     /// Ends any occurrence where the footage seen ends.
     pub fn break_off(&mut self) {
         (self.similarity, self.changed_at) = (None, Time::MIN);
-        if let Some(Open { occurrence, .. }) = &mut self.open {
+        if let Stage::Open(Open { occurrence, .. }) = &mut self.stage {
             occurrence.open_end = self.cursor - occurrence.span.end < SECOND;
-            self.resumes = occurrence.open_end;
+            let next = if occurrence.open_end { Stage::BrokenOff } else { Stage::Quiet };
+            self.close(next);
         }
-        self.close();
     }
 
     fn say(&mut self, phase: Phase, occurrence: &Occurrence) {
@@ -202,15 +210,15 @@ impl Tracker {
         }
     }
 
-    fn close(&mut self) {
-        if let Some(open) = self.open.take() {
+    fn close(&mut self, next: Stage) {
+        if let Stage::Open(open) = std::mem::replace(&mut self.stage, next) {
             self.say(Phase::End, &open.occurrence);
         }
     }
 
     fn step(&mut self, frames: &[Frame], detector: &Detector) -> Result<()> {
         let (now, newest) = (extent(frames).end, &frames[frames.len() - 1..]);
-        if self.open.is_none() && !(detector.is_armed)(now) {
+        if self.open().is_none() && !(detector.is_armed)(now) {
             if self.is_due_a_sweep() && frames.len() > 1 {
                 self.search(&frames[..frames.len() - 1], detector)?;
             }
@@ -226,8 +234,8 @@ impl Tracker {
         let is_hopeless = now < self.hopeless.0 && similarity <= self.hopeless.1;
         self.changed_at = if repeated.is_some() { self.changed_at } else { now };
         let waited = now - self.searched_at;
-        let prompted = match &mut self.open {
-            Some(open) => {
+        let prompted = match &mut self.stage {
+            Stage::Open(open) => {
                 open.high = open.high.max(similarity);
                 if similarity >= open.low + LEVEL * (open.high - open.low) {
                     (open.shown_at, open.occurrence.span.end) = (now, now);
@@ -237,7 +245,7 @@ impl Tracker {
                 now - open.shown_at >= GRACE
                     && (self.searched_at < open.shown_at + GRACE || waited >= patience)
             }
-            None => {
+            Stage::Quiet | Stage::BrokenOff => {
                 while self.recent.pop_front_if(|(time, _)| now - *time > RECENT).is_some() {}
                 let beats_all = self.recent.iter().all(|(_, earlier)| similarity > earlier + MARGIN);
                 self.recent.push_back((now, similarity));
@@ -263,20 +271,18 @@ impl Tracker {
         };
         self.follow(sure(LASTING), frames[0].span.start);
         let run_start = run[0].span.start;
+        let resumes = matches!(self.stage, Stage::BrokenOff);
         for candidate in sure(1.0).filter(|candidate| now - candidate.span.end < RECENT) {
             // With nothing else in view to compare it with, it may be only the scene. If it leaves, that shows.
             let fills_the_view =
                 candidate.span.start - frames[0].span.start < GRACE && now - candidate.span.end < SECOND;
-            if !fills_the_view
-                || self.resumes
-                || candidate.confidence >= detector.least_confidence.midpoint(1.0)
-            {
+            if !fills_the_view || resumes || candidate.confidence >= detector.least_confidence.midpoint(1.0) {
                 self.begin(candidate, frames, run_start, detector);
             }
         }
         let best = candidates.iter().fold(1e-4, |best, candidate| candidate.confidence.max(best));
         let shortfall = (PROMISING * detector.least_confidence / best).ln();
-        self.hopeless = if shortfall > 0.0 && self.open.is_none() && !detector.needs_motion {
+        self.hopeless = if shortfall > 0.0 && self.open().is_none() && !detector.needs_motion {
             let peak = curve(frames, detector.look).into_iter().fold(f32::MIN, f32::max)
                 + (HEADROOM * shortfall) as f32;
             if now < self.hopeless.0 && peak < self.hopeless.1 {
@@ -287,7 +293,9 @@ impl Tracker {
         } else {
             (Time::MIN, 0.0)
         };
-        self.resumes &= self.open.is_none() && now - run_start < GRACE;
+        if matches!(self.stage, Stage::BrokenOff) && now - run_start >= GRACE {
+            self.stage = Stage::Quiet;
+        }
         // A frame that stays on screen makes a moment longer, but only up to a point.
         let growing = sure(PROMISING)
             .filter(|candidate| now - candidate.span.end < SECOND && now - self.changed_at < SETTLED);
@@ -298,7 +306,8 @@ impl Tracker {
 
     /// Extends the open occurrence by the candidates that carry it on, or ends it.
     fn follow<'a>(&mut self, candidates: impl Iterator<Item = &'a Candidate>, searched_from: Time<Wall>) {
-        let (now, Some(Open { occurrence, shown_at, .. })) = (self.cursor, &mut self.open) else { return };
+        let Stage::Open(Open { occurrence, shown_at, .. }) = &mut self.stage else { return };
+        let now = self.cursor;
         let mut reach = None;
         for Candidate { span, confidence, .. } in candidates {
             let joins =
@@ -318,13 +327,13 @@ impl Tracker {
         let goes_on = now - last_seen < if still_shows { SWEEP } else { GRACE };
         occurrence.span.end = if goes_on { last_seen.max(*shown_at) } else { last_seen };
         if !goes_on {
-            self.close();
+            self.close(Stage::Quiet);
         }
     }
 
     fn begin(&mut self, candidate: &Candidate, frames: &[Frame], run_start: Time<Wall>, detector: &Detector) {
         let (now, mut span) = (self.cursor, candidate.span);
-        let reported = self.over.iter().chain(self.open.as_ref().map(|open| &open.occurrence.span));
+        let reported = self.over.iter().chain(self.open().map(|open| &open.span));
         // A search may join a return to the visit before it. Only what lies well past that is new.
         if let Some(known_until) =
             reported.filter(|known| known.within(span).is_some()).map(|known| known.end).max()
@@ -336,7 +345,7 @@ impl Tracker {
         }
         let goes_on = now - span.end < GRACE;
         if span.end <= self.armed_at
-            || goes_on && self.open.is_some()
+            || goes_on && self.open().is_some()
             || now - span.end < SECOND / 4 && span.length() < SHORTEST_START
         {
             return;
@@ -357,11 +366,7 @@ impl Tracker {
         let similarities = curve(frames, detector.look);
         let own = frames.iter().zip(&similarities).filter(|(frame, _)| frame.span.within(span).is_some());
         let high = own.fold(f32::MIN, |high, (_, similarity)| high.max(*similarity));
-        self.open = Some(Open {
-            occurrence,
-            low: similarities.into_iter().fold(high, f32::min),
-            high,
-            shown_at: span.end,
-        });
+        let low = similarities.into_iter().fold(high, f32::min);
+        self.stage = Stage::Open(Open { occurrence, low, high, shown_at: span.end });
     }
 }
