@@ -92,9 +92,7 @@ class OneStep(EventHead):
 
 
 def finder(head: EventHead) -> Finder:
-    return lambda described: [
-        (event.start, event.end) for event in decode.describe(head, described.embeddings)
-    ]
+    return lambda described: [*decode.describe(head, described.embeddings)]
 
 
 def equal(count: Callable[[DescribedVideo], int]) -> Finder:

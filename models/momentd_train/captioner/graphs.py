@@ -11,15 +11,11 @@ from momentd_train.captioner import checkpoint
 from momentd_train.captioner.checkpoint import HEAD_WIDTH, HEADS, KEY_HEADS, PATCHES, SHUFFLE, WIDTH
 from momentd_train.encoder.checkpoint import WIDTH as VISION_WIDTH
 from momentd_train.encoder.checkpoint import Tensor
-from momentd_train.encoder.graphs import Builder
+from momentd_train.encoder.graphs import Builder, floats
 
 # By a linear layer's name, the matrices (rank, inputs) and (outputs, rank) whose product is added to it.
 Lora = Mapping[str, tuple[Floats, Floats]]
 TEXT = "model.text_model"
-
-
-def _floats(name: str, *shape: int | str) -> onnx.ValueInfoProto:
-    return helper.make_tensor_value_info(name, TensorProto.FLOAT, shape)
 
 
 def vision_graph(table: dict[str, Tensor]) -> onnx.ModelProto:
@@ -36,8 +32,8 @@ def vision_graph(table: dict[str, Tensor]) -> onnx.ModelProto:
     x = b.reshape(b.op("Transpose", blocks, perm=[0, 2, 1, 3]), checkpoint.IMAGE_TOKENS, -1)
     projection = b.weight("model.connector.modality_projection.proj.weight")
     b.nodes.append(helper.make_node("Gemm", [x, projection], ["features"], transB=1))
-    features = _floats("features", checkpoint.IMAGE_TOKENS, WIDTH)
-    return b.model("vision", [_floats("pixels", 1, 3, size, size)], [features])
+    features = floats("features", checkpoint.IMAGE_TOKENS, WIDTH)
+    return b.model("vision", [floats("pixels", 1, 3, size, size)], [features])
 
 
 class _Decoder(Builder):
@@ -132,10 +128,10 @@ def decoder_graph(table: dict[str, Tensor], lora: Lora) -> onnx.ModelProto:
     b.nodes.append(helper.make_node("Concat", b.fresh, ["fresh"], axis=1))
     inputs = [
         helper.make_tensor_value_info("tokens", TensorProto.INT64, ["new"]),
-        _floats("features", "rows", WIDTH),
-        _floats("past", "before", *checkpoint.CACHE),
+        floats("features", "rows", WIDTH),
+        floats("past", "before", *checkpoint.CACHE),
     ]
-    outputs = [_floats("logits", checkpoint.VOCABULARY), _floats("fresh", "new", *checkpoint.CACHE)]
+    outputs = [floats("logits", checkpoint.VOCABULARY), floats("fresh", "new", *checkpoint.CACHE)]
     return b.model("decoder", inputs, outputs)
 
 

@@ -120,7 +120,7 @@ class Curator:
                 log.warning("%s is left out: %s", vid, error)
                 self.left_out[vid] = str(error)
                 continue
-            spans: list[Span] = [(e.start, e.end) for e in decode.describe(head, composed.embeddings)]
+            spans: list[Span] = [*decode.describe(head, composed.embeddings)]
             chosen = spans[: limit - self.examined]
             self.examined += len(chosen)
             events: dict[Span, Match | None] = dict.fromkeys(spans)

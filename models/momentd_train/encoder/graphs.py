@@ -19,6 +19,7 @@ from momentd_train.encoder.checkpoint import (
     LAYERS,
     PATCH_SIZE,
     TEXT_TOKENS,
+    WEIGHTS,
     WIDTH,
     Tensor,
 )
@@ -29,6 +30,11 @@ HEAD_WIDTH = WIDTH // HEADS
 # Without VNNI, x86 sums pairs of u8 x s8 products in 16 bits. Weights within +-63 cannot saturate that sum.
 WEIGHT_LEVELS = 63.0
 ROTATION_BLOCK = 64
+
+
+def floats(name: str, *shape: int | str) -> onnx.ValueInfoProto:
+    """A graph's input or output."""
+    return helper.make_tensor_value_info(name, TensorProto.FLOAT, shape)
 
 
 class Builder:
@@ -172,8 +178,7 @@ class Builder:
 
     def finish(self, x: str, name: str, source: onnx.ValueInfoProto) -> onnx.ModelProto:
         self.nodes.append(helper.make_node("Div", [x, self.op("ReduceL2", x, axes=[1])], ["embedding"]))
-        output = helper.make_tensor_value_info("embedding", TensorProto.FLOAT, ["batch", WIDTH])
-        return self.model(name, [source], [output])
+        return self.model(name, [source], [floats("embedding", "batch", WIDTH)])
 
     def model(
         self, name: str, inputs: list[onnx.ValueInfoProto], outputs: list[onnx.ValueInfoProto]
@@ -185,9 +190,9 @@ class Builder:
         return helper.make_model(graph, opset_imports=opsets, ir_version=8)
 
 
-def vision_graph(table: dict[str, Tensor], weights_name: str, int8: bool) -> onnx.ModelProto:
+def vision_graph(table: dict[str, Tensor], int8: bool) -> onnx.ModelProto:
     """`pixels` (batch, 3, 224, 224) in [-1, 1] to a unit `embedding`."""
-    b = Builder(table, weights_name, int8)
+    b = Builder(table, WEIGHTS, int8)
     tokens = (IMAGE_SIZE // PATCH_SIZE) ** 2
     patches = b.op(
         "Conv", "pixels", *b.parameters("vision_model.embeddings.patch_embedding"), strides=[PATCH_SIZE] * 2
@@ -207,18 +212,16 @@ def vision_graph(table: dict[str, Tensor], weights_name: str, int8: bool) -> onn
     x = b.dense(b.attend(query, key, value, 1, tokens), *b.parameters(f"{head}.attention.out_proj"))
     hidden = b.gelu(b.dense(b.norm(x, f"{head}.layernorm"), *b.parameters(f"{head}.mlp.fc1")))
     x = b.op("Add", x, b.dense(hidden, *b.parameters(f"{head}.mlp.fc2")))
-    shape: list[str | int] = ["batch", 3, IMAGE_SIZE, IMAGE_SIZE]
-    return b.finish(x, "vision", helper.make_tensor_value_info("pixels", TensorProto.FLOAT, shape))
+    return b.finish(x, "vision", floats("pixels", "batch", 3, IMAGE_SIZE, IMAGE_SIZE))
 
 
-def text_graph(table: dict[str, Tensor], weights_name: str, int8: bool) -> onnx.ModelProto:
+def text_graph(table: dict[str, Tensor], int8: bool) -> onnx.ModelProto:
     """`tokens` (batch, 64, 768), rows of the token table, to a unit `embedding`.
 
     The caller gathers the rows, so that the 786 MB table can stay in a memory map.
     """
-    b = Builder(table, weights_name, int8)
+    b = Builder(table, WEIGHTS, int8)
     x = b.reshape(b.tower("tokens", "text_model", TEXT_TOKENS), -1, TEXT_TOKENS, WIDTH)
     last = b.op("Gather", x, b.constant(TEXT_TOKENS - 1, np.int64), axis=1)
     x = b.dense(b.norm(last, "text_model.final_layer_norm"), *b.parameters("text_model.head"))
-    shape: list[str | int] = ["batch", TEXT_TOKENS, WIDTH]
-    return b.finish(x, "text", helper.make_tensor_value_info("tokens", TensorProto.FLOAT, shape))
+    return b.finish(x, "text", floats("tokens", "batch", TEXT_TOKENS, WIDTH))

@@ -1,6 +1,5 @@
 """From the head's outputs to events. The daemon does the same, in `crates/grounding/src/events.rs`."""
 
-from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
@@ -9,19 +8,10 @@ from torch import Tensor
 
 from momentd_core import Mode
 from momentd_train import search
-from momentd_train.arrays import Floats, typical
+from momentd_train.arrays import Floats
 from momentd_train.events import train, windows
 from momentd_train.events.head import EventHead, Events
 from momentd_train.timeple.head import MAX_FRAMES, Grounding
-
-
-@dataclass(frozen=True)
-class Event:
-    """In ticks. `key` is the frame most like the rest, which stands for it when captions come first."""
-
-    start: int
-    end: int
-    key: int
 
 
 def intervals(out: Events, anchors: Tensor, alpha: float) -> list[Mode]:
@@ -40,8 +30,8 @@ def _tiles(ticks: int) -> list[tuple[int, int, int]]:
 
 
 @torch.no_grad()
-def describe(head: EventHead, embeddings: Floats) -> list[Event]:
-    """The events of unbroken footage of any length, with one row for each tick."""
+def describe(head: EventHead, embeddings: Floats) -> list[tuple[int, int]]:
+    """The events of unbroken footage of any length, in ticks. It has one row for each tick."""
     found: list[tuple[int, int]] = []
     for first, core_start, core_end in _tiles(len(embeddings)):
         window = windows.window(embeddings, first, min(len(embeddings), first + MAX_FRAMES))
@@ -57,4 +47,4 @@ def describe(head: EventHead, embeddings: Floats) -> list[Event]:
                 found[-1], earlier = (found[-1][0], end), 0
             elif (start := max([start, *(last[1] for last in found[-1:])])) < end:
                 found.append((start, end))
-    return [Event(start, end, start + typical(embeddings[start:end])) for start, end in found]
+    return found

@@ -35,7 +35,7 @@ def _reference(head: EventHead) -> dict[str, object]:
         rows += list(look + rng.normal(0, 0.03 if visitor else 0.005, (ticks, 16)))
     codes = np.round(127 * np.array(rows) / np.abs(rows).max(1, keepdims=True))
     events = decode.describe(head, (codes / np.linalg.norm(codes, axis=1, keepdims=True)).astype(np.float32))
-    return {"codes": codes.astype(int).tolist(), "events": [[event.start, event.end] for event in events]}
+    return {"codes": codes.astype(int).tolist(), "events": events}
 
 
 def write(head: EventHead, folder: Path) -> None:

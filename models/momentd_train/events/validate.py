@@ -32,7 +32,7 @@ def score(head: EventHead, labelled: list[Labelled]) -> dict[str, float]:
     for embeddings, spans in labelled:
         true += len(spans)
         for event in decode.describe(head, embeddings):
-            start, end = np.array([event.start, event.end]) / len(embeddings)
+            start, end = np.array(event) / len(embeddings)
             shared = (np.minimum(end, spans[:, 1]) - np.maximum(start, spans[:, 0])).clip(0)
             ious = shared / (end - start + spans[:, 1] - spans[:, 0] - shared)
             found, right = found + 1, right + int((ious > 0.5 - 1e-6).any())
