@@ -251,7 +251,8 @@ impl<'a> Draft<'a> {
         if needs_subjects && found.is_partial {
             note("subjects were not followed in some of this footage, so paths and counts are missing there");
         }
-        if let (count @ 1.., true) = (found.without_crops, is_own_view) {
+        if found.without_crops > 0 && is_own_view {
+            let count = found.without_crops;
             note(&format!("the look of {count} subjects, as there were more than the encoder had time for"));
         }
         if found.is_colourless {
@@ -289,14 +290,9 @@ impl<'a> Draft<'a> {
         left.sort_by(|a, b| b.confidence.total_cmp(&a.confidence));
         self.answer.truncated |= !left.is_empty();
         for Moment { stretch, .. } in left.iter().take(MOST_POINTED_TO) {
-            let time = match stretch.start_s {
-                Some(offset) => format!("{offset:.0} s"),
-                None => stretch
-                    .start
-                    .to_zoned_datetime(self.engine.time_zone.clone())
-                    .strftime("%F %T %Z")
-                    .to_string(),
-            };
+            let local = stretch.start.to_zoned_datetime(self.engine.time_zone.clone());
+            let time =
+                stretch.start_s.map_or(local.strftime("%F %T %Z").to_string(), |at| format!("{at:.0} s"));
             let what = format!("what is seen at {time}, which matches only in a shorter range");
             self.note_unchecked(&stretch.camera, &what);
         }

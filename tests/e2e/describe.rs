@@ -124,6 +124,16 @@ fn a_daemon_reports_progress_answers_meanwhile_and_can_be_cancelled() {
     assert_visits(&cancelled, json!([null, null]));
     assert_eq!(cancelled["caption_error"]["code"], "cancelled");
 
+    let mut command = site.command(&["describe", "--json"]);
+    let mut interrupted = Process(command.stdout(Stdio::piped()).spawn().unwrap());
+    let _waiting = server.next();
+    interrupted.signal(Signal::INT);
+    let so_far: Value = serde_json::from_reader(interrupted.0.stdout.take().unwrap()).unwrap();
+    assert_visits(&so_far, json!([null, null]));
+    assert_eq!(so_far["caption_error"]["code"], "cancelled");
+    let (code, late) = site.json(&["describe", "--timeout", "2s"]);
+    assert!(code == 2 && late.to_string().contains("it was cancelled"), "{late}");
+
     // The two visits may share a picture, and so a request.
     thread::spawn(move || {
         loop {

@@ -1,8 +1,10 @@
 //! `ask --all`, with two real daemons.
 
-use crate::support::broker::open_broker;
+use rumqttc::{Event, MqttOptions, Packet, QoS};
+
+use crate::support::broker::{mosquitto, open_broker};
 use crate::support::clips::{self, BALL, BALL_TIME};
-use crate::support::{Site, assert_error, assert_near, offsets};
+use crate::support::{Site, assert_error, assert_near, free_port, offsets};
 
 #[test]
 fn a_fleets_answers_are_merged_and_its_silent_devices_listed() {
@@ -37,4 +39,23 @@ fn a_fleets_answers_are_merged_and_its_silent_devices_listed() {
     let silent =
         |index: usize| [&all["unanswered"][index]["device"], &all["unanswered"][index]["error"]["code"]];
     assert_eq!([silent(0), silent(1)], [["away", "offline"], ["hung", "timeout"]]);
+}
+
+#[test]
+fn more_devices_than_the_broker_queues_messages_for_are_all_accounted_for() {
+    const DEVICES: usize = 1100;
+    let (site, port) = (Site::new(), free_port());
+    site.configure(&format!("mqtt.url = 'mqtt://127.0.0.1:{port}'"));
+    // That is Mosquitto's default.
+    let _broker = mosquitto(&site, port, "allow_anonymous true\nmax_queued_messages 1000");
+    let (client, mut connection) =
+        rumqttc::Client::new(MqttOptions::new("devices", "127.0.0.1", port), DEVICES);
+    for number in 0..DEVICES {
+        client.publish(format!("momentd/d{number}/availability"), QoS::AtLeastOnce, true, "offline").unwrap();
+    }
+    let events = connection.iter().map(Result::unwrap);
+    events.filter(|event| matches!(event, Event::Incoming(Packet::PubAck(_)))).nth(DEVICES - 1).unwrap();
+
+    let (_, all) = site.json(&["ask", "--all", BALL]);
+    assert_eq!(all["unanswered"].as_array().unwrap().len(), DEVICES);
 }
