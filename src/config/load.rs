@@ -96,7 +96,11 @@ impl Config {
             &mut self.captioner.api_key_file,
             &mut self.pictures_dir,
         ];
-        let of_cameras = self.cameras.values_mut().flat_map(|camera| match &mut camera.source {
+        let sources = self
+            .cameras
+            .values_mut()
+            .flat_map(|camera| camera.video_source.iter_mut().chain([&mut camera.source]));
+        let of_cameras = sources.flat_map(|source| match source {
             Source::File { path, .. } => vec![path],
             Source::Rtsp { login, .. } | Source::Http { login, .. } => {
                 login.password_file.iter_mut().chain(&mut login.ca_file).collect()

@@ -25,7 +25,7 @@ pub use source::{Login, Source};
 pub use users::{Role, User};
 #[cfg(test)]
 pub use values::Secret;
-pub use values::{BrokerUrl, Decoder, FrameRate, Precision, Provider, Scope};
+pub use values::{BrokerUrl, Decoder, FrameRate, Precision, Provider, Scope, VideoMode};
 pub use watch::{Cooldown, MOST_WATCHES, Watch};
 pub use zone::{Crop, MOST_ZONES};
 
@@ -49,7 +49,7 @@ pub struct Config {
     /// Footage, samples and installed bundles. One daemon at a time may use it. The default is `/var/lib/momentd` for
     /// root, and else `~/.local/share/momentd/data`.
     pub data_dir: PathBuf,
-    /// A folder on another disk for cameras' pictures, which are otherwise in `data_dir`. It must exist.
+    /// A folder on another disk for cameras' pictures and video, which are otherwise in `data_dir`. It must exist.
     pub pictures_dir: Option<PathBuf>,
     /// What `momentd setup` fetches and derives: 1.7 GB, and 1 GB more with the captioner. Set it if one user runs
     /// `setup` and another runs `serve`. The default is `~/.local/share/momentd/assets`.
@@ -227,8 +227,11 @@ pub struct PinnedKey {
 struct RetentionKeys {
     /// How long footage can be searched. The default is `14d`.
     index: Option<Length>,
-    /// How long its JPEGs are kept. `0s` stores none. The default is `3d`.
+    /// How long its JPEGs are kept. `0s` stores none, and no video. The default is `3d`, or `video` if that is longer.
     pictures: Option<Length>,
+    /// How long the camera's own video is kept, in the room that the rest leaves. It never outlasts `pictures`. The
+    /// default is `3d`, or with `pictures_per_day` none.
+    video: Option<Length>,
     /// The budget for all cameras, of at least 1 MB for each. On a camera, it is a further cap for that one, with its
     /// zones and imports. The default is `20GB`.
     max_bytes: Option<Size>,
@@ -247,6 +250,10 @@ pub struct Camera {
     /// Whether unchanged frames skip the encoder.
     pub gate: bool,
     pub subjects: bool,
+    pub video: VideoMode,
+    /// A second stream, which is recorded in place of `source`.
+    pub video_source: Option<Source>,
+    pub sound: bool,
     pub zones: BTreeMap<Name, Crop>,
     pub first_frame_timeout: Nanos,
     pub stall_timeout: Nanos,
@@ -265,6 +272,7 @@ impl Camera {
 pub struct Retention {
     pub index: crate::time::Nanos,
     pub pictures: crate::time::Nanos,
+    pub video: crate::time::Nanos,
     pub max_bytes: u64,
 }
 
@@ -311,12 +319,25 @@ impl Config {
         self.video_cache.clone().unwrap_or_else(|| self.cache_dir.join("videos"))
     }
 
+    /// Which of a camera's video is kept. One that is not in the settings has the defaults.
+    pub fn video_mode(&self, camera: Option<&Camera>) -> VideoMode {
+        let wanted = camera.map_or(VideoMode::Activity, |camera| camera.video);
+        if self.retention(camera).video > 0 { wanted } else { VideoMode::None }
+    }
+
     /// The limits for `camera`, or those for the whole device.
     pub fn retention(&self, camera: Option<&Camera>) -> Retention {
         let keys = || camera.map(|camera| &camera.retention).into_iter().chain([&self.retention]);
+        let length = |key: fn(&RetentionKeys) -> Option<Length>| keys().find_map(key).map(|length| length.0);
+        // Whoever caps the pictures to spare a disk does not want far more written to it unasked.
+        let is_capped = keys().any(|keys| keys.pictures_per_day.is_some());
+        let video = length(|keys| keys.video).unwrap_or(if is_capped { 0 } else { 3 * DAY });
+        let index = length(|keys| keys.index).unwrap_or(14 * DAY);
+        let pictures = length(|keys| keys.pictures).unwrap_or(video.max(3 * DAY));
         Retention {
-            index: keys().find_map(|keys| keys.index).map_or(14 * DAY, |length| length.0),
-            pictures: keys().find_map(|keys| keys.pictures).map_or(3 * DAY, |length| length.0),
+            index,
+            pictures,
+            video: video.min(pictures).min(index),
             max_bytes: keys().find_map(|keys| keys.max_bytes).map_or(20_000_000_000, |size| size.0),
         }
     }

@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use url::Url;
 
-use super::values::{Decoder, FrameRate, Length, Secret, parse_url, take_login};
+use super::values::{Decoder, FrameRate, Length, Secret, VideoMode, parse_url, take_login};
 use super::{Camera, Crop, MOST_ZONES, RetentionKeys};
 use crate::name::Name;
 use crate::time::SECOND;
@@ -89,6 +89,14 @@ pub(super) struct CameraKeys {
     gate: Option<bool>,
     /// Whether subjects are followed. Turn it off for a camera that moves. The default is `true`.
     subjects: Option<bool>,
+    /// Which of its own H.264 or H.265 is kept: that from 5 seconds before any `activity` to 5 seconds after, `all`, or
+    /// `none`. The default is `activity`.
+    video: Option<VideoMode>,
+    /// A second `rtsp://…` or `rtsps://…` stream, which is recorded while `source` is indexed. It shares the login if
+    /// it is on the same host.
+    video_source: Option<String>,
+    /// Whether sound is kept with the video. Check that the law allows it. The default is `false`.
+    sound: Option<bool>,
     /// At most 8 parts of the picture, by name. Each is `[left, top, right, bottom]`, as shares of the picture from 0
     /// to 1.
     #[serde(default)]
@@ -138,6 +146,22 @@ fn parse(text: &str, realtime: bool, keys: Login) -> Result<Source, String> {
     }
 }
 
+/// A password goes only to the host that it was given for.
+fn second_stream(text: &str, first: &Source) -> Result<Source, String> {
+    let is_rtsp = ["rtsp://", "rtsps://"].iter().any(|scheme| text.to_lowercase().starts_with(scheme));
+    if !is_rtsp || matches!(first, Source::File { realtime: false, .. }) {
+        return Err("`video_source` must be rtsp://… or rtsps://…, beside a live `source`".into());
+    }
+    let mut url = parse_url(text)?;
+    let (username, password) = take_login(&mut url);
+    let shared = first.remote().filter(|(other, _)| other.host() == url.host());
+    let mut login = shared.map(|(_, login)| login.clone()).unwrap_or_default();
+    if username.is_some() {
+        login = Login { username, password, password_file: None, ..login };
+    }
+    Ok(Source::Rtsp { url: Secret(url.into()), login })
+}
+
 impl TryFrom<CameraKeys> for Camera {
     type Error = String;
 
@@ -175,6 +199,9 @@ impl TryFrom<CameraKeys> for Camera {
             timeout => Ok(timeout),
         };
         Ok(Self {
+            video: keys.video.unwrap_or(VideoMode::Activity),
+            video_source: keys.video_source.map(|text| second_stream(text.trim(), &source)).transpose()?,
+            sound: keys.sound.unwrap_or(false),
             source,
             decoder: keys.decoder.unwrap_or(Decoder::Auto),
             frame_rate: keys.frame_rate,

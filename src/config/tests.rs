@@ -59,10 +59,13 @@ fn variables_override_the_file() {
 fn a_camera_overrides_the_devices_retention() {
     let toml = "[retention]\nindex = '2d'\nmax_bytes = 5000000\n[cameras.a]\nsource = 'a'\nretention = { pictures = 0, max_bytes = '2 MiB' }";
     let config = parse(toml, &[]).unwrap();
-    assert_eq!(config.retention(None), Retention { index: 2 * DAY, pictures: 3 * DAY, max_bytes: 5_000_000 });
+    assert_eq!(
+        config.retention(None),
+        Retention { index: 2 * DAY, pictures: 3 * DAY, video: 2 * DAY, max_bytes: 5_000_000 }
+    );
     assert_eq!(
         config.retention(config.cameras.values().next()),
-        Retention { index: 2 * DAY, pictures: 0, max_bytes: 2 << 20 }
+        Retention { index: 2 * DAY, pictures: 0, video: 0, max_bytes: 2 << 20 }
     );
 }
 

@@ -32,6 +32,10 @@ words! {
     /// What a key may sign.
     Scope { Fleet = "fleet", Site = "site" }
 }
+words! {
+    /// Which of a camera's own video is kept.
+    VideoMode { Activity = "activity", All = "all", None = "none" }
+}
 words! { Decoder { Auto = "auto", Nvidia = "nvidia", Software = "software" } }
 
 /// An array, or one comma-separated string as a variable gives it.

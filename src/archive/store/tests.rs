@@ -189,8 +189,12 @@ fn a_folder_has_one_owner() {
 fn pictures_expire_before_the_index_and_a_reader_keeps_its_segment() {
     let (_folder, ring) = ring_with(&"e".repeat(32));
     let (pinned, (mapping, uptime)) = (ring.segments()[0].clone(), mapping_after(16 * SECOND));
-    let retention =
-        Retention { index: uptime + 10 * SECOND, pictures: uptime + 2 * SECOND, max_bytes: u64::MAX };
+    let retention = Retention {
+        index: uptime + 10 * SECOND,
+        pictures: uptime + 2 * SECOND,
+        video: 0,
+        max_bytes: u64::MAX,
+    };
     enforce(&camera(&ring, retention, None), u64::MAX, &mapping).unwrap();
     assert_eq!((kept(&ring, INDEX), kept(&ring, PICTURES)), (vec![1, 2, 3], vec![3]));
     assert!(!pinned.file(INDEX).exists());
@@ -204,8 +208,11 @@ fn the_budget_takes_the_oldest_pictures_first_and_never_the_open_segment() {
     let _open = write(&ring, &LIVE, 0, &"e".repeat(32));
     let used =
         || ring.segments().iter().map(|segment| segment.bytes(INDEX) + segment.bytes(PICTURES)).sum::<u64>();
-    let rings =
-        camera(&ring, Retention { index: Nanos::MAX, pictures: Nanos::MAX, max_bytes: u64::MAX }, None);
+    let rings = camera(
+        &ring,
+        Retention { index: Nanos::MAX, pictures: Nanos::MAX, video: 0, max_bytes: u64::MAX },
+        None,
+    );
     enforce(&rings, used() - 1, &mapping_after(16 * SECOND).0).unwrap();
     assert_eq!((kept(&ring, INDEX), kept(&ring, PICTURES)), (vec![0, 1, 2, 3], vec![1, 2, 3]));
     enforce(&rings, 0, &mapping_after(16 * SECOND).0).unwrap();
@@ -254,7 +261,7 @@ fn a_files_index_does_not_age() {
     let ring = Ring::open(folder.path()).unwrap();
     let media = Timebase::Media { sha256: "0".into(), placed: BootTime { boot: 1, uptime: Time::ZERO } };
     write(&ring, &media, 0, "ee").seal().unwrap();
-    let retention = Retention { index: SECOND, pictures: SECOND, max_bytes: u64::MAX };
+    let retention = Retention { index: SECOND, pictures: SECOND, video: 0, max_bytes: u64::MAX };
     enforce(&camera(&ring, retention, None), u64::MAX, &mapping_after(99 * SECOND).0).unwrap();
     assert_eq!((kept(&ring, INDEX), kept(&ring, PICTURES)), (vec![0], vec![]));
 }
@@ -282,7 +289,8 @@ fn an_import_is_seen_once_it_has_a_card_and_ages_from_then() {
 
     let (mapping, uptime) = mapping_after(99 * SECOND);
     for (seconds, left) in [(70, true), (30, false)] {
-        let retention = Retention { index: uptime + seconds * SECOND, pictures: 0, max_bytes: u64::MAX };
+        let retention =
+            Retention { index: uptime + seconds * SECOND, pictures: 0, video: 0, max_bytes: u64::MAX };
         enforce(&camera(&import.rings[&None], retention, Some(import.first_seen)), u64::MAX, &mapping)
             .unwrap();
         imports.sweep(|_, _| true).unwrap();
