@@ -11,6 +11,7 @@ const REASONS = {
   finished: "its file has ended",
   indexing: "still being indexed",
   no_frames: "the stream skipped",
+  no_zone: "indexed without this zone",
   obscured: "picture covered, dark or blank",
   other_encoder: "indexed by another model",
   overload: "device overloaded",

@@ -12,7 +12,7 @@ use super::pauses::Pauses;
 use super::status::{CameraState, SharedStatus};
 use super::store::{Activity, Reason, Ring, Timebase};
 use crate::api::{Code, Problem};
-use crate::config::{self, Config, Retention, Source};
+use crate::config::{self, Config, Crop, Retention, Source};
 use crate::files;
 use crate::name::{Name, excerpt};
 use crate::time::{BootTime, Mapping, Nanos, SECOND, Span, Stream, TICK, Time, Wall};
@@ -29,7 +29,7 @@ pub struct Camera {
     pub status: SharedStatus,
 }
 
-/// It reads as a map of them, by name.
+/// It reads as a map, by name, of those that have a source. One that has only imports is just in `config`.
 pub struct Cameras {
     pub config: Arc<Config>,
     by_name: BTreeMap<Name, Arc<Camera>>,
@@ -71,7 +71,7 @@ impl Cameras {
             }
         };
         let mut cameras = BTreeMap::new();
-        for (name, settings) in &config.cameras {
+        for (name, settings) in config.cameras.iter().filter(|(_, camera)| camera.source != Source::Imports) {
             let mut rings = BTreeMap::new();
             let pictures = (config.retention(Some(settings)).pictures > 0, config.pictures_per_day(settings));
             for zone in settings.zones.keys().map(Some).chain([None]) {
@@ -108,7 +108,13 @@ impl Cameras {
 
     /// Those that it has, and those that it has had.
     pub fn zones_of<'a>(&'a self, camera: &'a Name) -> impl Iterator<Item = &'a Name> {
-        self.rings().filter(move |(name, ..)| *name == camera).flat_map(|(_, zone, _)| zone)
+        let recorded = self.rings().filter(move |(name, ..)| *name == camera).flat_map(|(_, zone, _)| zone);
+        recorded.chain(self.config.cameras.get(camera).into_iter().flat_map(|camera| camera.zones.keys()))
+    }
+
+    /// Where the settings have a zone now.
+    pub(super) fn crop(&self, camera: &Name, zone: &Name) -> Option<Crop> {
+        self.config.cameras.get(camera)?.zones.get(zone).copied()
     }
 
     pub fn retention(&self, camera: &Name) -> Retention {

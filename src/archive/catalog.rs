@@ -54,9 +54,11 @@ impl Catalog {
     pub fn views(&self) -> BTreeMap<Name, BTreeSet<Name>> {
         let mut views =
             BTreeMap::from_iter(self.unreadable.keys().map(|camera| (camera.clone(), BTreeSet::new())));
+        for (name, camera) in &self.cameras.config.cameras {
+            views.insert(name.clone(), camera.zones.keys().cloned().collect());
+        }
         for CatalogRing { camera, zone, ring, import, .. } in &self.rings {
-            if self.cameras.recording(camera, zone.as_ref()).is_some() || import.is_some() || !ring.is_empty()
-            {
+            if import.is_some() || !ring.is_empty() {
                 views.entry(camera.clone()).or_default().extend(zone.clone());
             }
         }
@@ -68,10 +70,10 @@ impl Catalog {
         Unfinished::list(&self.cameras.config.data_dir)
     }
 
-    /// The cameras `named`, or all if none is, of those that have anything at all on the disk.
+    /// The cameras `named`, or all if none is, of those that are in the settings or have anything on the disk.
     pub(super) fn select(&self, named: &[String]) -> Result<BTreeSet<Name>, Problem> {
         let mut known = BTreeSet::from_iter(self.rings.iter().map(|listed| listed.camera.clone()));
-        known.extend(self.unreadable.keys().cloned());
+        known.extend(self.unreadable.keys().chain(self.cameras.config.cameras.keys()).cloned());
         known.extend(self.unfinished_imports().into_iter().map(|import| import.camera));
         check_known(named, known.iter(), Code::UnknownCamera)?;
         known.retain(|camera| named.is_empty() || named.contains(&camera.to_string()));

@@ -6,13 +6,17 @@ use super::Archive;
 use super::cameras::check_known;
 use super::catalog::Catalog;
 use super::coverage::{Gap, Stretch};
-use super::footage::{Footage, Snapshot};
+use super::footage::{Footage, SEAM, Snapshot};
 use super::store::Reason;
 use crate::api::{Code, Problem};
+use crate::config::Crop;
 use crate::inference::Space;
 use crate::name::Name;
 use crate::time::{Mapping, Span, TICK, Wall};
 use crate::tracking::Rect;
+
+/// A zone that has been moved is still the same one while its old and new places overlap this much.
+const SAME_ZONE: f32 = 0.8;
 
 /// What a search reads.
 #[derive(Clone, Copy)]
@@ -80,10 +84,18 @@ impl<'a> StoredView<'a> {
 
     /// The part of the picture that a zone's latest footage shows.
     fn crop(&self) -> Option<Rect> {
-        let zone =
-            self.snapshots.iter().find_map(|snapshot| snapshot.segments().last()?.header.zone.as_ref())?;
-        Some(zone.crop.map(|millionths| millionths as f32 / 1e6).into())
+        self.snapshots.iter().find_map(crop_of)
     }
+}
+
+fn crop_of(snapshot: &Snapshot) -> Option<Rect> {
+    let zone = snapshot.segments().last()?.header.zone.as_ref()?;
+    Some(zone.crop.map(|millionths| millionths as f32 / 1e6).into())
+}
+
+/// Whether an import's zone is still where the settings have it, or nearly.
+fn shows(import: &Snapshot, crop: Option<Rect>) -> bool {
+    crop_of(import).zip(crop).is_none_or(|(then, now)| then.iou(now) >= SAME_ZONE)
 }
 
 impl Archive {
@@ -121,6 +133,32 @@ impl Archive {
         Ok(lost)
     }
 
+    /// The time of which a camera has footage that was indexed without the zone.
+    fn without_zone(&self, catalog: &Catalog, name: &Name, zone: &Name, crop: Option<Rect>) -> Vec<Span<Wall>> {
+        let (mapping, mut spans) = (&catalog.mapping, Vec::<Span<Wall>>::new());
+        for whole in catalog.rings_of(name).filter(|listed| listed.zone.is_none()) {
+            let Some(extent) = whole.snapshot().extent(mapping) else { continue };
+            let Some(import) = &whole.import else {
+                let periods = |zone, wanted| {
+                    let all = self.history.of_view(name, zone, mapping).periods.into_iter();
+                    Vec::from_iter(all.filter(|(_, why)| *why == wanted).filter_map(|(span, _)| span.within(extent)))
+                };
+                let recorded = periods(None, None);
+                for absent in periods(Some(zone), Some(Reason::NotRecorded)) {
+                    spans.extend(recorded.iter().filter_map(|span| span.within(absent)));
+                }
+                continue;
+            };
+            if !import.rings.get(&Some(zone.clone())).is_some_and(|ring| shows(&Snapshot::of(ring), crop)) {
+                match spans.last_mut().filter(|last| (last.start..=last.end + SEAM).contains(&extent.start)) {
+                    Some(last) => last.end = last.end.max(extent.end),
+                    None => spans.push(extent),
+                }
+            }
+        }
+        spans
+    }
+
     fn scan_view(
         &self,
         catalog: &Catalog,
@@ -132,7 +170,14 @@ impl Archive {
         let camera = catalog.cameras.recording(name, zone);
         // The state first: a camera that has finished by now has all its ticks in the ring.
         let state = camera.map(|camera| camera.status.get().state);
-        let view = StoredView::new(catalog, name, zone, mapping);
+        let mut view = StoredView::new(catalog, name, zone, mapping);
+        let crop = zone.and_then(|zone| catalog.cameras.crop(name, zone)).map(Crop::rect);
+        let named_zone = zone.filter(|_| !zones.is_empty());
+        if named_zone.is_some() {
+            let own = view.snapshots.remove(0);
+            view.snapshots.retain(|import| shows(import, crop));
+            view.snapshots.insert(0, own);
+        }
         let whole = zone.map(|_| StoredView::new(catalog, name, None, mapping));
 
         let mut footage = view.own_footage(range, space);
@@ -143,16 +188,19 @@ impl Archive {
         }
         view.add_imports(&mut footage, space);
         // A zone that is gone leaves no gap: its time is in the whole picture.
-        if zone.is_some() && camera.is_none() && zones.is_empty() && footage.runs.is_empty() {
+        if zone.is_some() && crop.is_none() && zones.is_empty() && footage.runs.is_empty() {
             return Ok(());
+        }
+        // Unless the zone is named, the whole picture answers for that time.
+        for span in named_zone.into_iter().flat_map(|zone| self.without_zone(catalog, name, zone, crop)) {
+            footage.lack_zone(span);
         }
         let recent =
             Span { start: mapping.now() - catalog.cameras.retention(name).index, end: mapping.now() };
         footage.explain(&self.history.of_view(name, zone, mapping), recent);
 
-        let crop = camera.zip(zone).and_then(|(camera, zone)| camera.settings.zones.get(zone));
         if let Some(whole) = &whole
-            && let Some(crop) = crop.map(|crop| crop.rect()).or_else(|| view.crop())
+            && let Some(crop) = crop.or_else(|| view.crop())
         {
             footage.take_subjects_from(&whole.snapshots, mapping, crop);
         }

@@ -83,7 +83,8 @@ pub struct Config {
     pub refresh: Refresh,
     /// A minisign key whose orders and bundles the device trusts.
     pub keys: BTreeMap<Name, PinnedKey>,
-    /// A camera, with either `source` or `pipeline`. There may be 64, with frames of at most 8192 pixels a side.
+    /// A camera, with either `source` or `pipeline`, or with neither if it has only imports. There may be 64, with
+    /// frames of at most 8192 pixels a side.
     pub cameras: BTreeMap<Name, Camera>,
     /// A standing question, which publishes an event whenever it comes true. There may be 256.
     pub watches: BTreeMap<Name, Watch>,

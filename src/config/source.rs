@@ -12,6 +12,9 @@ use super::{Camera, Crop, MOST_ZONES, RetentionKeys};
 use crate::name::Name;
 use crate::time::SECOND;
 
+const NO_SOURCE: &str = "a camera needs either `source` or `pipeline`; one that has only imports needs `zones` or \
+    `retention`, and takes no login or timeout";
+
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Login {
     pub username: Option<String>,
@@ -45,6 +48,8 @@ pub enum Source {
     },
     /// A GStreamer description that yields video, raw or compressed.
     Pipeline(Secret),
+    /// Nothing is recorded: the camera's footage comes from `momentd import`.
+    Imports,
 }
 
 impl Source {
@@ -63,7 +68,6 @@ impl Source {
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a table with a `source` key")]
-#[schemars(extend("anyOf" = [{"required": ["source"]}, {"required": ["pipeline"]}]))]
 pub(super) struct CameraKeys {
     /// A file, `rtsp://…` or `rtsps://…`, `http://…` or `https://…` for MJPEG, `/dev/videoN` or `/dev/v4l/…`, or
     /// `csi://N`.
@@ -99,9 +103,8 @@ pub(super) struct CameraKeys {
     sound: Option<bool>,
     /// At most 8 parts of the picture, by name. Each is `[left, top, right, bottom]`, as shares of the picture from 0
     /// to 1.
-    #[serde(default)]
-    #[schemars(with = "BTreeMap<Name, [f64; 4]>")]
-    zones: BTreeMap<Name, Crop>,
+    #[schemars(with = "Option<BTreeMap<Name, [f64; 4]>>")]
+    zones: Option<BTreeMap<Name, Crop>>,
     /// How long a new connection may take to give a frame. The default is `45s`.
     first_frame_timeout: Option<Length>,
     /// How long a running stream may be silent before momentd reconnects. The default is `10s`.
@@ -174,10 +177,16 @@ impl TryFrom<CameraKeys> for Camera {
             password_file: keys.password_file,
             ca_file: keys.ca_file,
         };
+        // A table whose source was forgotten must not pass for one that is meant for imports.
+        let is_for_imports = (keys.zones.is_some() || keys.retention != RetentionKeys::default())
+            && !has_login
+            && keys.first_frame_timeout.or(keys.stall_timeout).is_none();
+        let zones = keys.zones.unwrap_or_default();
         let source = match (keys.source, keys.pipeline) {
             (Some(source), None) => parse(source.trim(), keys.realtime.unwrap_or(false), login)?,
             (None, Some(pipeline)) => Source::Pipeline(pipeline),
-            _ => return Err("a camera needs either `source` or `pipeline`".into()),
+            (None, None) if is_for_imports => Source::Imports,
+            _ => return Err(NO_SOURCE.into()),
         };
         if keys.realtime.is_some() && !matches!(source, Source::File { .. }) {
             return Err("`realtime` applies only to a file".into());
@@ -191,7 +200,7 @@ impl TryFrom<CameraKeys> for Camera {
         if has_ca_file && !source.is_encrypted() {
             return Err("`ca_file` applies only to an rtsps:// or https:// camera".into());
         }
-        if keys.zones.len() > MOST_ZONES {
+        if zones.len() > MOST_ZONES {
             return Err(format!("a camera has at most {MOST_ZONES} zones"));
         }
         let timeout = |key: Option<Length>, default| match key.map_or(default * SECOND, |length| length.0) {
@@ -207,7 +216,7 @@ impl TryFrom<CameraKeys> for Camera {
             frame_rate: keys.frame_rate,
             gate: keys.gate.unwrap_or(true),
             subjects: keys.subjects.unwrap_or(true),
-            zones: keys.zones,
+            zones,
             first_frame_timeout: timeout(keys.first_frame_timeout, 45)?,
             stall_timeout: timeout(keys.stall_timeout, 10)?,
             retention: keys.retention,

@@ -79,6 +79,7 @@ fn sources_are_told_apart() {
         source("source = 'file:///a%20b'\nrealtime = true"),
         Ok(Source::File { path: "/a b".into(), realtime: true })
     );
+    assert_eq!(source("zones = { door = [0, 0, 1, 1] }"), Ok(Source::Imports));
     assert_eq!(source("source = '/dev/video2'"), Ok(Source::V4l2 { device: "/dev/video2".into() }));
     let login =
         Login { username: Some("me".into()), ca_file: Some("/etc/site/a.pem".into()), ..Login::default() };
@@ -96,6 +97,8 @@ fn each_mistake_is_named_and_no_password_is_quoted() {
         ("[cameras.a]\nsource = 'a'\nrealtiem = true", "unknown field `realtiem`"),
         ("[cameras.'a/b']\nsource = 'a'", "not a valid name"),
         ("[cameras.a]\nrealtime = true", "either `source` or `pipeline`"),
+        ("[cameras.a]", "either `source` or `pipeline`"),
+        ("[cameras.a]\nzones = {}\npassword = 'hunter2'", "either `source` or `pipeline`"),
         ("[cameras.a]\nsource = 'rtsp://127.0.0.1/'\nca_file = 'a'", "only to an rtsps://"),
         ("[cameras.a]\nsource = 'rtsp://127.0.0.1/'\nframe_rate = 10", "only to a file"),
         ("[cameras.a]\nsource = 'a'\nframe_rate = 0", "not a frame rate"),

@@ -15,6 +15,7 @@ use crate::inference::Space;
 use crate::name::Name;
 use crate::time::{Mapping, Nanos, SECOND, Span, TICK, Time, Wall};
 use crate::tracking::Rect;
+pub(super) use overlay::SEAM;
 use subjects::Source;
 pub use subjects::{Stay, Subjects};
 

@@ -7,7 +7,7 @@ use crate::inference::Space;
 use crate::time::{Mapping, Nanos, SECOND, Span, Time, Wall};
 
 /// A recorder names its files to the second, so files this far apart are still one stretch of footage.
-const SEAM: Nanos = SECOND * 6 / 5;
+pub const SEAM: Nanos = SECOND * 6 / 5;
 
 impl<'a> Footage<'a> {
     /// Adds what `snapshot` has in `within`, and that is not there already. Snapshots should come in order of time.
@@ -16,13 +16,7 @@ impl<'a> Footage<'a> {
         else {
             return;
         };
-        let (mut holes, mut from) = (Vec::new(), wanted.start);
-        for taken in self.runs.iter().filter_map(|run| extent(run).within(wanted)) {
-            holes.push(Span { start: from, end: taken.start });
-            from = taken.end;
-        }
-        holes.push(Span { start: from, end: wanted.end });
-        for hole in holes.into_iter().filter(|hole| hole.length() > 0) {
+        for hole in self.holes(wanted) {
             let part = Footage::gather(self.camera, self.zone, snapshot, space, mapping, hole);
             self.sources.extend(part.sources);
             part.pieces.into_iter().for_each(|piece| self.replace(piece));
@@ -36,6 +30,25 @@ impl<'a> Footage<'a> {
                 self.sew(index + 1);
                 self.sew(index);
             }
+        }
+    }
+
+    /// The parts of `span` that have no frames.
+    fn holes(&self, span: Span<Wall>) -> Vec<Span<Wall>> {
+        let (mut holes, mut from) = (Vec::new(), span.start);
+        for taken in self.runs.iter().filter_map(|run| extent(run).within(span)) {
+            holes.push(Span { start: from, end: taken.start });
+            from = taken.end;
+        }
+        holes.push(Span { start: from, end: span.end });
+        holes.retain(|hole| hole.length() > 0);
+        holes
+    }
+
+    /// Notes that the whole picture has footage of `span`, which was indexed without this zone.
+    pub fn lack_zone(&mut self, span: Span<Wall>) {
+        for span in span.within(self.range).map(|span| self.holes(span)).unwrap_or_default() {
+            self.replace(Piece { span, file_start: None, missing: Some(Reason::NoZone), basis: Basis::File });
         }
     }
 

@@ -155,6 +155,9 @@ pub enum Reason {
     Obscured = 14,
     /// This part of a file has not been indexed yet.
     Indexing,
+    /// The camera has footage of this time, but it was indexed before the zone was drawn, or moved. Importing a file
+    /// again gives it the zone.
+    NoZone,
     /// From a newer daemon.
     #[serde(other)]
     #[schemars(skip)]

@@ -8,7 +8,7 @@ use gstreamer as gst;
 use super::Check;
 use crate::archive::{CameraState, CameraStatus, paused_cameras};
 use crate::cli::print;
-use crate::config::{Camera, Config};
+use crate::config::{Camera, Config, Source};
 use crate::daemon::DeviceStatus;
 use crate::ingest;
 use crate::name::Name;
@@ -56,6 +56,9 @@ fn examine(config: &Config, name: &Name, camera: &Camera, status: Option<&Device
         let (cause, step) = ingest::cause_and_step(&camera.source, error);
         Check::fail(&title, cause, step)
     };
+    if camera.source == Source::Imports {
+        return Check::ok(&title, "has no source, so it records nothing and has only imports");
+    }
     if paused_cameras(&config.data_dir).is_ok_and(|paused| paused.contains(name)) {
         return Check::warn(&title, "is paused, so it was not tried", &format!("momentd resume {name}"));
     }

@@ -120,6 +120,7 @@ fn usual_step(source: &Source, error: &str) -> &'static str {
         Source::V4l2 { .. } => "check that it is plugged in, and that no other program has it open",
         Source::Csi { .. } => "check its ribbon cable, and run `systemctl restart nvargus-daemon`",
         Source::Pipeline(_) => "try it with gst-launch-1.0, followed by `! fakesink`",
+        Source::Imports => "give it a source",
     }
 }
 

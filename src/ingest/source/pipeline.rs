@@ -74,6 +74,7 @@ fn head(source: &Source) -> &str {
         Source::V4l2 { .. } => template!("v4l2"),
         Source::Csi { .. } => template!("csi"),
         Source::Pipeline(text) => &text.0,
+        Source::Imports => unreachable!("a camera that has only imports is never connected to"),
     }
 }
 
@@ -175,7 +176,7 @@ pub fn build(source: &Source, plan: &Plan) -> Result<Built> {
                 _ => network::prepare_http(&element("source")?, login, &diagnostics)?,
             }
         }
-        (Source::Pipeline(_), _) => refuse_overlay_meta(&decodebin)?,
+        (Source::Pipeline(_) | Source::Imports, _) => refuse_overlay_meta(&decodebin)?,
     }
     Ok(Built { pipeline, redactor, diagnostics })
 }
