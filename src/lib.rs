@@ -9,6 +9,7 @@ mod api;
 mod archive;
 mod audit;
 mod bundles;
+mod cameras;
 mod cli;
 mod config;
 mod daemon;

@@ -8,6 +8,7 @@ const LAYERS: &[&[&str]] = &[
     &["cli"],
     &["transport"],
     &["daemon"],
+    &["cameras"],
     &["describe", "feedback", "watches"],
     &["search"],
     &["evidence"],

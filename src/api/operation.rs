@@ -27,6 +27,8 @@ pub trait Operation: Serialize + DeserializeOwned + JsonSchema + Send + 'static 
     const LANE: Lane;
     /// It changes nothing and needs no fields, so HTTP also takes it as a GET.
     const LISTS: bool = false;
+    /// If not, only HTTP takes it. A broker's access list may be a wildcard from before the operation existed.
+    const OVER_MQTT: bool = true;
     /// Its reply has an id, a device and a status of its own, and is sent without [`Done`] or [`Refusal`].
     const HAS_OWN_ENVELOPE: bool = false;
 
@@ -64,6 +66,8 @@ pub enum Lane {
     Feedback,
     /// Work that may take many seconds.
     Slow,
+    /// Calls to cameras, which may take a minute to fail.
+    Cameras,
     /// Descriptions without captions.
     Intervals,
     /// Descriptions with captions, which may take hours.

@@ -19,6 +19,7 @@ use crate::time::{BootTime, Mapping, Nanos, SECOND, Span, Stream, TICK, Time, Wa
 
 /// How far the ring of a healthy camera may trail the clock.
 pub const IN_FLIGHT: Nanos = 6 * SECOND;
+const UNKNOWN_RETENTION: Nanos = 3650 * 86_400 * SECOND;
 
 pub struct Camera {
     pub settings: config::Camera,
@@ -118,7 +119,15 @@ impl Cameras {
     }
 
     pub fn retention(&self, camera: &Name) -> Retention {
-        self.config.retention(self.config.cameras.get(camera))
+        let settings = self.config.cameras.get(camera);
+        let retention = self.config.retention(settings);
+        let origins = &self.config.origins;
+        // Its own retention may be longer than the device's, so only the budget takes its footage meanwhile.
+        if settings.is_none() && (origins.fault.is_some() || origins.left_out.contains_key(camera)) {
+            let [index, pictures, video] = [UNKNOWN_RETENTION; 3];
+            return Retention { index, pictures, video, ..retention };
+        }
+        retention
     }
 
     /// The bytes that all footage may take.

@@ -134,14 +134,22 @@ impl Archive {
     }
 
     /// The time of which a camera has footage that was indexed without the zone.
-    fn without_zone(&self, catalog: &Catalog, name: &Name, zone: &Name, crop: Option<Rect>) -> Vec<Span<Wall>> {
+    fn without_zone(
+        &self,
+        catalog: &Catalog,
+        name: &Name,
+        zone: &Name,
+        crop: Option<Rect>,
+    ) -> Vec<Span<Wall>> {
         let (mapping, mut spans) = (&catalog.mapping, Vec::<Span<Wall>>::new());
         for whole in catalog.rings_of(name).filter(|listed| listed.zone.is_none()) {
             let Some(extent) = whole.snapshot().extent(mapping) else { continue };
             let Some(import) = &whole.import else {
                 let periods = |zone, wanted| {
                     let all = self.history.of_view(name, zone, mapping).periods.into_iter();
-                    Vec::from_iter(all.filter(|(_, why)| *why == wanted).filter_map(|(span, _)| span.within(extent)))
+                    Vec::from_iter(
+                        all.filter(|(_, why)| *why == wanted).filter_map(|(span, _)| span.within(extent)),
+                    )
                 };
                 let recorded = periods(None, None);
                 for absent in periods(Some(zone), Some(Reason::NotRecorded)) {

@@ -16,7 +16,10 @@ pub fn run(path: &Path, json: bool) -> Result<ExitCode> {
     File::create_new(path)
         .and_then(|mut file| file.write_all(EXAMPLE.as_bytes()))
         .with_context(|| format!("cannot write {}", path.display()))?;
-    let said = format!("Wrote {0}. Add a camera to it, then run: momentd serve --config {0}", path.display());
+    let said = format!(
+        "Wrote {0}. Add cameras to it, or later in the console, and run: momentd serve --config {0}",
+        path.display()
+    );
     print::either(json, &serde_json::json!({ "file": path.to_string_lossy() }), [said]);
     Ok(ExitCode::SUCCESS)
 }

@@ -51,7 +51,9 @@ fn deliver_last_events(daemon: &Daemon) {
 /// `file` is read again on SIGHUP.
 pub fn run(config: &Config, file: Option<&Path>) -> Result<ExitCode> {
     if config.cameras.is_empty() {
-        tracing::warn!("no cameras are configured: add a [cameras.NAME] table with a source");
+        tracing::warn!(
+            "no cameras are configured: add one in the console, or a [cameras.NAME] table with a source"
+        );
     }
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
     // Before the models load, as a SIGHUP would otherwise end the process.

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, anyhow, ensure};
 use config::{File, FileFormat};
 
-use super::{Config, MOST_CAMERAS, MOST_WATCHES, Source};
+use super::{Added, Config, MOST_CAMERAS, MOST_WATCHES, Source};
 use crate::files;
 use crate::time::SECOND;
 
@@ -44,12 +44,12 @@ fn without_quotes(error: &config::ConfigError) -> anyhow::Error {
 }
 
 impl Config {
-    /// Reads `file`, or the default file if there is one, and then the environment.
+    /// Reads `file`, or the default file if there is one, then the environment, and then the added cameras.
     pub fn load(file: Option<&Path>) -> Result<Self> {
         let file = file.or_else(|| Some(Path::new(DEFAULT_FILE)).filter(|path| path.exists()));
         let variables = std::env::vars_os()
             .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
-        match file {
+        let config = match file {
             Some(file) => {
                 let folder = std::path::absolute(file)?.parent().map(PathBuf::from).unwrap_or_default();
                 Self::parse(&files::read_text(file)?, &folder, variables)
@@ -57,7 +57,8 @@ impl Config {
             }
             None => Self::parse("", Path::new(""), variables)
                 .context(format!("bad setting in a {PREFIX}* variable")),
-        }
+        };
+        Ok(config?.with_stored(&Added::default()))
     }
 
     /// Relative paths count from `folder`.
@@ -80,6 +81,7 @@ impl Config {
         let mut config: Self = merged.map_err(|error| without_quotes(&error))?;
         config.paths().for_each(|path| *path = folder.join(&*path));
         config.check()?;
+        config.origins.in_file = config.cameras.clone();
         Ok(config)
     }
 
@@ -118,7 +120,7 @@ impl Config {
             .chain(of_users)
     }
 
-    fn check(&self) -> Result<()> {
+    pub(super) fn check(&self) -> Result<()> {
         let mqtt = &self.mqtt;
         ensure!(self.device.as_str() != "all", "the device name \"all\" is reserved");
         ensure!(self.cameras.len() <= MOST_CAMERAS, "there are more than {MOST_CAMERAS} cameras");

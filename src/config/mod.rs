@@ -1,7 +1,9 @@
 //! The settings: a TOML file, overridden by `MOMENTD_*` variables.
 
+mod added;
 mod load;
 mod schedule;
+mod settings;
 mod source;
 #[cfg(test)]
 mod tests;
@@ -18,14 +20,18 @@ use jiff::tz::TimeZone;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+pub use added::{Added, Origins, Zones};
 #[cfg(test)]
 pub use load::key_of;
 pub use schedule::Schedule;
+pub use settings::CameraSettings;
 pub use source::{Login, Source};
 pub use users::{Role, User};
 #[cfg(test)]
 pub use values::Secret;
-pub use values::{BrokerUrl, Decoder, FrameRate, Precision, Provider, Scope, VideoMode};
+pub use values::{
+    BrokerUrl, Decoder, Fingerprint, FrameRate, Precision, Provider, Scope, VideoMode, parse_url, take_login,
+};
 pub use watch::{Cooldown, MOST_WATCHES, Watch};
 pub use zone::{Crop, MOST_ZONES};
 
@@ -86,6 +92,8 @@ pub struct Config {
     /// A camera, with either `source` or `pipeline`, or with neither if it has only imports. There may be 64, with
     /// frames of at most 8192 pixels a side.
     pub cameras: BTreeMap<Name, Camera>,
+    #[serde(skip)]
+    pub origins: Origins,
     /// A standing question, which publishes an event whenever it comes true. There may be 256.
     pub watches: BTreeMap<Name, Watch>,
 }
@@ -281,7 +289,7 @@ impl Config {
     /// Keeps only what says how models run, and puts all that is stored in `folder`.
     pub fn isolate(&mut self, folder: &Path) {
         (self.data_dir, self.video_cache) = (folder.join("data"), Some(folder.join("videos")));
-        (self.cameras, self.watches, self.retention) = Default::default();
+        (self.cameras, self.origins, self.watches, self.retention) = Default::default();
     }
 
     pub fn building(&self, builds: Builds) -> Self {
@@ -296,11 +304,11 @@ impl Config {
     /// Whether the two differ in more than a reload applies.
     pub fn needs_restart_for(&self, other: &Self) -> bool {
         let fixed = |config: &Self| {
-            let (cameras, watches, retention, users) = Default::default();
+            let (cameras, origins, watches, retention, users) = Default::default();
             let http = Http { token_file: None, ..config.http.clone() };
             format!(
                 "{:?}",
-                Self { cameras, watches, retention, users, http, ..config.building(Builds::First) }
+                Self { cameras, origins, watches, retention, users, http, ..config.building(Builds::First) }
             )
         };
         fixed(self) != fixed(other)
@@ -308,7 +316,13 @@ impl Config {
 
     /// These settings with all that a reload takes from `new`.
     pub fn reloaded(&self, new: Self) -> Self {
-        Self { cameras: new.cameras, watches: new.watches, retention: new.retention, ..self.clone() }
+        Self {
+            cameras: new.cameras,
+            origins: new.origins,
+            watches: new.watches,
+            retention: new.retention,
+            ..self.clone()
+        }
     }
 
     pub fn has_tokens(&self) -> bool {
@@ -375,6 +389,7 @@ impl Default for Config {
             refresh: Refresh::default(),
             keys: BTreeMap::new(),
             cameras: BTreeMap::new(),
+            origins: Origins::default(),
             watches: BTreeMap::new(),
         }
     }

@@ -7,13 +7,13 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use url::Url;
 
-use super::values::{Decoder, FrameRate, Length, Secret, VideoMode, parse_url, take_login};
+use super::values::{Decoder, Fingerprint, FrameRate, Length, Secret, VideoMode, parse_url, take_login};
 use super::{Camera, Crop, MOST_ZONES, RetentionKeys};
 use crate::name::Name;
 use crate::time::SECOND;
 
 const NO_SOURCE: &str = "a camera needs either `source` or `pipeline`; one that has only imports needs `zones` or \
-    `retention`, and takes no login or timeout";
+    `retention`, and takes no login, timeout or `video_source`";
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Login {
@@ -22,6 +22,15 @@ pub struct Login {
     pub password_file: Option<PathBuf>,
     /// The camera's own certificate, or those that vouch for it.
     pub ca_file: Option<PathBuf>,
+    /// That of the camera's own certificate.
+    pub fingerprint: Option<Fingerprint>,
+}
+
+impl Login {
+    /// Whether it trusts a certificate that the system may not.
+    pub fn has_own_trust(&self) -> bool {
+        self.ca_file.is_some() || self.fingerprint.is_some()
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -85,6 +94,8 @@ pub(super) struct CameraKeys {
     /// For `rtsps://` and `https://`: the camera's own PEM certificate, or those that vouch for it. The default is the
     /// system's roots.
     ca_file: Option<PathBuf>,
+    /// In place of `ca_file`: the SHA-256 fingerprint of the camera's own certificate.
+    certificate_sha256: Option<Fingerprint>,
     /// For a file that is a bare stream: its frames a second, such as `12.5` or `30000/1001`.
     frame_rate: Option<FrameRate>,
     /// `auto` is NVIDIA's if its elements exist and keep giving frames, and else software. The default is `auto`.
@@ -170,16 +181,18 @@ impl TryFrom<CameraKeys> for Camera {
 
     fn try_from(keys: CameraKeys) -> Result<Self, String> {
         let has_login = keys.username.is_some() || keys.password.is_some() || keys.password_file.is_some();
-        let has_ca_file = keys.ca_file.is_some();
         let login = Login {
             username: keys.username,
             password: keys.password,
             password_file: keys.password_file,
             ca_file: keys.ca_file,
+            fingerprint: keys.certificate_sha256,
         };
+        let has_own_trust = login.has_own_trust();
         // A table whose source was forgotten must not pass for one that is meant for imports.
         let is_for_imports = (keys.zones.is_some() || keys.retention != RetentionKeys::default())
             && !has_login
+            && keys.video_source.is_none()
             && keys.first_frame_timeout.or(keys.stall_timeout).is_none();
         let zones = keys.zones.unwrap_or_default();
         let source = match (keys.source, keys.pipeline) {
@@ -197,8 +210,11 @@ impl TryFrom<CameraKeys> for Camera {
         if has_login && source.remote().is_none() {
             return Err("`username` and `password` apply only to an RTSP or HTTP camera".into());
         }
-        if has_ca_file && !source.is_encrypted() {
-            return Err("`ca_file` applies only to an rtsps:// or https:// camera".into());
+        let video_source = keys.video_source.map(|text| second_stream(text.trim(), &source)).transpose()?;
+        if has_own_trust && !video_source.iter().chain([&source]).any(Source::is_encrypted) {
+            return Err(
+                "`ca_file` and `certificate_sha256` apply only to an rtsps:// or https:// camera".into()
+            );
         }
         if zones.len() > MOST_ZONES {
             return Err(format!("a camera has at most {MOST_ZONES} zones"));
@@ -209,7 +225,7 @@ impl TryFrom<CameraKeys> for Camera {
         };
         Ok(Self {
             video: keys.video.unwrap_or(VideoMode::Activity),
-            video_source: keys.video_source.map(|text| second_stream(text.trim(), &source)).transpose()?,
+            video_source,
             sound: keys.sound.unwrap_or(false),
             source,
             decoder: keys.decoder.unwrap_or(Decoder::Auto),

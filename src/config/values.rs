@@ -134,6 +134,22 @@ impl TryFrom<String> for FrameRate {
     }
 }
 
+/// The SHA-256 of a certificate, in lower-case hex.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(try_from = "String")]
+#[schemars(inline)]
+pub struct Fingerprint(pub String);
+
+impl TryFrom<String> for Fingerprint {
+    type Error = &'static str;
+
+    /// Browsers and `openssl` part the bytes with colons or spaces.
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        let bytes = hex::decode(text.replace([':', ' '], "")).ok().filter(|bytes| bytes.len() == 32);
+        bytes.map(|bytes| Self(hex::encode(bytes))).ok_or("a certificate's SHA-256 has 64 hex digits")
+    }
+}
+
 /// Takes the user name and password out of `url`.
 pub fn take_login(url: &mut Url) -> (Option<String>, Option<Secret>) {
     let decode = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();

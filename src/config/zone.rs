@@ -2,7 +2,7 @@
 
 use std::str::FromStr;
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use crate::tracking::Rect;
 
@@ -10,7 +10,7 @@ pub const MOST_ZONES: usize = 8;
 const SMALLEST: f64 = 0.01;
 
 /// Left, top, right and bottom, as shares of the picture.
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(try_from = "Edges")]
 pub struct Crop([f64; 4]);
 

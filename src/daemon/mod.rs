@@ -26,6 +26,7 @@ pub use tokens::Tokens;
 use crate::archive::{Archive, Derived, Reindexer, Reserve, Upkeep};
 use crate::audit::Audit;
 use crate::bundles::Bundles;
+use crate::cameras::CameraSetup;
 use crate::config::Config;
 use crate::describe::Descriptions;
 use crate::evidence::Evidence;
@@ -40,13 +41,14 @@ use threads::Threads;
 const SHUTDOWN: Duration = Duration::from_secs(3);
 
 pub struct Daemon {
-    pub recorders: Recorders,
+    pub recorders: Arc<Recorders>,
+    pub cameras: CameraSetup,
     pub archive: Arc<Archive>,
     pub upkeep: Upkeep,
     pub bundles: Bundles,
     pub evidence: Arc<Evidence>,
     pub search: Search,
-    pub watches: Watches,
+    pub watches: Arc<Watches>,
     pub descriptions: Descriptions,
     pub feedback: Feedback,
     pub audit: Audit,
@@ -81,8 +83,17 @@ impl Daemon {
                 cached.1.captions.forget();
             }),
         };
+        let recorders = Arc::new(Recorders::new(archive.clone(), models.vision.clone()));
+        let watches = Arc::new(Watches::open(archive.clone(), models.clone(), evidence.clone(), journal)?);
         Ok(Self {
-            recorders: Recorders::new(archive.clone(), models.vision.clone()),
+            cameras: CameraSetup {
+                archive: archive.clone(),
+                evidence: evidence.clone(),
+                recorders: recorders.clone(),
+                watches: watches.clone(),
+                changing: Mutex::default(),
+            },
+            recorders,
             upkeep: Upkeep::new(archive.clone(), derived),
             search: Search {
                 archive: archive.clone(),
@@ -90,7 +101,7 @@ impl Daemon {
                 evidence: evidence.clone(),
                 log: store.answers.clone(),
             },
-            watches: Watches::open(archive.clone(), models.clone(), evidence.clone(), journal)?,
+            watches,
             descriptions: Descriptions::new(archive.clone(), models.clone(), evidence.clone()),
             feedback: Feedback { archive: archive.clone(), models, evidence: evidence.clone(), store },
             audit: Audit::for_daemon(config),
@@ -127,8 +138,7 @@ impl Daemon {
                     "only cameras, watches, users and retention are reloaded: the other changes need a restart"
                 );
             }
-            self.archive.reload(new, |cameras| self.watches.configure(cameras))?;
-            self.recorders.arrange()
+            self.cameras.reload(new)
         };
         let error = config.and_then(apply).err().map(|error| format!("{error:#}"));
         match &error {

@@ -9,6 +9,7 @@ use super::Daemon;
 use crate::api::{Body, Call, Code, Done, Lane, Operation, Problem, Refusal, Role, guarded};
 use crate::archive::{Erase, ListHolds, SetHold};
 use crate::audit::{Kind, ListAudit, telling};
+use crate::cameras::{AskOnvif, ListCameras, RemoveCamera, SaveCamera, SetZones, TestCamera};
 use crate::describe::{Cancel, Describe, ListJobs};
 use crate::evidence::GetEvidence;
 use crate::feedback::{Decide, GiveVerdict, ListQuestions, ListReviews, ListVerdicts, Propose, Withdraw};
@@ -44,6 +45,12 @@ pub static OPERATIONS: LazyLock<Vec<Box<dyn Route>>> = LazyLock::new(|| {
         route::<ListHolds>(Operator, Log::Never, |daemon| &daemon.archive),
         route::<Erase>(Admin, Log::Footage(ERASURE), |daemon| &daemon.upkeep),
         route::<SetCamera>(Admin, Log::Change(&["paused"]), |daemon| &daemon.recorders),
+        route::<ListCameras>(Admin, Log::Never, |daemon| &daemon.cameras),
+        route::<SaveCamera>(Admin, Log::Change(CAMERA), |daemon| &daemon.cameras),
+        route::<SetZones>(Admin, Log::Change(&["zones"]), |daemon| &daemon.cameras),
+        route::<RemoveCamera>(Admin, Log::Change(&[]), |daemon| &daemon.cameras),
+        route::<TestCamera>(Admin, Log::Never, |daemon| &daemon.cameras),
+        route::<AskOnvif>(Admin, Log::Never, |daemon| &daemon.cameras),
         route::<ListAudit>(Admin, Log::Never, |daemon| &daemon.audit),
     ]
 });
@@ -52,6 +59,7 @@ const WATCH: &[&str] = &["text", "cameras", "zones", "schedule", "min_confidence
 const VERDICT: &[&str] =
     &["verdict", "answer_id", "event_id", "camera", "zone", "start", "end", "sample_id", "replaced"];
 const LABEL: &[&str] = &["decision", "review_id", "sample_id", "text", "camera", "zone", "start", "end"];
+const CAMERA: &[&str] = &["address", "changed"];
 const ERASURE: &[&str] = &["cameras", "start", "end", "seconds", "samples", "events"];
 
 /// What the audit log keeps of a request: only the fields that are named here, of the request or else of its reply.
@@ -98,6 +106,7 @@ pub trait Route: Send + Sync {
     fn is_logged(&self) -> bool;
     fn lane(&self) -> Lane;
     fn lists(&self) -> bool;
+    fn is_over_mqtt(&self) -> bool;
     fn can_read(&self, body: Body) -> bool;
     fn request_schema(&self, generator: &mut SchemaGenerator) -> Schema;
     /// Of its reply, and of its refusal.
@@ -180,6 +189,10 @@ impl<O: Operation> Route for Typed<O> {
 
     fn lists(&self) -> bool {
         O::LISTS
+    }
+
+    fn is_over_mqtt(&self) -> bool {
+        O::OVER_MQTT
     }
 
     fn can_read(&self, body: Body) -> bool {

@@ -110,6 +110,12 @@ fn camera_faults(daemon: &Daemon, faults: &mut Vec<Fault>) {
         };
         faults.push(fault.of(name));
     }
+    for (name, why) in &daemon.config().origins.left_out {
+        let message = format!("What the console set up for {name} does not apply: {why}.");
+        let next_step = "Change it on the Cameras page, or make room for it in the settings.";
+        faults
+            .push(Fault::new(Part::Settings, "a camera or a zone is left out", message, next_step).of(name));
+    }
 }
 
 fn storage_faults(daemon: &Daemon, expiry: &ExpiryReport, faults: &mut Vec<Fault>) {
@@ -129,6 +135,11 @@ fn storage_faults(daemon: &Daemon, expiry: &ExpiryReport, faults: &mut Vec<Fault
             "pauses.sqlite",
             daemon.archive.pauses_fault(),
             "Every camera starts paused, as it is not known which were",
+        ),
+        (
+            "cameras.sqlite",
+            daemon.config().origins.fault.clone(),
+            "The cameras and zones that were added in the console are not known",
         ),
         ("holds.sqlite", holds.clone(), "Nothing expires or can be erased, as it is not known what is held"),
     ] {

@@ -16,11 +16,12 @@ mod recorders;
 mod source;
 mod subjects;
 
-pub use capture::advice::cause_and_step;
-pub use capture::trial::{decode_all, first_frame, try_camera};
+pub use capture::advice::{NEXT, address, cause_and_step};
+pub use capture::trial::{NoFrame, decode_all, first_frame, glimpse, knock, try_camera};
 pub use file::check_readable;
 pub use file::stills::{Stills, square_of, stills};
 pub use file::video::{Progress, Video, VideoIndexer};
 pub use frames::View;
 pub use recorders::{Recorders, SetCamera};
 pub use source::packets::recorded_at;
+pub use source::relay::Relay;

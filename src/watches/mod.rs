@@ -162,8 +162,12 @@ impl Watches {
     pub fn configure(&self, configured: &Cameras) -> Result<()> {
         let (mut installed, wanted) = (lock(&self.installed), &configured.config.watches);
         for (name, watch) in wanted {
-            check(&self.models, configured, watch)
-                .with_context(|| format!("bad setting in watches.{name}"))?;
+            match check(&self.models, configured, watch) {
+                // It may be among those that cannot be read now. The watch shows as blind meanwhile.
+                Err(Problem { code: Code::UnknownCamera | Code::UnknownZone, .. })
+                    if configured.config.origins.is_partial() => {}
+                checked => checked.with_context(|| format!("bad setting in watches.{name}"))?,
+            }
         }
         if let Err(error) = self.journal.check_loaded() {
             let problem = Problem::from(error);

@@ -20,6 +20,7 @@ mod imports;
 mod models;
 mod mqtt;
 mod rollout;
+mod setup;
 mod storage;
 mod subjects;
 mod support;

@@ -81,12 +81,24 @@ fn examine(config: &Config, name: &Name, camera: &Camera, status: Option<&Device
 }
 
 pub fn check(config: &Config, status: Option<&DeviceStatus>) -> Vec<Check> {
+    let left_out = config.origins.left_out.iter().map(|(name, why)| {
+        Check::fail(
+            &format!("camera {name}"),
+            why,
+            "change that on the console's Cameras page, or in the settings",
+        )
+    });
     if config.cameras.is_empty() {
-        return vec![Check::warn("cameras", "there are none", "add a [cameras.NAME] table with a source")];
+        let none = Check::warn(
+            "cameras",
+            "there are none",
+            "add one in the console, or a [cameras.NAME] table with a source",
+        );
+        return left_out.chain([none]).collect();
     }
     thread::scope(|scope| {
         let start = |(name, camera)| scope.spawn(move || examine(config, name, camera, status));
         let each = Vec::from_iter(config.cameras.iter().map(start));
-        each.into_iter().map(|check| check.join().expect("a check does not panic")).collect()
+        each.into_iter().map(|check| check.join().expect("a check does not panic")).chain(left_out).collect()
     })
 }

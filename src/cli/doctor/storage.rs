@@ -2,7 +2,7 @@
 
 use super::Check;
 use crate::archive::{check_holds, paused_cameras};
-use crate::config::Config;
+use crate::config::{Added, Config};
 use crate::daemon::DeviceStatus;
 use crate::daemon::problems::{Fault, Part, RESTORE};
 use crate::state::database;
@@ -30,6 +30,7 @@ pub fn check(config: &Config, status: Option<&DeviceStatus>) -> Vec<Check> {
         ("watches.sqlite", database::check(&folder.join("watches.sqlite"))),
         ("audit.sqlite", database::check(&folder.join("audit.sqlite"))),
         ("holds.sqlite", check_holds(folder)),
+        ("cameras.sqlite", Added::read(folder).map(drop)),
         ("pauses.sqlite", paused_cameras(folder).map(drop)),
     ] {
         let known = fault_of(Part::Database, file).map(|fault| fault.message.clone());

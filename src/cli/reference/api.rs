@@ -102,13 +102,14 @@ impl Reference {
     fn add_operations(&mut self) {
         let topics = Vec::from_iter(OPERATIONS.iter().map(|route| route.topic().replace('+', "{name}")));
         let mut rows = Vec::new();
-        for topic in &topics {
+        for (topic, route) in topics.iter().zip(OPERATIONS.iter()) {
             let path = &self.http["paths"][format!("/api/{topic}")];
             let link = format!("[`{topic}`](#{})", topic.replace(['/', '{', '}'], ""));
             let methods = if path.get("get").is_some() { "POST, GET" } else { "POST" };
             let logged = if path["post"]["x-logged"] == true { "Yes" } else { "" };
             let [role, purpose] = ["x-role", "summary"].map(|key| text(&path["post"][key]));
-            rows.push([link, methods.into(), role, logged.into(), purpose]);
+            let only = if route.is_over_mqtt() { "" } else { " (not over MQTT)" };
+            rows.push([link, format!("{methods}{only}"), role, logged.into(), purpose]);
         }
         self.page.table(["Topic", "HTTP", "Role", "Logged", "Purpose"], rows);
         for topic in topics {

@@ -8,10 +8,10 @@ use crate::config::{Decoder, Login, Source};
 use crate::ingest::source::network::{self, Unreached};
 use crate::ingest::source::pipeline::Diagnostics;
 
-const NEXT: &str = ". Next: ";
+pub const NEXT: &str = ". Next: ";
 
 /// A URL's path and query are left out, as they may hold a token.
-fn address(source: &Source) -> Option<String> {
+pub fn address(source: &Source) -> Option<String> {
     match source {
         Source::V4l2 { device } => Some(device.clone()),
         Source::Csi { sensor } => Some(format!("csi://{sensor}")),
@@ -22,10 +22,15 @@ fn address(source: &Source) -> Option<String> {
     }
 }
 
-fn unreached(login: &Login, why: &Unreached) -> (String, &'static str) {
+pub(super) fn unreached(login: &Login, why: &Unreached) -> (String, &'static str) {
     match why {
-        Unreached::Certificate(flaws) => {
-            let (flaw, step) = if flaws.contains(Flaws::UNKNOWN_CA) && login.ca_file.is_some() {
+        Unreached::Certificate(flaws, _) => {
+            let (flaw, step) = if login.fingerprint.is_some() {
+                (
+                    "is not the one that was trusted",
+                    "if the camera has a new certificate, test it in the console and trust that, or correct its certificate_sha256",
+                )
+            } else if flaws.contains(Flaws::UNKNOWN_CA) && login.ca_file.is_some() {
                 (
                     "is not in ca_file, nor signed by one that is",
                     "if the camera has a new certificate, put that in ca_file",
@@ -33,7 +38,7 @@ fn unreached(login: &Login, why: &Unreached) -> (String, &'static str) {
             } else if flaws.contains(Flaws::UNKNOWN_CA) {
                 (
                     "is not trusted",
-                    "save the camera's certificate, or its authority's, as a PEM file, and name it in the camera's ca_file",
+                    "test the camera in the console and trust its certificate there, or set its certificate_sha256 or ca_file",
                 )
             } else if flaws.contains(Flaws::BAD_IDENTITY) {
                 ("is for another name", "use that name in its URL, or put the certificate itself in ca_file")

@@ -1,17 +1,19 @@
 //! Reads a source without storing it, to see that it works and how fast.
 
 use std::path::Path;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow, bail};
+use url::Url;
 
 use super::advice;
 use super::connect::{Failure, connect};
 use super::{Capture, Event};
-use crate::config::{Camera, Crop, Decoder, FrameRate, Source};
+use crate::config::{Camera, Crop, Decoder, Fingerprint, FrameRate, Login, Source};
 use crate::ingest::file::{PATIENCE, check_readable};
 use crate::ingest::frames::{Scaler, View};
 use crate::ingest::source::decoders;
+use crate::ingest::source::network::{Unreached, dial, until};
 use crate::ingest::source::pipeline::Plan;
 use crate::sync::Stop;
 use crate::time;
@@ -24,34 +26,73 @@ fn open(source: &Source, plan: Plan) -> Result<Capture> {
     )
 }
 
-fn first(
+/// A source's first frame.
+pub struct Glimpse {
+    pub decoder: Decoder,
+    pub jpeg: Vec<u8>,
+}
+
+/// Why a camera gave no frame, and what to do about it.
+#[derive(Debug, thiserror::Error)]
+#[error("{explained}")]
+pub struct NoFrame {
+    pub explained: String,
+    /// That of a certificate which was refused.
+    pub fingerprint: Option<Fingerprint>,
+}
+
+impl NoFrame {
+    fn new(explained: String, unreached: Option<Unreached>) -> Self {
+        let fingerprint =
+            if let Some(Unreached::Certificate(_, seen)) = unreached { Some(seen) } else { None };
+        Self { explained, fingerprint }
+    }
+}
+
+/// Each way of reading the source gets all of `patience`.
+pub fn glimpse(
     source: &Source,
     wanted: Decoder,
     frame_rate: Option<FrameRate>,
     patience: Duration,
-) -> Result<Decoder> {
+    stop: &Stop,
+) -> Result<Glimpse> {
     if let Source::File { path, .. } = source {
         check_readable(path)?;
     }
-    let outcome = connect(source, &decoders::to_try(source, wanted)?, frame_rate, &Stop::default(), |plan| {
-        let capture = open(source, plan.clone())?;
-        match capture.next(patience) {
-            Event::Frame(..) => Ok(decoders::used(&capture.diagnostics())),
-            Event::Quiet => Err(Failure::silence(&capture, patience)),
-            Event::Ended(ending) => Err(Failure::end(&capture, source, ending.error)),
+    let outcome = connect(source, &decoders::to_try(source, wanted)?, frame_rate, stop, |plan| {
+        let (capture, began) = (open(source, plan.clone())?, Instant::now());
+        loop {
+            match capture.next(Duration::from_millis(200)) {
+                Event::Frame(sample, _) => {
+                    let decoder = decoders::used(&capture.diagnostics());
+                    return Ok(Glimpse { decoder, jpeg: sample.frames[0].jpeg()? });
+                }
+                Event::Quiet if began.elapsed() < patience && !stop.requested() => {}
+                Event::Quiet => return Err(Failure::silence(&capture, patience)),
+                Event::Ended(ending) => return Err(Failure::end(&capture, source, ending.error)),
+            }
         }
     });
-    outcome.map_err(|failure| anyhow!(advice::explain(source, &failure)))
+    outcome.map_err(|failure| NoFrame::new(advice::explain(source, &failure), failure.unreached).into())
+}
+
+/// Connects to a camera's port, and says nothing to it.
+pub fn knock(url: &Url, login: &Login, stop: &Stop) -> Result<(), NoFrame> {
+    let Some(Err(why)) = until(stop, dial(url, login)) else { return Ok(()) };
+    let (cause, step) = advice::unreached(login, &why);
+    Err(NoFrame::new(format!("{cause}{}{step}", advice::NEXT), Some(why)))
 }
 
 /// The decoder that gave it.
 pub fn first_frame(source: &Source, wanted: Decoder, patience: Duration) -> Result<Decoder> {
-    first(source, wanted, None, patience)
+    Ok(glimpse(source, wanted, None, patience, &Stop::default())?.decoder)
 }
 
 /// As [`first_frame`], with all of a camera's settings.
 pub fn try_camera(camera: &Camera) -> Result<Decoder> {
-    first(&camera.source, camera.decoder, camera.frame_rate, time::duration(camera.first_frame_timeout))
+    let patience = time::duration(camera.first_frame_timeout);
+    Ok(glimpse(&camera.source, camera.decoder, camera.frame_rate, patience, &Stop::default())?.decoder)
 }
 
 /// Decodes, samples, gates and tracks a file at full speed.

@@ -15,7 +15,7 @@ use url::Url;
 
 use super::decoders::on_data;
 use super::pipeline::SharedDiagnostics;
-use crate::config::Login;
+use crate::config::{Fingerprint, Login};
 use crate::files;
 use crate::sync::{Stop, lock};
 
@@ -39,17 +39,19 @@ fn certificates(ca_file: &Path) -> Result<Vec<gio::TlsCertificate>> {
     Ok(list)
 }
 
-/// What is still wrong, given `ca_file`, with a certificate in which the system found `flaws`.
+fn fingerprint(certificate: &gio::TlsCertificate) -> Fingerprint {
+    Fingerprint(files::sha256(certificate.certificate().as_deref().unwrap_or_default()))
+}
+
+/// What is still wrong, given what `login` trusts, with a certificate in which the system found `flaws`.
 ///
-/// One that is itself in the file is right whatever name and dates it bears: a camera makes its own
+/// One that is itself trusted is right whatever name and dates it bears: a camera makes its own
 /// before it knows its address or the time.
-fn judge(
-    ca_file: Option<&Path>,
-    connection: &gio::TlsConnection,
-    peer: &gio::TlsCertificate,
-    flaws: Flaws,
-) -> Flaws {
-    let Some(ca_file) = ca_file else { return flaws };
+fn judge(login: &Login, connection: &gio::TlsConnection, peer: &gio::TlsCertificate, flaws: Flaws) -> Flaws {
+    if login.fingerprint == Some(fingerprint(peer)) {
+        return Flaws::empty();
+    }
+    let Some(ca_file) = &login.ca_file else { return flaws };
     if certificates(ca_file).is_ok_and(|list| list.iter().any(|known| known.is_same(peer))) {
         return Flaws::empty();
     }
@@ -90,13 +92,12 @@ pub fn prepare_rtsp(
         seen.video_track = seen.video_track.or(track.filter(|_| is_video));
         Some((is_video && seen.video_track == track).to_value())
     });
-    if let Some(ca_file) = login.ca_file.clone() {
-        certificates(&ca_file)?;
+    if login.has_own_trust() {
+        login.ca_file.as_deref().map(certificates).transpose()?;
+        let login = login.clone();
         source.connect("accept-certificate", false, move |values| {
             let trusted = match (values[1].get(), values[2].get(), values[3].get()) {
-                (Ok(connection), Ok(peer), Ok(flaws)) => {
-                    judge(Some(&ca_file), connection, peer, flaws).is_empty()
-                }
+                (Ok(connection), Ok(peer), Ok(flaws)) => judge(&login, connection, peer, flaws).is_empty(),
                 _ => false,
             };
             Some(trusted.to_value())
@@ -111,35 +112,45 @@ pub fn prepare_http(source: &gst::Element, login: &Login, diagnostics: &SharedDi
     on_data(source, "src", diagnostics, |seen| seen.described = true)
 }
 
+/// A playlist's demuxer would open whatever the playlist names, and that may be a file of this machine.
+pub fn refuse_playlists(decodebin: &gst::Element) {
+    const PLAYLISTS: [&str; 4] =
+        ["application/x-hls", "application/dash+xml", "application/vnd.ms-sstr+xml", "application/sdp"];
+    decodebin.connect("autoplug-continue", false, |values| {
+        let caps = values[2].get::<gst::Caps>().ok();
+        let is_playlist =
+            caps.is_some_and(|caps| caps.iter().any(|format| PLAYLISTS.contains(&format.name().as_str())));
+        Some((!is_playlist).to_value())
+    });
+}
+
 /// Why no connection to a camera could be made.
 #[derive(Clone, Debug)]
 pub enum Unreached {
-    Certificate(Flaws),
+    Certificate(Flaws, Fingerprint),
     Other(glib::Error),
 }
 
 pub async fn dial(url: &Url, login: &Login) -> Result<gio::SocketConnection, Unreached> {
-    let (client, flaws) = (gio::SocketClient::new(), Rc::new(Cell::new(Flaws::empty())));
+    let (client, refused) = (gio::SocketClient::new(), Rc::new(Cell::new(None)));
     client.set_timeout(PATIENCE);
     client.set_enable_proxy(false);
     client.set_tls(matches!(url.scheme(), "rtsps" | "https"));
-    let (ca_file, found) = (login.ca_file.clone(), flaws.clone());
+    let (login, found) = (login.clone(), refused.clone());
     client.connect_event(move |_, event, _, connection| {
         if event == gio::SocketClientEvent::TlsHandshaking
             && let Some(connection) = connection.and_then(|it| it.downcast_ref::<gio::TlsConnection>())
         {
-            let (ca_file, found) = (ca_file.clone(), found.clone());
+            let (login, found) = (login.clone(), found.clone());
             connection.connect_accept_certificate(move |connection, peer, flaws| {
-                found.set(judge(ca_file.as_deref(), connection, peer, flaws));
-                found.get().is_empty()
+                let flaws = judge(&login, connection, peer, flaws);
+                found.set((!flaws.is_empty()).then(|| Unreached::Certificate(flaws, fingerprint(peer))));
+                flaws.is_empty()
             });
         }
     });
     let connection = client.connect_to_host_future(url.host_str().unwrap_or_default(), port(url)).await;
-    connection.map_err(|error| match flaws.get() {
-        flaws if flaws.is_empty() => Unreached::Other(error),
-        flaws => Unreached::Certificate(flaws),
-    })
+    connection.map_err(|error| refused.take().unwrap_or(Unreached::Other(error)))
 }
 
 /// Runs GIO's work on this thread. `None` if told to stop first.

@@ -169,6 +169,7 @@ pub fn build(source: &Source, plan: &Plan) -> Result<Built> {
                 set("user-pw", password.as_deref().unwrap_or_default())?;
             }
             redactor.0.extend(password);
+            network::refuse_playlists(&decodebin);
             match source {
                 Source::Rtsp { .. } => {
                     network::prepare_rtsp(&element("source")?, login, plan.udp, &diagnostics)?

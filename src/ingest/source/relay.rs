@@ -215,7 +215,7 @@ impl Relay {
         let beyond = |digest: &DigestClient| {
             digest.algorithm() != Algorithm::Md5 || !(http || digest.rfc2069_compat())
         };
-        if !(digest.as_ref().is_some_and(beyond) || http && login.ca_file.is_some()) {
+        if !(digest.as_ref().is_some_and(beyond) || url.scheme() == "https" && login.has_own_trust()) {
             return Ok(None);
         }
         let listener = TcpListener::bind("127.0.0.1:0").context("cannot listen on loopback")?;

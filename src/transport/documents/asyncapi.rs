@@ -197,7 +197,8 @@ impl Document {
 
 pub fn asyncapi() -> Value {
     let mut document = Document { schemas: Schemas::new(), channels: Map::new(), operations: Map::new() };
-    let replies = OPERATIONS.iter().flat_map(|route| document.add_operation(route.as_ref())).collect();
+    let routes = OPERATIONS.iter().filter(|route| route.is_over_mqtt());
+    let replies = routes.flat_map(|route| document.add_operation(route.as_ref())).collect();
     document.sends("answer", "/answer/{id}", Plain, replies, "Reply to a request");
     document.channels["answer"]["description"] =
         "An MQTT 5 request may name another response topic, and its \

@@ -72,7 +72,10 @@ impl Reporter {
     }
 
     async fn subscribe(&self, limits: Limits) -> Result<()> {
-        let requests = OPERATIONS.iter().map(|route| self.topics.own(route.topic()));
+        let requests = OPERATIONS
+            .iter()
+            .filter(|route| route.is_over_mqtt())
+            .map(|route| self.topics.own(route.topic()));
         let mut filters = Vec::new();
         for topic in requests.chain([self.topics.fleet_query()]) {
             // A retained query would otherwise run again at every connect.

@@ -5,6 +5,7 @@ pub mod bundles;
 pub mod captions;
 pub mod clips;
 pub mod devices;
+pub mod onvif;
 pub mod rtsp;
 
 use std::fs::{self, File};
