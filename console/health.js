@@ -120,7 +120,7 @@ export function draw() {
   render(byId("warnings"),
     !status.clock_synced && h("p.notice", "No time service has set the device's clock, so times are provisional."),
     models?.reindexing > 0 && h("p.notice", `Waiting for the new encoder: ${count(models.reindexing, "stored part")}.`));
-  render(byId("cameras"), cameras.length ? cameras : h("li.empty", "The settings name no cameras."));
+  render(byId("cameras"), cameras.length ? cameras : h("li.empty", "This device has no camera yet. An admin can add one on the Cameras page."));
   if (!models) return;
   render(byId("models"),
     slotTile("Base model", models.base), slotTile("Site adapter", models.site),

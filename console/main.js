@@ -3,6 +3,7 @@
 import { readAddress } from "./address.js";
 import { showLoss, showPageFault, showStatus } from "./alerts.js";
 import * as audit from "./audit.js";
+import * as cameras from "./cameras.js";
 import { connection, noteAnswer, noteFailure } from "./connection.js";
 import * as describe from "./describe.js";
 import { device, refreshStatus, refreshZones } from "./device.js";
@@ -17,7 +18,7 @@ import * as watches from "./watches.js";
 
 const REFRESH_MS = 2000;
 /** Each has `refresh`. It may have `open`, to take the address's fields, and `draw`, to show anew what it last had. */
-const PAGES = new Map(Object.entries({ search, describe, watches, review, verdicts, health, privacy, audit }));
+const PAGES = new Map(Object.entries({ search, describe, watches, review, verdicts, cameras, health, privacy, audit }));
 
 const refreshing = new Set();
 let shown = null;
@@ -53,6 +54,8 @@ function turnTo(wanted) {
 }
 
 function followAddress() {
+  // Nothing else is of use until there is a camera.
+  if (!shown && !location.hash && cameras.isFirstStart() && may("admin")) history.replaceState(null, "", "#cameras");
   const { page, fields } = readAddress();
   const needed = PAGES.has(page) ? tabOf(page).dataset.role : undefined;
   const name = PAGES.has(page) && may(needed) ? page : "search";

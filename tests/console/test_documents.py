@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from documents import ASYNCAPI, OPENAPI, check_exchange, check_message, faults
 from openapi_spec_validator import validate
-from rig import BALL, DEVICE, ROOT, TOPIC, VISITS, later, wait_for
+from rig import BALL, DEVICE, ROOT, TOPIC, VISITS, free_port, later, wait_for
 
 
 def curate(daemon, ok):
@@ -116,11 +116,25 @@ def test_openapi_describes_every_exchange(daemon):
         return response
 
     answer = converse(daemon, lambda topic, fields: exchange("POST", f"/api/{topic}", json=fields).json())
+    nobody = f"127.0.0.1:{free_port()}"
+    for topic, fields in (
+        (
+            "camera/documented/save",
+            {"settings": {"source": f"rtsp://{nobody}/1", "video": "all"}, "new": True},
+        ),
+        ("camera/documented/zones", {"zones": {"door": [0, 0, 0.5, 0.5]}}),
+        ("camera/test", {"camera": "documented"}),
+        ("camera/test", {"camera": "yard"}),
+        ("onvif", {"address": nobody}),
+        ("cameras", {}),
+        ("camera/documented/remove", {}),
+    ):
+        exchange("POST", f"/api/{topic}", 200, json=fields)
     exchange("POST", "/api/query", 200, data=BALL.encode(), headers={"Content-Type": "text/plain"})
     exchange("POST", "/api/query", 403, json={"text": BALL}, headers={"Origin": "null"})
     for path in ("status", "model/state", "watches", "holds", "events", "questions", "jobs", "reviews"):
         exchange("GET", f"/api/{path}", 200)
-    for path in ("verdicts", "audit", "me"):
+    for path in ("verdicts", "audit", "me", "cameras"):
         exchange("GET", f"/api/{path}", 200)
     moment = next(moment for moment in answer["moments"] if moment["camera"] == "yard")
     exchange("GET", moment["thumbnail_url"], 200)
@@ -183,14 +197,20 @@ def test_asyncapi_describes_every_message(daemon):
         assert check_message(*reply)[1] & {message["$ref"].split("/")[-1] for message in promised}, topic
 
 
-def test_each_request_that_the_daemon_takes_is_in_both():
+def test_each_request_that_the_daemon_takes_is_in_both_but_for_setting_cameras_up():
     source = "".join(path.read_text() for path in (ROOT / "src").rglob("*.rs"))
     topics = {topic.replace("+", "{name}") for topic in re.findall(r'const TOPIC: &str = "(.+)";', source)}
     assert topics == {path.removeprefix("/api/") for path, item in OPENAPI["paths"].items() if "post" in item}
     replied_to = (
         ASYNCAPI["channels"][key] for key, item in ASYNCAPI["operations"].items() if "reply" in item
     )
-    assert topics == {channel["address"].split("/", 2)[2] for channel in replied_to}
+    only_http = {
+        "cameras",
+        "onvif",
+        "camera/test",
+        *(f"camera/{{name}}/{verb}" for verb in ("save", "zones", "remove")),
+    }
+    assert topics - only_http == {channel["address"].split("/", 2)[2] for channel in replied_to}
 
 
 def test_what_is_not_documented_fails(daemon):
