@@ -23,6 +23,7 @@ const DEEDS = [
   [/^withdraw$/, () => "Withdraw a verdict"],
   [/^review$/, () => "Decide a review"],
   [/^propose$/, () => "Propose a label"],
+  [/^audit$/, () => "Read the audit log"],
   [/^reload$/, () => "Reload the settings"],
   [/^import$/, () => "Import recordings"],
   [/^model\/install$/, () => "Install a model"],
@@ -47,8 +48,8 @@ function particulars({ start, end, seconds, removed, paused, ...rest }) {
   const isRange = Date.parse(start) < Date.parse(end);
   const others = Object.entries(isRange ? rest : { start, end, ...rest }).filter(([, value]) => value !== undefined);
   return [
-    isRange && range(spanOf({ start, end })),
-    seconds !== undefined && `${duration(seconds * SECOND)} of footage`,
+    isRange && `footage of ${range(spanOf({ start, end }))}`,
+    seconds !== undefined && `${duration(seconds * SECOND)} in all`,
     others.map(([key, value]) => h("span", `${plain(key)}: `, h("bdi", inWords(value)))),
   ];
 }
@@ -57,7 +58,8 @@ const row = (entry) =>
   h("li.heading", { "data-key": entry.seq },
     h("div",
       h("p", h("strong", h("bdi", entry.who)), ": ", h("bdi", deed(entry))),
-      dotted(dayAndClock(Date.parse(entry.at)) + (entry.clock_synced ? "" : " (clock not set)"), `as ${entry.role}, ${VIA[entry.via] ?? entry.via}`, particulars(entry.details)),
+      dotted(dayAndClock(Date.parse(entry.at)) + (entry.clock_synced ? "" : " (clock not set)"), `as ${entry.role}, ${VIA[entry.via] ?? entry.via}`),
+      dotted(particulars(entry.details)),
       entry.outcome === "failed" && h("p.hint", h("bdi", sentence(entry.error.message)))),
     badge(TONES[entry.outcome] ?? "idle", entry.outcome));
 

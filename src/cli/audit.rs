@@ -39,7 +39,9 @@ pub struct Options {
 fn line(entry: &Entry, zone: &TimeZone) -> String {
     let Entry { seq, at, who, via, action, outcome, .. } = entry;
     let local = |time| print::local(time, zone, "%F %T %Z");
-    let details = entry.details.iter().map(|(key, value)| {
+    let mut details = Vec::from_iter(&entry.details);
+    details.sort_by_key(|(key, _)| (*key != "start", *key != "end"));
+    let details = details.into_iter().map(|(key, value)| {
         let time =
             value.as_str().filter(|_| key == "start" || key == "end").and_then(|text| text.parse().ok());
         format!("  {key}={}", time.map_or(value.clone(), |time| Value::from(local(time))))

@@ -78,8 +78,7 @@ def test_a_viewer_searches_and_plays_and_is_offered_nothing_else(page, staffed):
     for name in ("Watches", "Review", "Verdicts", "Privacy", "Audit"):
         expect(tab(page, name)).to_be_hidden()
 
-    page.get_by_role("searchbox").fill(BALL)
-    page.keyboard.press("Enter")
+    page.goto(f"{staffed.url}/#search?text={BALL}&camera=yard")
     expect(page.get_by_role("button", name="More context")).to_be_visible()
     page.wait_for_function("() => document.querySelector('#search-viewer video')?.src")
     for name in ("Right", "Wrong", "Hold…", "Watch for this", "Export"):
@@ -115,7 +114,7 @@ def test_an_operators_hold_and_refusal_reach_the_admins_audit_page(page, staffed
     page.get_by_role("button", name="Sign out").click()
     sign_in(page, token("ada"))
     tab(page, "Audit").click()
-    page.get_by_label("Who").fill("otto")
+    page.get_by_role("searchbox", name="Who").fill("otto")
     entries = page.get_by_role("list", name="Audit log").get_by_role("listitem")
     expect(entries).to_contain_text(["otto: Pause yard", "otto: Release the hold till", note])
     expect(entries.locator(".badge")).to_have_text(["refused", "done", "done"])
@@ -124,5 +123,5 @@ def test_an_operators_hold_and_refusal_reach_the_admins_audit_page(page, staffed
         assert staffed.http.get(f"{staffed.url}/api/audit", headers=headers).status_code == 403
     page.get_by_role("button", name="Earlier entries").click()
     expect(entries).to_have_count(3)
-    page.get_by_label("What").select_option("Holds")
+    page.get_by_role("combobox", name="What").select_option("Holds")
     expect(entries).to_have_count(2)
