@@ -19,7 +19,7 @@ static ADDRESS: LazyLock<Regex> = LazyLock::new(|| {
 /// As in `admin:secret@10.0.0.7`.
 static BARE_LOGIN: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\S*:\S*@").expect("it is valid"));
 static SECRET_KEY: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new("(?i)pass|secret|token$|pipeline").expect("it is valid"));
+    LazyLock::new(|| Regex::new("(?i)(password|secret|token|pipeline)$").expect("it is valid"));
 
 /// The `fields` of a request or a reply. A time such as `15m` is given as what it meant when it was `received`.
 pub fn telling(message: &impl Serialize, fields: &[&str], received: Time<Wall>) -> Value {

@@ -155,7 +155,7 @@ fn a_role_is_refused_on_every_route_that_it_may_not_use() {
 #[test]
 fn each_change_is_logged_with_who_made_it_and_a_refused_one_changes_nothing() {
     let site = Site::with_keys();
-    Bundle::named(&site, "next");
+    let next = Bundle::named(&site, "next").identity();
     site.pack("next");
     let mut shop = Shop::open(site, &format!("token_file = 'shared.token'\n{}{PINNED}", everyone()));
     let answer = shop.post("val", "query", &json!({ "text": BALL }));
@@ -188,6 +188,11 @@ fn each_change_is_logged_with_who_made_it_and_a_refused_one_changes_nothing() {
     shop.mqtt.wait_on("shop", "watch/w/state", |_| true);
     shop.site.ok(&["model", "install", "next.zip"]);
     shop.site.ok(&["model", "rollback"]);
+    // The broker gives it again at each connection.
+    let order = shop.site.order("fleet.key", json!({ "generation": 1, "bundle": next }));
+    shop.mqtt.publish("momentd/shop/model/set/base", &order, &["-r"]);
+    wait_for("the order", || summary(&shop.entries().pop()?).ends_with("model/order | done").then_some(()));
+    let key = shop.get("val", "model/state").1["keys"]["trusted"][0]["id"].as_str().unwrap().to_owned();
     shop.site.ok(&["samples", "delete", "--all"]);
 
     let entries = shop.entries();
@@ -206,6 +211,7 @@ fn each_change_is_logged_with_who_made_it_and_a_refused_one_changes_nothing() {
         "an MQTT client | mqtt | watch/w/set | done",
         &format!("{account} | command | model/install | done"),
         &format!("{account} | command | model/rollback | done"),
+        &format!("the signer with key {key} | mqtt | model/order | done"),
         &format!("{account} | command | samples/delete | done"),
     ];
     assert_eq!(Vec::from_iter(entries.iter().map(summary)), expected);
