@@ -10,11 +10,12 @@ import descriptions
 import flat_search
 import indexing
 import memory
+import recording
 import still_camera
 import watches
 import writes
 
-PARTS = ("speed", "accuracy", "still", "watches", "descriptions", "writes", "memory")
+PARTS = ("speed", "accuracy", "still", "recording", "watches", "descriptions", "writes", "memory")
 # The least and the most that each figure may be.
 TARGETS = {
     "index_speed_up": (4, float("inf")),
@@ -23,6 +24,9 @@ TARGETS = {
     "query_day_over_tenth": (0, 10),
     "query_busy_over_idle": (0, 2),
     "still_over_decoding": (0, 1.3),
+    "recording_added_percent": (-100, 10),
+    "export_hour_over_minute_mb": (-1200, 50),
+    **{f"first_frame_{clip}_ms": (0, 1000) for clip in ("minute", "hour", "transcoded_hour", "pictures")},
     "watches_added_percent": (-100, 20),
     "description_beside_unexamined": (0, 0),
     "memory_peak_mb": (0, 1200),
@@ -55,6 +59,7 @@ def main() -> int:
         "speed": lambda: speed(momentd, videos),
         "accuracy": lambda: indexing.accuracy(momentd, arguments.folder / "labels.jsonl"),
         "still": lambda: still_camera.measure(momentd, videos[0]),
+        "recording": lambda: recording.measure(momentd, videos[0]),
         "watches": lambda: watches.measure(momentd, arguments.folder),
         "descriptions": lambda: descriptions.measure(momentd, videos),
         "writes": lambda: writes.measure(momentd, max(videos, key=lambda video: video.stat().st_size)),

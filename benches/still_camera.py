@@ -19,7 +19,7 @@ RATE, SECONDS = 25, 44
 SETTLE_S, MEASURE_S = 10, 30
 
 
-def _film(photo: Image.Image, path: Path) -> None:
+def film(photo: Image.Image, path: Path) -> None:
     still = np.asarray(photo.resize((1920, 1080)), np.float32)
     rng = np.random.default_rng(0)
     noisy = [(still + rng.normal(0, 3, (1080, 1920, 1))).clip(0, 255).astype(np.uint8) for _ in range(7)]
@@ -36,7 +36,7 @@ def _film(photo: Image.Image, path: Path) -> None:
         container.mux(stream.encode())
 
 
-def _share_of_a_core(pid: int) -> float:
+def share_of_a_core(pid: int) -> float:
     time.sleep(SETTLE_S)
     before = daemon.cpu_seconds(pid)
     time.sleep(MEASURE_S)
@@ -46,12 +46,12 @@ def _share_of_a_core(pid: int) -> float:
 def measure(momentd: Path, video: Path) -> dict[str, float]:
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        _film(next(sample(video)), folder / "still.mp4")
+        film(next(sample(video)), folder / "still.mp4")
         decode = ["filesrc", f"location={folder}/still.mp4", "!", "decodebin", "!", "fakesink", "sync=true"]
         with daemon.running(["gst-launch-1.0", *decode], folder / "decoding.log") as pid:
-            decoding = _share_of_a_core(pid)
+            decoding = share_of_a_core(pid)
         with daemon.serving(momentd, folder, "cameras.a = { source = 'still.mp4', realtime = true }") as site:
-            ours = _share_of_a_core(site.pid)
+            ours = share_of_a_core(site.pid)
     return {
         "still_decoding_cpu_percent": 100 * decoding,
         "still_daemon_cpu_percent": 100 * ours,

@@ -48,3 +48,9 @@ export const media = (link) => link?.slice(link.lastIndexOf("/media/") + 1);
 
 /** What a link leads to. Unlike a video or a download, it says why it fails. */
 export const fetchMedia = (link, signal) => call(media(link), { signal, read: (response) => response.blob() });
+
+/** Fails as `fetchMedia` would, without fetching all of it. */
+export const checkMedia = (link, signal) => call(media(link), { signal, read: (response) => response.body.cancel().then(() => true) });
+
+/** A reply that is not JSON, to be read as it comes. */
+export const open = (path, signal) => call(`api/${path}`, { signal, read: async (response) => response });

@@ -1,10 +1,10 @@
 // A player and a film strip that show the footage around a span.
 
-import { fetchMedia, post } from "./api.js";
+import { change, checkMedia, fetchMedia, media, post } from "./api.js";
 import { keepTrying, nextAnswer } from "./connection.js";
 import { clamp, h } from "./dom.js";
 import { createPlayer } from "./player.js";
-import { MINUTE, SECOND, TICK, duration, fileStamp, hull, iso, isoSpan, lengthOf, range, spanOf } from "./time.js";
+import { HOUR, MINUTE, SECOND, TICK, duration, fileStamp, hull, iso, isoSpan, lengthOf, range, spanOf } from "./time.js";
 import { createTrimmer } from "./trimmer.js";
 import { place } from "./words.js";
 
@@ -48,10 +48,10 @@ export function createClip(subject, { beside = subject.span, marked = subject.sp
   async function fetchClip() {
     const context = await withContext(view, hull(trimmer.span(), shown), padding, signal);
     trimmer.setContext(context);
-    const { clip_url, start } = await evidence(context).catch(unlessGone);
-    player.load(clip_url, Date.parse(start), trimmer.span().start);
-    if (clip_url) trimmer.showPictures(async (part) => (await evidence(part)).thumbnail_url);
-    onload(Boolean(clip_url));
+    const reply = await evidence(context).catch(unlessGone);
+    player.load(reply, trimmer.span().start);
+    if (reply.clip_url) trimmer.showPictures(async (part) => (await evidence(part)).thumbnail_url);
+    onload(Boolean(reply.clip_url));
   }
 
   const load = () => (loading ??= keepTrying(outcome, fetchClip, signal).finally(() => (loading = null)));
@@ -64,7 +64,7 @@ export function createClip(subject, { beside = subject.span, marked = subject.sp
 
   /** A video does not say why it failed, so its link is asked. */
   async function explain(link) {
-    const error = await fetchMedia(link, signal).then(() => null, (error) => error);
+    const error = await checkMedia(link, signal).then(() => null, (error) => error);
     if (error?.code === "silent") {
       nextAnswer().then(() => player.canPlay() || load());
       return "The device does not answer. The clip will be back when it does.";
@@ -80,16 +80,27 @@ export function createClip(subject, { beside = subject.span, marked = subject.sp
 
   /** Downloads just what lies between the strip's ends, named for its start on the device's clock. */
   async function save() {
-    if (lengthOf(trimmer.span()) > LONGEST_CLIP) throw new Error(`A clip holds at most ${duration(LONGEST_CLIP)}. Drag the ends closer, and save it in parts.`);
     const reply = await evidence(trimmer.span());
+    const isVideo = reply.clip?.source === "video";
+    const longest = isVideo ? HOUR : LONGEST_CLIP;
+    if (lengthOf(trimmer.span()) > longest) throw new Error(`A clip holds at most ${duration(longest)}. Drag the ends closer, and save it in parts.`);
     const saved = spanOf({ start: reply.start, end: reply.clip_end ?? reply.end });
-    const href = URL.createObjectURL(await fetchMedia(reply.clip_url, signal));
-    const download = `${[view.camera, view.zone, fileStamp(saved.start)].filter(Boolean).join("-")}.mp4`;
+    // Video may be far too large for memory.
+    const href = isVideo ? `${media(reply.clip_url)}&as=original` : URL.createObjectURL(await fetchMedia(reply.clip_url, signal));
+    const download = `${[view.camera, !isVideo && view.zone, fileStamp(saved.start)].filter(Boolean).join("-")}.mp4`;
     h("a", { href, download }).click();
     setTimeout(URL.revokeObjectURL, SAVING, href);
-    return `Saved the clip of ${range(saved)}.${Date.parse(reply.end) - saved.end > TICK / 2 ? " It ends early, where the pictures stop." : ""}`;
+    return `Saved the clip of ${range(saved)}.${Date.parse(reply.end) - saved.end > TICK / 2 ? " It ends early, where the footage stops." : ""}`;
+  }
+
+  /** Downloads the same time as evidence, which always has the whole picture. */
+  async function exportSigned() {
+    const span = trimmer.span();
+    const { export_url, public_key } = await change("export", { camera: view.camera, ...isoSpan(span) });
+    h("a", { href: media(export_url), download: "" }).click();
+    return `Exporting ${range(span)}. Check the file with “momentd verify”. The device's key is ${public_key}.`;
   }
 
   signal.addEventListener("abort", player.stop);
-  return { screen: player.element, trimmer, outcome, loaded: load(), play, widen, save };
+  return { screen: player.element, trimmer, outcome, loaded: load(), play, widen, save, exportSigned };
 }

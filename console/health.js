@@ -44,6 +44,7 @@ function keeping(stored) {
   return stored && {
     "Index kept": kept(stored.index_days, stored.wanted_index_days),
     "Pictures kept": kept(stored.pictures_days, stored.wanted_pictures_days),
+    "Video kept": kept(stored.video_days, stored.wanted_video_days),
   };
 }
 
@@ -56,6 +57,7 @@ function cameraTile([name, camera]) {
   const verb = camera.state === "paused" ? "Resume" : "Pause";
   return tile(name, badge(tone, state),
     !connection.isLost && camera.error && h("p.notice.bad", sentence(camera.error)),
+    !connection.isLost && camera.video_error && h("p.notice.bad", sentence(`its video is not being kept: ${camera.video_error}`)),
     state === "obscured" && h("p.notice.bad", "Its picture is covered, dark or blank, so nothing can be found in it."),
     state === "paused" && h("p.notice", "It records nothing until it is resumed."),
     state === "finished" && h("p.hint", "Its file has ended. What it showed can be searched."),
@@ -69,6 +71,7 @@ function cameraTile([name, camera]) {
       Zones: Object.keys(camera.zones ?? {}).join(", "),
       Reconnects: camera.reconnects,
       Decoder: camera.decoder,
+      Video: state === "streaming" && stored?.wanted_video_days > 0 && (camera.video ?? "none, as it sends no H.264 or H.265"),
     }),
     h("div.row.small", { "data-role": "admin" }, action(verb, () => setPaused(name, verb === "Pause"), {
       "aria-label": `${verb} ${name}`, "aria-disabled": switching.has(name) || connection.isLost,
@@ -103,12 +106,13 @@ function encodersTile({ vision, text }) {
     [...rejected].map(([why, some]) => h("p.hint", `Not on ${[...new Set(some.map(runs))].join(", ")}: ${why}`)));
 }
 
-function deviceTile({ version }, { keys }) {
+function deviceTile({ version, export_key }, { keys }) {
   return tile("Device", null,
     [keys.error, keys.refused?.error].map((text) => text && h("p.notice.bad", `A change of keys failed: ${text}`)),
     facts({
       Version: version,
       "Time zone": device.timeZone,
+      "Signs exports with": export_key && h("code.key", export_key),
       "Trusted keys": keys.trusted.map((key) => `${key.name} (${key.scope})`).join(", ") || "none",
     }));
 }

@@ -9,6 +9,7 @@ import * as describe from "./describe.js";
 import { device, refreshStatus, refreshZones } from "./device.js";
 import { byId, tell } from "./dom.js";
 import * as health from "./health.js";
+import * as live from "./live.js";
 import * as privacy from "./privacy.js";
 import * as review from "./review.js";
 import * as search from "./search.js";
@@ -18,7 +19,7 @@ import * as watches from "./watches.js";
 
 const REFRESH_MS = 2000;
 /** Each has `refresh`. It may have `open`, to take the address's fields, and `draw`, to show anew what it last had. */
-const PAGES = new Map(Object.entries({ search, describe, watches, review, verdicts, cameras, health, privacy, audit }));
+const PAGES = new Map(Object.entries({ search, live, describe, watches, review, verdicts, cameras, health, privacy, audit }));
 
 const refreshing = new Set();
 let shown = null;

@@ -22,14 +22,15 @@ function build(subject, play, onlike, signal) {
   const { camera, about, confidence } = subject;
   const isMoment = confidence !== undefined;
   const [outcome, when, verdicts, standing] = [h("p.outcome.passing", { role: "status" }), h("div"), h("div.row.verdicts"), h("div.heading.small")];
-  const saver = action("Save clip", () => attempt(outcome, clip.save, "Making the clip…"), { hidden: true, title: "Download the time between the ends" });
+  const saver = action("Save clip", () => attempt(outcome, clip.save, "Making the clip…"), { hidden: true, title: "Download the time between the ends", "data-role": "operator" });
+  const exporter = action("Export", () => attempt(outcome, clip.exportSigned, "Preparing the export…"), { hidden: true, title: "Download the time between the ends as signed evidence", "data-role": "operator" });
   /** The ends as the device has them. */
   let kept = judgedSpan(subject);
   const onchange = () => {
     tell(outcome);
     draw();
   };
-  const onload = (hasPictures) => (saver.hidden = !hasPictures);
+  const onload = (hasPictures) => (saver.hidden = exporter.hidden = !hasPictures);
   const clip = createClip(subject, { marked: kept, leastPadding: (isMoment ? 5 : 15) * SECOND, onchange, onload, signal });
   const { trimmer } = clip;
 
@@ -73,10 +74,11 @@ function build(subject, play, onlike, signal) {
       button("Play", clip.play),
       button("More context", clip.widen),
       saver,
-      button("Hold…", () => editHold([camera], trimmer.span(), outcome)),
+      exporter,
+      button("Hold…", () => editHold([camera], trimmer.span(), outcome), { "data-role": "operator" }),
       likeButtons(subject, onlike)),
     clip.outcome,
-    about && h("div.judging",
+    about && h("div.judging", { "data-role": "operator" },
       h("p", question, h("strong", h("bdi", quoted(subject.text))), isMoment ? "?" : ", if the answer missed it."), verdicts, standing),
     outcome,
     about && isMoment && distribution(subject, signal));

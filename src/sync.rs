@@ -22,10 +22,23 @@ impl Stop {
         *lock(&self.0.0)
     }
 
+    pub fn on_drop(&self) -> StopOnDrop {
+        StopOnDrop(self.clone())
+    }
+
     /// Sleeps for `time`, and says whether to carry on.
     pub fn sleep(&self, time: Duration) -> bool {
         let waited = self.0.1.wait_timeout_while(lock(&self.0.0), time, |stop| !*stop);
         !*waited.unwrap_or_else(PoisonError::into_inner).0
+    }
+}
+
+/// Makes the request when it is dropped.
+pub struct StopOnDrop(Stop);
+
+impl Drop for StopOnDrop {
+    fn drop(&mut self) {
+        self.0.request();
     }
 }
 

@@ -4,12 +4,20 @@ use std::sync::{Arc, Mutex};
 
 use proptest::test_runner::{Config, RngSeed};
 
+use crate::archive::{Codec, Kind, Packet, VideoFormat};
 use crate::sync::lock;
 use crate::time::{Clock, Nanos, Stream, Time, Wall};
 
 /// Property tests are seeded, so that a failure repeats.
 pub fn seeded(cases: u32) -> Config {
     Config { cases, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Config::default() }
+}
+
+/// A frame of made-up video.
+pub fn packet(time: Nanos, kind: Kind, data: &[u8]) -> Packet {
+    let (codec, config) = (Codec::H264, vec![1, 100, 0, 30, 255]);
+    let format = VideoFormat { codec, config, width: 64, height: 48, pixel_aspect: [1, 1], rotation: 0 };
+    Packet { time: Time::at(time), kind, format: Arc::new(format), data: data.into() }
 }
 
 /// A boot's id; and its uptime, the wall time at which it began, and whether that is synced.

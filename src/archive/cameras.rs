@@ -23,8 +23,8 @@ const UNKNOWN_RETENTION: Nanos = 3650 * 86_400 * SECOND;
 
 pub struct Camera {
     pub settings: config::Camera,
-    /// Whether it keeps any, and its daily cap.
-    pictures: (bool, Option<u64>),
+    /// Whether it keeps any, its daily cap, and whether it keeps video.
+    pictures: (bool, Option<u64>, bool),
     /// By zone; `None` is the whole picture, and comes first.
     pub rings: BTreeMap<Option<Name>, Arc<Ring>>,
     pub status: SharedStatus,
@@ -74,7 +74,8 @@ impl Cameras {
         let mut cameras = BTreeMap::new();
         for (name, settings) in config.cameras.iter().filter(|(_, camera)| camera.source != Source::Imports) {
             let mut rings = BTreeMap::new();
-            let pictures = (config.retention(Some(settings)).pictures > 0, config.pictures_per_day(settings));
+            let retention = config.retention(Some(settings));
+            let pictures = (retention.pictures > 0, config.pictures_per_day(settings), retention.video > 0);
             for zone in settings.zones.keys().map(Some).chain([None]) {
                 let path = folder.join(zone.map_or(name.to_string(), |zone| format!("{name}.{zone}")));
                 rings.insert(zone.cloned(), open(&path)?);

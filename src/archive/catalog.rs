@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::cameras::{Cameras, check_known};
 use super::footage::Snapshot;
-use super::store::{ExpiringRing, Import, Imports, Ring, Segment, StoredSpan, Timebase, Unfinished};
+use super::store::{Chunk, ExpiringRing, Import, Imports, Ring, Segment, StoredSpan, Timebase, Unfinished};
 use crate::api::{Code, Problem};
 use crate::files::FolderLock;
 use crate::name::Name;
@@ -94,7 +94,20 @@ pub struct CatalogRing {
 impl CatalogRing {
     /// The wall time at which a segment's clock read zero.
     pub fn zero(&self, segment: &Segment, mapping: &Mapping) -> Time<Wall> {
-        self.import.as_ref().map_or_else(|| segment.header.timebase.zero(mapping), |import| import.start)
+        self.zero_of(&segment.header.timebase, mapping)
+    }
+
+    pub fn zero_of(&self, timebase: &Timebase, mapping: &Mapping) -> Time<Wall> {
+        self.import.as_ref().map_or_else(|| timebase.zero(mapping), |import| import.start)
+    }
+
+    /// The chunks of video that have anything of `range`.
+    pub fn video_in(&self, range: Span<Wall>, mapping: &Mapping) -> Vec<Arc<Chunk>> {
+        let mut chunks = self.ring.video.chunks();
+        chunks.retain(|chunk| {
+            chunk.span.placed(self.zero_of(&chunk.header.timebase, mapping)).within(range).is_some()
+        });
+        chunks
     }
 
     /// A part of a segment, in terms that outlast a step of the clock.

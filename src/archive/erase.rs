@@ -17,7 +17,7 @@ use super::coverage::Stretch;
 use super::footage::Snapshot;
 use super::holds::HoldSet;
 use super::status::CameraState;
-use super::store::{Content, Segment, Tick};
+use super::store::{Chunk, Content, Segment, Tick, Timebase};
 use super::upkeep::{Failures, Upkeep};
 use crate::api::{Call, Code, Lane, Operation, Problem, When, range};
 use crate::name::Name;
@@ -103,7 +103,7 @@ fn plan<'a>(
         };
         let mut part = span.counted_from(listed.zero(&segment, mapping));
         let ticks = ticks_in(&segment, part);
-        let holder = |span| holds.on(listed, &segment, span);
+        let holder = |span| holds.on(listed, &segment.header.timebase, span);
         if let Some(name) = holder(part).filter(|_| !ticks.is_empty()) {
             return Err(held(name, "some of that time"));
         }
@@ -119,6 +119,49 @@ fn plan<'a>(
         targets.push(Target { listed, sequence, readable: Some((segment, part)) });
     }
     Ok(targets)
+}
+
+/// The chunks of a ring's video that have anything of `span`, with the part of each, unless a hold forbids it.
+fn plan_video(
+    listed: &CatalogRing,
+    span: Span<Wall>,
+    holds: &HoldSet,
+    mapping: &Mapping,
+) -> Result<Vec<(Arc<Chunk>, Span<Stream>)>, Problem> {
+    listed.ring.video.settle();
+    let mut targets = Vec::new();
+    for chunk in listed.video_in(span, mapping) {
+        let timebase = &chunk.header.timebase;
+        let part = span.counted_from(listed.zero_of(timebase, mapping));
+        let mut instants = chunk
+            .touched_by(part)
+            .into_iter()
+            .map(|(_, frame)| Span { start: frame.time, end: frame.time + 1 });
+        if let Some(name) = instants.find_map(|instant| holds.on(listed, timebase, instant)) {
+            return Err(held(name, "video that cannot be played without the last seconds of that time"));
+        }
+        targets.push((chunk, part));
+    }
+    Ok(targets)
+}
+
+/// Also that which is still in memory, and any whose times cannot be read.
+fn erase_video(listed: &CatalogRing, span: Span<Wall>, holds: &HoldSet, mapping: &Mapping) -> Result<()> {
+    let video = &listed.ring.video;
+    let live = Timebase::Boot { boot: mapping.current().boot, file_start_ns: None };
+    let newest = listed.ring.segments().pop().map(|segment| segment.header.timebase.clone());
+    let file = newest.filter(Timebase::is_media);
+    let past = Span { end: span.end.min(mapping.now()), ..span };
+    for (timebase, span) in [(live, past)].into_iter().chain(file.map(|file| (file, span))) {
+        video.forbid(&timebase, span.counted_from(listed.zero_of(&timebase, mapping)));
+    }
+    let mut failures = Failures::default();
+    for (chunk, part) in plan_video(listed, span, holds, mapping)? {
+        let _claim = listed.claim().map_err(|_| busy(&listed.camera))?;
+        failures.pass(video.erase(&chunk, part));
+    }
+    failures.pass(video.discard_damaged(|_| true));
+    failures.first()
 }
 
 impl Upkeep {
@@ -162,8 +205,10 @@ impl Upkeep {
             return Err(held(name, "some of that time"));
         }
         let mut targets = Vec::new();
-        for listed in catalog.rings.iter().filter(|listed| cameras.contains(&listed.camera)) {
+        let rings = || catalog.rings.iter().filter(|listed| cameras.contains(&listed.camera));
+        for listed in rings() {
             targets.extend(plan(listed, span, &holds, mapping)?);
+            plan_video(listed, span, &holds, mapping)?;
         }
         for import in catalog.unfinished_imports() {
             let is_wanted = cameras.contains(&import.camera) && import.span.within(span).is_some();
@@ -187,6 +232,7 @@ impl Upkeep {
             footage += if listed.zone.is_none() { length } else { 0 };
             sources.extend(listed.source());
         }
+        rings().for_each(|listed| failures.pass(erase_video(listed, span, &holds, mapping)));
         erased.seconds = (seconds(footage) * 1000.0).round() / 1000.0;
         // Times that were noted before the clock was set have `moved` since.
         let touched = |stretch: &Stretch, moved: Nanos| {

@@ -1,6 +1,6 @@
 //! All that is stored about footage, and the one account of coverage, holds, erasure and retention.
 //!
-//! - `store` is the bytes: a ring of segments for each view of a camera and of an import, and the history.
+//! - `store` is the bytes: a ring of segments for each view of a camera and of an import, their video, and the history.
 //! - A [`Catalog`] lists the rings at one instant. Every reader starts from one.
 //! - [`Footage`] is one view in a range of time: the frames that can be searched, and why the rest is missing.
 //! - Holds are pinned to the rings. Erasing, expiring and changing a hold all take the holds' lock, so none can
@@ -17,6 +17,7 @@ mod footage;
 mod holds;
 mod pauses;
 mod pictures;
+mod provenance;
 mod reindex;
 mod scan;
 mod status;
@@ -24,6 +25,7 @@ mod store;
 #[cfg(test)]
 mod tests;
 mod upkeep;
+mod video;
 
 use std::sync::{Arc, Mutex, MutexGuard};
 
@@ -39,15 +41,18 @@ pub use expiry::{DaysKept, ExpiryReport};
 pub use footage::{Footage, Snapshot, Stay, Subjects};
 pub use holds::{HoldList, HoldRange, ListHolds, SetHold, check_holds, hold_on};
 pub use pauses::paused_cameras;
-pub use pictures::{Keep, nearest};
+pub use pictures::nearest;
+pub use provenance::TimeSource;
 pub use reindex::Reindexer;
 pub use scan::Selection;
 pub use status::{CameraState, CameraStatus, Counts, SharedStatus};
 pub use store::{
-    Disk, Entry, ImportFolder, Note, Picture, PictureStore, Quota, Reason, Reserve, Ring, Segment,
-    SegmentLimits, Shows, SubjectId, Tick, Timebase, Writer, Zone, used,
+    ChunkLimits, Codec, Content, Disk, Entry, ImportFolder, Kind, Note, Packet, Picture, PictureStore, Quota,
+    Reason, Reserve, Ring, SOUND_RATE, Segment, SegmentLimits, Shows, SubjectId, Tick, Timebase, VideoFormat,
+    VideoWriter, Writer, Zone, used, used_apart_from_video,
 };
 pub use upkeep::Upkeep;
+pub use video::{FrameReader, LONGEST_FRAME, Recorded, Run, StoredFrame};
 
 use crate::config::Config;
 use crate::files::{self, FolderLock};

@@ -1,6 +1,6 @@
 //! Finds the stored pictures of some time.
 
-use anyhow::Result;
+use std::sync::Arc;
 
 use super::Archive;
 use super::cameras::check_known;
@@ -14,9 +14,6 @@ use crate::time::{Mapping, Nanos, Span, Stream, TICK, Time, Wall};
 /// In a segment that was not redrawn, a change may have waited this long for a picture.
 const LONGEST_DELAY: Nanos = 8 * TICK;
 
-/// Takes each JPEG, with the time that it shows.
-pub type Keep<'a> = &'a mut dyn FnMut(Span<Wall>, Vec<u8>) -> Result<()>;
-
 /// Each picture that shows some of `range`, with the part of which it is known to be true.
 ///
 /// If the segment was not redrawn, a picture that stood for longer than any change could wait was true throughout.
@@ -24,12 +21,27 @@ pub type Keep<'a> = &'a mut dyn FnMut(Span<Wall>, Vec<u8>) -> Result<()>;
 fn true_pictures(segment: &Segment, range: Span<Stream>) -> impl Iterator<Item = (Span<Stream>, Picture)> {
     let margin = LONGEST_DELAY + TICK;
     let around = segment.pictures_in(Span { start: range.start - margin, end: range.end + margin });
-    around.into_iter().filter_map(move |(mut shown, picture)| {
+    around.into_iter().filter_map(move |(mut shown, mut picture)| {
         if !segment.header.redrawn && shown.length() <= LONGEST_DELAY {
             shown.end = shown.end.min(shown.start + TICK);
         }
-        Some((shown.within(range)?, picture))
+        let part = shown.within(range)?;
+        picture.age += part.start - shown.start;
+        Some((part, picture))
     })
+}
+
+/// When a picture was taken that the last of `segments` shows at `time`. A segment that begins in a still scene has a
+/// copy of the picture that the one before it ended with.
+fn taken(segments: &[Arc<Segment>], time: Time<Stream>, picture: &Picture) -> Time<Stream> {
+    let first = time - picture.age;
+    let [earlier @ .., own] = segments else { return first };
+    let instant = Span { start: first - 1, end: first };
+    let before = earlier.last().filter(|_| own.span().is_some_and(|span| span.start == first));
+    match before.and_then(|before| before.pictures_in(instant).pop()) {
+        Some((shown, original)) if picture.is_a_copy_of(&original) => taken(earlier, shown.start, &original),
+        _ => first,
+    }
 }
 
 impl Archive {
@@ -45,33 +57,25 @@ impl Archive {
         )?;
         let mut found: Vec<(Span<Wall>, Picture)> = Vec::new();
         for snapshot in StoredView::new(&catalog, camera, zone.as_ref(), mapping).snapshots {
-            for segment in snapshot.segments() {
+            for (index, segment) in snapshot.segments().iter().enumerate() {
                 let zero = snapshot.zero(segment, mapping);
                 let Some(wanted) = segment.span().and_then(|stored| stored.within(span.counted_from(zero)))
                 else {
                     continue;
                 };
-                for (shown, picture) in true_pictures(segment, wanted) {
+                for (shown, mut picture) in true_pictures(segment, wanted) {
+                    picture.age = shown.start - taken(&snapshot.segments()[..=index], shown.start, &picture);
                     let shown = shown.placed(zero);
                     let at = found.partition_point(|(other, _)| other.start <= shown.start);
                     let start = found[..at].last().map_or(shown.start, |(before, _)| before.end);
                     let free = Span { start, end: found.get(at).map_or(shown.end, |(after, _)| after.start) };
-                    found.splice(at..at, shown.within(free).map(|shown| (shown, picture)));
+                    let Some(part) = shown.within(free) else { continue };
+                    picture.age += part.start - shown.start;
+                    found.insert(at, (part, picture));
                 }
             }
         }
         Ok(found)
-    }
-
-    /// Gives `keep` the pictures of a place, and says whether the clock is synced.
-    pub fn keep_pictures(&self, place: &Place, keep: Keep) -> Result<bool> {
-        let mapping = self.mapping();
-        for (span, picture) in self.pictures(place, &mapping)? {
-            if let Some(jpeg) = picture.read() {
-                keep(span, jpeg)?;
-            }
-        }
-        Ok(mapping.synced())
     }
 }
 

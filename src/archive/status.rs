@@ -63,6 +63,10 @@ pub struct CameraStatus {
     pub error: Option<String>,
     /// Whether its latest picture showed nothing.
     pub obscured: bool,
+    /// The video that comes in to be kept, such as `h264 1920x1080`. There is none unless it is H.264 or H.265.
+    pub video: Option<String>,
+    /// Why that video is being lost.
+    pub video_error: Option<String>,
     /// How much of a file is still to be indexed.
     #[serde(skip)]
     pub remaining: Nanos,
@@ -98,6 +102,7 @@ impl SharedStatus {
         let is_streaming = status.state == CameraState::Streaming;
         status.fps = if is_streaming { (status.fps * 100.0).round() / 100.0 } else { 0.0 };
         status.obscured &= is_streaming;
+        status.video_error.take_if(|_| status.state == CameraState::Paused);
         status
     }
 

@@ -67,6 +67,14 @@ pub(super) fn key_line(text: &str) -> &str {
     text.lines().map(str::trim).rfind(|line| !line.is_empty()).unwrap_or_default()
 }
 
+fn read_signature(text: &str) -> Option<SignatureBox> {
+    let lines =
+        Vec::from_iter(text.trim_start_matches('\u{feff}').lines().filter(|line| !line.trim().is_empty()));
+    // minisign panics on a last line that is too short.
+    BASE64_STANDARD.decode(lines.get(3)?).ok().filter(|bytes| bytes.len() == 64)?;
+    SignatureBox::from_string(&lines.join("\n")).ok()
+}
+
 impl Key {
     /// From the key alone, or from the whole of its file.
     pub fn new(text: &str, scope: Scope) -> Result<Self> {
@@ -78,6 +86,17 @@ impl Key {
     fn parsed(&self) -> Result<PublicKey> {
         let key = PublicKey::from_base64(&self.public_key).ok().filter(|_| self.public_key.len() == 56);
         key.context("it is not a minisign public key, which has 56 characters and starts with RW")
+    }
+
+    pub fn text(&self) -> &str {
+        &self.public_key
+    }
+
+    pub fn has_signed(&self, bytes: &[u8], signature: &str) -> bool {
+        let both = self.parsed().ok().zip(read_signature(signature));
+        both.is_some_and(|(key, signature)| {
+            minisign::verify(&key, &signature, Cursor::new(bytes), true, false, true).is_ok()
+        })
     }
 
     pub fn id(&self) -> Result<KeyId> {
@@ -171,14 +190,7 @@ impl Trust {
 
     /// Gives the key that signed `bytes`, if it may sign for `slot`.
     pub fn verify(&self, bytes: &[u8], signature: &str, slot: Slot) -> Result<KeyId> {
-        let lines: Vec<&str> =
-            signature.trim_start_matches('\u{feff}').lines().filter(|line| !line.trim().is_empty()).collect();
-        // minisign panics on a last line that is too short.
-        let whole = lines
-            .get(3)
-            .is_some_and(|line| BASE64_STANDARD.decode(line).is_ok_and(|bytes| bytes.len() == 64));
-        let signature = whole.then(|| SignatureBox::from_string(&lines.join("\n")).ok()).flatten();
-        let signature = signature.context("its signature is not a minisign signature")?;
+        let signature = read_signature(signature).context("its signature is not a minisign signature")?;
         let id = KeyId::of(signature.keynum());
         ensure!(!self.revoked.contains(&id), "it is signed by the key {id}, which has been revoked");
         ensure!(self.has(&id), "it is signed by the key {id}, which this device does not trust");

@@ -71,6 +71,11 @@ impl Signer {
         Key::new(&self.public.to_base64(), scope).expect("minisign reads its own keys")
     }
 
+    /// The public key, in minisign's 56 characters.
+    pub fn public_text(&self) -> String {
+        self.public.to_base64()
+    }
+
     /// The text of a signature file.
     pub fn sign(&self, bytes: &[u8]) -> Result<String> {
         Ok(minisign::sign(None, &self.secret, Cursor::new(bytes), Some("momentd"), None)?.into_string())

@@ -1,17 +1,18 @@
 //! `momentd export`
 
+use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
+use super::print;
 use super::times::Range;
-use super::{print, progress};
 use crate::archive::Place;
 use crate::config::Config;
-use crate::evidence::{Export, LONGEST_EXPORT};
+use crate::evidence::{Folder, Sink};
 use crate::name::Name;
-use crate::time::SECOND;
 use crate::transport::control;
 
 #[derive(clap::Args)]
@@ -19,7 +20,7 @@ pub struct Options {
     /// The camera
     #[arg(long, value_name = "C")]
     camera: Name,
-    /// A zone's pictures, and not the whole picture's
+    /// A zone's pictures, and not the whole picture's or its video
     #[arg(long, value_name = "Z")]
     zone: Option<Name>,
     #[command(flatten)]
@@ -29,27 +30,37 @@ pub struct Options {
     out: PathBuf,
 }
 
+struct Counted(Folder, ProgressBar);
+
+impl Write for Counted {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.write(bytes).inspect(|written| self.1.inc(*written as u64))
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.0.flush()
+    }
+}
+
+impl Sink for Counted {
+    fn begin(&mut self, name: &str) -> Result<()> {
+        self.0.begin(name)
+    }
+}
+
 pub fn run(config: &Config, Options { camera, zone, range, out }: Options, json: bool) -> Result<ExitCode> {
     let place = Place { camera, zone, span: range.read(&config.time_zone)? };
-    // Two spans ago are read a moment apart.
-    ensure!(place.span.length() < LONGEST_EXPORT + SECOND, "an export holds at most an hour: make several");
-    let (mut export, bar) = (Export::begin(&out)?, progress::bar("{pos}/{len} s").with_message("Exporting"));
-    bar.set_length((place.span.length() / SECOND).unsigned_abs());
-    let synced = control::pictures(config, &place, &mut |span, jpeg| {
-        bar.set_position(((span.end - place.span.start) / SECOND).unsigned_abs());
-        export.add(span, &jpeg)
-    })?;
-    let manifest = export.finish(&config.device, &place, synced)?;
+    let bar = ProgressBar::no_length().with_style(ProgressStyle::with_template("Exporting {decimal_bytes}")?);
+    let mut sink = Counted(Folder::new(&out)?, bar.with_finish(ProgressFinish::AndClear));
+    let manifest = control::export(config, place, &mut sink)?;
+    let Counted(folder, bar) = sink;
+    folder.finish()?;
     drop(bar);
-    let [frames, gaps] = ["frames", "gaps"].map(|field| manifest[field].as_array().map_or(0, Vec::len));
-    let missing =
-        (gaps > 0).then(|| "Some of that time has no pictures: see the gaps in manifest.json.".into());
+    let lines = [format!("Wrote {}, which `momentd verify` checks on any machine.", out.display())];
     print::either(
         json,
         &manifest,
-        [format!("Wrote a clip of {frames} pictures, with their hashes, to {}.", out.display())]
-            .into_iter()
-            .chain(missing),
+        lines.into_iter().chain(super::verify::summary(&manifest, &config.time_zone)),
     );
     Ok(ExitCode::SUCCESS)
 }

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 use super::{Question, print, progress};
 use crate::bundles::Ledger;
 use crate::config::{Config, Crop, FrameRate};
-use crate::evidence::{LONGEST_CLIP, clip};
+use crate::evidence::{LONGEST_SLIDESHOW, Slideshow};
 use crate::files;
 use crate::inference::{BundleSet, Engine, Package, Slot};
 use crate::ingest::{self, Video, VideoIndexer, View, check_readable};
@@ -85,7 +85,7 @@ fn save(video: &Path, model: &ModelOptions, moments: &mut [Moment], folder: &Pat
         let Span { start, end } = moment.stretch.span();
         let tick =
             move |index| Span { start: start + index * TICK, end: end.min(start + (index + 1) * TICK) };
-        Vec::from_iter((0..LONGEST_CLIP / TICK).map(tick).take_while(|tick| tick.length() > 0))
+        Vec::from_iter((0..LONGEST_SLIDESHOW / TICK).map(tick).take_while(|tick| tick.length() > 0))
     };
     let middle = |span: Span<Wall>| Time::at((span.start + span.length() / 2).nanos());
     // Boxes are in the whole picture.
@@ -101,7 +101,11 @@ fn save(video: &Path, model: &ModelOptions, moments: &mut [Moment], folder: &Pat
         let (thumbnail, pictures) = (jpegs.next(), Vec::from_iter(ticks(moment).into_iter().zip(&mut jpegs)));
         let marked = |jpeg: Vec<u8>| mark(moment).map_or(Ok(jpeg.clone()), |mark| mark.draw(&jpeg));
         let thumbnail = thumbnail.map(marked).transpose()?;
-        let mp4 = clip(moment.stretch.span().start, &pictures, |jpeg| Some(jpeg.clone()))?;
+        let label = |shown: &Span<Wall>| {
+            vec![format!("Still picture at {:.1} s", crate::time::seconds(shown.start.nanos()))]
+        };
+        let read = &|(shown, jpeg): &(Span<Wall>, Vec<u8>)| Some((jpeg.clone(), label(shown)));
+        let mp4 = Slideshow { from: moment.stretch.span().start, pictures: &pictures, read }.bytes()?;
         let write = |extension: &str, bytes: Option<Vec<u8>>| {
             let path = std::path::absolute(folder.join(format!("{number}.{extension}")))?;
             let bytes = bytes.with_context(|| format!("cannot read the pictures of {}", video.display()))?;

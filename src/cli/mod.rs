@@ -25,6 +25,7 @@ mod samples;
 mod serve;
 mod setup;
 mod times;
+mod verify;
 mod watch;
 
 use std::io::IsTerminal;
@@ -95,8 +96,15 @@ enum Command {
     Watch(watch::Options),
     /// List what the watches have sent
     Events(watch::Events),
-    /// Save a range as a clip, with its pictures and their hashes
+    /// Save a range's video and pictures, with a manifest that the device signs
+    ///
+    /// Run it on the device, as the daemon's user. The daemon may be running. An export holds at most an hour.
     Export(export::Options),
+    /// Check that an export is as the device signed it
+    ///
+    /// It runs on any machine, with no settings and no models. The exit code is 1 if one byte has changed, if a file is
+    /// missing, or if it is not signed by the expected key.
+    Verify(verify::Options),
     /// Keep ranges from expiring
     Hold(hold::Options),
     /// Stop recording a camera, until it is resumed
@@ -207,6 +215,7 @@ fn dispatch(command: Command, file: Option<&Path>, json: bool) -> Result<ExitCod
         Command::Watch(options) => watch::run(&config()?, options, json),
         Command::Events(options) => watch::events(&config()?, options, json),
         Command::Export(options) => export::run(&config()?, options, json),
+        Command::Verify(options) => verify::run(config().ok(), options, json),
         Command::Hold(options) => hold::run(&config()?, options, json),
         Command::Pause(options) => privacy::pause(&config()?, options, true, json),
         Command::Resume(options) => privacy::pause(&config()?, options, false, json),

@@ -11,7 +11,7 @@ use crate::archive::{Erase, ListHolds, SetHold};
 use crate::audit::{Kind, ListAudit, telling};
 use crate::cameras::{AskOnvif, ListCameras, RemoveCamera, SaveCamera, SetZones, TestCamera};
 use crate::describe::{Cancel, Describe, ListJobs};
-use crate::evidence::GetEvidence;
+use crate::evidence::{GetEvidence, GetExport};
 use crate::feedback::{Decide, GiveVerdict, ListQuestions, ListReviews, ListVerdicts, Propose, Withdraw};
 use crate::ingest::SetCamera;
 use crate::search::{self, GetDistribution, GetTimeline};
@@ -27,6 +27,7 @@ pub static OPERATIONS: LazyLock<Vec<Box<dyn Route>>> = LazyLock::new(|| {
         route::<GetTimeline>(Viewer, Log::Never, |daemon| &daemon.search),
         route::<GetDistribution>(Viewer, Log::Never, |daemon| &daemon.search),
         route::<GetEvidence>(Viewer, Log::Never, |daemon| &daemon.evidence),
+        route::<GetExport>(Operator, Log::Footage(&["camera", "zone", "start", "end"]), |daemon| &daemon.evidence),
         route::<SetWatch>(Operator, Log::Change(WATCH), |daemon| &daemon.watches),
         route::<ListWatches>(Operator, Log::Never, |daemon| &daemon.watches),
         route::<TryWatch>(Operator, Log::Never, |daemon| &daemon.watches),

@@ -106,7 +106,18 @@ fn camera_faults(daemon: &Daemon, faults: &mut Vec<Fault>) {
                     "Check that its lens is clear, that it has light, and that its signal arrives.";
                 Fault::new(Part::Camera, "a camera's picture shows nothing", message, next_step)
             }
-            _ => continue,
+            _ => {
+                let Some(why) = &status.video_error else { continue };
+                let (cause, next_step) = match why.split_once(". Next: ") {
+                    Some((cause, step)) => (cause, sentence(step)),
+                    None => (
+                        why.as_str(),
+                        "Check that the disk has room, and that holds leave enough of it.".into(),
+                    ),
+                };
+                let message = format!("The video of {name} is not being kept: {cause}.");
+                Fault::new(Part::Camera, "a camera's video is not being kept", message, &next_step)
+            }
         };
         faults.push(fault.of(name));
     }

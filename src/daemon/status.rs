@@ -31,6 +31,8 @@ pub struct DeviceStatus {
     time_zone: Option<String>,
     /// Why the latest reload was refused.
     pub config_error: Option<String>,
+    /// The public key that signs the device's exports.
+    pub export_key: Option<String>,
     /// The base bundle.
     pub model: Name,
     /// The site's bundle, if one is active.
@@ -90,6 +92,7 @@ impl DeviceStatus {
             device: cameras.config.device.clone(),
             time_zone: cameras.config.time_zone.iana_name().map(Into::into),
             config_error: lock(&daemon.config_error).clone(),
+            export_key: daemon.evidence.public_key.clone(),
             model: engine.base.name.clone(),
             adapter: engine.adapter.as_ref().map(|adapter| adapter.name.clone()),
             provider: vision.placement().chosen.provider,

@@ -12,21 +12,35 @@ use aws_lc_rs::hmac;
 use super::Mark;
 use crate::archive::Place;
 use crate::time::{Nanos, SECOND, Span, Time, Wall};
-use crate::words::words;
 
 const MILLISECOND: Nanos = SECOND / 1000;
 
-words! {
-    Medium { Thumbnail = "thumbnail", Clip = "clip" }
+/// It names who asked for it, so it is not to be passed around.
+const EXPORT_LIFETIME: Nanos = 300 * SECOND;
+
+/// What a link leads to.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Target {
+    Thumbnail(Option<Mark>),
+    Clip,
+    Export { by: String },
 }
 
-impl Medium {
-    pub fn file(self) -> &'static str {
-        ["thumbnail.jpg", "clip.mp4"][self as usize]
+impl Target {
+    fn file(&self) -> &'static str {
+        match self {
+            Self::Thumbnail(_) => "thumbnail.jpg",
+            Self::Clip => "clip.mp4",
+            Self::Export { .. } => "export.zip",
+        }
     }
 
-    pub fn content_type(self) -> &'static str {
-        ["image/jpeg", "video/mp4"][self as usize]
+    pub fn content_type(&self) -> &'static str {
+        match self {
+            Self::Thumbnail(_) => "image/jpeg",
+            Self::Clip => "video/mp4",
+            Self::Export { .. } => "application/zip",
+        }
     }
 }
 
@@ -63,20 +77,18 @@ impl Links {
         })
     }
 
-    pub fn url(
-        &self,
-        medium: Medium,
-        Place { camera, zone, span }: &Place,
-        mark: Option<&Mark>,
-        now: Time<Wall>,
-    ) -> String {
+    pub fn url(&self, target: &Target, Place { camera, zone, span }: &Place, now: Time<Wall>) -> String {
         let zone = zone.as_ref().map(|zone| format!("&zone={zone}")).unwrap_or_default();
-        let mark = mark.map(|mark| format!("&mark={mark}")).unwrap_or_default();
+        let (more, lifetime) = match target {
+            Target::Thumbnail(Some(mark)) => (format!("&mark={mark}"), self.lifetime),
+            Target::Export { by } => (format!("&by={}", hex::encode(by)), EXPORT_LIFETIME),
+            _ => (String::new(), self.lifetime),
+        };
         let [start, end] = [span.start, span.end].map(|time| time.timestamp().as_millisecond());
-        let expires = (now + self.lifetime).timestamp().as_second();
+        let expires = (now + lifetime).timestamp().as_second();
         let signed = format!(
-            "{}?camera={camera}{zone}&start={start}&end={end}{mark}&expires={expires}",
-            medium.file()
+            "{}?camera={camera}{zone}&start={start}&end={end}{more}&expires={expires}",
+            target.file()
         );
         format!(
             "{}/media/{signed}&signature={}",
@@ -85,8 +97,8 @@ impl Links {
         )
     }
 
-    /// What the part of a link after `media/` asks for. Anything after its signature is ignored.
-    pub fn read(&self, link: &str, now: Time<Wall>) -> Result<(Medium, Place, Option<Mark>), &'static str> {
+    /// What the part of a link after `media/` asks for. What follows its signature is not read here.
+    pub fn read(&self, link: &str, now: Time<Wall>) -> Result<(Target, Place), &'static str> {
         let parse = || {
             let (signed, rest) = link.split_once("&signature=")?;
             hmac::verify(&self.key, signed.as_bytes(), &hex::decode(rest.split('&').next()?).ok()?).ok()?;
@@ -101,15 +113,18 @@ impl Links {
                 zone: fields.get("zone").and_then(|zone| zone.parse().ok()),
                 span,
             };
-            Some((
-                [Medium::Thumbnail, Medium::Clip].into_iter().find(|medium| medium.file() == file)?,
-                place,
-                fields.get("mark").and_then(|mark| mark.parse().ok()),
-                time("expires", SECOND)?,
-            ))
+            let mark = fields.get("mark").and_then(|mark| mark.parse().ok());
+            let by = fields
+                .get("by")
+                .and_then(|by| String::from_utf8(hex::decode(by).ok()?).ok())
+                .unwrap_or_default();
+            let target = [Target::Thumbnail(mark), Target::Clip, Target::Export { by }]
+                .into_iter()
+                .find(|target| target.file() == file)?;
+            Some((target, place, time("expires", SECOND)?))
         };
-        let (medium, place, mark, expires) = parse().ok_or("the link is not one of this device's")?;
-        if now > expires { Err("the link has expired: ask again") } else { Ok((medium, place, mark)) }
+        let (target, place, expires) = parse().ok_or("the link is not one of this device's")?;
+        if now > expires { Err("the link has expired: ask again") } else { Ok((target, place)) }
     }
 }
 
@@ -130,9 +145,9 @@ mod tests {
             let span = Span { start: Time::at(-SECOND), end: Time::at(7 * MILLISECOND) };
             let place = Place { camera: Name::resembling("gate"), zone: Some(Name::resembling("door")), span };
             let mark = Some(Mark { time: span.start, boxes: vec![[0, 20, 300, 1000]; 2] });
-            let mut link = links.url(Medium::Clip, &place, mark.as_ref(), Time::ZERO).strip_prefix("http://host/media/").unwrap().as_bytes().to_vec();
+            let mut link = links.url(&Target::Thumbnail(mark.clone()), &place, Time::ZERO).strip_prefix("http://host/media/").unwrap().as_bytes().to_vec();
             let read = |link: &[u8], seconds| restarted.read(std::str::from_utf8(link).unwrap(), Time::at(seconds * SECOND));
-            prop_assert_eq!(read(&link, 60), Ok((Medium::Clip, place, mark)));
+            prop_assert_eq!(read(&link, 60), Ok((Target::Thumbnail(mark), place)));
             prop_assert!(read(&link, 61).unwrap_err().contains("expired"));
             let at = at.index(link.len());
             let same = std::mem::replace(&mut link[at], byte).eq_ignore_ascii_case(&byte);

@@ -1,11 +1,20 @@
-//! What people can see of a moment: thumbnails, clips, exports, and the signed links that lead to them.
+//! What people can see of footage: thumbnails, clips, the live view, exports, and the signed links that lead to them.
+//!
+//! A `clip` is a `film` of the camera's own video, which `mp4` serves without copying it, or else a `slideshow` of the
+//! stored pictures. Its `account` says what it lacks.
 
+mod account;
 mod clip;
+mod encode;
 mod export;
+mod film;
 mod given;
 mod links;
+mod live;
 mod mark;
+mod mp4;
 mod request;
+mod slideshow;
 
 use std::sync::{Arc, Mutex, OnceLock};
 
@@ -13,26 +22,21 @@ use anyhow::Result;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-pub use clip::{LONGEST_CLIP, clip};
-pub use export::{Export, LONGEST_EXPORT};
+pub use account::Lack;
+pub use clip::{Clip, Origin, Playback, Whole, Wishes};
+pub use export::{Export, Finding, Folder, GetExport, Manifest, Sink, existing_device_key, export, verify};
 pub use given::{Given, Recall};
-pub use links::Medium;
+pub use links::Target;
 pub use mark::Mark;
 pub use request::GetEvidence;
+pub use slideshow::{LONGEST_SLIDESHOW, Slideshow};
 
 use crate::api::{Code, Problem};
-use crate::archive::{Archive, Picture, Place, nearest};
+use crate::archive::{Archive, Place, nearest};
 use crate::name::excerpt;
-use crate::sync::lock;
 use crate::time::{Nanos, Span, Time, Wall};
-use clip::clip_length;
+use clip::KeptClip;
 use links::Links;
-
-/// A browser fetches one clip in several parts.
-const CLIPS_KEPT: usize = 3;
-
-/// A clip with its place and the times of its pictures, as those may grow or go.
-type MadeClip = (Place, Vec<Span<Wall>>, Arc<[u8]>);
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Urls {
@@ -40,7 +44,7 @@ pub struct Urls {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(url)]
     pub thumbnail_url: Option<String>,
-    /// A signed link to an MP4 that begins at `start`.
+    /// A signed link to an H.264 MP4 that begins at `start`.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(url)]
     pub clip_url: Option<String>,
@@ -53,7 +57,11 @@ pub struct Evidence {
     /// Set once HTTP is served.
     links: OnceLock<Links>,
     /// The latest first.
-    clips: Mutex<Vec<MadeClip>>,
+    clips: Mutex<Vec<KeptClip>>,
+    /// Locked while a whole clip is encoded.
+    encoding: Mutex<()>,
+    /// The public half of the key that signs exports.
+    pub public_key: Option<String>,
 }
 
 fn part(place: &Place, start: Time<Wall>, length: Nanos) -> Place {
@@ -68,9 +76,24 @@ fn showing(place: Place, mark: Option<&Mark>) -> Place {
     Place { zone: place.zone.filter(|_| mark.is_none()), ..place }
 }
 
+fn no_pictures(place: &Place) -> Problem {
+    let why = "they have expired, were erased or were never stored";
+    Problem::new(Code::NoPictures, format!("{} has no pictures of that time: {why}", place.camera))
+}
+
 impl Evidence {
     pub fn new(archive: Arc<Archive>, givers: Vec<Arc<dyn Recall>>) -> Self {
-        Self { archive, givers, links: OnceLock::new(), clips: Mutex::default() }
+        let key =
+            export::device_key(&archive.config().data_dir).inspect_err(|error| tracing::error!("{error:#}"));
+        let public_key = key.ok().map(|key| key.public_text());
+        Self {
+            archive,
+            givers,
+            links: OnceLock::new(),
+            clips: Mutex::default(),
+            encoding: Mutex::default(),
+            public_key,
+        }
     }
 
     /// An event counts as an answer with one moment.
@@ -101,61 +124,26 @@ impl Evidence {
         let Some(links) = self.links.get().filter(|_| keeps_pictures) else { return Urls::default() };
         let now = self.archive.now();
         let mut place = showing(place, mark);
-        let thumbnail_url = Some(links.url(Medium::Thumbnail, &place, mark, now));
+        let thumbnail_url = Some(links.url(&Target::Thumbnail(mark.cloned()), &place, now));
         place.span.end = place.span.end + further;
-        Urls { thumbnail_url, clip_url: Some(links.url(Medium::Clip, &place, None, now)) }
+        Urls { thumbnail_url, clip_url: Some(links.url(&Target::Clip, &place, now)) }
     }
 
     /// What the part of a link after `media/` asks for.
-    pub fn read_link(&self, link: &str) -> Result<(Medium, Place, Option<Mark>), Problem> {
+    pub fn read_link(&self, link: &str) -> Result<(Target, Place), Problem> {
         let links = self.links.get().ok_or(Problem::new(Code::Forbidden, "this device gives no links"))?;
         links.read(link, self.archive.now()).map_err(|cause| Problem::new(Code::Forbidden, cause))
     }
 
-    pub fn forget_clips(&self) {
-        lock(&self.clips).clear();
-    }
-
-    /// Where the clip of `place` ends, which is early if it is too long or its pictures stop.
-    fn clip_end(&self, place: &Place) -> Result<Option<Time<Wall>>, Problem> {
-        let start = place.span.start;
-        let pictures = self.archive.pictures(&part(place, start, LONGEST_CLIP), &self.archive.mapping())?;
-        Ok(pictures.last().map(|(shown, _)| start + clip_length(start, shown.end)))
-    }
-
-    pub fn medium(&self, medium: Medium, place: &Place, mark: Option<&Mark>) -> Result<Arc<[u8]>, Problem> {
-        let mapping = &self.archive.mapping();
-        let made = match medium {
-            Medium::Thumbnail => {
-                let middle = mark.map_or(place.span.start + place.span.length() / 2, |mark| mark.time);
-                let mut pictures =
-                    self.archive.pictures(&part(place, middle - LONGEST_CLIP / 2, LONGEST_CLIP), mapping)?;
-                // A picture of another time would have its subjects elsewhere.
-                let shown = pictures.iter().find(|(shown, _)| shown.start <= middle && middle < shown.end);
-                match mark.zip(shown.and_then(|(_, picture)| picture.read())) {
-                    Some((mark, jpeg)) => Some(mark.draw(&jpeg)?.into()),
-                    None => nearest(&mut pictures, middle).map(Into::into),
-                }
-            }
-            Medium::Clip => {
-                // Locked throughout, so that one clip is encoded at a time.
-                let mut kept = lock(&self.clips);
-                let pictures =
-                    self.archive.pictures(&part(place, place.span.start, LONGEST_CLIP), mapping)?;
-                let times = Vec::from_iter(pictures.iter().map(|(shown, _)| *shown));
-                if let Some((.., mp4)) = kept.iter().find(|(of, shown, _)| of == place && *shown == times) {
-                    return Ok(mp4.clone());
-                }
-                let mp4: Option<Arc<[u8]>> =
-                    clip(place.span.start, &pictures, Picture::read)?.map(Into::into);
-                kept.splice(0..0, mp4.clone().map(|mp4| (place.clone(), times, mp4)));
-                kept.truncate(CLIPS_KEPT);
-                mp4
-            }
-        };
-        let why = "they have expired, were erased or were never stored";
-        made.ok_or_else(|| {
-            Problem::new(Code::NoPictures, format!("{} has no pictures of that time: {why}", place.camera))
-        })
+    pub fn thumbnail(&self, place: &Place, mark: Option<&Mark>) -> Result<Vec<u8>, Problem> {
+        let middle = mark.map_or(place.span.start + place.span.length() / 2, |mark| mark.time);
+        let around = part(place, middle - LONGEST_SLIDESHOW / 2, LONGEST_SLIDESHOW);
+        let mut pictures = self.archive.pictures(&around, &self.archive.mapping())?;
+        // A picture of another time would have its subjects elsewhere.
+        let shown = pictures.iter().find(|(shown, _)| shown.start <= middle && middle < shown.end);
+        match mark.zip(shown.and_then(|(_, picture)| picture.read())) {
+            Some((mark, jpeg)) => Ok(mark.draw(&jpeg)?),
+            None => nearest(&mut pictures, middle).ok_or_else(|| no_pictures(place)),
+        }
     }
 }

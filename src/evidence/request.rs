@@ -5,13 +5,17 @@ use base64::prelude::BASE64_STANDARD;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Evidence, LONGEST_CLIP, Mark, Medium, Urls, showing};
+use super::clip::{ClipFacts, Material};
+use super::{Evidence, LONGEST_SLIDESHOW, Mark, Target, Urls, showing};
 use crate::api::{Call, Code, Lane, Operation, Problem, Stamp, When, range};
-use crate::archive::{Place, Stretch};
+use crate::archive::{Codec, Place, Stretch};
 use crate::name::Name;
 use crate::time::{Span, nanos, seconds};
+use crate::words::words;
 
 const MOST_INLINE_BYTES: usize = 6_000_000;
+
+words! { Medium { Thumbnail = "thumbnail", Clip = "clip" } }
 
 /// Get a picture or a clip, of a moment that was given or of any range of a camera.
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -34,7 +38,7 @@ pub struct GetEvidence {
     /// Seconds to add on either side. The default is 0.
     #[schemars(range(min = 0, max = 300))]
     context: Option<f64>,
-    /// Send the file itself, if it has at most 6 MB.
+    /// Send the file itself, if it has at most 6 MB. A clip is made of pictures if the video is larger, or is H.265.
     kind: Option<Medium>,
 }
 
@@ -45,9 +49,13 @@ pub struct Shown {
     stretch: Stretch,
     #[serde(flatten)]
     urls: Urls,
-    /// Where the clip ends: `end` to the nearest half second, or earlier if the pictures stop or 10 minutes are up.
+    /// Where the clip ends: `end` to the nearest half second, or earlier if the footage stops or the camera changes its
+    /// codec. A clip has at most an hour of video, or 10 minutes of pictures.
     #[serde(skip_serializing_if = "Option::is_none")]
     clip_end: Option<Stamp>,
+    /// What the clip is made of: the one in `data` if there is one, and else the link's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    clip: Option<ClipFacts>,
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(extend("enum" = ["image/jpeg", "video/mp4"]))]
     content_type: Option<String>,
@@ -77,6 +85,26 @@ impl GetEvidence {
     }
 }
 
+/// A clip that fits in a reply.
+fn inline_clip(evidence: &Evidence, mut material: Material) -> Result<(Material, Vec<u8>), Problem> {
+    let film = material.film.clone().filter(|film| film.format().codec == Codec::H264);
+    let movie =
+        film.map(|film| film.movie()).transpose()?.filter(|movie| movie.length <= MOST_INLINE_BYTES as u64);
+    let mut bytes = Vec::new();
+    match movie {
+        Some(movie) => movie.write(0..movie.length, false, &mut bytes)?,
+        None => {
+            material = material.without_video();
+            bytes = evidence.slideshow(&material)?.to_vec();
+        }
+    }
+    if bytes.len() > MOST_INLINE_BYTES {
+        let message = "the clip has over 6 MB: ask for a shorter range, or use its link";
+        return Err(Problem::new(Code::PayloadTooLarge, message));
+    }
+    Ok((material, bytes))
+}
+
 impl Operation for GetEvidence {
     type Owner = Evidence;
     type Reply = Shown;
@@ -84,7 +112,7 @@ impl Operation for GetEvidence {
     const LANE: Lane = Lane::Slow;
 
     fn serve(&self, evidence: &Evidence, call: &Call) -> Result<Shown, Problem> {
-        let most = seconds(LONGEST_CLIP / 2);
+        let most = seconds(LONGEST_SLIDESHOW / 2);
         let context = Some(self.context.unwrap_or(0.0)).filter(|context| (0.0..=most).contains(context));
         let context =
             nanos(context.ok_or(Problem::invalid(format!("context must be from 0 to {most} seconds")))?);
@@ -92,18 +120,26 @@ impl Operation for GetEvidence {
         place.span = Span { start: place.span.start - context, end: place.span.end + context };
         let stretch = Stretch::new(&place.camera, place.zone.as_ref(), place.span, None);
         let place = showing(place, mark.as_ref());
-        // With no kind, the thumbnail shows that the links lead somewhere.
-        let bytes = evidence.medium(self.kind.unwrap_or(Medium::Thumbnail), &place, mark.as_ref())?;
-        if self.kind.is_some() && bytes.len() > MOST_INLINE_BYTES {
-            let message = "the clip has over 6 MB: ask for a shorter range, or use its link";
-            return Err(Problem::new(Code::PayloadTooLarge, message));
-        }
+        let (archive, mapping) = (&evidence.archive, &evidence.archive.mapping());
+        let material = Material::gather(archive, &place, mapping)?;
+        let (material, file) = match self.kind {
+            Some(Medium::Clip) => {
+                inline_clip(evidence, material).map(|(used, mp4)| (used, Some((Target::Clip, mp4))))?
+            }
+            Some(Medium::Thumbnail) => {
+                (material, Some((Target::Thumbnail(None), evidence.thumbnail(&place, mark.as_ref())?)))
+            }
+            // The links must lead somewhere.
+            None if material.film.is_some() => (material, None),
+            None => evidence.thumbnail(&place, mark.as_ref()).map(|_| (material, None))?,
+        };
         Ok(Shown {
             stretch,
-            clip_end: evidence.clip_end(&place)?.map(Stamp::from),
+            clip_end: material.end().map(Stamp::from),
+            clip: material.end().map(|_| material.facts(archive, mapping)).transpose()?,
             urls: evidence.urls(place, mark.as_ref(), 0),
-            content_type: self.kind.map(|kind| kind.content_type().into()),
-            data: self.kind.map(|_| BASE64_STANDARD.encode(bytes)),
+            content_type: file.as_ref().map(|(target, _)| target.content_type().into()),
+            data: file.map(|(_, bytes)| BASE64_STANDARD.encode(bytes)),
         })
     }
 }

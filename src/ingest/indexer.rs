@@ -5,12 +5,13 @@ use std::sync::Arc;
 use anyhow::Result;
 
 use super::frames::{Frame, Scaler, View};
+use super::recording::{Recording, VideoSettings};
 use super::subjects::{Followed, Origin, PortraitQueue};
 use crate::archive::{Entry, Reason, SharedStatus, Timebase, Writer, Zone};
 use crate::config::{Camera, Crop, Retention};
 use crate::inference::Vision;
 use crate::sync::Current;
-use crate::time::{Span, Stream};
+use crate::time::{Span, Stream, Time};
 
 /// One of the indexes that a camera gets.
 pub struct IndexedView {
@@ -51,6 +52,8 @@ pub struct Indexer {
     /// Why the last frame was not examined, if it was not. A frame that stays on screen is no better known.
     unexamined: Option<Reason>,
     portraits: PortraitQueue,
+    /// Only the whole picture's has them.
+    video: Option<VideoSettings>,
 }
 
 /// What one tick has to go on.
@@ -73,7 +76,18 @@ impl Indexer {
             shared: SharedFrame::None,
             unexamined: None,
             portraits: PortraitQueue::default(),
+            video: None,
         }
+    }
+
+    pub(super) fn keeping(self, video: Option<VideoSettings>) -> Self {
+        Self { video: video.filter(|_| self.writer.zone().is_none()), ..self }
+    }
+
+    /// Starts to keep video on `timebase`, from the time `from` on, if any is wanted.
+    pub(super) fn record(&self, timebase: &Timebase, from: Time<Stream>) -> Result<Option<Recording>> {
+        let start = |settings| Recording::start(&self.writer, timebase, settings, from, self.status.clone());
+        self.video.as_ref().map(start).transpose()
     }
 
     /// What makes the frames for `indexers`, in their order.

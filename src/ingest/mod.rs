@@ -6,6 +6,8 @@
 //! 4. `subjects` follows what moves in them.
 //! 5. `indexer` encodes them and writes the ticks.
 //!
+//! Beside them, `recording` keeps the frames as the camera compressed them.
+//!
 //! `recorders` drives these for each camera of a daemon, and `file` for a file that is read at full speed.
 
 mod capture;
@@ -13,6 +15,7 @@ mod file;
 mod frames;
 mod indexer;
 mod recorders;
+mod recording;
 mod source;
 mod subjects;
 

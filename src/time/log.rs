@@ -94,6 +94,11 @@ impl Mapping {
         self.boots.last_key_value().is_some_and(|(_, boot)| boot.synced)
     }
 
+    /// Whether a time service set the clock at any time in that boot, which dates all of it.
+    pub fn was_synced(&self, boot: u32) -> bool {
+        self.boots.get(&boot).is_some_and(|boot| boot.synced)
+    }
+
     /// How long the machine has run since `time`, and has been off as far as its clocks can be believed. A step of
     /// the clock adds nothing to it.
     pub fn age(&self, time: BootTime) -> Nanos {

@@ -5,7 +5,7 @@
 mod users;
 
 use std::fs::{self, File};
-use std::io::{BufRead, BufReader, ErrorKind, Read, Write};
+use std::io::{self, BufRead, BufReader, BufWriter, ErrorKind, Read, Write};
 use std::net::Shutdown;
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::PermissionsExt;
@@ -15,26 +15,25 @@ use std::sync::Arc;
 use std::thread;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow};
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
+use anyhow::{Context, Result, anyhow, ensure};
 use serde::{Deserialize, Serialize};
 
 pub use users::Users;
 
 use crate::api::Caller;
-use crate::archive::{Keep, Place};
+use crate::archive::Place;
+use crate::audit::Audit;
 use crate::bundles::{Change, Report};
 use crate::config::Config;
 use crate::daemon::{Daemon, DeviceStatus, offline};
+use crate::evidence::{self, Manifest, Sink};
 use crate::files;
 use crate::inference::{MOST_BUNDLE_BYTES, Package, Slot};
-use crate::time::{Span, Wall};
 
 #[derive(Serialize, Deserialize)]
 enum Command {
     /// Answered with a series of [`Part`]s.
-    Pictures(Place),
+    Export(Place),
     List,
     /// Answered with the status.
     Status,
@@ -47,12 +46,40 @@ enum Command {
     },
 }
 
+/// Each is a line of JSON.
 #[derive(Serialize, Deserialize)]
 enum Part {
-    /// In base64.
-    Picture(Span<Wall>, String),
-    /// With whether the clock is synced.
-    End(Result<bool, String>),
+    File(String),
+    /// So many follow the line.
+    Bytes(u64),
+    End(Result<Box<Manifest>, String>),
+}
+
+/// Sends an export's files, as the daemon may not be able to write where the command can.
+struct Parts<'a>(BufWriter<&'a UnixStream>);
+
+impl Parts<'_> {
+    fn send(&mut self, part: &Part) -> io::Result<()> {
+        serde_json::to_writer(&mut self.0, part)?;
+        self.0.write_all(b"\n")
+    }
+}
+
+impl Write for Parts<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.send(&Part::Bytes(bytes.len() as u64))?;
+        self.0.write_all(bytes).map(|()| bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.0.flush()
+    }
+}
+
+impl Sink for Parts<'_> {
+    fn begin(&mut self, name: &str) -> Result<()> {
+        Ok(self.send(&Part::File(name.into()))?)
+    }
 }
 
 /// A socket's address has at most 107 bytes, so it is given by way of the open folder.
@@ -61,12 +88,11 @@ fn at_socket<T>(data_dir: &Path, open: impl FnOnce(PathBuf) -> std::io::Result<T
     open(format!("/proc/self/fd/{}/control.socket", folder.as_raw_fd()).into())
 }
 
-fn send_pictures(daemon: &Daemon, place: &Place, mut stream: &UnixStream) -> Result<()> {
-    let mut send = |part: Part| Ok(stream.write_all(&serde_json::to_vec(&part)?)?);
-    let outcome = daemon
-        .archive
-        .keep_pictures(place, &mut |span, jpeg| send(Part::Picture(span, BASE64_STANDARD.encode(jpeg))));
-    send(Part::End(outcome.map_err(|error| format!("{error:#}"))))
+fn send_export(daemon: &Daemon, caller: &Caller, place: Place, stream: &UnixStream) -> Result<()> {
+    let mut parts = Parts(BufWriter::new(stream));
+    let outcome = evidence::export(&daemon.archive, &daemon.audit, caller, place, &mut parts);
+    parts.send(&Part::End(outcome.map(Box::new).map_err(|error| format!("{error:#}"))))?;
+    Ok(parts.flush()?)
 }
 
 fn obey(daemon: &Daemon, stream: &UnixStream) -> Result<Report> {
@@ -81,7 +107,7 @@ fn obey(daemon: &Daemon, stream: &UnixStream) -> Result<Report> {
     match serde_json::from_str(&line).context("the daemon does not know this command: restart it")? {
         Command::List => {}
         Command::Status => serde_json::to_writer(stream, &DeviceStatus::of(daemon))?,
-        Command::Pictures(place) => send_pictures(daemon, &place, stream)?,
+        Command::Export(place) => send_export(daemon, &caller, place, stream)?,
         Command::Install { force } => change(Change::Install { package: Package::unzip(&zip)?, force })?,
         Command::Rollback { slot, force } => change(Change::Rollback { slot, force })?,
     }
@@ -135,19 +161,33 @@ pub fn status(config: &Config) -> Result<Option<DeviceStatus>> {
     status.map(Some).ok().context("the daemon does not answer")
 }
 
-/// Gives `keep` the stored pictures, through the daemon or else without it. Says whether the clock is synced.
-pub fn pictures(config: &Config, place: &Place, keep: Keep) -> Result<bool> {
-    let Some(stream) = connect(config)? else { return offline::archive(config)?.keep_pictures(place, keep) };
-    send(&stream, &Command::Pictures(place.clone()), &[])?;
-    for part in
-        serde_json::Deserializer::from_reader(BufReader::new(&stream)).into_iter().map_while(Result::ok)
-    {
-        match part {
-            Part::Picture(span, jpeg) => keep(span, BASE64_STANDARD.decode(jpeg)?)?,
-            Part::End(outcome) => return outcome.map_err(|error| anyhow!(error)),
+/// Gives `sink` an export's files, through the daemon or else without it.
+pub fn export(config: &Config, place: Place, sink: &mut impl Sink) -> Result<Manifest> {
+    const STOPPED: &str = "the daemon stopped before the export was whole";
+    let Some(stream) = connect(config)? else {
+        return evidence::export(
+            &offline::archive(config)?,
+            &Audit::for_command(config)?,
+            &Caller::command(),
+            place,
+            sink,
+        );
+    };
+    send(&stream, &Command::Export(place), &[])?;
+    let mut parts = BufReader::with_capacity(1 << 16, &stream);
+    loop {
+        let mut line = String::new();
+        parts.read_line(&mut line)?;
+        match serde_json::from_str(&line).ok().context(STOPPED)? {
+            Part::File(name) => sink.begin(&name)?,
+            Part::Bytes(count) => {
+                let copied =
+                    io::copy(&mut parts.by_ref().take(count), sink).context("cannot write the export")?;
+                ensure!(copied == count, STOPPED);
+            }
+            Part::End(outcome) => return outcome.map(|manifest| *manifest).map_err(|error| anyhow!(error)),
         }
     }
-    Err(anyhow!("the daemon stopped before it had given all the pictures"))
 }
 
 /// Makes a change, if one is given, through the daemon or else without it. Gives the state after that.

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use crate::support::broker::{Client, open_broker};
 use crate::support::clips::{self, BALL};
-use crate::support::{Process, Site, assert_error, free_port, gap_reasons};
+use crate::support::{Process, Site, assert_error, free_port, gap_reasons, time, wait_for};
 
 const STILL: &str =
     "[cameras.gate]\npipeline = 'videotestsrc is-live=true pattern=checkers-8 ! video/x-raw,framerate=4/1'";
@@ -175,4 +175,75 @@ fn if_the_pauses_cannot_be_read_no_camera_records_until_it_is_resumed() {
         "a restart would undo",
     );
     client.wait_for_camera("gate", "streaming");
+}
+
+/// A still scene, padded to half a megabyte of video a second.
+fn padded_camera(name: &str) -> String {
+    format!(
+        "[cameras.{name}]\nvideo = 'all'\npipeline = 'videotestsrc is-live=true pattern=checkers-8 \
+         ! video/x-raw,format=I420,framerate=4/1 ! x264enc bitrate=4000 key-int-max=2 tune=zerolatency threads=1 \
+         option-string=nal-hrd=cbr'\n"
+    )
+}
+
+/// What the clip of a camera's first second is made of.
+fn first_second(client: &Client, camera: &str) -> Value {
+    let timeline = client.call("timeline", json!({ "cameras": [camera] }));
+    let start = time(&timeline["views"][0]["coverage"][0]["start"]);
+    let end = start + std::time::Duration::from_secs(1);
+    client.call("evidence", json!({ "camera": camera, "start": start, "end": end }))["clip"]["source"].clone()
+}
+
+#[test]
+fn video_makes_way_first_and_by_age_unless_it_is_held() {
+    let site = Site::new();
+    let settings = format!(
+        "{}retention.max_bytes = '4MB'\n{}retention.video = '2s'\n{}retention.video = '2s'",
+        padded_camera("tight"),
+        padded_camera("brief"),
+        padded_camera("held")
+    );
+    let (_broker, client, _) = open_broker(&site, &settings);
+    let _daemon = site.serve();
+    client.wait_for_camera("held", "streaming");
+    let until = jiff::Timestamp::now() + std::time::Duration::from_secs(2);
+    let hold = client.call("hold/case/set", json!({ "cameras": ["held"], "start": "1h", "end": until }));
+    assert_eq!(hold["status"], "ok", "{hold}");
+    let has_chunk = |camera: &str, number: u32| {
+        site.path(&format!("data/rings/{camera}/video/{number:012}.video")).exists()
+    };
+    wait_for("video", || has_chunk("tight", 2).then_some(()));
+    wait_for("expiry", || (!has_chunk("tight", 0) && !has_chunk("brief", 1)).then_some(()));
+    assert_eq!(
+        ["tight", "brief", "held"].map(|camera| first_second(&client, camera)),
+        ["pictures", "pictures", "video"]
+    );
+    assert!(client.call("holds", json!({}))["holds"][0]["bytes"].as_u64() > Some(500_000));
+    let status =
+        client.wait_for_status(|status| status["stored"]["tight"]["video_days"].as_f64() > Some(0.0));
+    assert_eq!(status["problems"], json!([]));
+    site.ok(&["hold", "release", "case"]);
+    wait_for("its expiry", || (!has_chunk("held", 0)).then_some(()));
+}
+
+#[test]
+fn a_full_disk_stops_video_says_so_and_it_carries_on_when_there_is_room() {
+    let site = Site::new();
+    let ((_broker, client, _), disk) = (open_broker(&site, &padded_camera("gate")), SmallDisk::mount(&site));
+    let _daemon = disk.momentd(&["serve"]);
+    client.wait_for_camera("gate", "streaming");
+    client.call(
+        "hold/case/set",
+        json!({ "start": "1h", "end": jiff::Timestamp::now() + std::time::Duration::from_secs(1) }),
+    );
+    wait_for("video", || (first_second(&client, "gate") == "video").then_some(()));
+    disk.fill();
+    client.wait_for_status(|status| {
+        status["cameras"]["gate"]["video_error"].is_string() && status["problems"] != json!([])
+    });
+    fs::remove_file(disk.filler()).unwrap();
+    client.wait_for_status(|status| status["problems"] == json!([]));
+    let latest = || client.call("evidence", json!({ "camera": "gate", "start": "3s", "end": "2s" }));
+    wait_for("new video", || (latest()["clip"]["source"] == "video").then_some(()));
+    assert_eq!(first_second(&client, "gate"), "video");
 }

@@ -1,6 +1,7 @@
 //! Expires all that is due, and makes room on the disks.
 
 mod report;
+mod video;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -18,23 +19,35 @@ use super::upkeep::{Failures, Upkeep};
 use crate::name::Name;
 use crate::sync::lock;
 use crate::time::{Nanos, Span};
+use video::VideoExpiry;
 
 /// In one spell of a full disk, footage shrinks by at most this many times the disk's headroom. Otherwise a program
 /// that takes every byte that is freed would have all of it deleted.
 const MOST_GIVEN: u64 = 4;
 
-fn make_room(catalog: &Catalog, report: &mut ExpiryReport, expiry: &mut Expiry, rings: &[ExpiringRing]) {
+fn make_room(
+    catalog: &Catalog,
+    report: &mut ExpiryReport,
+    expiry: &mut Expiry,
+    video: &mut VideoExpiry,
+    rings: &[ExpiringRing],
+) {
     let mut floors = BTreeMap::new();
     report.full.clear();
     for folder in catalog.cameras.folders() {
         let Some(disk) = Disk::of(folder).filter(|disk| disk.free < 2 * disk.headroom) else { continue };
-        let used: u64 = rings.iter().map(|expiring| expiring.ring.bytes()).sum();
+        let measure = || rings.iter().map(|expiring| expiring.ring.bytes()).sum::<u64>();
+        let used = measure();
         let most = MOST_GIVEN * disk.headroom;
         let floor = report.floors.get(&disk.device).copied().unwrap_or(used.saturating_sub(most));
         floors.insert(disk.device, floor);
         // Old footage makes way only for new footage.
         if catalog.cameras.values().any(|camera| camera.wants_room()) {
-            let bytes = disk.lack().min(used.saturating_sub(floor));
+            // It comes in so fast that it must make way before the disk is short.
+            let lack = (disk.headroom * 3 / 2).saturating_sub(disk.free);
+            video.make_room(disk.device, lack.min(used.saturating_sub(floor)));
+            let (lack, used) = (Disk::of(folder).map_or(0, |disk| disk.lack()), measure());
+            let bytes = lack.min(used.saturating_sub(floor));
             expiry.make_room(rings, disk.device, bytes, used > most);
         }
         if let Some(still_short) = Disk::of(folder).filter(|disk| disk.lack() > 0) {
@@ -47,6 +60,7 @@ fn make_room(catalog: &Catalog, report: &mut ExpiryReport, expiry: &mut Expiry, 
 /// Gives the hashes of the files whose footage went.
 fn expire_footage(
     catalog: &Catalog,
+    holds: &HoldSet,
     history: &History,
     report: &mut ExpiryReport,
     failures: &mut Failures,
@@ -74,10 +88,11 @@ fn expire_footage(
             }
         }
     };
+    let mut video = VideoExpiry::enforce(catalog, holds);
     let mut expiry = Expiry::new(&catalog.mapping, &mut note);
     expiry.enforce(&by_camera, catalog.cameras.budget());
-    make_room(catalog, report, &mut expiry, &by_camera.concat());
-    failures.pass(expiry.finish());
+    make_room(catalog, report, &mut expiry, &mut video, &by_camera.concat());
+    failures.pass(expiry.finish().and(video.finish()));
     report.swept.retain(|camera| !thinned.contains(camera));
     sources
 }
@@ -145,7 +160,7 @@ impl Upkeep {
     fn expire_all(&self, report: &mut ExpiryReport) -> Result<()> {
         let (holds, catalog) = self.archive.lock_holds()?;
         let mut failures = Failures::default();
-        let sources = expire_footage(&catalog, &self.archive.history, report, &mut failures);
+        let sources = expire_footage(&catalog, &holds, &self.archive.history, report, &mut failures);
         failures.pass(self.expire_imports(&catalog));
         self.expire_derived(&catalog, &holds, report);
         report.measure(&catalog, &holds, &self.archive.history);

@@ -6,10 +6,11 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::MOST_GIVEN;
-use crate::archive::catalog::Catalog;
+use super::{MOST_GIVEN, video};
+use crate::archive::catalog::{Catalog, CatalogRing};
 use crate::archive::holds::HoldSet;
 use crate::archive::store::{Disk, History, Segment, Shortage};
+use crate::config::VideoMode;
 use crate::name::Name;
 use crate::time::{Nanos, Span, seconds};
 
@@ -20,6 +21,13 @@ pub struct DaysKept {
     pub index_days: f64,
     #[schemars(range(min = 0))]
     pub pictures_days: f64,
+    /// It has only the room that the rest leaves, so less than is wanted is not a problem.
+    #[schemars(range(min = 0))]
+    #[serde(default)]
+    pub video_days: f64,
+    #[schemars(range(min = 0))]
+    #[serde(default)]
+    pub wanted_video_days: f64,
     #[schemars(range(min = 0))]
     pub wanted_index_days: f64,
     #[schemars(range(min = 0))]
@@ -76,11 +84,23 @@ fn reach(catalog: &Catalog, camera: &Name, counts: impl Fn(&Segment) -> bool) ->
     reach
 }
 
-fn days_kept(catalog: &Catalog, camera: &Name, history: &History) -> DaysKept {
+fn video_reach(catalog: &Catalog, camera: &Name, holds: &HoldSet) -> Nanos {
+    let oldest = |listed: &CatalogRing| {
+        let chunk =
+            listed.ring.video.chunks().into_iter().find(|chunk| holds.of_chunk(listed, chunk).is_none())?;
+        let length = if chunk.header.timebase.is_media() { 0 } else { chunk.span.length() };
+        Some(video::age(catalog, listed, &chunk).saturating_add(length))
+    };
+    // The camera's own comes first.
+    catalog.rings_of(camera).find_map(oldest).unwrap_or(0)
+}
+
+fn days_kept(catalog: &Catalog, camera: &Name, holds: &HoldSet, history: &History) -> DaysKept {
     let Catalog { cameras, mapping, .. } = catalog;
     let index = reach(catalog, camera, |_| true);
     let pictures = reach(catalog, camera, Segment::has_pictures);
     let wanted = cameras.retention(camera);
+    let is_recorded = cameras.config.video_mode(cameras.config.cameras.get(camera)) != VideoMode::None;
     let wanted_pictures = wanted.pictures.min(wanted.index);
     let is_short = index < wanted.index || pictures < wanted_pictures;
     let cut = history.cut(camera).filter(|cut| is_short && mapping.age(cut.at) < cut.early_ns);
@@ -90,6 +110,8 @@ fn days_kept(catalog: &Catalog, camera: &Name, history: &History) -> DaysKept {
     DaysKept {
         index_days: days(index),
         pictures_days: days(pictures),
+        video_days: days(video_reach(catalog, camera, holds)),
+        wanted_video_days: if is_recorded { days(wanted.video) } else { 0.0 },
         wanted_index_days: days(wanted.index),
         wanted_pictures_days: days(wanted_pictures),
         cut_by_budget: matches!(shortage, Some(Shortage::Budget(then)) if then == cameras.budget() || then == wanted.max_bytes),
@@ -102,7 +124,9 @@ fn damage(catalog: &Catalog, camera: &Name) -> Option<String> {
         return Some(why.clone());
     }
     let damaged = catalog.rings_of(camera).map(|listed| &listed.ring).find(|ring| {
-        !ring.damaged().is_empty() || ring.segments().iter().any(|segment| segment.is_found_damaged())
+        !ring.damaged().is_empty()
+            || ring.video.is_damaged()
+            || ring.segments().iter().any(|segment| segment.is_found_damaged())
     })?;
     Some(format!("part of {} cannot be read", damaged.folder().display()))
 }
@@ -115,7 +139,7 @@ impl ExpiryReport {
             if let Some(why) = damage(catalog, &camera) {
                 self.damaged.insert(camera.clone(), why);
             }
-            self.days.insert(camera.clone(), days_kept(catalog, &camera, history));
+            self.days.insert(camera.clone(), days_kept(catalog, &camera, holds, history));
         }
         self.holds_are_too_large = !holds.fits(catalog);
     }

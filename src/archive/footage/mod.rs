@@ -304,6 +304,11 @@ impl<'a> Footage<'a> {
         *self.file_starts.get(self.runs.partition_point(|run| run[0].span.start <= time).saturating_sub(1))?
     }
 
+    /// Each part that cannot be searched, however many there are.
+    pub fn missing(&self) -> impl Iterator<Item = (Span<Wall>, Reason)> {
+        self.pieces.iter().filter_map(|piece| Some((piece.span, piece.missing?)))
+    }
+
     /// What was searched, and what was not.
     pub fn account(&self) -> (Vec<Stretch>, Vec<Gap>) {
         let (mut coverage, mut gaps) = (Vec::new(), Vec::new());

@@ -13,7 +13,7 @@ pub use file::{Holds, check_holds, hold_on};
 pub use requests::{HoldList, HoldRange, ListHolds, SetHold};
 
 use super::catalog::{Catalog, CatalogRing};
-use super::store::{Segment, Timebase};
+use super::store::{Chunk, Timebase};
 use crate::name::Name;
 use crate::time::{Mapping, Span, Stream, Wall};
 
@@ -26,8 +26,8 @@ enum Clock {
 }
 
 impl Clock {
-    fn of(segment: &Segment) -> Self {
-        match &segment.header.timebase {
+    fn of(timebase: &Timebase) -> Self {
+        match timebase {
             Timebase::Boot { boot, .. } => Self::Boot(*boot),
             media => Self::Media(media.source().unwrap_or_default()),
         }
@@ -47,14 +47,14 @@ struct Hold {
 }
 
 impl Hold {
-    fn pins(&self, listed: &CatalogRing, segment: &Segment) -> impl Iterator<Item = Span<Stream>> {
-        let clock = Clock::of(segment);
+    fn pins(&self, listed: &CatalogRing, timebase: &Timebase) -> impl Iterator<Item = Span<Stream>> {
+        let clock = Clock::of(timebase);
         let all = self.pins.get(&listed.key).into_iter().flatten();
         all.filter(move |(other, _)| *other == clock).map(|(_, span)| *span)
     }
 
-    fn pin(&mut self, listed: &CatalogRing, segment: &Segment, span: Span<Stream>) {
-        let clock = Clock::of(segment);
+    fn pin(&mut self, listed: &CatalogRing, timebase: &Timebase, span: Span<Stream>) {
+        let clock = Clock::of(timebase);
         let pins = self.pins.entry(listed.key.clone()).or_default();
         match pins.iter_mut().find(|(other, pinned)| *other == clock && pinned.within(span).is_some()) {
             Some((_, pinned)) => {
@@ -75,15 +75,24 @@ impl Hold {
             let Some(own) = segment.span() else { continue };
             let wanted = self.span_ns.counted_from(listed.zero(&segment, mapping));
             if own.within(wanted).is_some() {
-                self.pin(listed, &segment, wanted);
+                self.pin(listed, &segment.header.timebase, wanted);
             } else if !had_pins && self.keeps(listed, segment.sequence) {
                 // It was held by its number alone, and has moved since. Which part was meant is not known.
-                self.pin(listed, &segment, own);
+                self.pin(listed, &segment.header.timebase, own);
             }
-            if self.pins(listed, &segment).any(|pinned| pinned.within(own).is_some()) {
+            if self.pins(listed, &segment.header.timebase).any(|pinned| pinned.within(own).is_some()) {
                 self.segments.entry(listed.key.clone()).or_default().insert(segment.sequence);
             }
         }
+        // A second stream may have been recorded while the indexed one was down.
+        for chunk in listed.video_in(self.span_ns, mapping) {
+            let timebase = &chunk.header.timebase;
+            self.pin(listed, timebase, self.span_ns.counted_from(listed.zero_of(timebase, mapping)));
+        }
+    }
+
+    fn keeps_video(&self, listed: &CatalogRing, chunk: &Chunk) -> bool {
+        self.pins(listed, &chunk.header.timebase).any(|pinned| pinned.within(chunk.span).is_some())
     }
 }
 
@@ -114,8 +123,7 @@ impl HoldSet {
     pub fn fits(&self, catalog: &Catalog) -> bool {
         let mut held = BTreeMap::<&Name, u64>::new();
         for listed in &catalog.rings {
-            *held.entry(&listed.camera).or_default() +=
-                bytes(listed, |sequence| self.of_segment(listed, sequence).is_some());
+            *held.entry(&listed.camera).or_default() += bytes(listed, &Vec::from_iter(self.holds.values()));
         }
         held.iter().all(|(camera, bytes)| *bytes <= catalog.cameras.retention(camera).max_bytes / 2)
             && held.values().sum::<u64>() <= catalog.cameras.budget() / 2
@@ -130,9 +138,17 @@ impl HoldSet {
         self.first(|hold| hold.cameras.contains(camera) && hold.span_ns.within(span).is_some())
     }
 
-    /// A hold that keeps some of this time, on the clock of `segment`.
-    pub fn on(&self, listed: &CatalogRing, segment: &Segment, span: Span<Stream>) -> Option<&Name> {
-        self.first(|hold| hold.pins(listed, segment).any(|pinned| pinned.within(span).is_some()))
+    /// A hold that keeps some of this time, on one of a ring's clocks.
+    pub fn on(&self, listed: &CatalogRing, timebase: &Timebase, span: Span<Stream>) -> Option<&Name> {
+        self.first(|hold| hold.pins(listed, timebase).any(|pinned| pinned.within(span).is_some()))
+    }
+
+    pub fn names(&self, camera: &Name) -> bool {
+        self.first(|hold| hold.cameras.contains(camera)).is_some()
+    }
+
+    pub fn of_chunk(&self, listed: &CatalogRing, chunk: &Chunk) -> Option<&Name> {
+        self.first(|hold| hold.keeps_video(listed, chunk))
     }
 
     pub fn of_segment(&self, listed: &CatalogRing, sequence: u64) -> Option<&Name> {
@@ -140,8 +156,10 @@ impl HoldSet {
     }
 }
 
-/// The disk space of a ring's held segments.
-fn bytes(listed: &CatalogRing, is_held: impl Fn(u64) -> bool) -> u64 {
-    let segments = listed.ring.segments();
-    segments.iter().filter(|segment| is_held(segment.sequence)).map(|segment| segment.all_bytes()).sum()
+/// The disk space of what `holds` keep of a ring.
+fn bytes(listed: &CatalogRing, holds: &[&Hold]) -> u64 {
+    let (mut segments, mut chunks) = (listed.ring.segments(), listed.ring.video.chunks());
+    segments.retain(|segment| holds.iter().any(|hold| hold.keeps(listed, segment.sequence)));
+    chunks.retain(|chunk| holds.iter().any(|hold| hold.keeps_video(listed, chunk)));
+    segments.iter().map(|segment| segment.all_bytes()).chain(chunks.iter().map(|chunk| chunk.bytes)).sum()
 }

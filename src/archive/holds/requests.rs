@@ -86,11 +86,7 @@ impl Operation for ListHolds {
             start: hold.span_ns.start.into(),
             end: hold.span_ns.end.into(),
             note: hold.note.clone(),
-            bytes: catalog
-                .rings
-                .iter()
-                .map(|listed| bytes(listed, |sequence| hold.keeps(listed, sequence)))
-                .sum(),
+            bytes: catalog.rings.iter().map(|listed| bytes(listed, &[hold])).sum(),
         };
         Ok(HoldList { holds: set.holds.iter().map(listed).collect() })
     }
@@ -108,7 +104,10 @@ impl HoldRange {
         let mut cameras = catalog.select(self.cameras.as_deref().unwrap_or_default())?;
         cameras.retain(|name| {
             catalog.cameras.get(name).is_some_and(|camera| camera.may_yet_record(span, mapping))
-                || catalog.rings_of(name).any(|listed| !listed.segments_in(span, mapping).is_empty())
+                || catalog.rings_of(name).any(|listed| {
+                    !(listed.segments_in(span, mapping).is_empty()
+                        && listed.video_in(span, mapping).is_empty())
+                })
         });
         if cameras.is_empty() {
             return Err(Problem::new(Code::NoFootage, "there is no footage of that time to hold"));

@@ -46,7 +46,7 @@ fn open(path: &Path) -> io::Result<Option<File>> {
 }
 
 /// As [`blank`], and then gives the room back where the file system can.
-fn blank_pictures(path: &Path, kept: impl Iterator<Item = Range<u64>>) -> Result<()> {
+pub(super) fn blank_outside(path: &Path, kept: impl Iterator<Item = Range<u64>>) -> Result<()> {
     ensure!(!pictures::is_away(path), "the disk with its pictures is not there");
     let Some(file) = open(path)? else { return Ok(()) };
     for range in blank(&file, 0, kept)? {
@@ -121,7 +121,7 @@ impl Segment {
             location.picture_offset.into()
                 ..u64::from(location.picture_offset) + u64::from(location.picture_bytes)
         });
-        blank_pictures(&self.file(PICTURES), jpegs)?;
+        blank_outside(&self.file(PICTURES), jpegs)?;
         Ok(erased)
     }
 }
@@ -203,7 +203,7 @@ impl Ring {
 
     /// Its emptied index stays, as the sign that footage was lost.
     fn wipe(&self, sequence: u64) -> Result<()> {
-        blank_pictures(&self.path(sequence, PICTURES), std::iter::empty())?;
+        blank_outside(&self.path(sequence, PICTURES), std::iter::empty())?;
         for kind in [SUBJECTS, INDEX] {
             open(&self.path(sequence, kind))?.map(|file| blank(&file, 0, std::iter::empty())).transpose()?;
         }

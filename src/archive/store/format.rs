@@ -37,6 +37,14 @@ impl Timebase {
         })
     }
 
+    /// Whether the same time means the same footage on both.
+    pub fn is_on_the_clock_of(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Boot { boot, .. }, Self::Boot { boot: other, .. }) => boot == other,
+            _ => self.source() == other.source(),
+        }
+    }
+
     pub fn is_media(&self) -> bool {
         matches!(self, Self::Media { .. })
     }

@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use super::ring::Ring;
 use crate::files::{self, FolderLock, claim};
 use crate::name::Name;
-use crate::time::{BootTime, Nanos, Span, Time, Wall};
+use crate::time::{BootTime, Nanos, Span, Stream, Time, Wall};
 
 const FORMAT: u32 = 1;
 const FIRST_SEEN: &str = "first-seen.json";
@@ -29,6 +29,19 @@ struct Card {
     file: String,
     start_ns: Time<Wall>,
     length_ns: Option<Nanos>,
+    /// The files that were read as one recording. With none, it is `file`, and its segments' headers have the hash.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    parts: Vec<SourceFile<Stream>>,
+}
+
+/// A file that an import was read from, and the time that it covers.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(bound = "")]
+pub struct SourceFile<C = Wall> {
+    pub file: String,
+    pub sha256: String,
+    #[serde(rename = "span_ns")]
+    pub span: Span<C>,
 }
 
 /// Where one file's import lies.
@@ -63,10 +76,22 @@ impl ImportFolder {
 
     /// Makes the import searchable, and starts its retention afresh.
     pub fn publish(&self, file: &str, span: Span<Wall>) -> Result<()> {
+        self.publish_parts(file, span, Vec::new())
+    }
+
+    /// As [`Self::publish`], for files that were read as one recording.
+    pub fn publish_parts(&self, file: &str, span: Span<Wall>, parts: Vec<SourceFile<Stream>>) -> Result<()> {
+        let (start_ns, length_ns) = (span.start, Some(span.length()));
+        self.write_card(&Card { format: FORMAT, file: file.into(), start_ns, length_ns, parts })
+    }
+
+    fn write_card(&self, card: &Card) -> Result<()> {
         files::remove_if_there(&self.0.join(FIRST_SEEN))?;
-        let card =
-            Card { format: FORMAT, file: file.into(), start_ns: span.start, length_ns: Some(span.length()) };
-        files::write_whole(&self.card(), &serde_json::to_vec(&card)?)
+        files::write_whole(&self.card(), &serde_json::to_vec(card)?)
+    }
+
+    fn read_card(&self) -> Result<Card> {
+        files::parse_format(&fs::read(self.card())?, FORMAT)
     }
 
     /// The caller must have claimed the folder.
@@ -76,7 +101,7 @@ impl ImportFolder {
     }
 
     fn open(self, now: BootTime) -> Result<Import> {
-        let Card { start_ns: start, length_ns, .. } = files::parse_format(&fs::read(self.card())?, FORMAT)?;
+        let Card { start_ns: start, length_ns, .. } = self.read_card()?;
         let _claim = claim(&self.0, false)?;
         let mut rings = BTreeMap::from([(None, Ring::open(&self.ring(None))?)]);
         for entry in files::entries(&self.0) {
@@ -161,6 +186,25 @@ impl Import {
     /// Keeps `momentd import` out until the lock is dropped.
     pub fn claim(&self) -> Result<FolderLock> {
         claim(self.folder.path(), false)
+    }
+
+    /// The files that it was read from, in order. They are read from the card, as an hour may have hundreds.
+    pub fn sources(&self) -> Result<Vec<SourceFile>> {
+        let cannot = || format!("cannot read {}", self.folder.card().display());
+        let Card { file, mut parts, .. } = self.folder.read_card().with_context(cannot)?;
+        if parts.is_empty() {
+            let segments = Vec::from_iter(self.rings.values().flat_map(|ring| ring.segments()));
+            let stored = segments.iter().filter_map(|segment| Some(segment.span()?.end)).max();
+            let sha256 = segments.iter().find_map(|segment| segment.header.timebase.source());
+            let span = self.length.map(Time::at).or(stored).map(|end| Span { start: Time::ZERO, end });
+            parts.extend(sha256.zip(span).map(|(sha256, span)| SourceFile { file, sha256, span }));
+        }
+        let placed = |SourceFile { file, sha256, span }: SourceFile<Stream>| SourceFile {
+            file,
+            sha256,
+            span: span.placed(self.start),
+        };
+        Ok(parts.into_iter().map(placed).collect())
     }
 }
 
@@ -253,5 +297,55 @@ impl Imports {
             }
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::time::SECOND;
+
+    fn sources(data_dir: &Path, camera: &str) -> Vec<SourceFile> {
+        let mut imports = Imports::new(data_dir);
+        imports.refresh(BootTime { boot: 1, uptime: Time::ZERO });
+        imports.cameras[&Name::resembling(camera)].imports()[0].sources().unwrap()
+    }
+
+    #[test]
+    fn an_import_of_the_first_release_names_its_file_and_whole_hash() {
+        let data = tempfile::tempdir().unwrap();
+        let stored = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/data/device-1/imports");
+        assert!(
+            std::process::Command::new("cp")
+                .args(["-r", stored])
+                .arg(data.path())
+                .status()
+                .unwrap()
+                .success()
+        );
+        let [source] = &sources(data.path(), "gate")[..] else { panic!("it has one file") };
+        assert!(source.sha256.len() == 64 && source.sha256.starts_with("effe00eaac434d1bd4b8796429175558"));
+        assert_eq!(source.span.start.timestamp().to_string(), "2026-03-01T09:30:00Z");
+        assert!(source.span.length() > 10 * SECOND && source.file.ends_with(".mp4"), "{source:?}");
+    }
+
+    #[test]
+    fn files_that_were_read_as_one_each_have_their_own_time() {
+        let data = tempfile::tempdir().unwrap();
+        let folder = ImportFolder::new(data.path(), &Name::resembling("gate"), &"a".repeat(64));
+        let part = |file: &str, start, end| SourceFile {
+            file: file.into(),
+            sha256: file.repeat(64),
+            span: Span { start: Time::at(start), end: Time::at(end) },
+        };
+        files::create_dir(folder.path()).unwrap();
+        let span = Span { start: Time::at(100), end: Time::at(130) };
+        folder.publish_parts("b", span, vec![part("b", 0, 10), part("c", 20, 30)]).unwrap();
+        let found = sources(data.path(), "gate");
+        let times = Vec::from_iter(
+            found.iter().map(|one| (&one.file[..], one.span.start.nanos(), one.span.end.nanos())),
+        );
+        assert_eq!(times, [("b", 100, 110), ("c", 120, 130)]);
+        assert_eq!(found[1].sha256, "c".repeat(64));
     }
 }

@@ -57,24 +57,25 @@ impl PictureStore {
         self.allowance.as_mut().is_none_or(|allowance| allowance.take(bytes, Instant::now()))
     }
 
-    /// The other folder is never created: its disk may not be mounted.
     pub(super) fn create(&self, path: &Path, salt: u32) -> io::Result<File> {
-        files::remove_if_there(path)?;
-        let Some(folder) = &self.folder else { return File::create(path) };
-        let [ring, name] =
-            [path.parent().unwrap_or(path), path].map(|part| part.file_name().unwrap_or_default().display());
-        let target = folder.join(format!("{ring}.{salt:08x}.{name}"));
-        // The link first, so that no file is ever left that nothing would expire.
-        symlink(&target, path)?;
-        let create = || File::create(&target).and_then(|file| File::open(folder)?.sync_all().map(|()| file));
-        create().map_err(|error| {
-            let _ = fs::remove_file(path);
-            io::Error::new(
-                error.kind(),
-                format!("cannot write to pictures_dir, {}: {error}", folder.display()),
-            )
-        })
+        create(self.folder.as_deref(), path.parent().unwrap_or(path), path, salt)
     }
+}
+
+/// Makes the file `path` of `ring`, in the other `folder` if there is one. That is never created: its disk may not be
+/// mounted.
+pub(super) fn create(folder: Option<&Path>, ring: &Path, path: &Path, salt: u32) -> io::Result<File> {
+    files::remove_if_there(path)?;
+    let Some(folder) = folder else { return File::create(path) };
+    let [ring, name] = [ring, path].map(|part| part.file_name().unwrap_or_default().display());
+    let target = folder.join(format!("{ring}.{salt:08x}.{name}"));
+    // The link first, so that no file is ever left that nothing would expire.
+    symlink(&target, path)?;
+    let create = || File::create(&target).and_then(|file| File::open(folder)?.sync_all().map(|()| file));
+    create().map_err(|error| {
+        let _ = fs::remove_file(path);
+        io::Error::new(error.kind(), format!("cannot write to pictures_dir, {}: {error}", folder.display()))
+    })
 }
 
 /// Whether `path` leads to a disk that is not there now.

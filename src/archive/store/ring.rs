@@ -1,7 +1,8 @@
 //! One camera's segments, oldest first.
 
 use std::collections::BTreeSet;
-use std::fs::{self};
+use std::fs;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
@@ -9,6 +10,7 @@ use anyhow::{Context, Result};
 
 use super::pictures;
 use super::segment::{INDEX, PICTURES, SUBJECTS, Segment};
+use super::video::VideoStore;
 use crate::files;
 use crate::sync::lock;
 
@@ -28,6 +30,8 @@ struct State {
 
 pub struct Ring {
     folder: PathBuf,
+    /// Only the whole picture's ring has any.
+    pub video: VideoStore,
     state: Mutex<State>,
     /// Locked while ticks are written or erased.
     pub(super) editing: Mutex<Erased>,
@@ -46,7 +50,8 @@ impl Ring {
     /// The caller must have claimed the folder, or one above it.
     pub fn open(folder: &Path) -> Result<Arc<Self>> {
         files::create_dir(folder)?;
-        let ring = Self { folder: folder.into(), state: Mutex::default(), editing: Mutex::default() };
+        let video = VideoStore::open(&folder.join("video"))?;
+        let ring = Self { folder: folder.into(), video, state: Mutex::default(), editing: Mutex::default() };
         let mut sequences = Vec::new();
         for entry in fs::read_dir(folder).with_context(|| format!("cannot list {}", folder.display()))? {
             let name = entry?.file_name();
@@ -130,7 +135,8 @@ impl Ring {
 
     /// The disk space that it takes.
     pub fn bytes(&self) -> u64 {
-        super::used(&self.folder)
+        let files = files::entries(&self.folder).filter_map(|entry| fs::metadata(entry.path()).ok());
+        files.filter(|file| file.is_file()).map(|file| file.blocks() * 512).sum::<u64>() + self.video.bytes()
     }
 
     pub fn fault(&self) -> Option<String> {

@@ -7,6 +7,7 @@ use std::sync::Mutex;
 
 use rustix::fs::{FallocateFlags, fallocate, statvfs};
 
+use super::video::{DATA, TABLE};
 use crate::files;
 use crate::sync::lock;
 
@@ -38,8 +39,18 @@ impl Disk {
 
 /// The disk space that the files under `folder` take, with those that its links lead to.
 pub fn used(folder: &Path) -> u64 {
+    used_by(folder, &|_| true)
+}
+
+/// As [`used`], without the video that would make way.
+pub fn used_apart_from_video(folder: &Path) -> u64 {
+    used_by(folder, &|file| file.extension().is_none_or(|kind| kind != DATA && kind != TABLE))
+}
+
+fn used_by(folder: &Path, counts: &dyn Fn(&Path) -> bool) -> u64 {
     let size = |entry: fs::DirEntry| match entry.file_type() {
-        Ok(kind) if kind.is_dir() => used(&entry.path()),
+        Ok(kind) if kind.is_dir() => used_by(&entry.path(), counts),
+        _ if !counts(&entry.path()) => 0,
         _ => fs::metadata(entry.path()).map_or(0, |file| file.blocks() * 512),
     };
     files::entries(folder).map(size).sum()

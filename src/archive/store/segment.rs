@@ -51,11 +51,20 @@ impl Pictures {
 
 /// One stored JPEG.
 #[derive(Clone)]
-pub struct Picture(Arc<Pictures>, Location);
+pub struct Picture {
+    file: Arc<Pictures>,
+    location: Location,
+    /// How long before the time that it is given for it was taken, as a still scene keeps one picture.
+    pub age: Nanos,
+}
 
 impl Picture {
+    pub fn is_a_copy_of(&self, other: &Self) -> bool {
+        self.location.picture_checksum == other.location.picture_checksum
+    }
+
     pub fn read(&self) -> Option<Vec<u8>> {
-        self.0.read(self.1)
+        self.file.read(self.location)
     }
 }
 
@@ -209,17 +218,21 @@ impl Segment {
         else {
             return Vec::new();
         };
+        let mut taken = None;
         for tick in self.ticks() {
-            let Some((span, location)) =
-                tick.span.within(range).zip(tick.location().filter(|location| location.picture_bytes > 0))
-            else {
+            let Some(location) = tick.location().filter(|location| location.picture_bytes > 0) else {
                 continue;
             };
+            taken.take_if(|(offset, _)| *offset != location.picture_offset);
+            let (_, since) = *taken.get_or_insert((location.picture_offset, tick.span.start));
+            let Some(span) = tick.span.within(range) else { continue };
             match found.last_mut() {
-                Some((last, picture)) if last.end == span.start && picture.1 == location => {
+                Some((last, picture)) if last.end == span.start && picture.location == location => {
                     last.end = span.end
                 }
-                _ => found.push((span, Picture(pictures.clone(), location))),
+                _ => {
+                    found.push((span, Picture { file: pictures.clone(), location, age: span.start - since }))
+                }
             }
         }
         found

@@ -48,6 +48,9 @@ pub struct Options {
     /// Frames a second, for a bare H.264, H.265 or MJPEG stream, which has no times of its own
     #[arg(long, value_name = "N")]
     frame_rate: Option<FrameRate>,
+    /// Keep the sound with the video, as the camera's `sound` does
+    #[arg(long)]
+    sound: bool,
 }
 
 fn time_zone(text: &str) -> Result<TimeZone> {
@@ -85,7 +88,7 @@ fn named(path: &Path, pattern: Option<&Pattern>, zone: &TimeZone) -> Result<Time
 }
 
 pub fn run(config: &Config, options: Options, json: bool) -> Result<ExitCode> {
-    let Options { files, camera, start, name_pattern, time_zone, frame_rate } = options;
+    let Options { files, camera, start, name_pattern, time_zone, frame_rate, sound } = options;
     ensure!(
         start.is_none() || files.len() == 1,
         "--start dates one file; with several, each name must hold its time"
@@ -111,6 +114,7 @@ pub fn run(config: &Config, options: Options, json: bool) -> Result<ExitCode> {
     let bundle = Ledger::open(config)?.installed(None)?.base;
     let mut indexer = VideoIndexer::new(config, &bundle);
     indexer.frame_rate = frame_rate;
+    indexer.sound = sound;
     let (mut imported, mut failed) = (Vec::new(), Vec::new());
     for path in &files {
         let import =

@@ -11,6 +11,36 @@ use crate::ingest::source::network::{Unreached, dial, until};
 use crate::ingest::source::pipeline::{Diagnostics, Plan};
 use crate::ingest::source::relay::Relay;
 use crate::sync::Stop;
+use crate::time::{self, Nanos, SECOND, Stream, Time};
+
+const FIRST_RETRY: Nanos = SECOND / 2;
+const LONGEST_RETRY: Nanos = 15 * SECOND;
+/// A connection that lasted this long starts the back-off afresh.
+const STEADY: Nanos = 10 * SECOND;
+
+/// The pause between one connection and the next.
+pub struct Retry {
+    pause: Nanos,
+    tried: Time<Stream>,
+}
+
+impl Default for Retry {
+    fn default() -> Self {
+        Self { pause: FIRST_RETRY, tried: time::uptime() }
+    }
+}
+
+impl Retry {
+    /// Says whether to try again.
+    pub fn wait(&mut self, stop: &Stop) -> bool {
+        let was_steady = time::uptime() - self.tried > STEADY;
+        self.pause = if was_steady { FIRST_RETRY } else { (2 * self.pause).min(LONGEST_RETRY) };
+        // The jitter keeps the cameras behind one switch from all calling at once.
+        let goes_on = stop.sleep(time::duration(fastrand::i64(self.pause * 3 / 4..=self.pause)));
+        self.tried = time::uptime();
+        goes_on
+    }
+}
 
 #[derive(Debug, Default)]
 pub struct Failure {
@@ -80,7 +110,7 @@ pub fn connect<T>(
     let mut over_tcp: Option<Failure> = None;
     let mut failure = loop {
         let relay = relay.as_ref().map(|relay| relay.url.clone());
-        let failure = match read(&Plan { decoder: decoders[0], frame_rate, udp: over_tcp.is_some(), relay }) {
+        let failure = match read(&Plan { frame_rate, udp: over_tcp.is_some(), relay, ..decoders[0].into() }) {
             Ok(outcome) => return Ok(outcome),
             Err(failure) => failure,
         };

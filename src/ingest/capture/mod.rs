@@ -15,6 +15,7 @@ use gstreamer::{self as gst, prelude::*};
 use gstreamer_app::{AppSink, AppSinkCallbacks};
 
 use super::frames::{Frames, Scaler};
+use super::recording::{Tap, nanos, sound};
 use super::source::decoders;
 use super::source::pipeline::{self, Built, Diagnostics, Plan, Redactor, SharedDiagnostics};
 use super::subjects::{Followed, GLANCE};
@@ -22,7 +23,7 @@ use crate::config::{Decoder, Source};
 use crate::sync::lock;
 use crate::time::{self, Nanos, Stream, Time};
 use sampler::{Pick, Sampler};
-use timing::{FileTiming, LiveTiming};
+use timing::{CompressedTiming, FileTiming, LiveTiming};
 
 const QUEUE: usize = 12;
 
@@ -69,18 +70,25 @@ struct Selector {
     /// Whether frames between ticks pass too, and the time of the last frame that passed.
     glances: bool,
     passed: Nanos,
+    tap: Option<Tap>,
+    /// A file that is read at full speed is stored by its own times, and any other stream by the uptime.
+    full_speed: bool,
 }
 
 impl Selector {
+    /// `time` counts from the stream's first frame.
+    fn stored_time(&self, time: Nanos) -> Time<Stream> {
+        self.began.filter(|_| !self.full_speed).unwrap_or(Time::ZERO) + time
+    }
+
     fn offer(&mut self, buffer: &gst::BufferRef) -> bool {
-        let nanos =
-            |time: Option<gst::ClockTime>| time.and_then(|time| Nanos::try_from(time.nseconds()).ok());
         let (timestamp, duration, now) = (nanos(buffer.pts()), nanos(buffer.duration()), time::uptime());
         let began = *self.began.get_or_insert(now);
         let time = match &mut self.timing {
             Timing::File(timing) => timing.time(timestamp, duration),
             Timing::Live(timing) => timing.time(timestamp, now) - began,
         };
+        self.tap.iter().for_each(|tap| tap.show(buffer, self.stored_time(time)));
         self.picked = self.sampler.offer(time, duration);
         let passes = self.picked.is_some() || (self.glances && time - self.passed >= GLANCE);
         self.passed = if passes { time } else { self.passed };
@@ -143,14 +151,30 @@ fn describe(error: &gst::message::Error, redactor: &Redactor) -> String {
     })
 }
 
+/// Gives the tap every frame that comes to `sampler`, and lets none further.
+fn record_only(sampler: &gst::Element, tap: Tap) -> Result<()> {
+    let timing = Mutex::new(CompressedTiming::default());
+    let input = sampler.static_pad("sink").context("the sampler has no input")?;
+    input.add_probe(gst::PadProbeType::BUFFER, move |pad, info| {
+        if let Some(mut buffer) = info.take_buffer() {
+            tap.take(pad, &mut buffer);
+            tap.show(&buffer, lock(&timing).time(nanos(buffer.pts()), time::uptime()));
+        }
+        gst::PadProbeReturn::Handled
+    });
+    Ok(())
+}
+
 impl Capture {
     pub fn start(source: &Source, plan: impl Into<Plan>, scaler: Scaler) -> Result<Self> {
-        Self::run(pipeline::build(source, &plan.into())?, source, scaler)
+        let plan = plan.into();
+        Self::run(pipeline::build(source, &plan)?, source, plan, scaler)
     }
 
     pub(super) fn run(
         Built { pipeline, redactor, diagnostics }: Built,
         source: &Source,
+        Plan { tap, decodes, .. }: Plan,
         scaler: Scaler,
     ) -> Result<Self> {
         decoders::scale_on_hardware(&pipeline, scaler.sizer(), &diagnostics);
@@ -159,8 +183,16 @@ impl Capture {
             _ => (Timing::Live(LiveTiming::default()), false),
         };
         let (sampler, glances) = (Sampler::default(), scaler.follows());
-        let selector =
-            Arc::new(Mutex::new(Selector { timing, sampler, began: None, picked: None, glances, passed: 0 }));
+        let selector = Arc::new(Mutex::new(Selector {
+            timing,
+            sampler,
+            began: None,
+            picked: None,
+            glances,
+            passed: 0,
+            tap: tap.clone(),
+            full_speed,
+        }));
         let capture = Self {
             pipeline,
             shared: Arc::default(),
@@ -177,6 +209,9 @@ impl Capture {
             "sync",
             matches!(source, Source::File { realtime: true, .. } | Source::Pipeline(_)),
         );
+        if let Some(tap) = tap.filter(|_| !decodes) {
+            record_only(&sampler, tap)?;
+        }
         let selector = capture.selector.clone();
         sampler.static_pad("src").context("the sampler has no output")?.add_probe(
             gst::PadProbeType::BUFFER,
@@ -201,6 +236,9 @@ impl Capture {
             match picked {
                 Some((pick, began)) => {
                     let (frames, followed) = lock(&scaler).frames(&sample, time, pick.slot).map_err(fail)?;
+                    let (is_active, state) = (lock(&scaler).is_active(), lock(&selector));
+                    state.tap.iter().for_each(|tap| tap.tick(state.stored_time(time), is_active));
+                    drop(state);
                     shared.push(Sample { frames, followed, pick, began, after_overflow: false }, full_speed);
                 }
                 None => lock(&scaler).glance(&sample, time).map_err(fail)?,
@@ -216,8 +254,13 @@ impl Capture {
             match message.view() {
                 gst::MessageView::Eos(_) => shared.end(None),
                 gst::MessageView::Error(error) => {
-                    let mut makers = std::iter::successors(error.src().cloned(), |maker| maker.parent());
-                    let from_source = makers.any(|maker| maker.name() == "source");
+                    let makers = std::iter::successors(error.src().cloned(), |maker| maker.parent());
+                    let is_from = |name| makers.clone().any(|maker| maker.name() == name);
+                    if is_from(sound::BIN) {
+                        tracing::warn!("sound is not being kept: {}", describe(error, &redactor));
+                        return gst::BusSyncReply::Drop;
+                    }
+                    let from_source = is_from("source");
                     lock(&diagnostics).error.get_or_insert((error.error(), from_source));
                     shared.end(Some(describe(error, &redactor)))
                 }
@@ -279,5 +322,6 @@ impl Drop for Capture {
         } else {
             shut_down()
         }
+        lock(&self.selector).tap.take().inspect(Tap::end);
     }
 }

@@ -61,6 +61,29 @@ impl LiveTiming {
     }
 }
 
+/// The uptime of a live frame that is not decoded. Such frames come in the order of decoding, so a B-frame's timestamp
+/// goes back.
+#[derive(Default)]
+pub struct CompressedTiming {
+    live: LiveTiming,
+    /// The timestamps and times of the two latest frames that were no B-frames.
+    ends: [Option<(Nanos, Time<Stream>)>; 2],
+}
+
+impl CompressedTiming {
+    pub fn time(&mut self, timestamp: Option<Nanos>, arrived: Time<Stream>) -> Time<Stream> {
+        if let ([Some((first, start)), Some((last, end))], Some(timestamp)) = (self.ends, timestamp)
+            && (first..last).contains(&timestamp)
+        {
+            return start
+                + ((timestamp - first) as f64 / (last - first) as f64 * (end - start) as f64) as Nanos;
+        }
+        let time = self.live.time(timestamp, arrived);
+        self.ends = [self.ends[1], timestamp.map(|timestamp| (timestamp, time))];
+        time
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;

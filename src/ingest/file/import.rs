@@ -11,13 +11,14 @@ use crate::archive::{self, Disk, ImportFolder, Quota, Ring, SegmentLimits, Snaps
 use crate::config::Config;
 use crate::files;
 use crate::ingest::indexer::IndexedView;
+use crate::ingest::recording::VideoSettings;
 use crate::name::Name;
 use crate::time::{Mapping, Nanos, SECOND, Span, Time, Wall};
 
 /// A segment's table of ticks is allocated whole, and most recordings are a few minutes long.
 const SEGMENTS: SegmentLimits = SegmentLimits { length: 600 * SECOND, ..SegmentLimits::LARGEST };
 
-/// The bytes that an import can take without pushing other footage out, and what to do if that is too few.
+/// The bytes that an import can take without pushing out other footage than video, and what to do if that is too few.
 fn room(config: &Config, camera: &Name) -> (u64, &'static str) {
     let [rings, imports] = ["rings", "imports"].map(|folder| config.data_dir.join(folder));
     let is_own = |ring: &std::path::PathBuf| ring.file_stem().is_some_and(|stem| stem == camera.as_str());
@@ -25,8 +26,8 @@ fn room(config: &Config, camera: &Name) -> (u64, &'static str) {
         .map(|entry| entry.path())
         .filter(is_own)
         .chain([imports.join(camera.as_str())]);
-    let own_used: u64 = own.map(|folder| archive::used(&folder)).sum();
-    let all_used = archive::used(&rings) + archive::used(&imports);
+    let own_used: u64 = own.map(|folder| archive::used_apart_from_video(&folder)).sum();
+    let all_used = archive::used_apart_from_video(&rings) + archive::used_apart_from_video(&imports);
     let own_left = config.retention(config.cameras.get(camera)).max_bytes.saturating_sub(own_used);
     let budget = config.retention(None).max_bytes.saturating_sub(all_used).min(own_left);
     match Disk::of(&config.data_dir).map(|disk| disk.free.saturating_sub(disk.headroom)) {
@@ -60,6 +61,14 @@ impl VideoIndexer<'_> {
         let (room, remedy) = room(self.config, camera);
         let settings = self.config.cameras.get(camera);
         let quota = Quota::new(room);
+        // Half, so that video never costs an import its index.
+        let (sound, half) = (self.sound, Quota::new(room / 2));
+        self.video = VideoSettings::of(self.config, settings).map(|video| VideoSettings {
+            sound: sound || video.sound,
+            other_disk: None,
+            quota: half,
+            ..video
+        });
         let is_announced = Cell::new(false);
         let progress = |done: Nanos, length: Option<Nanos>| {
             if let Some(length) = length {

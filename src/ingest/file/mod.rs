@@ -18,7 +18,7 @@ use super::source::packets::PacketReader;
 use super::source::pipeline::{Diagnostics, Plan};
 use super::source::{bare, decoders, matroska};
 use super::subjects::{Followed, Origin};
-use crate::archive::{CameraState, Reason, Segment, Tick, Timebase, Writer};
+use crate::archive::{CameraState, Content, Reason, Segment, Tick, Timebase, Writer};
 use crate::config::{Decoder, FrameRate, Source};
 use crate::files;
 use crate::sync::Stop;
@@ -28,6 +28,8 @@ use crate::time::{BootTime, Nanos, SECOND, Span, Stream, TICK, Time};
 pub(super) const PATIENCE: Duration = Duration::from_secs(60);
 /// Containers often claim a little more than their video track has.
 const DURATION_SLACK: Nanos = 3 * SECOND / 2;
+/// A run that resumes keeps this much video again, so that it has a key frame to start from.
+const OVERLAP: Nanos = 30 * SECOND;
 const JOINED: &str = "another Matroska file is joined to its end; give the parts one by one";
 
 pub struct FileJob<'a> {
@@ -88,6 +90,13 @@ pub fn is_indexed(writer: &Writer, sha256: &str) -> bool {
     reach_the_end(&stored(writer, sha256))
 }
 
+/// Where video carries on after an earlier run that got to `done`. It never brings back what was erased.
+fn video_from(writer: &Writer, done: Time<Stream>) -> Time<Stream> {
+    let ticks = writer.ring().segments().into_iter().flat_map(|segment| segment.ticks());
+    let erased = ticks.filter(|tick| tick.content == Content::Unexamined(Reason::Erased));
+    erased.map(|tick| tick.span.end).fold(done - OVERLAP, Time::max)
+}
+
 /// Indexes what is missing of the file. Returns early, with no error, if told to stop.
 pub fn index_file(indexer: &mut Indexer, job: &FileJob) -> Result<()> {
     let ring = indexer.writer.ring();
@@ -104,6 +113,14 @@ pub fn index_file(indexer: &mut Indexer, job: &FileJob) -> Result<()> {
             ring.remove(segment.sequence)?;
         }
     }
+    // Video goes with its index, unless a hold has kept that.
+    let segments = ring.segments();
+    for chunk in ring.video.chunks() {
+        let timebase = &chunk.header.timebase;
+        if timebase.is_media() && !segments.iter().any(|segment| segment.header.timebase == *timebase) {
+            ring.video.remove(chunk.sequence)?;
+        }
+    }
     if reach_the_end(&kept) {
         return Ok(());
     }
@@ -118,7 +135,9 @@ pub fn index_file(indexer: &mut Indexer, job: &FileJob) -> Result<()> {
             }
             None => (Timebase::Media { sha256: job.sha256.into(), placed: job.placed }, Time::ZERO),
         };
-        let plan = Plan { frame_rate: job.frame_rate, ..decoder.into() };
+        let recording = indexer.record(&timebase, video_from(&indexer.writer, done))?;
+        let tap = recording.as_ref().map(|recording| recording.tap.for_a_file());
+        let plan = Plan { frame_rate: job.frame_rate, tap, ..decoder.into() };
         let capture = Capture::start(&source, plan, Indexer::scaler(std::slice::from_ref(indexer)));
         let pass = Pass {
             indexer,

@@ -13,6 +13,7 @@ use crate::grounding::extent;
 use crate::inference::{BaseBundle, Space, Vision};
 use crate::ingest::frames::View;
 use crate::ingest::indexer::Indexer;
+use crate::ingest::recording::VideoSettings;
 use crate::name::Name;
 use crate::sync::{Current, Stop};
 use crate::time::{Mapping, Nanos, Span, Time, Wall};
@@ -77,11 +78,23 @@ pub struct VideoIndexer<'a> {
     pub status: SharedStatus,
     /// For a file that is a bare stream, with no times of its own.
     pub frame_rate: Option<FrameRate>,
+    /// Only an import keeps any.
+    pub(super) video: Option<VideoSettings>,
+    /// Whether an import keeps its sound, even if its camera does not.
+    pub sound: bool,
 }
 
 impl<'a> VideoIndexer<'a> {
     pub fn new(config: &'a Config, bundle: &'a BaseBundle) -> Self {
-        Self { config, bundle, vision: None, status: SharedStatus::default(), frame_rate: None }
+        Self {
+            config,
+            bundle,
+            vision: None,
+            status: SharedStatus::default(),
+            frame_rate: None,
+            video: None,
+            sound: false,
+        }
     }
 
     pub fn vision(&mut self) -> Result<Arc<Vision>> {
@@ -115,7 +128,8 @@ impl<'a> VideoIndexer<'a> {
             progress,
         };
         super::index_file(
-            &mut Indexer::new(writer, Current::new(self.vision()?), self.status.clone(), view),
+            &mut Indexer::new(writer, Current::new(self.vision()?), self.status.clone(), view)
+                .keeping(self.video.clone()),
             &job,
         )?;
         Ok(true)

@@ -15,7 +15,7 @@ use super::subjects::{self, Cutout, Followed};
 use crate::config::{Crop, MOST_ZONES};
 use crate::files::jpeg::{self, Rgba};
 use crate::time::{Nanos, seconds};
-use crate::tracking::Follower;
+use crate::tracking::{Follower, Rect};
 use cells::Cells;
 use gate::{Gate, Verdict};
 use obscured::Lens;
@@ -24,6 +24,8 @@ const PICTURE_SIDE: f64 = 640.0;
 /// Subjects are cut from a frame whose longer side has at least this many pixels, if the camera gives them.
 const SUBJECTS_SIDE: f64 = 1280.0;
 const LONGEST_SIDE: u32 = 8192;
+/// A subject whose box overlaps its last one by more than this has not moved.
+const UNMOVED: f32 = 0.8;
 
 /// RGBA throughout.
 pub struct Frame {
@@ -65,6 +67,9 @@ pub struct Scaler {
     follower: Option<Follower<Cutout>>,
     /// The time of the last frame that the follower saw, and the last slot.
     followed_to: (Nanos, i64),
+    /// Where the subjects were at the last slot, and whether anything had changed by then.
+    last_boxes: Vec<Rect>,
+    is_active: bool,
 }
 
 fn sorted([a, b]: [f64; 2]) -> [f64; 2] {
@@ -149,6 +154,8 @@ impl Scaler {
             lens: Lens::default(),
             follower,
             followed_to: (0, 0),
+            last_boxes: Vec::new(),
+            is_active: false,
         }
     }
 
@@ -201,6 +208,7 @@ impl Scaler {
         let whole = Cells::of(&decoded.frame, Crop::WHOLE)?;
         let luma = subjects::component(&decoded.frame, u32::from(!decoded.frame.info().is_yuv()))?;
         let (obscured, mut encoded) = (self.lens.is_obscured(&whole, &luma), false);
+        self.is_active = false;
         for (view, gate, latest) in &mut self.views {
             if latest.as_ref().is_some_and(|frame| frame.obscured != obscured) {
                 *gate = Gate::default();
@@ -221,6 +229,7 @@ impl Scaler {
                     obscured,
                 }),
             };
+            self.is_active |= verdict != Verdict::Repeat;
             encoded |= verdict == Verdict::Encode && view.subjects;
             frames.extend([latest.insert(frame).clone()]);
         }
@@ -235,7 +244,19 @@ impl Scaler {
         };
         let followed =
             self.follower.as_mut().map(|follower| follower.tick(slot, encoded, cut)).transpose()?;
-        Ok((frames, followed.unwrap_or_default()))
+        let followed = followed.unwrap_or_default();
+        // The tracker sees things that are too small for the gate.
+        let boxes =
+            Vec::from_iter(followed.sightings.iter().filter(|seen| seen.tick == slot).map(|seen| seen.rect));
+        self.is_active |=
+            boxes.iter().any(|now| !self.last_boxes.iter().any(|then| now.iou(*then) > UNMOVED));
+        self.last_boxes = boxes;
+        Ok((frames, followed))
+    }
+
+    /// Whether any view changed at the last slot, or a subject moved.
+    pub fn is_active(&self) -> bool {
+        self.is_active
     }
 
     /// What is still to be learned of the subjects in view when the stream ends.

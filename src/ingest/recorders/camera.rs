@@ -1,6 +1,7 @@
 //! One camera's thread: connects, records, and reconnects until told to stop.
 
 use std::path::Path;
+use std::thread;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -8,11 +9,13 @@ use anyhow::Result;
 use crate::archive::{CameraState, Reason, SharedStatus, Timebase, Writer};
 use crate::config::{Camera, Decoder, Source};
 use crate::ingest::capture::advice;
-use crate::ingest::capture::connect::{Failure, connect};
+use crate::ingest::capture::connect::{Failure, Retry, connect};
 use crate::ingest::capture::sampler::coverage;
 use crate::ingest::capture::{Capture, Event, Sample};
 use crate::ingest::file::{FileJob, check_readable, fingerprint, index_file, reading};
 use crate::ingest::indexer::{Indexer, Input};
+use crate::ingest::recording::second_stream::SecondStream;
+use crate::ingest::recording::{Recording, Tap};
 use crate::ingest::source::decoders;
 use crate::ingest::source::pipeline::Plan;
 use crate::ingest::subjects::{Followed, Origin};
@@ -20,10 +23,6 @@ use crate::name::Name;
 use crate::sync::Stop;
 use crate::time::{self, BootTime, Nanos, SECOND, Stream, Time};
 
-const FIRST_RETRY: Nanos = SECOND / 2;
-const LONGEST_RETRY: Nanos = 15 * SECOND;
-/// A connection that lasted this long starts the back-off afresh.
-const STEADY: Nanos = 10 * SECOND;
 /// With more frames than this waiting, changed ones go unexamined until the camera has caught up.
 const LONGEST_BACKLOG: usize = 6;
 /// With `auto`, the hardware decoder is given up once it has failed a camera this often with no long run between.
@@ -55,6 +54,7 @@ struct CameraThread<'a> {
     /// When the stream that is being read began.
     began: Time<Stream>,
     hardware_faults: u32,
+    tap: Option<Tap>,
 }
 
 /// Takes every step, so that one view's fault does not cost the others their footage, and gives the first error.
@@ -62,12 +62,42 @@ fn all(steps: impl Iterator<Item = Result<()>>) -> Result<()> {
     Vec::from_iter(steps).into_iter().collect()
 }
 
+/// A file that is read at full speed has a recording for each pass instead.
+fn start_recording(name: &Name, camera: &Camera, whole: &Indexer, boot: u32) -> Option<Recording> {
+    if matches!(camera.source, Source::File { realtime: false, .. }) {
+        return None;
+    }
+    let recording = whole.record(&Timebase::Boot { boot, file_start_ns: None }, Time::MIN);
+    recording.inspect_err(|error| tracing::error!(camera = %name, "cannot keep video: {error:#}")).ok()?
+}
+
 /// Records until the source is finished or `stop` is requested.
 pub fn record(name: &Name, camera: &Camera, indexers: Vec<Indexer>, boot: u32, stop: &Stop) {
     let status = indexers[0].status.clone();
-    let mut thread =
-        CameraThread { name, camera, status, indexers, boot, stop, began: Time::ZERO, hardware_faults: 0 };
-    thread.run();
+    let recording = start_recording(name, camera, &indexers[0], boot);
+    let tap = recording.as_ref().map(|recording| &recording.tap);
+    let second = camera.video_source.as_ref().zip(tap);
+    let mut thread = CameraThread {
+        name,
+        camera,
+        status: status.clone(),
+        indexers,
+        boot,
+        stop,
+        began: Time::ZERO,
+        hardware_faults: 0,
+        tap: second.map(|(_, tap)| tap.for_activity_only()).or(tap.cloned()),
+    };
+    let second_stop = Stop::default();
+    thread::scope(|scope| {
+        // However the first stream ends, or the scope would wait for ever.
+        let _ending = second_stop.on_drop();
+        if let Some((source, tap)) = second {
+            let stream = SecondStream { name, camera, source, tap, status: &status, stop: &second_stop };
+            scope.spawn(move || stream.run());
+        }
+        thread.run();
+    });
     if let Err(error) = thread.each(Writer::seal) {
         tracing::error!(camera = %name, "{error:#}");
     }
@@ -75,9 +105,8 @@ pub fn record(name: &Name, camera: &Camera, indexers: Vec<Indexer>, boot: u32, s
 
 impl CameraThread<'_> {
     fn run(&mut self) {
-        let mut retry = FIRST_RETRY;
+        let mut retry = Retry::default();
         loop {
-            let started = time::uptime();
             let failure = match self.attempt().unwrap_or_else(|error| Outcome::Failed(error.into())) {
                 Outcome::Stopped => return,
                 Outcome::Finished => return self.enter(CameraState::Finished, None),
@@ -85,10 +114,7 @@ impl CameraThread<'_> {
             };
             self.report(&failure);
             self.interrupt(if failure.stalled { Reason::Stalled } else { Reason::CameraDown });
-            retry =
-                if time::uptime() - started > STEADY { FIRST_RETRY } else { (2 * retry).min(LONGEST_RETRY) };
-            // The jitter keeps the cameras behind one switch from all calling at once.
-            if !self.stop.sleep(time::duration(fastrand::i64(retry * 3 / 4..=retry))) {
+            if !retry.wait(self.stop) {
                 return;
             }
             self.status.update(|status| status.reconnects += 1);
@@ -186,7 +212,8 @@ impl CameraThread<'_> {
     }
 
     fn stream(&mut self, plan: &Plan) -> Result<Outcome> {
-        let capture = Capture::start(&self.camera.source, plan.clone(), Indexer::scaler(&self.indexers))?;
+        let plan = Plan { tap: self.tap.clone(), ..plan.clone() };
+        let capture = Capture::start(&self.camera.source, plan, Indexer::scaler(&self.indexers))?;
         let outcome = self.read(&capture);
         // Before the pipeline is torn down, which a dead camera can hold up.
         if let Ok(Outcome::Failed(failure)) = &outcome {

@@ -12,6 +12,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::indexer::{IndexedView, Indexer};
+use super::recording::VideoSettings;
 use crate::api::{Call, Code, Lane, Operation, Problem};
 use crate::archive::{Archive, Camera, CameraState, Cameras, PictureStore, Reason, Writer, check_known};
 use crate::inference::Vision;
@@ -59,6 +60,7 @@ fn indexers(cameras: &Cameras, name: &Name, vision: &Current<Vision>, after: Rea
             camera.status.clone(),
             view,
         )
+        .keeping(VideoSettings::of(&cameras.config, Some(&camera.settings)))
     };
     IndexedView::of(Some(&camera.settings), retention).into_iter().map(indexer).collect()
 }

@@ -7,3 +7,4 @@ pub mod network;
 pub mod packets;
 pub mod pipeline;
 pub mod relay;
+mod rtp;

@@ -4,6 +4,7 @@ use std::cell::Cell;
 use std::path::Path;
 use std::pin::pin;
 use std::rc::Rc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
@@ -14,7 +15,7 @@ use gstreamer::{self as gst, glib, prelude::*};
 use url::Url;
 
 use super::decoders::on_data;
-use super::pipeline::SharedDiagnostics;
+use super::pipeline::{Plan, SharedDiagnostics};
 use crate::config::{Fingerprint, Login};
 use crate::files;
 use crate::sync::{Stop, lock};
@@ -76,21 +77,25 @@ fn judge(login: &Login, connection: &gio::TlsConnection, peer: &gio::TlsCertific
 pub fn prepare_rtsp(
     source: &gst::Element,
     login: &Login,
-    udp: bool,
+    plan: &Plan,
     diagnostics: &SharedDiagnostics,
 ) -> Result<()> {
-    if udp {
+    if plan.udp {
         source.set_property_from_str("protocols", "udp+udp-mcast");
     }
     // One track of sound or metadata that the camera refuses would fail them all.
     let diagnostics = diagnostics.clone();
+    let wants_sound = AtomicBool::new(plan.tap.as_ref().is_some_and(|tap| tap.takes_sound()));
     source.connect("select-stream", false, move |values| {
         let (track, caps) = (values[1].get::<u32>().ok(), values[2].get::<gst::Caps>().ok());
-        let is_video = caps.is_some_and(|caps| caps.iter().any(|track| track.get("media") == Ok("video")));
+        let is = |media| {
+            caps.as_ref().is_some_and(|caps| caps.iter().any(|track| track.get("media") == Ok(media)))
+        };
+        let (is_video, is_sound) = (is("video"), is("audio") && wants_sound.swap(false, Ordering::Relaxed));
         let mut seen = lock(&diagnostics);
         seen.described = true;
         seen.video_track = seen.video_track.or(track.filter(|_| is_video));
-        Some((is_video && seen.video_track == track).to_value())
+        Some((is_sound || is_video && seen.video_track == track).to_value())
     });
     if login.has_own_trust() {
         login.ca_file.as_deref().map(certificates).transpose()?;

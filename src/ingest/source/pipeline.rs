@@ -8,8 +8,9 @@ use anyhow::{Context, Result, anyhow, ensure};
 use gstreamer::{self as gst, glib, prelude::*};
 
 use super::packets::PacketReader;
-use super::{bare, decoders, network};
+use super::{bare, decoders, network, rtp};
 use crate::config::{Decoder, FrameRate, Source};
+use crate::ingest::recording::{Tap, sound};
 
 macro_rules! template {
     ($name:literal) => {
@@ -18,7 +19,7 @@ macro_rules! template {
 }
 
 /// One way of reading a source.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Plan {
     /// Never `Auto`.
     pub decoder: Decoder,
@@ -26,11 +27,15 @@ pub struct Plan {
     pub udp: bool,
     /// The URL of a relay that logs in to the camera, to be called in its place.
     pub relay: Option<String>,
+    /// Takes the compressed frames, and is told of activity.
+    pub tap: Option<Tap>,
+    /// Otherwise the frames only go to the tap.
+    pub decodes: bool,
 }
 
 impl From<Decoder> for Plan {
     fn from(decoder: Decoder) -> Self {
-        Self { decoder, frame_rate: None, udp: false, relay: None }
+        Self { decoder, frame_rate: None, udp: false, relay: None, tap: None, decodes: true }
     }
 }
 
@@ -78,11 +83,46 @@ fn head(source: &Source) -> &str {
     }
 }
 
-fn description(head: &str, decoder: Decoder) -> String {
-    let tail =
-        if decoder == Decoder::Nvidia { template!("decode-nvidia") } else { template!("decode-software") };
-    let lines = head.lines().chain(["!"]).chain(tail.lines());
+pub fn without_comments<'a>(lines: impl Iterator<Item = &'a str>) -> String {
     lines.filter(|line| !line.trim_start().starts_with('#')).collect::<Vec<_>>().join(" ")
+}
+
+fn description(head: &str, plan: &Plan) -> String {
+    let tail = match plan.decoder {
+        _ if !plan.decodes => template!("record-only"),
+        Decoder::Nvidia => template!("decode-nvidia"),
+        _ => template!("decode-software"),
+    };
+    without_comments(head.lines().chain(["!"]).chain(tail.lines()))
+}
+
+/// Gives the tap each frame that goes to the decoder, and the sound if it wants that.
+fn attach(tap: &Tap, source: &Source, pipeline: &gst::Pipeline, decodebin: &gst::Element) -> Result<()> {
+    let frames = tap.clone();
+    decodebin.downcast_ref::<gst::Bin>().context("decodebin is no bin")?.connect_element_added(
+        move |_, element| {
+            let is_decoder = element.factory().is_some_and(|factory| decoders::is_decoder(&factory));
+            let (Some(input), tap) = (element.static_pad("sink").filter(|_| is_decoder), frames.clone())
+            else {
+                return;
+            };
+            input.add_probe(gst::PadProbeType::BUFFER, move |pad, info| {
+                info.buffer_mut().into_iter().for_each(|buffer| tap.take(pad, buffer));
+                gst::PadProbeReturn::Ok
+            });
+        },
+    );
+    match source {
+        _ if !tap.takes_sound() => {}
+        Source::Rtsp { .. } => {
+            sound::listen(&pipeline.by_name("source").context("the template has no source")?, tap)
+        }
+        _ => {
+            decodebin.set_property("caps", "video/x-raw(ANY); audio/x-raw".parse::<gst::Caps>()?);
+            sound::listen(decodebin, tap);
+        }
+    }
+    Ok(())
 }
 
 /// Removes from a library's error text whatever a source's settings should keep secret.
@@ -135,13 +175,10 @@ pub fn build(source: &Source, plan: &Plan) -> Result<Built> {
         Redactor(if let Source::Pipeline(text) = source { secrets_in(&text.0) } else { Vec::new() });
     let reader = if let Source::File { path, .. } = source { PacketReader::open(path)? } else { None };
     let head = if reader.is_some() { template!("packets") } else { head(source) };
-    let pipeline =
-        gst::parse::launch_full(&description(head, plan.decoder), None, gst::ParseFlags::FATAL_ERRORS)
-            .map_err(|error| {
-                anyhow!("cannot build the GStreamer pipeline: {}", redactor.clean(error.message()))
-            })?
-            .downcast::<gst::Pipeline>()
-            .map_err(|_| anyhow!("the description is not a pipeline"))?;
+    let pipeline = gst::parse::launch_full(&description(head, plan), None, gst::ParseFlags::FATAL_ERRORS)
+        .map_err(|error| anyhow!("cannot build the GStreamer pipeline: {}", redactor.clean(error.message())))?
+        .downcast::<gst::Pipeline>()
+        .map_err(|_| anyhow!("the description is not a pipeline"))?;
     let element = |name| pipeline.by_name(name).with_context(|| format!("the template has no {name}"));
     let set = |property: &str, value: &str| -> Result<()> {
         ensure!(!value.contains('\0'), "the camera's {property} holds a NUL character");
@@ -150,6 +187,8 @@ pub fn build(source: &Source, plan: &Plan) -> Result<Built> {
     };
     let (diagnostics, decodebin) = (SharedDiagnostics::default(), element("momentd-decoder")?);
     decoders::steer(&decodebin, plan.decoder, &diagnostics)?;
+    let tap = plan.tap.as_ref().filter(|tap| tap.takes_frames());
+    tap.map(|tap| attach(tap, source, &pipeline, &decodebin)).transpose()?;
     match (source, reader) {
         (_, Some(reader)) => reader.attach(element("source")?)?,
         (Source::File { path, realtime }, _) => {
@@ -172,7 +211,8 @@ pub fn build(source: &Source, plan: &Plan) -> Result<Built> {
             network::refuse_playlists(&decodebin);
             match source {
                 Source::Rtsp { .. } => {
-                    network::prepare_rtsp(&element("source")?, login, plan.udp, &diagnostics)?
+                    rtp::space_as_filmed(&decodebin)?;
+                    network::prepare_rtsp(&element("source")?, login, plan, &diagnostics)?
                 }
                 _ => network::prepare_http(&element("source")?, login, &diagnostics)?,
             }
@@ -232,7 +272,7 @@ mod tests {
             Source::Csi { .. } => format!("capsfilter caps=\"{device}\" ! fakesink async=false {frames} !"),
             _ => String::new(),
         };
-        let text = description(head(source), Decoder::Nvidia)
+        let text = description(head(source), &Decoder::Nvidia.into())
             .replace("nvarguscamerasrc name=source", &camera)
             .replace("filesrc name=source", &format!("{frames} ! jpegenc"))
             .replace(
@@ -254,6 +294,7 @@ mod tests {
                 diagnostics: SharedDiagnostics::default(),
             },
             source,
+            Decoder::Nvidia.into(),
             scaler,
         )
         .unwrap();

@@ -58,23 +58,34 @@ fn post(operation: &Outline, schemas: &mut Schemas) -> Value {
 }
 
 fn media(schemas: &mut Schemas) -> Value {
-    let files = json!({ "image/jpeg": {}, "video/mp4": {} });
-    let mut media = open_get("getMedia", "Fetch a thumbnail or a clip", files.clone());
+    let files = json!({ "image/jpeg": {}, "video/mp4": {}, "application/zip": {} });
+    let mut media = open_get("getMedia", "Fetch a thumbnail, a clip or an export", files.clone());
     media["description"] =
-        "Use a `thumbnail_url` or `clip_url` as it is given. It is signed, and expires.".into();
+        "Use a `thumbnail_url`, `clip_url` or `export_url` as it is given. It is signed, and expires. A player may add `as` and `from` to a clip's.".into();
     media["parameters"] = json!([
-        { "name": "file", "in": "path", "required": true, "schema": { "enum": ["thumbnail.jpg", "clip.mp4"] } },
+        { "name": "file", "in": "path", "required": true, "schema": { "enum": ["thumbnail.jpg", "clip.mp4", "export.zip"] } },
         { "name": "camera", "in": "query", "required": true, "schema": schemas.of::<Name>() },
         { "name": "zone", "in": "query", "schema": schemas.of::<Name>() },
         { "name": "start", "in": "query", "required": true, "schema": { "type": "integer" } },
         { "name": "end", "in": "query", "required": true, "schema": { "type": "integer" } },
         { "name": "expires", "in": "query", "required": true, "schema": { "type": "integer" } },
         { "name": "signature", "in": "query", "required": true, "schema": { "type": "string" } },
+        { "name": "as", "in": "query", "schema": { "enum": ["original", "h264"] },
+          "description": "Send the camera's own video whatever its codec, or encode it again. By default only H.265 is encoded again." },
+        { "name": "from", "in": "query", "schema": { "type": "integer" },
+          "description": "Begin at this time, in milliseconds since 1970. A clip of pictures is then sent as it is made." },
         { "name": "Range", "in": "header", "schema": { "type": "string" } },
     ]);
     media["responses"]["206"] = json!({ "description": "The range asked for", "content": files });
     media["responses"]["416"] = json!({ "description": "The range lies outside the file." });
     media
+}
+
+fn live(id: &str, summary: &str, content_type: &str, schemas: &mut Schemas) -> Value {
+    let mut live = get(id, summary, json!({ content_type: {} }));
+    live["parameters"] =
+        json!([{ "name": "name", "in": "path", "required": true, "schema": schemas.of::<Name>() }]);
+    live
 }
 
 /// The routes that are not operations.
@@ -90,6 +101,24 @@ fn other_routes(schemas: &mut Schemas) -> Vec<(&'static str, Value)> {
         ("/api/me", get("getMe", "Get the caller's name and role", as_json(schemas.of::<Me>()))),
         ("/api/status", get("getStatus", "Get the device's and the cameras' status", status)),
         ("/api/model/state", get("getModelState", "Get the installed models and trusted keys", models)),
+        (
+            "/api/live/{name}/picture",
+            live(
+                "getLivePicture",
+                "Get a camera's newest picture, with its time in `Momentd-Time`",
+                "image/jpeg",
+                schemas,
+            ),
+        ),
+        (
+            "/api/live/{name}/video",
+            live(
+                "getLiveVideo",
+                "Get a camera's own video as it comes, as a fragmented MP4",
+                "video/mp4",
+                schemas,
+            ),
+        ),
         ("/media/{file}", media(schemas)),
         ("/healthz", health),
         ("/metrics", get("getMetrics", "Get metrics for Prometheus", text)),

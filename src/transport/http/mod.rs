@@ -3,6 +3,7 @@
 mod connections;
 mod guard;
 mod health;
+mod live;
 mod media;
 mod response;
 mod routes;

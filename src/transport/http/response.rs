@@ -14,7 +14,7 @@ pub async fn protect(mut response: Response) -> Response {
         ("cache-control", "no-store"),
         (
             "content-security-policy",
-            "default-src 'self'; frame-ancestors 'none'; base-uri 'none'; form-action 'self'",
+            "default-src 'self'; img-src 'self' blob:; media-src 'self' blob:; frame-ancestors 'none'; base-uri 'none'; form-action 'self'",
         ),
         ("cross-origin-resource-policy", "same-origin"),
         // With no referrer at all, a browser would give the console's own origin as null.

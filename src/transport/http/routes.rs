@@ -17,7 +17,7 @@ use serde::Serialize;
 use super::connections::Connection;
 use super::guard::Guard;
 use super::response::{JSON, internal_error, json, status_of};
-use super::{health, media};
+use super::{health, live, media};
 use crate::api::{Caller, Code, MOST_PAYLOAD_BYTES, Problem, Role};
 use crate::daemon::{DeviceStatus, Dispatcher, Incoming};
 use crate::sync::Stop;
@@ -34,6 +34,8 @@ pub fn router(dispatcher: Arc<Dispatcher>, guard: Guard) -> Router {
         .route("/api/status", get(status))
         .route("/api/me", get(me))
         .route("/api/model/state", get(async |device: Device| json(&device.daemon.bundles.report())))
+        .route("/api/live/{name}/picture", get(live::picture))
+        .route("/api/live/{name}/video", get(live::video))
         .route("/api/{*topic}", any(call))
         .route("/metrics", get(health::metrics))
         .method_not_allowed_fallback(async || not_found())

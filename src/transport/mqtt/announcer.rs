@@ -12,7 +12,6 @@ use super::topics::Topics;
 use crate::archive::Place;
 use crate::config::Config;
 use crate::daemon::{BrokerUse, Daemon, DeviceStatus};
-use crate::evidence::Medium;
 use crate::watches::Announcement;
 
 const LOOK_EVERY: Duration = Duration::from_millis(50);
@@ -96,9 +95,7 @@ fn connect(config: &Config, daemon: &Daemon, healthy: &mut dyn FnMut()) -> Resul
         for (topic, content) in due {
             let payload = match content {
                 Content::Json(json) => json.as_bytes().into(),
-                Content::Thumbnail(place) => {
-                    daemon.evidence.medium(Medium::Thumbnail, place, None).unwrap_or_default()
-                }
+                Content::Thumbnail(place) => daemon.evidence.thumbnail(place, None).unwrap_or_default(),
                 Content::Unknown => Default::default(),
             };
             refused.remove(topic);

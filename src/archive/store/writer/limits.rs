@@ -37,7 +37,7 @@ impl Quota {
         Self(Arc::new(AtomicI64::new(bytes.try_into().unwrap_or(i64::MAX))))
     }
 
-    pub(super) fn spend(&self, bytes: usize) {
+    pub(in crate::archive::store) fn spend(&self, bytes: usize) {
         self.0.fetch_sub(bytes as i64, Ordering::Relaxed);
     }
 

@@ -103,7 +103,7 @@ impl Writer {
         self.zone.as_ref()
     }
 
-    pub fn ring(&self) -> &Ring {
+    pub fn ring(&self) -> &Arc<Ring> {
         &self.ring
     }
 
