@@ -63,8 +63,8 @@ pub fn run(config: &Config, file: Option<&Path>) -> Result<ExitCode> {
     systemd::starting();
     let daemon = Daemon::start(&config.building(Builds::Meanwhile))?;
     let served = runtime.block_on(async {
-        let (mut terminate, mut interrupt) =
-            (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+        let mut terminate = signal(SignalKind::terminate())?;
+        let mut interrupt = signal(SignalKind::interrupt())?;
         let dispatcher = Dispatcher::open(daemon.clone())?;
         web.into_iter().try_for_each(|web| web.start(config, dispatcher.clone()))?;
         start_helpers(config, &daemon)?;

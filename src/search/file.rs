@@ -69,8 +69,8 @@ pub fn evidence(
     };
     let mut footage = video.footage();
     reversed.then(|| footage.reverse());
-    let (found, subjects) =
-        (draft.in_pictures(&footage, *method, query)?, footage.subjects(&engine.space, &sought.asked));
+    let found = draft.in_pictures(&footage, *method, query)?;
+    let subjects = footage.subjects(&engine.space, &sought.asked);
     let edges = footage.runs.iter().map(|run| {
         let starts = run.iter().map(|frame| frame.span.start);
         starts.chain([extent(run).end]).map(|time| seconds(time.nanos())).collect()
