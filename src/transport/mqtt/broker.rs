@@ -4,11 +4,11 @@ mod stalled;
 mod stamp;
 
 use std::net::SocketAddr;
-use std::pin::Pin;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use async_trait::async_trait;
 use rmqtt::context::ServerContext;
 use rmqtt::hook::{Handler, HookResult, Parameter, ReturnType, Type};
 use rmqtt::net::Builder;
@@ -28,35 +28,25 @@ struct Authenticator {
     clients: Arc<Mutex<Clients>>,
 }
 
+#[async_trait]
 impl Handler for Authenticator {
-    // As `async_trait` would write it.
-    fn hook<'own, 'asked, 'future>(
-        &'own self,
-        asked: &'asked Parameter<'_>,
-        _: Option<HookResult>,
-    ) -> Pin<Box<dyn Future<Output = ReturnType> + Send + 'future>>
-    where
-        'own: 'future,
-        'asked: 'future,
-    {
+    async fn hook(&self, asked: &Parameter, _: Option<HookResult>) -> ReturnType {
         let client = match asked {
             Parameter::ClientAuthenticate(connection) => connection.id().remote_addr,
             _ => None,
         };
-        Box::pin(async move {
-            let account = match client {
-                Some(client) => self.users.admit(client, self.address).await.ok(),
-                None => None,
-            };
-            let verdict = match client.zip(account) {
-                Some((client, account)) => {
-                    lock(&self.clients).admit(client, account);
-                    AuthResult::Allow(false, None)
-                }
-                _ => AuthResult::NotAuthorized,
-            };
-            (false, Some(HookResult::AuthResult(verdict)))
-        })
+        let account = match client {
+            Some(client) => self.users.admit(client, self.address).await.ok(),
+            None => None,
+        };
+        let verdict = match client.zip(account) {
+            Some((client, account)) => {
+                lock(&self.clients).admit(client, account);
+                AuthResult::Allow(false, None)
+            }
+            _ => AuthResult::NotAuthorized,
+        };
+        (false, Some(HookResult::AuthResult(verdict)))
     }
 }
 

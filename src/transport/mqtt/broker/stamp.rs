@@ -1,8 +1,8 @@
 //! Marks each request with the account that has published it, for the audit log.
 
-use std::pin::Pin;
 use std::sync::{Arc, Mutex};
 
+use async_trait::async_trait;
 use rmqtt::hook::{Handler, HookResult, Parameter, ReturnType};
 use rmqtt::types::Publish;
 
@@ -32,16 +32,9 @@ impl Stamp {
     }
 }
 
+#[async_trait]
 impl Handler for Stamp {
-    fn hook<'stamp, 'asked, 'future>(
-        &'stamp self,
-        asked: &'asked Parameter<'_>,
-        _: Option<HookResult>,
-    ) -> Pin<Box<dyn Future<Output = ReturnType> + Send + 'future>>
-    where
-        'stamp: 'future,
-        'asked: 'future,
-    {
-        Box::pin(std::future::ready((true, self.stamped(asked).map(HookResult::Publish))))
+    async fn hook(&self, asked: &Parameter, _: Option<HookResult>) -> ReturnType {
+        (true, self.stamped(asked).map(HookResult::Publish))
     }
 }
