@@ -103,6 +103,9 @@ fn each_mistake_is_named_and_no_password_is_quoted() {
         ("[cameras.a]\nsource = 'rtsp://127.0.0.1/'\nframe_rate = 10", "only to a file"),
         ("[cameras.a]\nsource = 'a'\nframe_rate = 0", "not a frame rate"),
         ("[cameras.a]\nsource = 'a'\nframe_rate = '12,5'", "not a frame rate"),
+        ("[users.a]\nrole = 'guard'\ntoken_file = 'a'", "viewer, operator, admin"),
+        ("[users.a]\nrole = 'admin'\ntoken = 'hunter2'", "unknown field `token`"),
+        ("[users.a]\ntoken_file = 'a'", "role"),
         ("device = 'all'", "reserved"),
         ("device = 'a.b'", "for key `device`"),
         ("[retention]\nindex = 14", "not a length of time"),
@@ -144,4 +147,7 @@ fn the_example_is_valid_with_all_its_keys_in_force() {
     );
     let exposed = Config::parse("http.listen = '0.0.0.0:8484'", Path::new("/etc"), std::iter::empty());
     assert!(exposed.unwrap_err().to_string().contains("needs a token"));
+    let variables = [("MOMENTD_USERS__SAM__ROLE", "Viewer"), ("MOMENTD_USERS__SAM__TOKEN_FILE", "sam.token")];
+    let sam = parse("http.listen = '0.0.0.0:8484'", &variables).unwrap().users.pop_first().unwrap().1;
+    assert_eq!(sam, User { role: Role::Viewer, token_file: "/etc/site/sam.token".into() });
 }

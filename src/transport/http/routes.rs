@@ -156,3 +156,43 @@ async fn call(
     let reply = reply.await.map_err(internal_error)?;
     Ok((reply.error.map_or(StatusCode::OK, status_of), [(header::CONTENT_TYPE, JSON)], reply.json))
 }
+
+#[cfg(test)]
+mod tests {
+    use std::io::Read;
+
+    use super::*;
+    use crate::config::Config;
+    use crate::daemon::Tokens;
+    use crate::sync::Current;
+    use crate::transport::http::connections::{IDLE, serve};
+
+    #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+    async fn a_stream_ends_when_its_token_is_revoked() {
+        let (file, mut config) = (tempfile::NamedTempFile::new().unwrap(), Config::default());
+        std::fs::write(&file, "0123456789abcdef").unwrap();
+        config.http.token_file = Some(file.path().into());
+        let tokens = Current::new(Arc::new(Tokens::read(&config).unwrap()));
+        let (frames, waiting) = tokio::sync::watch::channel("before");
+        let live = async move || {
+            Body::from_stream(futures_util::stream::unfold(waiting, async |mut waiting| {
+                waiting.changed().await.ok()?;
+                let frame = *waiting.borrow_and_update();
+                Some((Ok::<_, Problem>(frame), waiting))
+            }))
+        };
+        frames.send("before").unwrap();
+        let guard = Arc::new(Guard::new(&config, tokens.clone()));
+        let router = Router::new().route("/", get(live)).route_layer(from_fn_with_state(guard, check_caller));
+        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let request = ureq::get(format!("http://{}/", listener.local_addr().unwrap()));
+        tokio::spawn(serve(listener, router, IDLE));
+
+        let response = request.header("Authorization", "Bearer 0123456789abcdef").call().unwrap();
+        let (mut body, mut first) = (response.into_body().into_reader(), [0; 6]);
+        body.read_exact(&mut first).unwrap();
+        tokens.set(Arc::new(tokens.get().reread(&Config::default())));
+        frames.send("after").unwrap();
+        assert_eq!((&first, body.read(&mut [0; 9]).unwrap()), (b"before", 0));
+    }
+}
