@@ -33,11 +33,7 @@ pub fn summary(manifest: &Manifest, zone: &TimeZone) -> Vec<String> {
         _ => "made of pictures, as there is no video",
     };
     let mut lines = vec![
-        format!(
-            "Camera {camera} of {device}, {} {}",
-            print::local_span(start.0, end.0, zone),
-            print::local(start.0, zone, "%Z")
-        ),
+        format!("Camera {camera} of {device}, {}", print::local_span(start.0, end.0, zone)),
         format!(
             "Exported {} by {}",
             print::local(exported_at.0, zone, "%F %T %Z"),

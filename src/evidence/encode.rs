@@ -86,7 +86,7 @@ impl Encoding {
     }
 }
 
-/// Lets a demuxer read any part of `movie`. If it is given it all in order, it stops early at the edit that trims it.
+/// Lets a demuxer read any part of `movie`.
 fn serve(movie: Movie, source: &AppSrc) {
     source.set_size(movie.length as i64);
     let position = Arc::new(AtomicU64::new(0));

@@ -162,7 +162,8 @@ impl Movie {
             let tables = [&sound_tables[..], &places(&stretches, true, own_length)].concat();
             let sound = Track { formats: &[], length, media_length: sound_length, skipped: Some(0), tables };
             let sound = if has_sound { sound.atom() } else { Vec::new() };
-            let movie = atom(b"moov", &[&boxes::movie_header(length), &video, &sound]);
+            // GStreamer stops at a key frame that lies past this length, and counts the frames that are skipped.
+            let movie = atom(b"moov", &[&boxes::movie_header(length + skipped), &video, &sound]);
             [&boxes::file_type()[..], &movie, &words([1]), b"mdat", &(bytes + 16).to_be_bytes()].concat()
         };
         let head = head(head(0).len() as u64);
