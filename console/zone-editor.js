@@ -100,7 +100,7 @@ export function editZones(listed) {
   [camera, zones] = [listed, [...some(listed.config_zones, true), ...some(listed.zones, false)]];
   byId("zone-title").textContent = `Zones of ${camera.name}`;
   byId("zone-reach").textContent = camera.address
-    ? "A zone has footage from when you save it under its name. Saving reconnects the camera."
+    ? "A zone has footage from when you save it under its name, and moving it does not change that footage. Saving reconnects the camera."
     : "Recordings that are imported from now on get these zones. Import the earlier ones again to give them the zones too.";
   [canvas.width, canvas.height] = [640, 360];
   fit();

@@ -52,7 +52,7 @@ impl Archive {
         catalog.select(&[camera.to_string()])?;
         check_known(
             zone.as_ref().map(Name::to_string).as_slice(),
-            catalog.cameras.zones_of(camera),
+            catalog.rings_of(camera).flat_map(|listed| &listed.zone).chain(catalog.cameras.zones_of(camera)),
             Code::UnknownZone,
         )?;
         let mut found: Vec<(Span<Wall>, Picture)> = Vec::new();

@@ -50,7 +50,9 @@ fn deliver_last_events(daemon: &Daemon) {
 
 /// `file` is read again on SIGHUP.
 pub fn run(config: &Config, file: Option<&Path>) -> Result<ExitCode> {
-    if config.cameras.is_empty() {
+    if let Some(why) = &config.origins.fault {
+        tracing::error!("the cameras that were added in the console do not run: {why}");
+    } else if config.cameras.is_empty() {
         tracing::warn!(
             "no cameras are configured: add one in the console, or a [cameras.NAME] table with a source"
         );

@@ -398,4 +398,9 @@ fn a_camera_that_has_only_imports_has_zones_and_says_which_imports_lack_them() {
         let answer = ask("at the door");
         assert!(answer["moments"][0]["zone"] == "door" && answer["complete"] == true, "{answer}");
     }
+
+    // A zone that is deleted can still be searched and seen, until its imports expire.
+    device.ok("camera/shed/zones", json!({"zones": {}}));
+    let link = ask("at the door")["moments"][0]["thumbnail_url"].take();
+    assert!(device.get(link.as_str().unwrap()).starts_with(b"\xff\xd8"));
 }

@@ -163,8 +163,8 @@ pub enum Reason {
     Obscured = 14,
     /// This part of a file has not been indexed yet.
     Indexing,
-    /// The camera has footage of this time, but it was indexed before the zone was drawn, or moved. Importing a file
-    /// again gives it the zone.
+    /// The camera has footage of this time, but it was indexed without the zone, or was imported before the zone was
+    /// moved. Importing a file again gives it the zone.
     NoZone,
     /// From a newer daemon.
     #[serde(other)]
