@@ -18,7 +18,7 @@ override QUERY := $(value QUERY)
 override FOOTAGE := $(if $(value FOOTAGE),$(shell realpath -- '$(subst ','\'',$(value FOOTAGE))'))
 export VIDEO QUERY FOOTAGE
 
-.PHONY: build setup demo check test test-debs lint bench soak fuzz accuracy model subject-model
+.PHONY: build setup demo check test test-debs lint docs bench soak fuzz accuracy model subject-model
 .PHONY: lint-rust lint-python test-packages test-build test-unit test-quick test-daemon test-trainer test-trainer-quick test-arm64 test-amd64
 
 build:
@@ -56,6 +56,9 @@ lint-python:
 	$(PYTHON_TOOL) ruff format --check .
 	$(PYTHON_TOOL) ruff check .
 	$(PYTHON_TOOL) mypy --config-file models/pyproject.toml models/momentd_train benches
+
+docs: test-packages
+	UPDATE_DOCS=1 cargo test --locked --lib the_committed_reference_is_current
 
 test-packages:
 	scripts/packages.sh test

@@ -22,7 +22,7 @@ const LAYERS: &[&[&str]] = &[
     &["digest", "time", "watchdog", "words"],
     &["state"],
     &["files"],
-    &["jpeg", "memory", "name", "sync"],
+    &["memory", "name", "sync"],
     // The crates beside this one.
     &["grounding", "tracking"],
 ];

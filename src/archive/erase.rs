@@ -23,6 +23,9 @@ use crate::api::{Call, Code, Lane, Operation, Problem, When, range};
 use crate::name::Name;
 use crate::time::{self, Mapping, Nanos, Span, Stream, Time, Wall, seconds};
 
+/// Any more video is only deleted. Days of it would take hours to overwrite, and nothing expires meanwhile.
+const MOST_OVERWRITTEN: u64 = 1_000_000_000;
+
 /// Destroy footage for good, with the samples and events that were made from it.
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -145,8 +148,14 @@ fn plan_video(
     Ok(targets)
 }
 
-/// Also that which is still in memory, and any whose times cannot be read.
-fn erase_video(listed: &CatalogRing, span: Span<Wall>, holds: &HoldSet, mapping: &Mapping) -> Result<()> {
+/// Also that which is still in memory, and any whose times cannot be read. It adds to the bytes `overwritten`.
+fn erase_video(
+    listed: &CatalogRing,
+    span: Span<Wall>,
+    holds: &HoldSet,
+    mapping: &Mapping,
+    overwritten: &mut u64,
+) -> Result<()> {
     let video = &listed.ring.video;
     let live = Timebase::Boot { boot: mapping.current().boot, file_start_ns: None };
     let newest = listed.ring.segments().pop().map(|segment| segment.header.timebase.clone());
@@ -158,7 +167,12 @@ fn erase_video(listed: &CatalogRing, span: Span<Wall>, holds: &HoldSet, mapping:
     let mut failures = Failures::default();
     for (chunk, part) in plan_video(listed, span, holds, mapping)? {
         let _claim = listed.claim().map_err(|_| busy(&listed.camera))?;
-        failures.pass(video.erase(&chunk, part));
+        let goes_whole = chunk.span.within(part) == Some(chunk.span) && !video.is_being_written(&chunk);
+        *overwritten += chunk.bytes;
+        failures.pass(match goes_whole && *overwritten > MOST_OVERWRITTEN {
+            true => video.remove(chunk.sequence),
+            false => video.erase(&chunk, part),
+        });
     }
     failures.pass(video.discard_damaged(|_| true));
     failures.first()
@@ -232,7 +246,9 @@ impl Upkeep {
             footage += if listed.zone.is_none() { length } else { 0 };
             sources.extend(listed.source());
         }
-        rings().for_each(|listed| failures.pass(erase_video(listed, span, &holds, mapping)));
+        let mut overwritten = 0;
+        rings()
+            .for_each(|listed| failures.pass(erase_video(listed, span, &holds, mapping, &mut overwritten)));
         erased.seconds = (seconds(footage) * 1000.0).round() / 1000.0;
         // Times that were noted before the clock was set have `moved` since.
         let touched = |stretch: &Stretch, moved: Nanos| {

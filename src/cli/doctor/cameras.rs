@@ -17,7 +17,7 @@ use crate::name::Name;
 const NEEDED: [(&str, &[&str]); 4] = [
     ("plugins-base", &["decodebin", "videoconvert", "appsink"]),
     ("plugins-good", &["rtspsrc", "souphttpsrc", "videoflip", "qtdemux", "jpegdec"]),
-    ("plugins-bad", &["h264parse", "h265parse"]),
+    ("plugins-bad", &["h264parse", "h265parse", "x265enc"]),
     ("libav", &["avdec_h264", "avdec_h265"]),
 ];
 
@@ -56,6 +56,13 @@ fn examine(config: &Config, name: &Name, camera: &Camera, status: Option<&Device
         let (cause, step) = ingest::cause_and_step(&camera.source, error);
         Check::fail(&title, cause, step)
     };
+    let no_video = |error: &str| {
+        let (cause, step) =
+            error.split_once(". Next: ").unwrap_or((error, "make room on the disk, or release a hold"));
+        Check::fail(&title, format!("keeps no video: {cause}"), step)
+    };
+    let try_second =
+        |source: &Source| ingest::try_camera(&Camera { source: source.clone(), ..camera.clone() }).err();
     if camera.source == Source::Imports {
         return Check::ok(&title, "has no source, so it records nothing and has only imports");
     }
@@ -64,6 +71,7 @@ fn examine(config: &Config, name: &Name, camera: &Camera, status: Option<&Device
     }
     match status.and_then(|status| status.cameras.get(name)) {
         Some(CameraStatus { error: Some(error), .. }) => fail(error),
+        Some(CameraStatus { video_error: Some(error), .. }) => no_video(error),
         Some(CameraStatus { state: CameraState::Connecting, .. }) => {
             Check::warn(&title, "has given the daemon no frame yet", "run this again in a minute")
         }
@@ -74,7 +82,10 @@ fn examine(config: &Config, name: &Name, camera: &Camera, status: Option<&Device
         ),
         Some(known) => Check::ok(&title, format!("is {}", print::word(&known.state))),
         None => match ingest::try_camera(camera) {
-            Ok(decoder) => Check::ok(&title, format!("gives frames, with the {decoder} decoder")),
+            Ok(decoder) => match camera.video_source.as_ref().and_then(try_second) {
+                Some(error) => no_video(&format!("its video_source fails: {error:#}")),
+                None => Check::ok(&title, format!("gives frames, with the {decoder} decoder")),
+            },
             Err(error) => fail(&format!("{error:#}")),
         },
     }
