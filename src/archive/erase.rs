@@ -75,6 +75,9 @@ struct Target<'a> {
     readable: Option<(Arc<Segment>, Span<Stream>)>,
 }
 
+/// With the part of it that goes.
+type VideoTarget = (Arc<Chunk>, Span<Stream>);
+
 fn held(name: &Name, what: &str) -> Problem {
     Problem::new(Code::Held, format!("the hold {name} keeps {what}: release it first"))
 }
@@ -124,13 +127,13 @@ fn plan<'a>(
     Ok(targets)
 }
 
-/// The chunks of a ring's video that have anything of `span`, with the part of each, unless a hold forbids it.
+/// The chunks of a ring's video that have anything of `span`, unless a hold forbids it.
 fn plan_video(
     listed: &CatalogRing,
     span: Span<Wall>,
     holds: &HoldSet,
     mapping: &Mapping,
-) -> Result<Vec<(Arc<Chunk>, Span<Stream>)>, Problem> {
+) -> Result<Vec<VideoTarget>, Problem> {
     listed.ring.video.settle();
     let mut targets = Vec::new();
     for chunk in listed.video_in(span, mapping) {

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::account::{Account, ClipGap};
 use super::film::Film;
 use super::mp4::Movie;
-use super::slideshow::{LONGEST_SLIDESHOW, Slideshow, label, slideshow_length};
+use super::slideshow::{LONGEST_SLIDESHOW, Labelled, Slideshow, label, slideshow_length};
 use super::{Evidence, encode, no_pictures, part};
 use crate::api::Problem;
 use crate::archive::{Archive, Codec, Picture, Place};
@@ -76,10 +76,7 @@ pub enum Clip {
 /// With its place, and the times of its pictures if it is made of those, as they may grow or go.
 pub type KeptClip = (Place, Vec<Span<Wall>>, Whole);
 
-pub fn read_picture(
-    (shown, picture): &(Span<Wall>, Picture),
-    zone: &TimeZone,
-) -> Option<(Vec<u8>, Vec<String>)> {
+pub fn read_picture((shown, picture): &(Span<Wall>, Picture), zone: &TimeZone) -> Option<Labelled> {
     Some((picture.read()?, label(shown.start - picture.age, zone).into()))
 }
 

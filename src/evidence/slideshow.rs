@@ -17,6 +17,9 @@ use crate::time::{Nanos, SECOND, Span, TICK, Time, Wall};
 pub const LONGEST_SLIDESHOW: Nanos = 600 * SECOND;
 const LETTER: usize = 8;
 
+/// A JPEG, and the lines to write on it.
+pub type Labelled = (Vec<u8>, Vec<String>);
+
 /// The length of one that begins at `from`, if its last picture ends at `last`. It is made of whole ticks.
 pub fn slideshow_length(from: Time<Wall>, last: Time<Wall>) -> Nanos {
     ((last - from + TICK / 2) / TICK).max(1) * TICK
@@ -54,8 +57,7 @@ pub struct Slideshow<'a, P> {
     pub from: Time<Wall>,
     /// In order.
     pub pictures: &'a [(Span<Wall>, P)],
-    /// Gives a picture's JPEG, and the lines to write on it.
-    pub read: &'a dyn Fn(&(Span<Wall>, P)) -> Option<(Vec<u8>, Vec<String>)>,
+    pub read: &'a dyn Fn(&(Span<Wall>, P)) -> Option<Labelled>,
 }
 
 impl<P> Slideshow<'_, P> {
