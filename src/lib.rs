@@ -8,6 +8,7 @@
 mod api;
 mod archive;
 mod audit;
+mod backup;
 mod bundles;
 mod cameras;
 mod cli;

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 const LAYERS: &[&[&str]] = &[
     &["cli"],
     &["transport"],
-    &["daemon"],
+    &["backup", "daemon"],
     &["cameras"],
     &["describe", "feedback", "watches"],
     &["search"],

@@ -234,6 +234,7 @@ impl Upkeep {
             }
         }
 
+        let _under_way = super::Erasure::begin(&catalog.cameras.config.data_dir, named, span, mapping.now());
         let mut erased = Erased::default();
         let mut failures = Failures::default();
         // Samples first: once the footage is gone, one that has moved cannot be recognised.

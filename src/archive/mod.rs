@@ -12,6 +12,7 @@ mod catalog;
 mod coverage;
 mod derived;
 mod erase;
+mod erasures;
 mod expiry;
 mod footage;
 mod holds;
@@ -19,6 +20,7 @@ mod pauses;
 mod pictures;
 mod provenance;
 mod reindex;
+mod restored;
 mod scan;
 mod status;
 mod store;
@@ -37,8 +39,10 @@ pub use catalog::Catalog;
 pub use coverage::{Gap, Place, Stretch, offset_in};
 pub use derived::{Answers, Derived, Encode, Events, Samples, Touched};
 pub use erase::Erase;
+pub use erasures::Erasure;
 pub use expiry::{DaysKept, ExpiryReport};
 pub use footage::{Footage, Snapshot, Stay, Subjects};
+pub use holds::held_tables;
 pub use holds::{HoldList, HoldRange, ListHolds, SetHold, check_holds, hold_on};
 pub use pauses::paused_cameras;
 pub use pictures::nearest;
@@ -48,8 +52,8 @@ pub use scan::Selection;
 pub use status::{CameraState, CameraStatus, Counts, SharedStatus};
 pub use store::{
     ChunkLimits, Codec, Content, Disk, Entry, ImportFolder, Kind, Note, Packet, Picture, PictureStore, Quota,
-    Reason, Reserve, Ring, SOUND_RATE, Segment, SegmentLimits, Shows, SubjectId, Tick, Timebase, VideoFormat,
-    VideoWriter, Writer, Zone, used, used_apart_from_video,
+    Reason, Reserve, Ring, SOUND_RATE, Segment, SegmentLimits, Shows, SourceFile, SubjectId, Tick, Timebase,
+    VideoFormat, VideoWriter, Writer, Zone, expired_imports, used, used_apart_from_video,
 };
 pub use upkeep::Upkeep;
 pub use video::{FrameReader, LONGEST_FRAME, Recorded, Run, StoredFrame};

@@ -5,6 +5,7 @@
 
 mod details;
 mod list;
+mod merge;
 #[cfg(test)]
 mod tests;
 

@@ -2,6 +2,7 @@
 
 mod ask;
 mod audit;
+mod backup;
 mod bench;
 mod describe;
 mod doctor;
@@ -123,8 +124,19 @@ enum Command {
     ///
     /// Run it on the device, as the daemon's user. The daemon may be running, and has priority on the CPU. An
     /// interrupted import resumes, and importing a file again puts a wrong start or frame rate right. Of several files,
-    /// one that fails is reported and the rest go on, with exit code 2.
+    /// one that fails is reported and the rest go on, with exit code 2. A folder is searched at any depth, and its short
+    /// files are read as one recording. With `--follow` and `--json`, each batch prints a document on a line of its own.
     Import(import::Options),
+    /// Copy all that the device has stored to a new folder, while the daemon runs or not
+    ///
+    /// The folder has the device's keys, its footage and a copy of the settings, and only its owner can read it. If some
+    /// file cannot be read, the backup is made of the rest, with exit code 2.
+    Backup(backup::Options),
+    /// Put a backup in place of what the device has stored
+    ///
+    /// Run it as the daemon's user. It changes nothing until the whole backup is verified. A daemon goes on recording
+    /// until then, and restarts itself. Erasures, holds, pauses, revoked keys and the audit log are not undone.
+    Restore(backup::Restore),
     /// Check this machine, its broker and its cameras, and say how to fix what fails
     Doctor,
     /// Measure how fast this machine indexes and searches, and how many cameras it can carry
@@ -222,7 +234,9 @@ fn dispatch(command: Command, file: Option<&Path>, json: bool) -> Result<ExitCod
         Command::Erase(options) => privacy::erase(&config()?, options, json),
         Command::Questions(options) => privacy::questions(&config()?, options, json),
         Command::Audit(options) => audit::run(&config()?, options, json),
-        Command::Import(options) => import::run(&config()?, options, json),
+        Command::Import(options) => import::run(&config, options, json),
+        Command::Backup(options) => backup::make(&config()?, Config::file(file), options, json),
+        Command::Restore(options) => backup::restore(&config()?, Config::file(file), options, json),
         Command::Doctor => Ok(doctor::run(&config()?, json)),
         Command::Man => manual::run(Cli::command()),
         Command::Bench(options) => bench::run(config()?, options, json),

@@ -1,20 +1,23 @@
 //! `momentd serve`
 
+use std::os::unix::process::CommandExt;
 use std::path::Path;
-use std::process::ExitCode;
+use std::process::{Command, ExitCode};
 use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use tokio::signal::unix::{SignalKind, signal};
 
+use crate::backup;
 use crate::config::{Builds, Config};
 use crate::daemon::{Daemon, Dispatcher, systemd};
 use crate::files::{self, private};
 use crate::transport::{control, http, mqtt};
 
 const LAST_EVENTS: Duration = Duration::from_millis(500);
+const STEPPED_ASIDE: &str = "_MOMENTD_STEPPED_ASIDE";
 
 /// Starts all that runs beside the queries. None of it need end cleanly.
 fn start_helpers(config: &Config, daemon: &Arc<Daemon>) -> Result<()> {
@@ -48,6 +51,20 @@ fn deliver_last_events(daemon: &Daemon) {
     }
 }
 
+async fn restore_waits(data_dir: &Path) {
+    while !backup::is_waiting(data_dir) {
+        tokio::time::sleep(Duration::from_millis(500)).await;
+    }
+}
+
+/// In the same process, so that whatever started the daemon still has it. One that has `stepped_aside` reads the added
+/// cameras while the restore may be moving them, so it starts once more afterwards.
+fn start_again(stepped_aside: bool) -> Result<ExitCode> {
+    let mut command = Command::new(std::env::current_exe()?);
+    command.args(std::env::args_os().skip(1)).env_remove(STEPPED_ASIDE);
+    Err(command.envs(stepped_aside.then_some((STEPPED_ASIDE, "1"))).exec()).context("cannot start again")
+}
+
 /// `file` is read again on SIGHUP.
 pub fn run(config: &Config, file: Option<&Path>) -> Result<ExitCode> {
     if let Some(why) = &config.origins.fault {
@@ -60,10 +77,14 @@ pub fn run(config: &Config, file: Option<&Path>) -> Result<ExitCode> {
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
     // Before the models load, as a SIGHUP would otherwise end the process.
     let mut hangup = runtime.block_on(async { signal(SignalKind::hangup()) })?;
+    if backup::wait_for_restore(&config.data_dir)? || std::env::var_os(STEPPED_ASIDE).is_some() {
+        return start_again(false);
+    }
     let web = http::Server::bind(config)?;
     keep_footage_private(config)?;
     systemd::starting();
     let daemon = Daemon::start(&config.building(Builds::Meanwhile))?;
+    let mut is_restoring = false;
     let served = runtime.block_on(async {
         let mut terminate = signal(SignalKind::terminate())?;
         let mut interrupt = signal(SignalKind::interrupt())?;
@@ -81,9 +102,14 @@ pub fn run(config: &Config, file: Option<&Path>) -> Result<ExitCode> {
             tokio::select! {
                 _ = terminate.recv() => {}
                 _ = interrupt.recv() => {}
+                () = restore_waits(&config.data_dir) => is_restoring = true,
             }
-            tracing::info!("stopping");
-            systemd::stopping();
+            tracing::info!("stopping{}", if is_restoring { " for a restore" } else { "" });
+            if is_restoring {
+                systemd::restarting()
+            } else {
+                systemd::stopping()
+            }
             // The rings are flushed while the broker is told.
             daemon.recorders.stop_all();
         };
@@ -96,5 +122,5 @@ pub fn run(config: &Config, file: Option<&Path>) -> Result<ExitCode> {
     daemon.watches.journal.close();
     daemon.feedback.store.close();
     daemon.audit.close();
-    served
+    if is_restoring { start_again(true) } else { served }
 }

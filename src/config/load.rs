@@ -44,9 +44,14 @@ fn without_quotes(error: &config::ConfigError) -> anyhow::Error {
 }
 
 impl Config {
+    /// The one that is `named`, or else the default file if there is one.
+    pub fn file(named: Option<&Path>) -> Option<&Path> {
+        named.or_else(|| Some(Path::new(DEFAULT_FILE)).filter(|path| path.exists()))
+    }
+
     /// Reads `file`, or the default file if there is one, then the environment, and then the added cameras.
     pub fn load(file: Option<&Path>) -> Result<Self> {
-        let file = file.or_else(|| Some(Path::new(DEFAULT_FILE)).filter(|path| path.exists()));
+        let file = Self::file(file);
         let variables = std::env::vars_os()
             .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
         let config = match file {

@@ -27,6 +27,11 @@ pub fn starting() {
     tell(&[NotifyState::Status("loading the models"), more_time]);
 }
 
+/// systemd would kill a daemon that had said it stops, and then went on.
+pub fn restarting() {
+    tell(&[NotifyState::Reloading, NotifyState::Status("restoring a backup"), NotifyState::Watchdog]);
+}
+
 pub fn stopping() {
     tell(&[NotifyState::Stopping]);
 }

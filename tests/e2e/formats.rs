@@ -179,3 +179,14 @@ fn slow_all_that_a_format_1_device_stored_still_opens() {
     let question = json!({ "text": SITE_WORD, "cameras": ["gate"] });
     assert_eq!(find_the_ball(&client, question)["adapter"], "amber-1");
 }
+
+#[test]
+fn slow_a_backup_of_a_format_1_device_restores_whole_on_another() {
+    let (old, site) = (Site::new(), Site::new().on_real_encoder());
+    assert!(Command::new("cp").args(["-r", STORED]).arg(old.path("data")).status().unwrap().success());
+    old.ok(&["backup", "backup"]);
+    let (_broker, client, _) = open_broker(&site, SETTINGS);
+    site.ok(&["restore", old.path("backup").to_str().unwrap()]);
+    let _daemon = site.serve();
+    check_everything(&site, &client);
+}

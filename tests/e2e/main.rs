@@ -6,6 +6,7 @@
 //!
 //! `make test` installs what these need. Those in `footage` run only when `FOOTAGE` names the labelled footage.
 
+mod backup;
 mod cameras;
 mod commands;
 mod describe;
@@ -19,6 +20,7 @@ mod formats;
 mod imports;
 mod models;
 mod mqtt;
+mod recorders;
 mod rollout;
 mod setup;
 mod storage;

@@ -40,6 +40,11 @@ fn read(tables: &Connection) -> Result<HoldSet> {
     Ok(HoldSet { holds: holds.unwrap_or_default() })
 }
 
+/// For a command that runs beside the daemon.
+pub(super) fn stored(data_dir: &Path) -> Result<HoldSet> {
+    file(data_dir).read(read)
+}
+
 pub fn check_holds(data_dir: &Path) -> Result<()> {
     file(data_dir).read(read).map(drop)
 }

@@ -1,6 +1,7 @@
 //! Footage that must not expire or be erased. A hold is pinned to the clocks that its footage is stored by, so neither
 //! a step of the wall clock nor a new date for an import can move it off.
 
+mod backup;
 mod file;
 pub(super) mod requests;
 
@@ -9,6 +10,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+pub use backup::{StatedHold, held_tables, stated_holds};
 pub use file::{Holds, check_holds, hold_on};
 pub use requests::{HoldList, HoldRange, ListHolds, SetHold};
 

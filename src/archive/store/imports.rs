@@ -12,10 +12,11 @@ use std::time::{Duration, SystemTime};
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
+use super::history::History;
 use super::ring::Ring;
 use crate::files::{self, FolderLock, claim};
 use crate::name::Name;
-use crate::time::{BootTime, Nanos, Span, Stream, Time, Wall};
+use crate::time::{BootTime, Mapping, Nanos, Span, Stream, Time, Wall};
 
 const FORMAT: u32 = 1;
 const FIRST_SEEN: &str = "first-seen.json";
@@ -44,7 +45,19 @@ pub struct SourceFile<C = Wall> {
     pub span: Span<C>,
 }
 
-/// Where one file's import lies.
+impl SourceFile<Stream> {
+    fn placed(self, start: Time<Wall>) -> SourceFile {
+        SourceFile { file: self.file, sha256: self.sha256, span: self.span.placed(start) }
+    }
+}
+
+/// For a command that runs beside the daemon: the times of a camera's imports that have expired.
+pub fn expired_imports(data_dir: &Path, camera: &Name) -> Result<Vec<Span<Wall>>> {
+    // With no clock log, what a live camera has lost falls in 1970.
+    Ok(History::open(data_dir)?.of_view(camera, None, &Mapping::default()).expired)
+}
+
+/// Where one import lies.
 #[derive(Clone)]
 pub struct ImportFolder(PathBuf);
 
@@ -85,6 +98,18 @@ impl ImportFolder {
         self.write_card(&Card { format: FORMAT, file: file.into(), start_ns, length_ns, parts })
     }
 
+    /// Dates it later by so much.
+    pub fn shift(&self, by: Nanos) -> Result<()> {
+        let card = self.read_card()?;
+        self.write_card(&Card { start_ns: card.start_ns + by, ..card })
+    }
+
+    /// The files that its card lists, in order.
+    pub fn parts(&self) -> Result<Vec<SourceFile>> {
+        let Card { start_ns, parts, .. } = self.read_card()?;
+        Ok(parts.into_iter().map(|part| part.placed(start_ns)).collect())
+    }
+
     fn write_card(&self, card: &Card) -> Result<()> {
         files::remove_if_there(&self.0.join(FIRST_SEEN))?;
         files::write_whole(&self.card(), &serde_json::to_vec(card)?)
@@ -92,6 +117,22 @@ impl ImportFolder {
 
     fn read_card(&self) -> Result<Card> {
         files::parse_format(&fs::read(self.card())?, FORMAT)
+    }
+
+    /// Erases these parts of it from every view. The caller must have claimed the folder.
+    pub fn erase(&self, parts: &[Span<Stream>]) -> Result<()> {
+        for entry in files::entries(&self.0).filter(|entry| !parts.is_empty() && entry.path().is_dir()) {
+            let ring = Ring::open(&entry.path())?;
+            for part in parts {
+                for segment in ring.segments() {
+                    ring.erase(segment.sequence, *part)?;
+                }
+                for chunk in ring.video.chunks().iter().filter(|chunk| chunk.span.within(*part).is_some()) {
+                    ring.video.erase(chunk, *part)?;
+                }
+            }
+        }
+        Ok(())
     }
 
     /// The caller must have claimed the folder.
@@ -199,12 +240,7 @@ impl Import {
             let span = self.length.map(Time::at).or(stored).map(|end| Span { start: Time::ZERO, end });
             parts.extend(sha256.zip(span).map(|(sha256, span)| SourceFile { file, sha256, span }));
         }
-        let placed = |SourceFile { file, sha256, span }: SourceFile<Stream>| SourceFile {
-            file,
-            sha256,
-            span: span.placed(self.start),
-        };
-        Ok(parts.into_iter().map(placed).collect())
+        Ok(parts.into_iter().map(|part| part.placed(self.start)).collect())
     }
 }
 

@@ -23,7 +23,7 @@ mod writer;
 
 pub use format::{Content, Reason, Tick, Timebase, Zone};
 pub use history::{Activity, Cut, History, StoredSpan, ViewHistory};
-pub use imports::{Import, ImportFolder, Imports, SourceFile, Unfinished};
+pub use imports::{Import, ImportFolder, Imports, SourceFile, Unfinished, expired_imports};
 pub use notes::{Look, Note, Shows, SubjectId};
 pub use pictures::PictureStore;
 pub use retention::{ExpiringRing, Expiry, Loss, Shortage};

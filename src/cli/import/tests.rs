@@ -6,7 +6,7 @@ const NEW_YORK: &str = "America/New_York";
 
 fn start(name: &str, zone: &str, pattern: Option<&str>) -> Result<String, String> {
     let pattern = pattern.map(str::parse::<Pattern>).transpose().map_err(|error| error.to_string())?;
-    let start = named(Path::new(name), pattern.as_ref(), &time_zone(zone).unwrap());
+    let start = named(Path::new(name), Path::new(name), pattern.as_ref(), &time_zone(zone).unwrap());
     start.map(|start| start.timestamp().to_string()).map_err(|error| format!("{error:#}"))
 }
 

@@ -1,6 +1,6 @@
 //! Indexes a file at full speed, once, carrying on from where an earlier run stopped.
 
-mod import;
+pub mod import;
 pub mod stills;
 pub mod video;
 

@@ -82,6 +82,8 @@ pub struct VideoIndexer<'a> {
     pub(super) video: Option<VideoSettings>,
     /// Whether an import keeps its sound, even if its camera does not.
     pub sound: bool,
+    /// Ends an import early, which can then be resumed.
+    pub stop: Stop,
 }
 
 impl<'a> VideoIndexer<'a> {
@@ -94,6 +96,7 @@ impl<'a> VideoIndexer<'a> {
             frame_rate: None,
             video: None,
             sound: false,
+            stop: Stop::default(),
         }
     }
 
@@ -117,7 +120,7 @@ impl<'a> VideoIndexer<'a> {
         if super::is_indexed(&writer, sha256) {
             return Ok(false);
         }
-        let (placed, stop) = (Mapping::default().current(), &Stop::default());
+        let (placed, stop) = (Mapping::default().current(), &self.stop.clone());
         let job = FileJob {
             path,
             sha256,

@@ -64,6 +64,8 @@ pub struct Tap {
     sound: bool,
     /// A file can wait for the disk, and a camera cannot.
     waits: bool,
+    /// Added to the times of sound that comes from another pipeline than the frames.
+    sound_shift: Nanos,
 }
 
 pub fn nanos(time: Option<gst::ClockTime>) -> Option<Nanos> {
@@ -87,7 +89,15 @@ impl Tap {
     pub(super) fn new(sender: SyncSender<Message>, sound: bool) -> Result<Self> {
         gst::init().context("cannot start GStreamer")?;
         let serial_mark = gst::Caps::new_empty_simple(SERIAL);
-        Ok(Self { sender, counters: Arc::default(), serial_mark, takes_frames: true, sound, waits: false })
+        Ok(Self {
+            sender,
+            counters: Arc::default(),
+            serial_mark,
+            takes_frames: true,
+            sound,
+            waits: false,
+            sound_shift: 0,
+        })
     }
 
     pub fn for_activity_only(&self) -> Self {
@@ -96,6 +106,10 @@ impl Tap {
 
     pub fn for_a_file(&self) -> Self {
         Self { waits: true, ..self.clone() }
+    }
+
+    pub fn with_sound_later_by(&self, sound_shift: Nanos) -> Self {
+        Self { sound_shift, ..self.clone() }
     }
 
     pub fn takes_frames(&self) -> bool {
@@ -158,7 +172,10 @@ impl Tap {
     }
 
     pub(super) fn hear(&self, running_time: Nanos, data: &[u8]) {
-        self.send(Message::Sound(running_time - self.counters.offset.load(Ordering::Relaxed), data.into()));
+        self.send(Message::Sound(
+            running_time + self.sound_shift - self.counters.offset.load(Ordering::Relaxed),
+            data.into(),
+        ));
     }
 
     pub fn tick(&self, time: Time<Stream>, is_active: bool) {

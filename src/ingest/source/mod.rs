@@ -6,5 +6,6 @@ pub mod matroska;
 pub mod network;
 pub mod packets;
 pub mod pipeline;
+pub mod playlist;
 pub mod relay;
 mod rtp;

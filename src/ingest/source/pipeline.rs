@@ -8,6 +8,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use gstreamer::{self as gst, glib, prelude::*};
 
 use super::packets::PacketReader;
+use super::playlist::Playlist;
 use super::{bare, decoders, network, rtp};
 use crate::config::{Decoder, FrameRate, Source};
 use crate::ingest::recording::{Tap, sound};
@@ -174,7 +175,8 @@ pub fn build(source: &Source, plan: &Plan) -> Result<Built> {
     let mut redactor =
         Redactor(if let Source::Pipeline(text) = source { secrets_in(&text.0) } else { Vec::new() });
     let reader = if let Source::File { path, .. } = source { PacketReader::open(path)? } else { None };
-    let head = if reader.is_some() { template!("packets") } else { head(source) };
+    let playlist = if let Source::File { path, .. } = source { Playlist::open(path)? } else { None };
+    let head = if reader.is_some() || playlist.is_some() { template!("packets") } else { head(source) };
     let pipeline = gst::parse::launch_full(&description(head, plan), None, gst::ParseFlags::FATAL_ERRORS)
         .map_err(|error| anyhow!("cannot build the GStreamer pipeline: {}", redactor.clean(error.message())))?
         .downcast::<gst::Pipeline>()
@@ -191,6 +193,9 @@ pub fn build(source: &Source, plan: &Plan) -> Result<Built> {
     tap.map(|tap| attach(tap, source, &pipeline, &decodebin)).transpose()?;
     match (source, reader) {
         (_, Some(reader)) => reader.attach(element("source")?)?,
+        _ if playlist.is_some() => {
+            playlist.map_or(Ok(()), |playlist| playlist.attach(element("source")?, tap))?
+        }
         (Source::File { path, realtime }, _) => {
             set("location", path.to_str().context("the path is not valid UTF-8")?)?;
             bare::time(&decodebin, &element("sampler")?, plan.frame_rate, *realtime, &diagnostics)?;

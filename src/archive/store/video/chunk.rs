@@ -97,6 +97,13 @@ impl Chunk {
         Ok(Found::Chunk(chunk))
     }
 
+    /// The clock and the times of a table. It changes nothing, so another process may be writing that.
+    pub fn extent(table: &Path) -> Option<(Timebase, Span<Stream>)> {
+        let bytes = fs::read(table).ok()?;
+        let (header, header_bytes) = Header::decode(&bytes).ok()??;
+        Some((header.timebase, hull(&Vec::from_iter(decode(&bytes[header_bytes..]).flatten()))?))
+    }
+
     pub fn data(&self) -> PathBuf {
         self.path.with_extension(DATA)
     }
