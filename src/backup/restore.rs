@@ -138,7 +138,9 @@ impl<'a> Backup<'a> {
         let target = |name: &Path| {
             let path = staged.join(name);
             let Some(folder) = config.pictures_dir.as_ref().filter(|_| contents::is_bulky(name)) else {
-                return Ok(Some(copy::create(&path, MODE)?));
+                let is_key = name.extension().is_some_and(|extension| extension == "key");
+                files::create_dir(staged)?;
+                return Ok(Some(copy::create(&path, if is_key { 0o700 } else { MODE })?));
             };
             let [ring, file] =
                 [name.iter().nth(1), name.file_name()].map(|part| part.unwrap_or_default().display());

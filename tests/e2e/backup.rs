@@ -12,7 +12,7 @@ use crate::support::broker::{Client, open_broker};
 use crate::support::clips::{self, BALL};
 use crate::support::{Process, Site, assert_error, gap_reasons, time, wait_for};
 
-const LIVE: &str = "[cameras.gate]\nzones.left = [0, 0, 0.5, 1]\n\
+const LIVE: &str = "[cameras.gate]\nvideo = 'all'\nzones.left = [0, 0, 0.5, 1]\n\
                     pipeline = 'videotestsrc is-live=true pattern=checkers-8 ! video/x-raw,framerate=4/1 ! x264enc tune=zerolatency key-int-max=4'";
 
 /// A site with a running daemon, and pictures in a folder of their own.
@@ -51,6 +51,14 @@ fn names(client: &Client, list: &str) -> Vec<String> {
         .collect()
 }
 
+/// The manifest of an export, which must pass as this device's.
+fn export(site: &Site, camera: &str, start: Timestamp) -> Value {
+    let [start, end] = [start, start + 1.second()].map(|time| time.to_string());
+    site.ok(&["export", "--camera", camera, "--start", &start, "--end", &end, "--out", "out"]);
+    site.ok(&["verify", "out"]);
+    serde_json::from_slice(&fs::read(site.path("out/manifest.json")).unwrap()).unwrap()
+}
+
 fn all_under(folder: &Path) -> Vec<PathBuf> {
     let paths = fs::read_dir(folder).into_iter().flatten().map(|entry| entry.unwrap().path());
     paths.flat_map(|path| [all_under(&path), vec![path]].concat()).collect()
@@ -62,7 +70,7 @@ fn a_running_device_is_backed_up_and_restored_on_another_that_runs() {
     let (_broker, client, _daemon) = device(&old);
     assert_eq!(client.call("hold/case/set", import(&old, "yard"))["status"], "ok");
     client.call("watch/ball/set", json!({ "text": BALL }));
-    let began = record_until(&client, Timestamp::now() + 2.seconds());
+    let began = record_until(&client, Timestamp::now() + 4.seconds());
     let (backup, inside) = (old.path("backup"), old.path("data/first"));
     old.ok(&["backup", inside.to_str().unwrap()]);
     let made_at = time(&old.ok(&["backup", "backup"])["backup"]["made_at"]);
@@ -84,6 +92,7 @@ fn a_running_device_is_backed_up_and_restored_on_another_that_runs() {
             .success()
     );
     assert_eq!(fs::read(backup.join("momentd.toml")).unwrap(), fs::read(old.path("momentd.toml")).unwrap());
+    let before = export(&old, "gate", began + 1.second());
     fs::remove_dir_all(old.path("pictures")).unwrap();
 
     let new = Site::new();
@@ -110,6 +119,14 @@ fn a_running_device_is_backed_up_and_restored_on_another_that_runs() {
     );
     let wanted = json!({ "camera": "gate", "start": began, "end": began + 1.second(), "kind": "thumbnail" });
     assert_eq!(client.call("evidence", wanted)["content_type"], "image/jpeg");
+    let after = export(&new, "gate", began + 1.second());
+    assert!(after["clip"]["source"] == "video" && after["public_key"] == before["public_key"], "{after}");
+    assert_eq!(after["video_gaps"], json!([]));
+    assert!(
+        fs::read_link(new.path("data/rings/gate/video/000000000000.video"))
+            .unwrap()
+            .starts_with(new.path("pictures"))
+    );
     let pictures = fs::read_link(new.path("data/rings/gate/000000000000.pictures")).unwrap();
     assert!(pictures.starts_with(new.path("pictures")));
     assert_eq!(client.wait_for_status(|_| true)["problems"], json!([]));
@@ -182,6 +199,7 @@ fn footage_that_is_left_out_comes_back_as_gaps_and_never_as_quiet() {
     let _daemon = site.serve();
     client.wait_for_availability("online");
     assert_eq!(ask(&client, "yard")["status"], "ok");
+    assert_eq!(export(&site, "yard", "2026-01-01T10:00:05Z".parse().unwrap())["clip"]["source"], "video");
     let lost = ask(&client, "shed");
     assert_eq!((&lost["status"], gap_reasons(&lost)), (&json!("no_footage"), vec!["damaged"]), "{lost}");
     record_until(&client, Timestamp::now());

@@ -5,6 +5,7 @@ use std::fs::{self, File};
 use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use jiff::{Timestamp, ToSpan};
 use serde_json::{Value, json};
@@ -57,6 +58,13 @@ fn cards(site: &Site, camera: &str) -> Vec<PathBuf> {
     paths.filter(|path| path.extension().is_some_and(|extension| extension == "json")).collect()
 }
 
+/// The manifest of an export of these seconds of `yard`, into the folder `out`.
+fn export(site: &Site, seconds: [i64; 2]) -> Value {
+    let [start, end] = seconds.map(|seconds| at(seconds).to_string());
+    site.ok(&["export", "--camera", "yard", "--start", &start, "--end", &end, "--out", "out"]);
+    serde_json::from_slice(&fs::read(site.path("out/manifest.json")).unwrap()).unwrap()
+}
+
 fn count(list: &Value) -> usize {
     list.as_array().unwrap_or_else(|| panic!("{list} is no list")).len()
 }
@@ -87,6 +95,14 @@ fn frigates_short_files_become_one_recording_with_only_its_true_gaps() {
     assert_spans(&answer["moments"], &[[27.2, 34.2]], 0.6);
     assert_spans(&answer["coverage"], &[[0.0, 52.0], [62.0, 72.4]], 0.3);
     assert_eq!(gap_reasons(&answer), ["no_frames"]);
+
+    let manifest = export(&site, [26, 36]);
+    assert!(manifest["clip"]["source"] == "video" && manifest["video_gaps"] == json!([]), "{manifest}");
+    assert_spans(&manifest["sources"], &[[20.8, 31.2], [31.2, 41.6]], 0.01);
+    let name = "2026-03-02/00/yard/00.01.mp4";
+    let sum = Command::new("sha256sum").arg(site.path("nvr/recordings").join(name)).output().unwrap().stdout;
+    let source = &manifest["sources"][1];
+    assert!(source["file"] == name && source["sha256"] == *String::from_utf8_lossy(&sum[..64]), "{source}");
 
     // What is there already is left as it is.
     let written = || fs::metadata(&cards(&site, "yard")[0]).unwrap().modified().unwrap();
@@ -158,6 +174,32 @@ fn a_subject_is_followed_from_one_file_into_the_next() {
         seconds.entry(&sighting[8..16]).or_default().push(start / 1_000_000_000);
     }
     assert!(seconds.values().any(|seen| seen[seen.len() - 1] - seen[0] >= 4), "{seconds:?}");
+}
+
+#[test]
+fn the_sound_of_joined_files_stays_with_their_pictures() {
+    let site = Site::new();
+    for (second, volume) in [(0, 0.0), (3, 0.8), (6, 0.0)] {
+        clips::launch(&format!(
+            "mp4mux name=mux ! filesink location={} videotestsrc pattern=snow num-buffers=15 \
+             ! video/x-raw,width=64,height=64,framerate=5/1 ! {H264} ! mux. \
+             audiotestsrc volume={volume} num-buffers=30 samplesperbuffer=1600 ! audio/x-raw,rate=16000 ! audioconvert \
+             ! avenc_aac ! mux.",
+            record(&site, "yard", second, b"").display()
+        ));
+    }
+    site.ok(&["import", "nvr", "--sound"]);
+    assert_eq!(cards(&site, "yard").len(), 1);
+    export(&site, [0, 9]);
+    let [clip, raw] = ["out/clip.mp4", "raw"].map(|name| site.path(name).display().to_string());
+    clips::launch(&format!(
+        "filesrc location={clip} ! qtdemux ! avdec_aac ! audioconvert ! audioresample \
+         ! audio/x-raw,format=S8,rate=8000,channels=1 ! filesink location={raw}"
+    ));
+    let samples = fs::read(raw).unwrap();
+    let is_loud = |sample: &u8| sample.cast_signed().unsigned_abs() > 50;
+    let ends = [samples.iter().position(is_loud), samples.iter().rposition(is_loud)];
+    assert_near(ends.map(|place| place.unwrap() as f64 / 8000.0), [3.0, 6.0], 0.2);
 }
 
 /// Answers each request with what `reply` makes of its head, and gives its port.
@@ -314,6 +356,9 @@ fn a_followed_folder_gives_each_whole_file_once_and_nothing_that_was_erased() {
     let answer = ask(&client, "yard");
     assert_eq!((&answer["status"], gap_reasons(&answer)), (&json!("no_match"), vec!["erased"]), "{answer}");
     assert_spans(&answer["coverage"], &[[0.0, 15.0], [41.0, 50.0]], 0.3);
+    let manifest = export(&site, [30, 50]);
+    assert_eq!(manifest["video_gaps"][0]["reason"], "erased", "{manifest}");
+    assert_near(since(&manifest["video_gaps"][0]), [30.0, 41.0], 0.3);
 }
 
 #[test]
