@@ -21,8 +21,10 @@ use crate::sync::lock;
 use crate::time::{Nanos, SECOND};
 
 const FILE: &str = "playlist.reel";
+/// One thread reads all tracks, so neither the video nor the sound may wait for the other to start.
 const DEMUXER: &str = "filesrc name=source ! parsebin name=tracks ! video/x-h264;video/x-h265;image/jpeg \
-                       ! appsink name=sink sync=false max-buffers=32 enable-last-sample=false";
+                       ! queue max-size-buffers=0 max-size-time=0 max-size-bytes=16000000 \
+                       ! appsink name=sink sync=false async=false max-buffers=8 enable-last-sample=false";
 const PATIENCE: Duration = Duration::from_secs(60);
 /// Added to every time, as a frame may be decoded before the first is shown.
 const LEAD: Nanos = 10 * SECOND;
