@@ -61,8 +61,11 @@ fn examine(config: &Config, name: &Name, camera: &Camera, status: Option<&Device
             error.split_once(". Next: ").unwrap_or((error, "make room on the disk, or release a hold"));
         Check::fail(&title, format!("keeps no video: {cause}"), step)
     };
-    let try_second =
-        |source: &Source| ingest::try_camera(&Camera { source: source.clone(), ..camera.clone() }).err();
+    let try_second = |source: &Source| {
+        let mut second = camera.clone();
+        second.source = source.clone();
+        ingest::try_camera(&second).err()
+    };
     if camera.source == Source::Imports {
         return Check::ok(&title, "has no source, so it records nothing and has only imports");
     }
