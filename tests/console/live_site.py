@@ -5,7 +5,7 @@ import subprocess
 from contextlib import contextmanager
 from pathlib import Path
 
-from rig import ROOT, Daemon, free_port, wait_until_listening
+from rig import Daemon, free_port, wait_until_listening
 
 IMPORTED_AT = "2024-03-01T16:30:00Z"
 
@@ -41,7 +41,6 @@ class LiveSite(Daemon):
 
     states = (("gate", "streaming"), ("lawn", "finished"))
     caption_timeout = "2s"
-    inference = f'base_bundle = "{ROOT}/tests/data/tiny-base"'
 
     def __init__(self, folder, broker, stack):
         super().__init__(folder, broker, stack)

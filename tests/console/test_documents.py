@@ -140,6 +140,10 @@ def test_openapi_describes_every_exchange(daemon):
     exchange("GET", moment["thumbnail_url"], 200)
     exchange("GET", moment["clip_url"], 206, headers={"Range": "bytes=0-9"})
     exchange("GET", moment["clip_url"].replace("start=", "start=1"), 403)
+    export = exchange("POST", "/api/export", 200, json={"camera": "yard", **daemon.span("yard", 8, 9)})
+    exchange("GET", export.json()["export_url"], 200)
+    for kind in ("picture", "video"):
+        exchange("GET", f"/api/live/yard/{kind}", 404)
     exchange("GET", "/healthz")
     exchange("GET", "/metrics", 200)
     exchange("GET", "/", 200)
@@ -197,7 +201,7 @@ def test_asyncapi_describes_every_message(daemon):
         assert check_message(*reply)[1] & {message["$ref"].split("/")[-1] for message in promised}, topic
 
 
-def test_each_request_that_the_daemon_takes_is_in_both_but_for_setting_cameras_up():
+def test_each_request_that_the_daemon_takes_is_in_both_but_for_exports_and_setting_cameras_up():
     source = "".join(path.read_text() for path in (ROOT / "src").rglob("*.rs"))
     topics = {topic.replace("+", "{name}") for topic in re.findall(r'const TOPIC: &str = "(.+)";', source)}
     assert topics == {path.removeprefix("/api/") for path, item in OPENAPI["paths"].items() if "post" in item}
@@ -206,6 +210,7 @@ def test_each_request_that_the_daemon_takes_is_in_both_but_for_setting_cameras_u
     )
     only_http = {
         "cameras",
+        "export",
         "onvif",
         "camera/test",
         *(f"camera/{{name}}/{verb}" for verb in ("save", "zones", "remove")),

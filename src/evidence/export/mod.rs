@@ -23,7 +23,7 @@ use super::film::Film;
 use super::links::Target;
 use super::slideshow::{Slideshow, slideshow_length};
 use super::{Evidence, no_pictures};
-use crate::api::{Call, Caller, Code, Lane, Operation, Problem, Stamp, When, range};
+use crate::api::{Call, Caller, Lane, Operation, Problem, Stamp, When, range};
 use crate::archive::{Archive, Picture, Place, Recorded};
 use crate::audit::{Audit, Kind};
 use crate::name::Name;
@@ -240,11 +240,11 @@ impl Operation for GetExport {
     type Reply = ExportLink;
     const TOPIC: &str = "export";
     const LANE: Lane = Lane::Slow;
+    /// The manifest must say who asked, which a broker does not.
+    const OVER_MQTT: bool = false;
 
     fn serve(&self, evidence: &Evidence, call: &Call) -> Result<ExportLink, Problem> {
-        let no_http =
-            || Problem::new(Code::Forbidden, "HTTP is off, so there are no links: use `momentd export`");
-        let links = evidence.links.get().ok_or_else(no_http)?;
+        let links = evidence.links.get().context("this device gives no links")?;
         let span = range(&self.start, &self.end, call.received)?;
         let Export { place, .. } = Export::of(
             &evidence.archive,
