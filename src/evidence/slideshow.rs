@@ -20,6 +20,9 @@ const LETTER: usize = 8;
 /// A JPEG, and the lines to write on it.
 pub type Labelled = (Vec<u8>, Vec<String>);
 
+/// A picture, with the time that it shows.
+type Timed<P> = (Span<Wall>, P);
+
 /// The length of one that begins at `from`, if its last picture ends at `last`. It is made of whole ticks.
 pub fn slideshow_length(from: Time<Wall>, last: Time<Wall>) -> Nanos {
     ((last - from + TICK / 2) / TICK).max(1) * TICK
@@ -56,8 +59,8 @@ fn sample(Rgba { pixels, width, height }: Rgba) -> Option<gst::Sample> {
 pub struct Slideshow<'a, P> {
     pub from: Time<Wall>,
     /// In order.
-    pub pictures: &'a [(Span<Wall>, P)],
-    pub read: &'a dyn Fn(&(Span<Wall>, P)) -> Option<Labelled>,
+    pub pictures: &'a [Timed<P>],
+    pub read: &'a dyn Fn(&Timed<P>) -> Option<Labelled>,
 }
 
 impl<P> Slideshow<'_, P> {

@@ -4,14 +4,14 @@ from contextlib import ExitStack
 
 import pytest
 from gestures import PHONE, press
-from live_site import IMPORTED_AT, Camera, LiveSite
+from live_site import IMPORTED_AT, Camera
 from onvif_recorder import OnvifRecorder
 from playwright.sync_api import expect
-from rig import BALL, Broker, Daemon, free_port
+from rig import BALL, ROOT, Broker, Daemon, free_port
 
 
 class NewSite(Daemon):
-    cameras, states, inference = "", (), LiveSite.inference
+    cameras, states, inference = "", (), f'base_bundle = "{ROOT}/tests/data/tiny-base"'
 
     def listed(self, name):
         return next(camera for camera in self.get("cameras")["cameras"] if camera["name"] == name)

@@ -163,7 +163,10 @@ def test_sound_is_kept_if_asked_for_and_a_second_stream_that_fails_is_a_problem(
     status = recorded.last_status
     [problem] = (problem for problem in status["problems"] if problem["name"] == "lost")
     assert "no such stream" in problem["message"] and "hunter2" not in str(status)
-    assert status["cameras"]["lost"]["state"] == "streaming" and status["cameras"]["double"]["video"] == "h264 640x360"
+    assert (
+        status["cameras"]["lost"]["state"] == "streaming"
+        and status["cameras"]["double"]["video"] == "h264 640x360"
+    )
 
 
 @pytest.mark.parametrize("camera", ["h264", "resized", "double", "heard"])

@@ -123,10 +123,11 @@ fn a_role_is_refused_on_every_route_that_it_may_not_use() {
     let shop = Shop::open(Site::new(), &everyone());
     // The daemon makes this from its table of operations.
     let document = shop.send("", "GET", "/openapi.json", "").1;
+    let parameter = regex::Regex::new(r"\{\w+\}").unwrap();
     let (mut refusals, mut routes) = (Vec::new(), 0);
     for (template, item) in document["paths"].as_object().unwrap() {
         let needed = least_role(template);
-        let path = regex::Regex::new(r"\{\w+\}").unwrap().replace_all(template, "x");
+        let path = parameter.replace_all(template, "x");
         for method in ["get", "post"].into_iter().filter(|method| item.get(method).is_some()) {
             assert_eq!(item[method]["x-role"].as_str(), needed, "{method} {template}");
             let Some(needed) = needed else { continue };
