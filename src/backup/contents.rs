@@ -48,7 +48,7 @@ pub fn is_bulky(path: &Path) -> bool {
 /// Whether it matters only to the processes that run now. The data folder may be a user's home, with hidden caches.
 pub fn is_transient(name: &str) -> bool {
     let suffixes =
-        [".lock", ".socket", ".incoming", ".reel", ".sqlite-wal", ".sqlite-shm", ".sqlite-journal"];
+        [".lock", ".socket", ".incoming", ".playlist", ".sqlite-wal", ".sqlite-shm", ".sqlite-journal"];
     name.starts_with('.')
         || name.starts_with(REPLACED) && name.ends_with('Z')
         || ["lock", "reserve", "draft", "recoded", "lost+found"].contains(&name)

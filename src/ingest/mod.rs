@@ -22,7 +22,7 @@ mod subjects;
 pub use capture::advice::{NEXT, address, cause_and_step};
 pub use capture::trial::{NoFrame, decode_all, first_frame, glimpse, knock, try_camera};
 pub use file::check_readable;
-pub use file::import::{Batch, Found, LONGEST_REEL, Outcome, Seen, Version};
+pub use file::import::{Batch, Found, LONGEST_SERIES, Outcome, Seen, Version};
 pub use file::stills::{Stills, square_of, stills};
 pub use file::video::{Progress, Video, VideoIndexer};
 pub use frames::View;

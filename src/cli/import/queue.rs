@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use super::whole::patience_for;
-use crate::ingest::{Found, LONGEST_REEL, Version};
+use crate::ingest::{Found, LONGEST_SERIES, Version};
 use crate::time::{self, Time, Wall};
 
 /// A recorder that has added nothing for this long has paused. Frigate adds a file every 10 to 15 seconds.
@@ -82,7 +82,7 @@ impl Queue {
     pub fn due(&mut self, longest_wait: Duration, mut vanished: impl FnMut(&Path)) -> Vec<Found> {
         let (mut whole, mut gone, mut is_behind) = (Vec::<&Waiting>::new(), Vec::new(), false);
         for (key, waiting) in self.files.iter_mut().filter(|(_, waiting)| !waiting.is_resting()) {
-            if whole.first().is_some_and(|first| key.0 - first.found.start >= LONGEST_REEL) {
+            if whole.first().is_some_and(|first| key.0 - first.found.start >= LONGEST_SERIES) {
                 is_behind = true;
                 break;
             }

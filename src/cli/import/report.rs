@@ -40,7 +40,7 @@ impl Report {
 
     pub fn fail(&mut self, file: &Path, error: &Error) {
         let message = format!("{error:#}");
-        // The files of a reel fail together.
+        // The files of a series fail together.
         if self.failed.last().is_none_or(|last| last["message"] != message) {
             eprintln!("error: {}", message.replace(char::is_control, " "));
         }

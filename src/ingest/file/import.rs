@@ -1,8 +1,8 @@
 //! Indexes a recording into the data folder, at its real time. A daemon may be running.
 
 mod batch;
-mod reel;
 mod seen;
+mod series;
 
 use std::cell::Cell;
 use std::path::Path;
@@ -11,8 +11,8 @@ use anyhow::{Result, anyhow, bail, ensure};
 use bytesize::ByteSize;
 
 pub use batch::{Batch, Outcome};
-pub use reel::{Found, LONGEST_REEL};
 pub use seen::{Seen, Version};
+pub use series::{Found, LONGEST_SERIES};
 
 use super::video::{Progress, VideoIndexer};
 use crate::archive::{

@@ -20,7 +20,7 @@ use crate::ingest::recording::{Tap, sound};
 use crate::sync::lock;
 use crate::time::{Nanos, SECOND};
 
-const FILE: &str = "playlist.reel";
+const FILE: &str = "files.playlist";
 /// One thread reads all tracks, so neither the video nor the sound may wait for the other to start.
 const DEMUXER: &str = "filesrc name=source ! parsebin name=tracks ! video/x-h264;video/x-h265;image/jpeg \
                        ! queue max-size-buffers=0 max-size-time=0 max-size-bytes=16000000 \

@@ -1,4 +1,4 @@
-//! Imports one camera's files from a folder, joining short ones into reels.
+//! Imports one camera's files from a folder, joining short ones into series.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -6,8 +6,8 @@ use std::path::Path;
 
 use anyhow::{Result, ensure};
 
-use super::reel::{Found, Part, Reel};
 use super::seen::{Known, Seen, Version};
+use super::series::{Found, Part, Series};
 use super::{Recording, Spoiled};
 use crate::archive::{ImportFolder, expired_imports};
 use crate::ingest::file::fingerprint;
@@ -36,7 +36,7 @@ pub struct Batch<'a, 'b> {
     /// Nobody asked for these very files, so nothing that has gone comes back, and old footage makes way for them.
     pub is_followed: bool,
     pub report: &'a mut dyn FnMut(Outcome),
-    /// Told the name of a file, how much of its reel is indexed, and how long that is.
+    /// Told the name of a file, how much of its series is indexed, and how long that is.
     pub progress: &'a dyn Fn(&str, Nanos, Option<Nanos>),
 }
 
@@ -89,21 +89,21 @@ impl Batch<'_, '_> {
     fn read(&mut self, files: Vec<Found>, keeps_erasures: bool) -> Result<()> {
         let data_dir = &self.indexer.config.data_dir;
         let expired = if self.is_followed { expired_imports(data_dir, self.camera)? } else { Vec::new() };
-        let mut reel = None::<Reel>;
+        let mut series = None::<Series>;
         for found in files {
             if self.indexer.stop.requested() {
                 return Ok(());
             }
             let Some(part) = self.examine(found, &expired)? else { continue };
-            let left_over = match &mut reel {
-                Some(reel) => reel.add(part),
+            let left_over = match &mut series {
+                Some(series) => series.add(part),
                 None => Some(part),
             };
-            if let Some(full) = left_over.and_then(|part| reel.replace(Reel::new(part))) {
+            if let Some(full) = left_over.and_then(|part| series.replace(Series::new(part))) {
                 self.import(full, keeps_erasures)?;
             }
         }
-        reel.map_or(Ok(()), |reel| self.import(reel, keeps_erasures))
+        series.map_or(Ok(()), |series| self.import(series, keeps_erasures))
     }
 
     /// `None` if it is not to be imported, and that has been reported.
@@ -143,9 +143,9 @@ impl Batch<'_, '_> {
     }
 
     /// A file alone has the import that naming it would give, unless another with the same bytes has that.
-    fn id_of(&self, reel: &Reel) -> Result<String> {
-        let Some(part) = reel.parts().next().filter(|_| reel.parts().len() == 1) else {
-            return Ok(reel.id());
+    fn id_of(&self, series: &Series) -> Result<String> {
+        let Some(part) = series.parts().next().filter(|_| series.parts().len() == 1) else {
+            return Ok(series.id());
         };
         // A file that has only been renamed is dated anew.
         let is_other =
@@ -154,20 +154,24 @@ impl Batch<'_, '_> {
             known.import == known.sha256 && known.named != part.found.start && is_other(known)
         };
         let has_twin = self.seen.content(self.camera, &part.sha256)?.iter().any(is_taken);
-        Ok(if has_twin && self.folder(&part.sha256).is_published() { reel.id() } else { part.sha256.clone() })
+        Ok(if has_twin && self.folder(&part.sha256).is_published() {
+            series.id()
+        } else {
+            part.sha256.clone()
+        })
     }
 
-    fn import(&mut self, reel: Reel, keeps_erasures: bool) -> Result<()> {
-        let (id, first) = (self.id_of(&reel)?, &reel.parts().next().expect("it is never empty").found);
-        self.seen.note(self.camera, reel.parts(), &id, false)?;
+    fn import(&mut self, series: Series, keeps_erasures: bool) -> Result<()> {
+        let (id, first) = (self.id_of(&series)?, &series.parts().next().expect("it is never empty").found);
+        self.seen.note(self.camera, series.parts(), &id, false)?;
         let recording = Recording {
             path: &first.path,
             name: &first.name,
             sha256: &id,
             camera: self.camera,
-            start: reel.start(),
-            playlist: reel.playlist(),
-            parts: reel.sources(),
+            start: series.start(),
+            playlist: series.playlist(),
+            parts: series.sources(),
             keeps_erasures,
             is_followed: self.is_followed,
         };
@@ -175,20 +179,22 @@ impl Batch<'_, '_> {
         match self.indexer.import_recording(recording, &progress) {
             _ if self.indexer.stop.requested() && !self.folder(&id).is_published() => {}
             Ok(covered) => {
-                self.seen.note(self.camera, reel.parts(), &id, true)?;
-                let spans = reel.sources().into_iter().map(|source| source.span.placed(covered.start));
+                self.seen.note(self.camera, series.parts(), &id, true)?;
+                let spans = series.sources().into_iter().map(|source| source.span.placed(covered.start));
                 let spans = spans.map(|span| span.within(covered).unwrap_or(span));
                 (self.report)(Outcome::Imported(
-                    reel.parts().map(|part| &*part.found.path).zip(spans).collect(),
+                    series.parts().map(|part| &*part.found.path).zip(spans).collect(),
                 ));
             }
             Err(error) => match error.downcast_ref() {
                 // One of its files is to blame, and must not cost the others.
                 Some(Spoiled(time)) => {
-                    return reel.split_around(*time).try_for_each(|piece| self.import(piece, keeps_erasures));
+                    return series
+                        .split_around(*time)
+                        .try_for_each(|piece| self.import(piece, keeps_erasures));
                 }
                 None => {
-                    reel.parts().for_each(|part| (self.report)(Outcome::Failed(&part.found.path, &error)))
+                    series.parts().for_each(|part| (self.report)(Outcome::Failed(&part.found.path, &error)))
                 }
             },
         }

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use rusqlite::Params;
 
-use super::reel::{Found, Part};
+use super::series::{Found, Part};
 use crate::archive::ImportFolder;
 use crate::name::Name;
 use crate::state::{Database, Migration};

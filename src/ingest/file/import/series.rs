@@ -1,4 +1,4 @@
-//! Lays a recorder's short files along one timeline. Such a reel becomes one import, with one background for the
+//! Lays a recorder's short files end to end. Such a series becomes one import, with one background for the
 //! tracker, one table and one memory map, however many files it has.
 
 use std::path::PathBuf;
@@ -9,7 +9,7 @@ use crate::files;
 use crate::ingest::source::playlist::{Playlist, Shape};
 use crate::time::{Nanos, SECOND, Span, Stream, Time, Wall};
 
-pub const LONGEST_REEL: Nanos = 3600 * SECOND;
+pub const LONGEST_SERIES: Nanos = 3600 * SECOND;
 /// A longer file is an import of its own.
 const LONGEST_PART: Nanos = 330 * SECOND;
 /// Names are exact only to the second, so a file that is named this long after the last one's end still follows it.
@@ -39,7 +39,7 @@ pub struct Part {
 }
 
 /// It is never empty.
-pub struct Reel {
+pub struct Series {
     /// Each with when it starts.
     parts: Vec<(Part, Time<Wall>)>,
 }
@@ -53,7 +53,7 @@ fn place(end: Time<Wall>, named: Time<Wall>) -> Option<Time<Wall>> {
     }
 }
 
-impl Reel {
+impl Series {
     pub fn new(first: Part) -> Self {
         let start = first.found.start;
         Self { parts: vec![(first, start)] }
@@ -67,7 +67,7 @@ impl Reel {
         };
         let pair = last.shape.as_ref().zip(part.shape.as_ref()).filter(joins);
         let start = pair.and_then(|(before, _)| place(*at + before.length, part.found.start));
-        let Some(start) = start.filter(|_| part.found.start - self.start() < LONGEST_REEL) else {
+        let Some(start) = start.filter(|_| part.found.start - self.start() < LONGEST_SERIES) else {
             return Some(part);
         };
         self.parts.push((part, start));
@@ -143,14 +143,14 @@ mod tests {
 
     #[test]
     fn a_missing_file_stays_a_gap_and_what_cannot_follow_is_given_back() {
-        let mut reel = Reel::new(part(0, 10 * SECOND, "h264"));
-        assert!(reel.add(part(12 * SECOND, 10 * SECOND, "h264")).is_none());
-        assert_eq!(reel.sources()[1].span.start.nanos(), 12 * SECOND);
+        let mut series = Series::new(part(0, 10 * SECOND, "h264"));
+        assert!(series.add(part(12 * SECOND, 10 * SECOND, "h264")).is_none());
+        assert_eq!(series.sources()[1].span.start.nanos(), 12 * SECOND);
         for (named, length, format) in
             [(17, 10, "h264"), (22, 10, "h265"), (22, 900, "h264"), (3600, 10, "h264")]
         {
             assert!(
-                reel.add(part(named * SECOND, length * SECOND, format)).is_some(),
+                series.add(part(named * SECOND, length * SECOND, format)).is_some(),
                 "{named} {length} {format}"
             );
         }
@@ -167,17 +167,17 @@ mod tests {
             drift in -300..300_i64,
         ) {
             let named = |time: Nanos| time / SECOND * SECOND;
-            let (mut time, mut reel, mut truth) = (first * MILLISECOND, None::<Reel>, Vec::new());
+            let (mut time, mut series, mut truth) = (first * MILLISECOND, None::<Series>, Vec::new());
             for length in lengths.iter().map(|length| length * MILLISECOND) {
                 let part = part(named(time), length, "h264");
-                match &mut reel {
-                    Some(reel) => prop_assert!(reel.add(part).is_none()),
-                    None => reel = Some(Reel::new(part)),
+                match &mut series {
+                    Some(series) => prop_assert!(series.add(part).is_none()),
+                    None => series = Some(Series::new(part)),
                 }
                 truth.push(time);
                 time += length + length / 1_000_000 * drift;
             }
-            let sources = reel.unwrap().sources();
+            let sources = series.unwrap().sources();
             for (pair, time) in sources.windows(2).zip(truth) {
                 prop_assert!((0..=SLEW).contains(&(pair[1].span.start - pair[0].span.end)));
                 prop_assert!((pair[0].span.start.nanos() - time).abs() <= SEAM);
