@@ -36,8 +36,12 @@ pub fn component<'a>(frame: &'a VideoFrameRef<&gst::BufferRef>, index: u32) -> R
     })
 }
 
+pub fn components<'a>(frame: &'a VideoFrameRef<&gst::BufferRef>) -> Result<[Component<'a>; 3]> {
+    Ok([component(frame, 0)?, component(frame, 1)?, component(frame, 2)?])
+}
+
 pub fn picture(frame: &VideoFrameRef<&gst::BufferRef>) -> Result<Picture> {
-    let components = [component(frame, 0)?, component(frame, 1)?, component(frame, 2)?];
+    let components = components(frame)?;
     Ok(if frame.info().is_yuv() { Picture::of_yuv(components) } else { Picture::of_rgb(components) })
 }
 

@@ -1,14 +1,11 @@
 //! Turns a decoded picture into a frame for each view of it, scaled for the encoder and for storage.
 
-mod cells;
-mod gate;
-mod obscured;
-
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use gstreamer as gst;
 use gstreamer_video::{VideoConverter, VideoFormat, VideoFrameRef, VideoInfo, prelude::*};
+use momentd_gate::{Cells, Gate, Lens, Verdict};
 use momentd_resize::Resizer;
 
 use super::subjects::{self, Cutout, Followed};
@@ -16,9 +13,6 @@ use crate::config::{Crop, MOST_ZONES};
 use crate::files::jpeg::{self, Rgba};
 use crate::time::{Nanos, seconds};
 use crate::tracking::{Follower, Rect};
-use cells::Cells;
-use gate::{Gate, Verdict};
-use obscured::Lens;
 
 const PICTURE_SIDE: f64 = 640.0;
 /// Subjects are cut from a frame whose longer side has at least this many pixels, if the camera gives them.
@@ -123,6 +117,11 @@ impl<'a> Decoded<'a> {
         Ok(Rgba { pixels: resizer.part(rgba, padded, part, [width, height])?, width, height })
     }
 
+    fn cells(&self, crop: Crop) -> Result<Cells> {
+        let part = |width, height| crop.pixels(width, height);
+        Ok(Cells::of(subjects::components(&self.frame)?, self.frame.info().is_yuv(), &part))
+    }
+
     fn part(&self, view: View) -> [(u32, u32); 2] {
         view.crop.pixels(self.frame.width(), self.frame.height())
     }
@@ -205,7 +204,7 @@ impl Scaler {
         self.follow(&decoded, time)?;
         self.followed_to.1 = slot;
         // Always of the whole picture, as a zone may well be plain. Green will do for brightness.
-        let whole = Cells::of(&decoded.frame, Crop::WHOLE)?;
+        let whole = decoded.cells(Crop::WHOLE)?;
         let luma = subjects::component(&decoded.frame, u32::from(!decoded.frame.info().is_yuv()))?;
         let (obscured, mut encoded) = (self.lens.is_obscured(&whole, &luma), false);
         self.is_active = false;
@@ -215,7 +214,7 @@ impl Scaler {
             }
             let verdict = match view.gate {
                 true if view.crop == Crop::WHOLE => gate.judge(whole.clone(), slot),
-                true => gate.judge(Cells::of(&decoded.frame, view.crop)?, slot),
+                true => gate.judge(decoded.cells(view.crop)?, slot),
                 false => Verdict::Encode,
             };
             let frame = match latest.take().filter(|_| verdict != Verdict::Encode) {

@@ -6,7 +6,7 @@ mod clocks;
 
 use clocks::Clocks;
 
-use super::cells::{Cells, Mask, SIDE};
+use crate::cells::{Cells, Mask, SIDE};
 
 /// A cell has changed if one of its colours has moved this many levels out of 255, beyond the exposure.
 const CELL_CHANGE: i16 = 16;

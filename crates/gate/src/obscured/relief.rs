@@ -1,6 +1,6 @@
 //! Finds where a picture has anything but smooth shading and noise.
 
-use crate::ingest::frames::cells::{Cells, Mask, SIDE};
+use crate::cells::{Cells, Mask, SIDE};
 
 /// The least relief that is more than banding: in brightness, and in each of two colour differences.
 const FAINTEST: [f32; 3] = [6.0, 14.0, 14.0];

@@ -3,8 +3,8 @@
 use std::ops::Range;
 
 use super::relief::median;
-use crate::ingest::frames::cells::{Cells, SIDE};
-use crate::tracking::Component;
+use crate::cells::{Cells, SIDE};
+use momentd_tracking::Component;
 
 /// Ink differs from what is behind it by at least this many levels, and this many times the grain.
 const FAINTEST_INK: f32 = 8.0;

@@ -9,8 +9,8 @@ mod relief;
 use overlay::{Area, contrast, grain, has_bars, lettering};
 use relief::{Relief, brightness, median};
 
-use super::cells::{Cells, Mask, SIDE};
-use crate::tracking::Component;
+use crate::cells::{Cells, Mask, SIDE};
+use momentd_tracking::Component;
 
 /// With more cells marked than this, or more signs of shapes, it is a scene, whatever they are.
 const MOST_MARKS: usize = SIDE * SIDE * 2 / 5;

@@ -1,11 +1,7 @@
 //! A coarse grid of a picture's colours, read straight from the decoder's planes. It is all that a still camera
 //! costs beyond decoding.
 
-use anyhow::Result;
-use gstreamer as gst;
-use gstreamer_video::{VideoFrameRef, prelude::*};
-
-use crate::config::Crop;
+use momentd_tracking::Component;
 
 /// Cells a side. Averaging over a cell evens out sensor noise and compression.
 pub const SIDE: usize = 56;
@@ -34,14 +30,12 @@ fn rgb(yuv: [i16; 3]) -> [i16; 3] {
 }
 
 impl Cells {
-    /// `frame` has 8 bits a component, in YUV or RGB.
-    pub fn of(frame: &VideoFrameRef<&gst::BufferRef>, crop: Crop) -> Result<Self> {
+    /// `part` gives the first pixel and the number of pixels that count, across and down, of a component of that size.
+    pub fn of(components: [Component; 3], is_yuv: bool, part: &dyn Fn(u32, u32) -> [(u32, u32); 2]) -> Self {
         let mut cells = vec![[0; 3]; SIDE * SIDE];
-        for component in 0..3 {
-            let data = frame.comp_data(component)?;
-            let (stride, step) =
-                (frame.comp_stride(component) as usize, frame.comp_pstride(component) as usize);
-            let [across, down] = crop.pixels(frame.comp_width(component), frame.comp_height(component));
+        for (component, Component { data, width, height, stride, step }) in components.into_iter().enumerate()
+        {
+            let [across, down] = part(width as u32, height as u32);
             let (skipped, bytes) = (across.0 as usize * step, (across.1 as usize - 1) * step + 1);
             let mut columns = vec![0_u16; bytes];
             for (y, row_of_cells) in cells.chunks_mut(SIDE).enumerate() {
@@ -58,13 +52,13 @@ impl Cells {
                 for (x, cell) in row_of_cells.iter_mut().enumerate() {
                     let own = pixels((0, across.1), x);
                     let sum = own.clone().fold(0_usize, |sum, x| sum.wrapping_add(columns[x * step].into()));
-                    cell[component as usize] = (sum / (own.len() * rows.len())) as i16;
+                    cell[component] = (sum / (own.len() * rows.len())) as i16;
                 }
             }
         }
-        if frame.info().is_yuv() {
+        if is_yuv {
             cells.iter_mut().for_each(|cell| *cell = rgb(*cell));
         }
-        Ok(Self(cells))
+        Self(cells)
     }
 }

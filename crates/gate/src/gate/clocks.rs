@@ -5,7 +5,7 @@
 use std::collections::VecDeque;
 
 use super::{around, percentile};
-use crate::ingest::frames::cells::{Mask, SIDE};
+use crate::cells::{Mask, SIDE};
 
 /// A digit moves its cell by at least this many levels, and this many times as far as noise does.
 const TICKING_CHANGE: i16 = 5;
