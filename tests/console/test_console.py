@@ -56,7 +56,7 @@ def test_search_play_correct_and_watch(page, daemon):
         ];
     }""")
     card.click()
-    expect(page.locator("video")).to_have_js_property("videoWidth", 224)
+    expect(page.locator(".viewer video")).to_have_js_property("videoWidth", 224)
     played = page.evaluate("Promise.all(played)")
     scale, start, end = pixels_a_second(page)
     begins, ends = (float(handle.get_attribute("aria-valuenow")) for handle in (start, end))
@@ -269,7 +269,7 @@ def test_the_player_shows_who_is_meant_and_their_like_is_found_on_every_camera(p
     subject = search(page, BALL)["moments"][0]["subjects"][0]
     page.get_by_role("list", name="Moments").get_by_role("button").first.click()
     left, top, right, bottom = subject["path"][-1]["box"]
-    box, video = page.locator(".boxes rect"), page.locator("video")
+    box, video = page.locator(".boxes rect"), page.locator(".viewer video")
     # It plays to the moment's end, and rests there.
     page.wait_for_function(
         "video => video.played.length && video.paused && !video.seeking", arg=video.element_handle()
