@@ -125,7 +125,7 @@ def test_one_command_makes_the_same_bundle_twice_and_momentd_runs_it(tmp_path, g
 def test_one_command_makes_an_event_head_that_momentd_runs(tmp_path, capsys, monkeypatch, clip, work):
     monkeypatch.setattr(captioner, "VALIDATION_WINDOWS", 10)
     monkeypatch.setattr(captioner.validate, "pedestrians", lambda _: [])
-    flags = ["--scenes=2", "--steps=30", "--name=tiny", f"--work={work}", f"--out={tmp_path / 'tiny'}"]
+    flags = ["--scenes=2", "--steps=90", "--name=tiny", f"--work={work}", f"--out={tmp_path / 'tiny'}"]
     assert cli.main(["train-events", str(DEFAULT), *flags]) == 0
     assert json.loads(capsys.readouterr().out)["rendered"]["events"] > 0
     (tmp_path / "momentd.toml").write_text(f"data_dir = 'data'\ninference.base_bundle = '{TINY}'")
