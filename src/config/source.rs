@@ -12,8 +12,8 @@ use super::{Camera, Crop, MOST_ZONES, RetentionKeys};
 use crate::name::Name;
 use crate::time::SECOND;
 
-const NO_SOURCE: &str = "a camera needs either `source` or `pipeline`; one that has only imports needs `zones` or \
-    `retention`, and takes no login, timeout or `video_source`";
+const NO_SOURCE: &str = "a camera needs either `source` or `pipeline`; one that has only imports needs `zones`, \
+    `video` or `retention`, and takes no login, timeout or `video_source`";
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Login {
@@ -190,10 +190,11 @@ impl TryFrom<CameraKeys> for Camera {
         };
         let has_own_trust = login.has_own_trust();
         // A table whose source was forgotten must not pass for one that is meant for imports.
-        let is_for_imports = (keys.zones.is_some() || keys.retention != RetentionKeys::default())
-            && !has_login
-            && keys.video_source.is_none()
-            && keys.first_frame_timeout.or(keys.stall_timeout).is_none();
+        let is_for_imports =
+            (keys.zones.is_some() || keys.video.is_some() || keys.retention != RetentionKeys::default())
+                && !has_login
+                && keys.video_source.is_none()
+                && keys.first_frame_timeout.or(keys.stall_timeout).is_none();
         let zones = keys.zones.unwrap_or_default();
         let source = match (keys.source, keys.pipeline) {
             (Some(source), None) => parse(source.trim(), keys.realtime.unwrap_or(false), login)?,

@@ -80,6 +80,7 @@ fn sources_are_told_apart() {
         Ok(Source::File { path: "/a b".into(), realtime: true })
     );
     assert_eq!(source("zones = { door = [0, 0, 1, 1] }"), Ok(Source::Imports));
+    assert_eq!(source("video = 'all'"), Ok(Source::Imports));
     assert_eq!(source("source = '/dev/video2'"), Ok(Source::V4l2 { device: "/dev/video2".into() }));
     let login =
         Login { username: Some("me".into()), ca_file: Some("/etc/site/a.pem".into()), ..Login::default() };

@@ -18,7 +18,7 @@ const PATIENCE: gst::ClockTime = gst::ClockTime::from_seconds(60);
 const MOST_QUEUED_BYTES: u64 = 4 << 20;
 const MOST_BLACK_FRAMES: usize = 16;
 /// Plays from its first bytes, but cannot be sought in.
-pub const STREAMED: &str = "mp4mux name=mux fragment-duration=500 streamable=true";
+pub const STREAMED: &str = "mp4mux name=mux fragment-duration=100 streamable=true";
 
 type Frame = (VideoFormat, Arc<[u8]>);
 
