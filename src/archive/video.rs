@@ -152,7 +152,9 @@ impl Recorded {
                     .as_mut()
                     .is_none_or(|reader| reader.read(frame).is_ok_and(|data| frame.matches(&data)))
             };
-            for frame in chunk.records().into_iter().map(|record| record.map(stored)) {
+            let records =
+                chunk.records().into_iter().filter(|record| record.is_none_or(|record| record.bytes > 0));
+            for frame in records.map(|record| record.map(stored)) {
                 let Some(frame) = frame.filter(&mut is_intact) else {
                     is_broken = true;
                     continue;

@@ -9,12 +9,13 @@ use anyhow::{Context, Result};
 use super::format::{Header, Kind, RECORD_BYTES, Record};
 use crate::archive::store::erase::blank_outside;
 use crate::archive::store::{Timebase, pictures};
-use crate::time::{BootTime, Span, Stream};
+use crate::time::{BootTime, Span, Stream, Time};
 
 pub const TABLE: &str = "frames";
 pub const DATA: &str = "video";
 /// So much of either end of a table has its header and its first and last times.
 const END_BYTES: u64 = 8192;
+const ERASED_SOUND: Record = Record { time: Time::MIN, kind: Kind::Sound, offset: 0, bytes: 0, checksum: 0 };
 
 #[derive(Clone, Debug)]
 pub struct Chunk {
@@ -38,6 +39,10 @@ pub(super) enum Found {
 
 fn decode(table: &[u8]) -> impl Iterator<Item = Option<Record>> {
     table.as_chunks().0.iter().map(Record::decode)
+}
+
+fn has_data(record: &Record) -> bool {
+    record.bytes > 0
 }
 
 pub(super) fn hull(records: &[Record]) -> Option<Span<Stream>> {
@@ -79,11 +84,12 @@ impl Chunk {
         let Some(tail) = read(header_bytes as u64 + skipped * RECORD_BYTES as u64, u64::MAX) else {
             return Ok(Found::Damaged);
         };
-        let ends = [&head[header_bytes..], &tail].map(|part| Vec::from_iter(decode(part).flatten()));
+        let ends = [&head[header_bytes..], &tail]
+            .map(|part| Vec::from_iter(decode(part).flatten().filter(has_data)));
         let mut chunk =
             Self { sequence, header, header_bytes, path: path.into(), span: Span::ALWAYS, bytes: 0 };
         let records = match ends.iter().any(Vec::is_empty) {
-            true => chunk.records().into_iter().flatten().collect(),
+            true => chunk.records().into_iter().flatten().filter(has_data).collect(),
             false => ends.concat(),
         };
         let (Some(span), Some(last)) = (hull(&records), records.last()) else { return Ok(Found::Empty) };
@@ -149,10 +155,15 @@ impl Chunk {
     /// Blanks those records, and then all the data that no record names, so that running it again completes it.
     pub(super) fn erase(&self, range: Span<Stream>) -> Result<()> {
         let table = File::options().write(true).open(&self.path)?;
-        for (place, _) in self.touched_by(range) {
-            table.write_all_at(&[0; RECORD_BYTES], (self.header_bytes + place * RECORD_BYTES) as u64)?;
+        for (place, record) in self.touched_by(range) {
+            // A blank record would say that the frames after it cannot be decoded.
+            let blank = if record.kind == Kind::Sound { ERASED_SOUND.encode() } else { [0; RECORD_BYTES] };
+            table.write_all_at(&blank, (self.header_bytes + place * RECORD_BYTES) as u64)?;
         }
         table.sync_data()?;
-        blank_outside(&self.data(), self.records().iter().flatten().map(Record::range))
+        blank_outside(
+            &self.data(),
+            self.records().into_iter().flatten().filter(has_data).map(|record| record.range()),
+        )
     }
 }

@@ -62,6 +62,26 @@ fn a_crash_keeps_what_was_flushed_and_leaves_nothing_that_could_not_be_erased() 
 }
 
 #[test]
+fn erased_sound_costs_none_of_the_frames_that_it_lay_among() {
+    let folder = tempfile::tempdir().unwrap();
+    let ring = Ring::open(folder.path()).unwrap();
+    let mut writer = writer(&ring);
+    write(&mut writer, 0..12);
+    writer.append(&packet(9 * FRAME, Kind::Sound, &data(900))).unwrap();
+    write(&mut writer, 12..20);
+    writer.seal().unwrap();
+    for _again in 0..2 {
+        ring.video
+            .erase(&ring.video.chunks()[0], Span { start: Time::ZERO, end: Time::at(10 * FRAME) })
+            .unwrap();
+    }
+    assert!(!is_on_disk(folder.path(), 900) && (10..20).all(|frame| is_on_disk(folder.path(), frame)));
+    assert_eq!(ring.video.chunks()[0].span.start, Time::at(10 * FRAME));
+    ring.video.erase(&ring.video.chunks()[0], Span::ALWAYS).unwrap();
+    assert!(ring.video.chunks().is_empty());
+}
+
+#[test]
 fn a_newer_format_is_refused_and_left_alone() {
     let folder = tempfile::tempdir().unwrap();
     let mut writer = writer(&Ring::open(folder.path()).unwrap());
