@@ -46,13 +46,13 @@ pub(super) fn stored(data_dir: &Path) -> Result<HoldSet> {
 }
 
 pub fn check_holds(data_dir: &Path) -> Result<()> {
-    file(data_dir).read(read).map(drop)
+    stored(data_dir).map(drop)
 }
 
 /// For a command that runs beside the daemon: a hold on the ring in this folder, if there is one.
 pub fn hold_on(data_dir: &Path, ring: &Path) -> Result<Option<Name>> {
     let key = ring.strip_prefix(data_dir).unwrap_or(ring);
-    Ok(file(data_dir).read(read)?.first(|hold| hold.segments.contains_key(key)).cloned())
+    Ok(stored(data_dir)?.first(|hold| hold.segments.contains_key(key)).cloned())
 }
 
 /// How the holds in memory stand to their file.

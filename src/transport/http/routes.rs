@@ -20,7 +20,6 @@ use super::response::{JSON, internal_error, json, status_of};
 use super::{health, live, media};
 use crate::api::{Caller, Code, MOST_PAYLOAD_BYTES, Problem, Role};
 use crate::daemon::{DeviceStatus, Dispatcher, Incoming};
-use crate::sync::Stop;
 use crate::transport::documents::{asyncapi, openapi};
 
 static CONSOLE: Dir = include_dir!("$CARGO_MANIFEST_DIR/console");
@@ -117,15 +116,6 @@ async fn console(method: Method, uri: Uri) -> Result<impl IntoResponse, Problem>
     Ok(([(header::CONTENT_TYPE, content_type)], file.contents()))
 }
 
-/// A client that has gone away no longer wants its job.
-struct CancelOnDrop(Stop);
-
-impl Drop for CancelOnDrop {
-    fn drop(&mut self) {
-        self.0.request();
-    }
-}
-
 /// Any operation of the table. It is found by its topic, so a bad name in a path is refused as it is over MQTT.
 async fn call(
     device: Device,
@@ -150,7 +140,8 @@ async fn call(
             format!("the request is cut short or too large: the limit is {MOST_PAYLOAD_BYTES} bytes");
         incoming.body = Err(Problem::new(Code::PayloadTooLarge, message));
     }
-    let _cancel = CancelOnDrop(incoming.follow(drop));
+    // A client that has gone away no longer wants its job.
+    let _cancel = incoming.follow(drop).on_drop();
     let (done, reply) = tokio::sync::oneshot::channel();
     device.submit(incoming, |reply| drop(done.send(reply)));
     let reply = reply.await.map_err(internal_error)?;
